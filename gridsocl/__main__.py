@@ -1,0 +1,5 @@
+import sys
+
+from gridsocl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,32 @@
+"""The `gridsocl` command. Nothing heavy is imported until a subcommand runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from gridsocl.cli import fit, simulate
+from gridsocl.errors import GridsoclError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="gridsocl",
+        description="Infer how someone learns a bandit task, with unseen trials summed out.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (fit, simulate):
+        module.register(commands)
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # `| head` has had enough
+        return 1
+    except (GridsoclError, OSError) as error:
+        print(f"gridsocl: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("gridsocl: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,125 @@
+"""`gridsocl fit` and `gridsocl show`."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+import gridsocl as gs
+from gridsocl.cli import options as shared
+from gridsocl.errors import InputError
+
+_MOST_ROWS = 12
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("fit", help="fit each subject of a trial table")
+    shared.add_table_options(parser)
+    parser.add_argument("--learner", default="delta", help=shared.LEARNER_HELP)
+    shared.add_model_options(parser)
+    shared.add_work_options(parser)
+    _add_outputs(parser, stores=True)
+    parser.set_defaults(run=fit)
+
+    parser = commands.add_parser("show", help="print, export or plot a stored result")
+    parser.add_argument("files", nargs=1, metavar="FILE.h5")
+    parser.add_argument("--subject", metavar="ID", help="only this subject of a cohort")
+    _add_outputs(parser, stores=False)
+    parser.set_defaults(run=show)
+
+
+def _add_outputs(parser: ArgumentParser, stores: bool) -> None:
+    add = shared.add_output_options(parser, stores)
+    add("--regressors", metavar="FILE.csv", help="write beliefs and prediction errors by trial")
+    add("--draws", metavar="FILE.nc", help="write one subject's draws for ArviZ")
+
+
+def fit(options: Namespace) -> None:
+    shared.check_outputs(options)
+    cohort = shared.read_cohort(options)
+    if options.draws and len(cohort) > 1:
+        raise InputError("--draws is for one subject. Use --out, then `show --subject ID --draws`.")
+    model = shared.make_model(options, cohort, options.learner)
+    if options.json:
+        shared.note(repr(model))
+    progress = Path(f"{options.out}.partial") if options.out and len(cohort) > 1 else None
+    fits = gs.fit_cohort(cohort, model, resume=progress, **shared.work_settings(options))
+    if options.out and fits:
+        (fits if progress else next(iter(fits.values()))).save(options.out)
+    if progress:
+        progress.unlink()
+    shared.report_failures(fits.failed, len(fits))
+    _report(fits, options, cohort)
+
+
+def show(options: Namespace) -> None:
+    shared.check_outputs(options)
+    stored = gs.load(options.files[0])
+    if isinstance(stored, gs.Observer):
+        stored = stored.posterior
+    if isinstance(stored, gs.Posterior):
+        stored = gs.CohortFit(stored.model, {Path(options.files[0]).stem: stored}, {})
+    if not isinstance(stored, gs.CohortFit):
+        if not hasattr(stored, "summary") or options.subject or options.regressors or options.draws:
+            raise InputError(f"{options.files[0]} holds a {type(stored).__name__}, not a fit.")
+        shared.report_result(stored, options)
+        return
+    if options.subject is not None:
+        if options.subject not in stored:
+            reason = stored.failed.get(
+                options.subject, f"The subjects include {list(stored)[:12]}."
+            )
+            raise InputError(f"There is no fit for {options.subject!r}. {reason}")
+        stored = gs.CohortFit(stored.model, {options.subject: stored[options.subject]}, {})
+    if options.draws and len(stored) > 1:
+        raise InputError("--draws is for one subject. Choose one with --subject.")
+    shared.report_failures(stored.failed, len(stored))
+    _report(stored, options, None)
+
+
+def _report(fits: gs.CohortFit, options: Namespace, cohort: gs.Cohort | None) -> None:
+    first = next(iter(fits.values()))
+    if options.csv:
+        gs.write_csv(fits.summary(), options.csv)
+    if options.regressors:
+        work = {"workers": options.workers, "client": options.scheduler} if cohort else {}
+        gs.write_csv(fits.regressors(cohort, **work), options.regressors)
+    if options.draws:
+        first.save_draws(options.draws)
+    if options.plot:
+        shared.save_plot(fits if len(fits) > 1 else first, options.plot)
+    if options.json:
+        failed = {"failed": fits.failed} if fits.failed else {}
+        print(json.dumps({"fits": [_as_json(*item) for item in fits.items()]} | failed))
+        return
+    print(repr(fits.model).strip("<>"))
+    for subject, posterior in fits.items():
+        print(f"\n{_as_text(subject, posterior)}")
+
+
+def _as_json(subject: str, posterior: gs.Posterior) -> dict[str, Any]:
+    return {
+        "subject": subject,
+        "log_evidence": posterior.log_evidence,
+        "error": posterior.error,
+        "parameters": posterior.summary().to_dict("index"),
+    }
+
+
+def _as_text(subject: str, posterior: gs.Posterior) -> str:
+    table, trials = posterior.summary(), posterior.trials
+    hidden = (trials.choice_hidden | trials.reward_hidden).sum()
+    lines = [
+        f"Subject {subject}: {len(trials)} trials, {hidden} hidden, {trials.missed.sum()} missed; "
+        f"log evidence {posterior.log_evidence:.3f}, numerical error {posterior.error:.1e}"
+    ]
+    if len(table) > _MOST_ROWS and len(trials.blocks) > 1:
+        table = table[: len(posterior.model.priors)]
+    lines.append(table.to_string(float_format="{:#.4g}".format, col_space=9))
+    if left_out := len(posterior.parameters) - len(table):
+        lines.append(f"The {left_out} arm means are in --csv and --json.")
+    if flat := [name for name in posterior.at_prior if name in table.index]:
+        lines.append(f"The data left these at their priors: {', '.join(flat)}")
+    return "\n".join(lines)

@@ -1,0 +1,63 @@
+"""`gridsocl simulate`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+import gridsocl as gs
+from gridsocl.cli import options as shared
+from gridsocl.errors import InputError
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "simulate",
+        help="write a table of simulated learners",
+        description="Parameters that are not set are drawn from the paper's priors.",
+    )
+    add = parser.add_argument
+    add("--learner", default="delta", help=shared.LEARNER_HELP)
+    add("--alpha", type=float, help="short for --prior alpha=VALUE")
+    add("--beta", type=float, help="short for --prior beta=VALUE")
+    add("--mu", type=float, nargs="+", help="each arm's mean reward")
+    add("--arms", metavar="ARM", nargs="+")
+    add("--trials", type=int, default=40, help="in each block (default 40)")
+    add("--blocks", type=int, default=1)
+    add("--subjects", type=int, default=1)
+    for what in ("choices", "rewards", "both"):
+        add(
+            f"--hide-{what}",
+            type=float,
+            default=0,
+            metavar="N",
+            help="a count, or a fraction below 1",
+        )
+    add("--seed", type=int, default=0)
+    add("--out", metavar="FILE.csv", help="default: standard output")
+    shared.add_model_options(parser)
+    parser.set_defaults(run=simulate)
+
+
+def simulate(options: Namespace) -> None:
+    import numpy as np
+    import pandas as pd
+
+    shared.check_outputs(options)
+    if options.subjects < 1 or options.seed < 0:
+        raise InputError("--subjects is at least 1, and --seed at least 0.")
+    fixed = {name: v for name in ("alpha", "beta") if (v := getattr(options, name)) is not None}
+    model = gs.Model(options.learner, **shared.model_settings(options) | fixed)
+    amounts = {what: getattr(options, f"hide_{what}") for what in ("choices", "rewards", "both")}
+    hide = {what: int(amount) if amount >= 1 else float(amount) for what, amount in amounts.items()}
+    design = {"arms": shared.listed(options.arms), "blocks": options.blocks, "mu": options.mu}
+    rng, tables = np.random.default_rng(options.seed), {}
+    for subject in range(1, options.subjects + 1):
+        played = gs.simulate(model, options.trials, seed=rng, **design)
+        truth = {f"true_{name}": played.parameters[name] for name in model.priors}
+        tables[subject] = gs.censor(played.trials, seed=rng, **hide).to_frame().assign(**truth)
+    table = pd.concat(tables, names=["subject", None]).reset_index(0, drop=options.subjects == 1)
+    if options.out:
+        gs.write_csv(table, options.out)
+    else:
+        print(table.to_csv(index=False), end="")

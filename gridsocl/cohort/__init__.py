@@ -1,0 +1,1 @@
+"""Many learners at once, on top of `infer`."""

@@ -1,0 +1,47 @@
+"""Lists every way to fill in hidden choices and two-valued rewards."""
+
+import itertools
+
+import numpy as np
+
+from gridsocl.engine.arm_means import MeanTable, path_evidence
+from gridsocl.engine.paths import Paths, log_sum
+from gridsocl.engine.payoffs import Payoff, TwoValued
+from gridsocl.engine.problem import NOTHING_HIDDEN, Fillings, Run
+from gridsocl.engine.rules import NO_ARM
+
+
+def enumerate_paths(
+    run: Run, payoff: Payoff, table: MeanTable, margin: float, limit: int
+) -> Paths | None:
+    """All paths within `margin` nats of the best on their rewards, or None if over `limit`.
+
+    A pruned branch is bounded by its rewards so far: its choices have probability at most one,
+    and each reward still to come has at most the peak density.
+    """
+    choices, rewards = run.choice[run.hidden], run.reward[run.hidden]
+    unknown = np.isnan(rewards)
+    if unknown.any() and not (isinstance(payoff, TwoValued) and 2 ** int(unknown.sum()) <= limit):
+        return None
+    values = (payoff.low, payoff.high) if isinstance(payoff, TwoValued) else ()
+    peak = 0.0 if values else payoff.log_density(0.0, 0.0)
+    fillings, dropped = NOTHING_HIDDEN, []
+    for slot, (choice, reward) in enumerate(zip(choices, rewards, strict=True)):
+        arms = range(run.n_arms) if choice == NO_ARM else [choice]
+        options = np.array(list(itertools.product(arms, values if unknown[slot] else [reward])))
+        parents = np.repeat(np.arange(len(fillings.choice)), len(options))
+        added = np.tile(options, (len(fillings.choice), 1))
+        fillings = Fillings(
+            np.column_stack([fillings.choice[parents], added[:, 0].astype(np.int8)]),
+            np.column_stack([fillings.reward[parents], added[:, 1]]),
+        )
+        log_weight = path_evidence(table, fillings)
+        log_weight += payoff.log_density(fillings.reward, table.origin).sum(axis=1)
+        kept = log_weight >= log_weight.max() - margin
+        if not kept.all():
+            dropped.append(log_sum(log_weight[~kept]) + peak * (len(choices) - slot - 1))
+            fillings, log_weight = fillings.take(kept), log_weight[kept]
+        if len(log_weight) > limit:
+            return None
+    log_dropped = float(log_sum(np.array(dropped))) if dropped else -np.inf
+    return Paths(fillings, log_weight, log_dropped=log_dropped)

@@ -1,0 +1,110 @@
+"""Gauss rules of discrete measures, and Lagrange interpolation on their nodes."""
+
+import math
+
+import numpy as np
+
+from gridsocl.engine.jit import Array, inline, kernel
+
+_EXHAUSTED = 1e-5  # a Lanczos step this short, in sds, has only duplicates left to tell apart
+
+
+@kernel
+def gauss_rule(atoms: Array, mass: Array, nodes: Array, weights: Array) -> int:
+    """Fill `nodes` and `weights` with the rule that matches the most moments; return its size."""
+    total = mean = variance = 0.0
+    for k in range(len(atoms)):
+        total += mass[k]
+        mean += mass[k] * atoms[k]
+    mean /= total
+    for k in range(len(atoms)):
+        variance += mass[k] * (atoms[k] - mean) ** 2
+    sd = math.sqrt(variance / total)
+    if sd <= 1e-11 * abs(mean) or sd < 1e-150:
+        nodes[0], weights[0] = mean, 1.0
+        return 1
+
+    basis = np.empty((len(nodes) + 1, len(atoms)))
+    for k in range(len(atoms)):
+        basis[0, k] = math.sqrt(mass[k] / total)
+    coupling, size = np.zeros(len(nodes)), 0
+    while size < len(nodes):
+        new = basis[size + 1]
+        for k in range(len(atoms)):
+            new[k] = (atoms[k] - mean) / sd * basis[size, k]
+        for earlier in range(size, -1, -1):
+            overlap = _dot(new, basis[earlier])
+            if earlier == size:
+                nodes[size] = overlap
+            for k in range(len(atoms)):
+                new[k] -= overlap * basis[earlier, k]
+        coupling[size] = length = math.sqrt(_dot(new, new))
+        size += 1
+        if length < _EXHAUSTED:
+            break
+        for k in range(len(atoms)):
+            new[k] /= length
+
+    _diagonalise(nodes[:size], coupling[:size], weights[:size])
+    for i in range(size):
+        nodes[i], weights[i] = mean + sd * nodes[i], weights[i] ** 2
+    return size
+
+
+@inline
+def _dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
+
+
+@inline
+def _diagonalise(diagonal: Array, coupling: Array, first: Array) -> None:
+    """Golub and Welsch: implicit QL, keeping only each eigenvector's first component.
+
+    LAPACK would cost more in call overhead than this does in all.
+    """
+    size = len(diagonal)
+    for i in range(size):
+        first[i] = 0.0
+    first[0], coupling[size - 1] = 1.0, 0.0
+    for top in range(size):
+        for _ in range(50):
+            end = top
+            while abs(coupling[end]) > 1e-15:
+                end += 1
+            if end == top:
+                break
+            g = (diagonal[top + 1] - diagonal[top]) / (2 * coupling[top])
+            shift = diagonal[top] - coupling[top] / (g + math.copysign(math.sqrt(g * g + 1), g))
+            g, sine, cosine, moved = diagonal[end] - shift, 1.0, 1.0, 0.0
+            for i in range(end - 1, top - 1, -1):
+                f, b = sine * coupling[i], cosine * coupling[i]
+                coupling[i + 1] = radius = math.sqrt(f * f + g * g) + 1e-300
+                sine, cosine = f / radius, g / radius
+                g = diagonal[i + 1] - moved
+                radius = (diagonal[i] - g) * sine + 2 * cosine * b
+                moved = sine * radius
+                diagonal[i + 1] = g + moved
+                g = cosine * radius - b
+                first[i], first[i + 1] = (
+                    cosine * first[i] - sine * first[i + 1],
+                    sine * first[i] + cosine * first[i + 1],
+                )
+            diagonal[top] -= moved
+            coupling[top], coupling[end] = g, 0.0
+
+
+@kernel
+def lagrange(nodes: Array, points: Array) -> Array:
+    """The Lagrange polynomial of each node at each point, as [node, point]."""
+    basis = np.ones((len(nodes), len(points)))
+    for i in range(len(nodes)):
+        row = basis[i]
+        for j in range(len(nodes)):
+            if j != i:
+                other, inverse = nodes[j], 1 / (nodes[i] - nodes[j])
+                for k in range(len(points)):
+                    row[k] *= (points[k] - other) * inverse
+    return basis

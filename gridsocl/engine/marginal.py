@@ -1,0 +1,157 @@
+"""One parameter's posterior: moments from its nodes, and intervals from between them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import interpolate, special
+
+from gridsocl.engine.grid import Axis
+from gridsocl.engine.jit import Array, kernel
+from gridsocl.engine.refinement import moments
+
+_FINE_NODES = 800
+_STENCIL = 6
+_DEPTH = 60.0  # nats below the peak at which a density counts as nothing
+
+
+@kernel
+def subdivide(x: Array, heights: Array, parts: int) -> tuple[Array, Array]:
+    """Interpolate each row of log densities by local polynomials, at `parts` points a step."""
+    size = (len(x) - 1) * parts + 1
+    fine_x, fine = np.empty(size), np.empty((len(heights), size))
+    width = min(_STENCIL, len(x))
+    newton = np.empty(width)
+    for row in range(len(heights)):
+        for i in range(len(x) - 1):
+            first = min(max(i + 1 - width // 2, 0), len(x) - width)
+            for j in range(width):
+                newton[j] = heights[row, first + j]
+            for order in range(1, width):
+                for j in range(width - 1, order - 1, -1):
+                    newton[j] = (newton[j] - newton[j - 1]) / (x[first + j] - x[first + j - order])
+            # A polynomial rings beside a cliff, so it is held near its two nodes.
+            low = min(heights[row, i], heights[row, i + 1]) - 0.3
+            high = max(heights[row, i], heights[row, i + 1]) + 0.3
+            for part in range(parts + 1):
+                at = x[i] + (x[i + 1] - x[i]) * part / parts
+                height = 0.0
+                for j in range(width - 1, -1, -1):
+                    height = height * (at - x[first + j]) + newton[j]
+                fine_x[i * parts + part] = at
+                fine[row, i * parts + part] = min(max(height, low), high)
+    return fine_x, fine
+
+
+def floored_log(density: Array) -> Array:
+    return np.log(np.maximum(density / density.max(), np.exp(-_DEPTH)))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A distribution on the line, as its cumulative probability at closely spaced values."""
+
+    values: Array
+    cdf: Array
+
+    @classmethod
+    def from_masses(cls, edges: Array, masses: Array) -> "Curve":
+        cdf = np.zeros(len(edges))
+        np.cumsum(masses, out=cdf[1:])
+        return cls(edges, cdf / cdf[-1])
+
+    @classmethod
+    def mixture(cls, parts: list[tuple[float, "Curve"]]) -> "Curve":
+        values = np.unique(np.concatenate([curve.values for _, curve in parts]))
+        values = np.unique([np.nextafter(values, -np.inf), values])  # a point is a step
+        cdf = np.sum([share * curve.probability_below(values) for share, curve in parts], axis=0)
+        return cls(values, cdf / cdf[-1])
+
+    @classmethod
+    def point(cls, value: float) -> "Curve":
+        return cls(np.array([value, value]), np.array([0.0, 1.0]))
+
+    def quantile(self, probability: Any) -> Any:
+        return np.interp(probability, self.cdf, self.values)
+
+    def probability_below(self, value: Any) -> Any:
+        return np.interp(value, self.values, self.cdf, left=0.0)
+
+    def density(self) -> tuple[Array, Array]:
+        """The centres of the steps, and the density on each."""
+        widths = np.diff(self.values)
+        wide = widths > 1e-9 * np.abs(self.values[1:])  # narrower steps are mostly rounding
+        return (self.values[1:] - widths / 2)[wide], np.diff(self.cdf)[wide] / widths[wide]
+
+    def shortest_interval(self, mass: float) -> tuple[float, float]:
+        below = _SHARES * (1 - mass)
+        low, high = self.quantile(below), self.quantile(below + mass)
+        # On a flat density every interval ties, and the nudge picks the central one.
+        best = ((high - low) * _NUDGE).argmin()
+        return float(low[best]), float(high[best])
+
+    def highest_density(self, mass: float) -> list[tuple[float, float]]:
+        """The smallest set holding `mass`, as one interval for each mode that it reaches."""
+        masses, widths = np.diff(self.cdf), np.diff(self.values)
+        order = np.argsort(-masses / np.maximum(widths, 1e-300), kind="stable")
+        inside = np.zeros(len(masses), bool)
+        inside[order[: np.searchsorted(np.cumsum(masses[order]), mass) + 1]] = True
+        ends = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
+        ends = ends[np.diff(self.cdf[ends]).ravel() > 1e-3 * mass]
+        low, high = self.shortest_interval(mass)
+        # Ripples of numerical size are no modes: pieces must be clearly shorter than one interval.
+        if len(ends) < 2 or widths[inside].sum() > 0.98 * (high - low):
+            return [(low, high)]
+        return [(float(start), float(stop)) for start, stop in self.values[ends]]
+
+
+_SHARES = np.linspace(0, 1, 401)
+_NUDGE = 1 + 1e-3 * (_SHARES - 0.5) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    axis: Axis
+    mass: Array
+
+    @cached_property
+    def moments(self) -> tuple[float, float]:
+        return moments(self.axis.values, self.mass)
+
+    def cdf_matrix(self, points: Array) -> Array:
+        """[node, point]: turns any masses on these nodes into a CDF, by sinc interpolation."""
+        axis, nodes = self.axis, np.arange(len(self.axis))
+        if len(axis) == 1:
+            return 1.0 * (points >= axis.values[:, None])
+        x = axis.link.coordinate(np.clip(points, axis.values[0], axis.values[-1]))
+        position = interpolate.CubicHermiteSpline(axis.x, nodes, 1 / axis.step)(x)
+        return 0.5 + special.sici(np.pi * (position - nodes[:, None]))[0] / np.pi
+
+    @property
+    def curve(self) -> Curve:
+        axis = self.axis
+        if len(axis) == 1:
+            return Curve.point(axis.values[0])
+        parts = max(2, _FINE_NODES // len(axis))
+        x, heights = subdivide(axis.x, floored_log(self.mass / axis.step)[None], parts)
+        density, edges = np.exp(heights[0]), axis.link.value(x)
+        # Nodes only approach a bound, but an interval that runs to the last of them means the bound.
+        near = 1e-3 * self.moments[1]
+        edges[0] = axis.link.lower if edges[0] - axis.link.lower < near else edges[0]
+        edges[-1] = axis.link.upper if axis.link.upper - edges[-1] < near else edges[-1]
+        return Curve.from_masses(edges, (density[1:] + density[:-1]) * (x[1:] - x[:-1]))
+
+    @property
+    def mode(self) -> float:
+        axis = self.axis
+        if len(axis) == 1:
+            return float(axis.values[0])
+        x, heights = subdivide(axis.x, np.log(np.maximum(self.mass, 1e-300) / axis.step)[None], 64)
+        return float(axis.link.value(x[(heights[0] - axis.link.log_slope(x)).argmax()]))
+
+    @property
+    def distance_from_prior(self) -> float:
+        """Total variation distance."""
+        prior = np.exp(self.axis.log_prior)
+        return float(np.abs(self.mass - prior).sum() + abs(1 - prior.sum())) / 2

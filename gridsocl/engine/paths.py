@@ -1,0 +1,90 @@
+"""A block's hidden trials as a weighted set of ways to fill them in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridsocl.engine import vecmath
+from gridsocl.engine.jit import Array, kernel, wide_vectors
+from gridsocl.engine.likelihood import log_likelihood
+from gridsocl.engine.problem import Fillings, Run
+
+_CHUNK = 1 << 19  # path-cells at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """`log_weight` is all that does not depend on the learner: mu is already integrated out.
+
+    Sampled paths come as `replicates` equal runs, each a whole estimate on its own.
+    """
+
+    fillings: Fillings
+    log_weight: Array
+    replicates: int = 1
+    log_dropped: float = -np.inf  # a bound on the weight of branches that were pruned
+
+    def __len__(self) -> int:
+        return len(self.log_weight)
+
+    def chunks(self, run: Run, learning: Array, policy: Array) -> Iterator["Chunk"]:
+        each = len(self) // self.replicates
+        size = max(1, _CHUNK // (len(learning) * policy.shape[1]))
+        for replicate in range(self.replicates):
+            for start in range(replicate * each, (replicate + 1) * each, size):
+                paths = slice(start, min(start + size, (replicate + 1) * each))
+                joint = log_likelihood(run, self.fillings.take(paths), learning, policy)
+                joint = joint.reshape(len(joint), -1)
+                yield Chunk(replicate, paths, joint, *_exponentiate(joint, self.log_weight[paths]))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """p(path, choices | cell) is `scaled[path, cell] * exp(log_scale[cell])`."""
+
+    replicate: int
+    paths: slice
+    scaled: Array
+    log_scale: Array
+    log_sum: Array
+
+    def posterior(self, mass: Array, log_block: Array) -> Array:
+        """p(path, cell | data), given the cells' posterior and this block's likelihood."""
+        return self.scaled * (mass * np.exp(self.log_scale - log_block))
+
+    def path_posterior(self, mass: Array, log_block: Array) -> Array:
+        return np.einsum("pc,c->p", self.scaled, mass * np.exp(self.log_scale - log_block))
+
+
+@kernel
+def _exponentiate(joint: Array, log_weight: Array) -> tuple[Array, Array]:
+    wide_vectors()
+    peak, total = np.full(joint.shape[1], -1e300), np.zeros(joint.shape[1])
+    for path in range(len(joint)):
+        row, weight = joint[path], log_weight[path]
+        for cell in range(len(row)):
+            peak[cell] = max(peak[cell], row[cell] + weight)
+    for path in range(len(joint)):
+        row, weight = joint[path], log_weight[path]
+        for cell in range(len(row)):
+            # The floor keeps later products clear of subnormal numbers, which are slow.
+            row[cell] = vecmath.exp(max(row[cell] + weight - peak[cell], -200.0))
+            total[cell] += row[cell]
+    for cell in range(len(total)):
+        total[cell] = peak[cell] + vecmath.log(total[cell])
+    return peak, total
+
+
+def sum_chunks(chunks: Iterator[Chunk] | list[Chunk], replicates: int, cells: int) -> Array:
+    """Each replicate's share of the block's likelihood, as logs over [replicate, cell]."""
+    sums = np.full((replicates, cells), -np.inf)
+    for chunk in chunks:
+        sums[chunk.replicate] = np.logaddexp(sums[chunk.replicate], chunk.log_sum)
+    return sums
+
+
+def log_sum(logs: Array) -> Array:
+    """log(sum(exp(logs))) over the first axis."""
+    peak = logs.max(axis=0)
+    return peak + np.log(np.exp(logs - peak).sum(axis=0))

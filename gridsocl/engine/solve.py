@@ -1,0 +1,253 @@
+"""The driver: refines the grid and the hidden sums until the error is within the tolerance."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NoReturn
+
+import numpy as np
+
+from gridsocl.engine.appraisal import Appraisal, combined_error
+from gridsocl.engine.arm_means import ArmFit, BlockMeans, check_reward, fit_arm, seen_rewards
+from gridsocl.engine.grid import Axis, Grid
+from gridsocl.engine.jit import Array
+from gridsocl.engine.likelihood import log_likelihood, seconds_per_cell
+from gridsocl.engine.marginal import Marginal
+from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock
+from gridsocl.engine.problem import NOTHING_HIDDEN, Problem, Run
+from gridsocl.engine.refinement import Verdict, judge, moments
+from gridsocl.engine.rules import NO_ARM
+from gridsocl.engine.strategy import Strategy
+from gridsocl.errors import LimitError
+
+EXACT_TOLERANCE, INEXACT_TOLERANCE = 1e-3, 1e-2
+TIME_LIMIT = 120.0
+_MAX_ROUNDS = 60
+_GRID_SHARE = 0.4  # of the tolerance, where hidden trials need the rest
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    grid: Grid
+    mass: Array  # by flat cell
+    means: list[list[Marginal]]  # [block][arm]
+    log_evidence: float
+    error: float
+    methods: dict[int, tuple[str, int, int]]  # each hidden block's method and level
+    beliefs: Array | None = None  # [row, arm] at the end of the last block, if all is seen
+
+    def marginal(self, name: str) -> Marginal:
+        return Marginal(self.grid.axes[name], self.grid.marginal(self.mass, name))
+
+    def marginals(self) -> list[Marginal]:
+        return [
+            *map(self.marginal, self.grid.axes),
+            *(arm for block in self.means for arm in block),
+        ]
+
+
+@dataclass(eq=False)
+class Checkpoint:
+    """What a solve leaves for the next, when that one only adds fully seen trials at the end."""
+
+    grid: Grid | None = None
+    trials: int = 0
+    log_likelihood: Array = field(default_factory=lambda: np.zeros(0))
+    beliefs: Array = field(default_factory=lambda: np.zeros(0))
+    arms: dict[tuple, ArmFit] = field(default_factory=dict)
+
+    def advance(self, run: Run, grid: Grid) -> Array:
+        """The log likelihood of `run` by flat cell, computing only the trials that are new."""
+        done = self.trials if grid is self.grid else 0
+        state = self.beliefs.copy() if done else np.full((len(grid.learning), run.n_arms), run.q0)
+        rest = Run(*(part[done:] for part in run[:4]), run.n_arms, run.q0)  # type: ignore[misc]
+        last = int(run.choice[done - 1]) if done else NO_ARM
+        new = log_likelihood(rest, NOTHING_HIDDEN, grid.learning, grid.policy, state, last).ravel()
+        total = self.log_likelihood + new if done else new
+        self.grid, self.trials, self.log_likelihood, self.beliefs = grid, len(run[0]), total, state
+        return total
+
+
+class Solver:
+    def __init__(
+        self,
+        problem: Problem,
+        tolerance: float | None = None,
+        time_limit: float = TIME_LIMIT,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.problem, self._asked, self._time_limit = problem, tolerance, time_limit
+        self._checkpoint, self._spent = checkpoint or Checkpoint(), 0.0
+        self._grids = 0
+        self._free = [name for name, prior in problem.priors.items() if not prior.is_fixed]
+        self._fit_arms()
+        in_hidden_block = np.zeros(problem.n_blocks, bool)
+        in_hidden_block[problem.hidden_blocks] = True
+        self._complete = problem.run(~in_hidden_block[problem.block])
+        size = len(problem.choice) - len(self._complete.choice)
+        is_strict = tolerance is not None and tolerance < INEXACT_TOLERANCE
+        self.strategies = [
+            Strategy(hidden_block(problem, index, self._arms[index]), size, is_strict)
+            for index in problem.hidden_blocks
+        ]
+
+    @property
+    def tolerance(self) -> float:
+        is_exact = all(isinstance(s.method, Enumerated) for s in self.strategies)
+        return self._asked or (EXACT_TOLERANCE if is_exact else INEXACT_TOLERANCE)
+
+    def _fit_arms(self) -> None:
+        problem, known, fits = self.problem, self._checkpoint.arms, {}
+        counts, means, scatter = seen_rewards(problem)
+        share = (self._asked or EXACT_TOLERANCE) / (4 * counts.size)
+        self._arms: list[list[ArmFit]] = []
+        for block in zip(counts.tolist(), means.tolist(), strict=True):
+            self._arms.append([])
+            for prior, count, mean in zip(problem.mean_priors, *block, strict=True):
+                key = prior, count, mean
+                fit = fits.get(key) or known.get(key)
+                if fit is None or fit.error > share:
+                    fit = fit_arm(prior, problem.payoff, count, mean, share)
+                fits[key] = fit
+                self._arms[-1].append(fit)
+        self._checkpoint.arms = fits
+        every = [fit for block in self._arms for fit in block]
+        self._log_rewards = scatter + sum(fit.log_evidence for fit in every)
+        self._arm_error = sum(fit.error for fit in every)
+
+    def solve(self) -> Solution:
+        grid = self._checkpoint.grid or self._first_grid()
+        if self.strategies:
+            grid = self._scout(grid)
+        for attempt in range(_MAX_ROUNDS):
+            verdict, target = self.judge(grid), self.tolerance - self._arm_error
+            if verdict.error <= 0.1 or attempt >= 5:
+                self._spend(sum(s.method.appraisal_seconds(grid) for s in self.strategies))
+                appraisals = [Appraisal(s.method, grid, verdict) for s in self.strategies]
+                hidden_error = combined_error(appraisals)
+                if verdict.error + hidden_error <= target:
+                    return self._solution(grid, verdict, appraisals, verdict.error + hidden_error)
+                allowed = target - min(verdict.error, target * _GRID_SHARE)
+                if hidden_error > allowed:
+                    self._improve_methods(appraisals, allowed / hidden_error, grid, verdict)
+                if verdict.error <= target * _GRID_SHARE:
+                    continue
+            grid = self._better_grid(
+                grid, verdict, target * _GRID_SHARE if self.strategies else target
+            )
+        self._refuse("the grid does not converge", _PRIOR_ADVICE)
+
+    def _scout(self, grid: Grid) -> Grid:
+        """Place the grid by cheap sketches of the hidden blocks."""
+        for _ in range(8):
+            self._spend(0.0, sum(s.method.seconds(grid) for s in self.strategies))
+            verdict = self._verdict(grid, [s.method.sketch(grid) for s in self.strategies])
+            target = self.tolerance * _GRID_SHARE
+            if verdict.error <= target:
+                break
+            grid = self._better_grid(grid, verdict, target)
+        return grid
+
+    def solve_on(self, grid: Grid, best: Solution) -> Solution:
+        """The posterior on a user's grid. Its error is its gap to `best`, which `solve` found."""
+        verdict = self.judge(grid)
+        appraisals = [Appraisal(s.method, grid, verdict) for s in self.strategies]
+        found = self._solution(grid, verdict, appraisals, 0.0)
+        gaps = [abs(found.log_evidence - best.log_evidence)]
+        for ours, theirs in zip(best.marginals(), found.marginals(), strict=True):
+            if len(ours.axis) > 1:
+                gaps.extend(np.abs(np.subtract(ours.moments, theirs.moments)) / ours.moments[1])
+        return replace(found, error=best.error + float(max(gaps)))
+
+    def judge(self, grid: Grid) -> Verdict:
+        self._spend(sum(s.method.seconds(grid) for s in self.strategies))
+        return self._verdict(grid, [s.method.log_likelihood(grid) for s in self.strategies])
+
+    def _verdict(self, grid: Grid, hidden_parts: list[Array]) -> Verdict:
+        if grid is not self._checkpoint.grid:
+            self._spend(grid.size * seconds_per_cell(self._complete))
+        log_mass = grid.log_prior.ravel() + self._checkpoint.advance(self._complete, grid)
+        for part in hidden_parts:
+            log_mass += part
+        return judge([grid.axes[name] for name in self._free], log_mass)
+
+    def _first_grid(self) -> Grid:
+        # A fine first grid saves a round where cells are cheaper than Python's overhead.
+        is_cheap = not self.strategies and len(self._complete.choice) <= 250
+        size = (32, 48, 48 if is_cheap else 24, 24, 16)[len(self._free)]
+        return Grid(
+            {
+                name: Axis.fixed(prior.source)
+                if prior.is_fixed
+                else Axis.placed(prior, prior.placement, size)
+                for name, prior in self.problem.priors.items()
+            }
+        )
+
+    def _better_grid(self, grid: Grid, verdict: Verdict, target: float) -> Grid:
+        attempt, self._grids = self._grids, self._grids + 1
+        plans = {name: verdict.improved(i, target, attempt) for i, name in enumerate(self._free)}
+        if math.prod(size for _, size in plans.values()) > MAX_ARRAY:
+            self._refuse(f"the grid would pass {MAX_ARRAY:,} cells", _PRIOR_ADVICE)
+        placed = {name: Axis.placed(self.problem.priors[name], *plans[name]) for name in plans}
+        for i, (name, axis) in enumerate(placed.items()):
+            at_reach = np.abs(grid.axes[name].x[[0, -1]]) >= axis.link.reach * (1 - 1e-9)
+            if verdict.gaps.max() < target and (at_reach * verdict.tails[i]).max() > target:
+                self._refuse(f"the posterior of {name} has too heavy a tail", _PRIOR_ADVICE)
+        return Grid(grid.axes | placed)
+
+    def _improve_methods(
+        self, appraisals: list[Appraisal], shrink: float, grid: Grid, verdict: Verdict
+    ) -> None:
+        """Improve the blocks with the largest errors, so that the whole falls by `shrink`."""
+        errors = np.array([appraisal.error for appraisal in appraisals])
+        target = shrink * math.sqrt(np.square(errors).sum() / (errors > errors.max() / 10).sum())
+        forecast = sum(
+            strategy.improve(appraisal.gaps, target, grid, verdict.mass)
+            for strategy, appraisal in zip(self.strategies, appraisals, strict=True)
+            if appraisal.error > target
+        )
+        self._spend(0.0, forecast)
+
+    def _spend(self, seconds: float, forecast: float = 0.0) -> None:
+        self._spent += seconds
+        if self._spent + forecast <= self._time_limit:
+            return
+        hidden, arms = self.problem.is_hidden.sum(), self.problem.n_arms
+        cause = f"{len(self.problem.choice):,} trials with {len(self._free)} free parameters"
+        if hidden:
+            cause += f", {hidden:,} of them hidden among {arms} arms,"
+        self._refuse(
+            f"{cause} need more than {self._time_limit:g} s of work or too much memory",
+            "Raise `tolerance` or `time_limit`, fix a parameter, or narrow the priors.",
+        )
+
+    def _refuse(self, cause: str, advice: str) -> NoReturn:
+        raise LimitError(f"Cannot reach a tolerance of {self.tolerance:g}: {cause}. {advice}")
+
+    def _solution(
+        self, grid: Grid, verdict: Verdict, appraisals: list[Appraisal], error: float
+    ) -> Solution:
+        means = [[fit.marginal for fit in block] for block in self._arms]
+        methods = {}
+        for appraisal in appraisals:
+            method = appraisal.method
+            means[method.block.index] = method.block.means.marginals(appraisal.mean_mass)
+            methods[method.block.index] = method.name, *method.level
+        log_evidence = verdict.log_total + self._log_rewards
+        beliefs, error = None if methods else self._checkpoint.beliefs, error + self._arm_error
+        return Solution(grid, verdict.mass, means, log_evidence, error, methods, beliefs)
+
+
+_PRIOR_ADVICE = "Use smooth priors with finite variances, fix a parameter, or raise `tolerance`."
+
+
+def hidden_block(problem: Problem, index: int, seen: list[ArmFit]) -> HiddenBlock:
+    run = problem.run(problem.rows(index))
+    for reward in {f(run.reward[run.choice == NO_ARM], initial=np.nan) for f in _EXTREMES}:
+        if not np.isnan(reward):
+            check_reward(problem.mean_priors, problem.payoff, float(reward))
+    memory = MAX_ARRAY // (2 * len(problem.hidden_blocks))
+    return HiddenBlock(index, run, problem.payoff, BlockMeans.covering(problem, run, seen), memory)
+
+
+_EXTREMES = np.fmin.reduce, np.fmax.reduce

@@ -1,0 +1,159 @@
+"""What the text in the choice and reward columns means."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridsocl.errors import InputError
+from gridsocl.reading.columns import plain
+from gridsocl.trials import HIDDEN, MAX_ARMS, check_arms, in_natural_order, label
+
+NO_RESPONSE = -2
+EMPTY = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+_NO_RESPONSE_WORDS = set(
+    "none noresponse noresp nr nochoice noanswer nokey nopress timeout timedout miss missed missing "
+    "tooslow toolate late omitted omission skip skipped invalid undefined".split()
+)
+_SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
+Refuse = Callable[[np.ndarray, str], None]  # raises, naming the rows of a mask, if it has any
+
+
+def number(text: str) -> float:
+    """NaN unless the text is a number, with a decimal point or comma."""
+    try:
+        return math.nan if "_" in text else float(text.replace("−", "-").replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def key(text: Any) -> str:
+    """One form for a label, whatever its case, and for 1, 1.0 and 1,0."""
+    text = label(text).strip()
+    value = number(text)
+    return label(value) if abs(value) < 1e15 else text.casefold()
+
+
+def is_no_response(text: str) -> bool:
+    return plain(text) in _NO_RESPONSE_WORDS or text in ("-", "--", ".", "?", "[]")
+
+
+def labels_of(column: pd.Series) -> tuple[np.ndarray, dict[str, str]]:
+    """Codes into the distinct keys, and each key's commonest spelling."""
+    codes, texts = pd.factorize(column)
+    merged, keys = pd.factorize(np.array([key(text) for text in texts], object))
+    spelling = dict.fromkeys(keys, "")
+    for index in np.argsort(-np.bincount(codes, minlength=len(texts)), kind="stable"):
+        name = keys[merged[index]]
+        spelling[name] = spelling[name] or (texts[index] if math.isnan(number(name)) else name)
+    return merged[codes], spelling
+
+
+def read_choices(
+    column: pd.Series, arms: Iterable[Any] | None, missing: set[str], refuse: Refuse
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's arm, HIDDEN or NO_RESPONSE, and the arms."""
+    if column.nunique() > 50 * MAX_ARMS:
+        check_arms(map(str, column.unique()))
+    codes, spelling = labels_of(column)
+    if arms is None:
+        found = [k for k in spelling if not (k in EMPTY or k in missing or is_no_response(k))]
+        names = check_arms(in_natural_order(spelling[k] for k in found))
+        for odd in _out_of_place(found):
+            refuse(codes == list(spelling).index(odd), suspect_arm(spelling[odd]))
+    else:
+        names = check_arms(arms)
+    position = {key(name): index for index, name in enumerate(names)}
+    if len(position) < len(names):
+        raise InputError(f"In a file, the arms {list(names)} cannot be told apart.")
+    meaning = [position.get(k, HIDDEN if k in EMPTY - missing else NO_RESPONSE) for k in spelling]
+    return np.array(meaning, np.intp)[codes], names
+
+
+def suspect_arm(name: str) -> str:
+    return (
+        f"the choice {name!r} looks like a code for no response. If it is, pass it as `missing` "
+        "(--missing); if it is an arm, list them all in `arms` (--arms)"
+    )
+
+
+def _out_of_place(keys: list[str]) -> list[str]:
+    """Words among numbers, numbers among words, and numbers far from the rest."""
+    values = {k: number(k) for k in keys if not math.isnan(number(k))}
+    words = [k for k in keys if k not in values]
+    if values and words and len(keys) > 2:
+        return min(words, list(values), key=len)
+    others = {k: np.array([v for j, v in values.items() if j != k]) for k in values}
+    return [
+        k
+        for k, value in values.items()
+        if _is_far(value, others[k], 4)
+        or (_SENTINEL.fullmatch(k) and np.abs(others[k] - value).min(initial=np.inf) > 9)
+    ]
+
+
+def _is_far(value: float, others: np.ndarray, spans: float) -> bool:
+    if len(others) < 2:
+        return False
+    low, high = others.min(), others.max()
+    return bool(max(low - value, value - high) > spans * (high - low))
+
+
+def read_rewards(
+    column: pd.Series,
+    choices: np.ndarray,
+    words: Mapping[str, float],
+    missing: set[str] | None,
+    choice_keys: set[str],
+    separator: str,
+    refuse: Refuse,
+) -> np.ndarray:
+    """Each row's reward, or NaN."""
+    codes, texts = pd.factorize(column)
+    texts = pd.Series(np.asarray(texts, object), dtype=object)
+    values = pd.to_numeric(texts, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
+    plain_numbers = np.isfinite(values)
+    values[plain_numbers] = texts[plain_numbers].to_numpy().astype(float)  # correctly rounded
+    known = {"true": 1.0, "false": 0.0} | {key(word): value for word, value in words.items()}
+    commas = []
+    for index in np.flatnonzero(~plain_numbers | bool(words)):
+        text = texts[index]
+        values[index] = known.get(key(text), number(text))
+        commas += [index] * ("," in text)
+        is_gap = key(text) in EMPTY | (missing or set()) or is_no_response(text)
+        if not (np.isfinite(values[index]) or is_gap):
+            refuse(
+                codes == index,
+                f"the reward {text!r} is not a finite number. Give words their values with "
+                "`reward_values` (--reward-values Win=1 Loss=0), or pass it as `missing` (--missing)",
+            )
+    values[np.isinf(values)] = np.nan
+    if commas:
+        has_points = texts[plain_numbers].str.contains(".", regex=False).any()
+        grouped = texts[commas].str.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}").all()
+        if has_points or (grouped and separator != ";"):
+            reason = "the comma in the reward may mark decimals or thousands. Write plain numbers"
+            refuse(np.isin(codes, commas), reason)
+
+    rewards = values[codes]
+    distinct = np.unique(values[~np.isnan(values)])
+    real = distinct[~np.isin(distinct, [number(code) for code in missing or ()])]
+    for code in missing or ():
+        # A code such as 0 or -1 may mean no response among choices, yet be a real reward.
+        if _is_far(number(code), real, 0):
+            is_code = _is_far(number(code), real, 3) or code not in choice_keys
+            rewards[(rewards == number(code)) & (is_code | (choices == NO_RESPONSE))] = np.nan
+        elif _SENTINEL.fullmatch(code) and len(real) < 2:
+            rewards[rewards == number(code)] = np.nan
+    paid = np.unique(rewards[(choices != NO_RESPONSE) & ~np.isnan(rewards)])
+    for value in paid[[0, -1]] if len(paid) and missing != set() else ():
+        if _SENTINEL.fullmatch(label(value)) and _is_far(value, paid[paid != value], 3):
+            refuse(
+                rewards == value,
+                f"the reward {value:g} looks like a code for a missing value. If it is, pass it as "
+                "`missing` (--missing); if it was really paid, pass `missing=[]` (--missing '')",
+            )
+    return rewards

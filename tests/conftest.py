@@ -1,0 +1,36 @@
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gridsocl.engine import strategy
+from gridsocl.engine.methods import Enumerated
+
+matplotlib.use("agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def force_method(monkeypatch):
+    """Makes the engine start with one method, where it would have chosen for itself."""
+
+    def force(name):
+        monkeypatch.setattr(Enumerated, "within", lambda *_: None)
+        monkeypatch.setattr(strategy.Strategy, "_inexact", lambda self: self._next[name])
+        monkeypatch.setattr(strategy.Strategy, "_untried_seconds", lambda *_: float("inf"))
+
+    return force
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    import matplotlib.pyplot as plt
+
+    plt.close("all")

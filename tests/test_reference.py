@@ -1,0 +1,34 @@
+"""Posteriors computed independently of this package, for the paper's model."""
+
+import numpy as np
+import pytest
+
+import gridsocl as gs
+from tests.helpers import REFERENCE, gap, reference_case
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in REFERENCE.glob("*.csv")))
+def test_reference_case(name):
+    trials, expected = reference_case(name)
+    posterior = gs.infer(trials, gs.Model.paper())
+    tolerance = 0.01 if trials.reward_hidden.any() else 0.001
+    allowed = tolerance + expected["reference_error"]
+    values = [[p["mean"], p["sd"]] for p in expected["parameters"].values()]
+    assert list(expected["parameters"]) == posterior.parameters
+    assert posterior.error <= tolerance
+    assert gap(posterior, values, expected["log_evidence"]) <= allowed
+
+    final = posterior.beliefs(mass=None).isel(trial=-1)
+    true_q = [expected["final_q"][arm] for arm in "AB"]
+    assert (np.abs(final["mean"] - true_q) <= allowed * final["sd"] + 1e-6).all()
+    for trial, chance in expected["p_hidden_choice_is_B"].items():
+        found = posterior.choices().sel(trial=int(trial), arm="B")
+        assert float(found) == pytest.approx(chance, abs=allowed)
+
+
+@pytest.mark.parametrize("name", ["table1-3", "table1-4"])
+def test_expected_reward_is_a_half_normal_at_the_prior_edge(name):
+    reward = gs.infer(reference_case(name)[0], gs.Model.paper()).rewards().to_dataframe().loc[2]
+    assert reward["expected_mean"] == pytest.approx(-10 + (2 / np.pi) ** 0.5, abs=0.01)
+    assert reward["expected_hdi_low"] == pytest.approx(-10, abs=0.01)
+    assert reward["expected_hdi_high"] == pytest.approx(-8.119, abs=0.02)
