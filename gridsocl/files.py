@@ -43,15 +43,15 @@ def atomic(path: PathName) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def write_csv(table: "pd.DataFrame", path: PathName) -> None:
     """Write a table. Text gets an apostrophe if a spreadsheet would run it."""
-    safe = table.rename(columns=_as_text)
+    safe = table.rename(columns=as_text)
     for index, dtype in enumerate(safe.dtypes):
         if dtype.kind not in "biuf":
-            safe.isetitem(index, safe.iloc[:, index].astype(object).map(_as_text))
+            safe.isetitem(index, safe.iloc[:, index].astype(object).map(as_text))
     with atomic(path) as temporary:
         safe.to_csv(temporary, index=False)

@@ -174,7 +174,7 @@ class Posterior(TrialQueries):
         for block in dict.fromkeys(self._mean_names[name][0] for name in means):
             here = [name for name in means if self._mean_names[name][0] == block]
             arms = [self._mean_names[name][1] for name in here]
-            factor = self._hindsight(block).means_given_cell(arms, [nodes[name] for name in here])
+            factor = self._blocks[block].means_given_cell(arms, [nodes[name] for name in here])
             factor = factor.reshape(len(factor), *[1] * (mass.ndim - 1), *factor.shape[1:])
             mass = mass.reshape(*mass.shape, *[1] * len(here)) * factor
         others = tuple(i for i, name in enumerate(grid.axes) if name not in nodes)

@@ -72,3 +72,27 @@ def parse_prior(text: str) -> Any:
             f"Cannot read the prior {text!r}. Give a number, or a continuous scipy.stats "
             "distribution such as 'beta(2, 2)' or 'halfnorm(scale=5)'."
         ) from None
+
+
+def widened(prior: Any, factor: float) -> Any:
+    """A prior about `factor` times as wide.
+
+    A bounded one becomes a beta distribution with the same mean and its concentration divided. On
+    the whole line, and in logs for a lognormal, the spread is multiplied. Otherwise the scale is.
+    """
+    if factor == 1:
+        return prior
+    lower, upper = map(float, prior.support())
+    if math.isfinite(upper - lower):
+        mean, variance = (
+            (prior.mean() - lower) / (upper - lower),
+            prior.var() / (upper - lower) ** 2,
+        )
+        concentration = (mean * (1 - mean) / variance - 1) / factor
+        # Below a half, a pole holds more mass than floating point can resolve.
+        shapes = (max(share * concentration, 0.5) for share in (mean, 1 - mean))
+        return stats.beta(*shapes, loc=lower, scale=upper - lower)
+    names = [*(prior.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    arguments = {"loc": 0.0, "scale": 1.0} | dict(zip(names, prior.args, strict=False)) | prior.kwds
+    arguments["s" if prior.dist.name == "lognorm" else "scale"] *= factor
+    return prior.dist(**arguments)

@@ -1,16 +1,17 @@
 """A posterior's answers about trials. Each is conditional on all the data, unless it says not."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gridsocl.engine.arm_means import SeenMeans
 from gridsocl.engine.marginal import Curve, Marginal
 from gridsocl.engine.payoffs import TwoValued
 from gridsocl.engine.problem import Problem
-from gridsocl.engine.solve import Solution
+from gridsocl.engine.solve import EXACT_TOLERANCE, Solution
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 from gridsocl.trials import Trials, label
@@ -52,13 +53,12 @@ class TrialQueries:
         return self.model.problem(self.trials)[0]
 
     @cached_property
-    def _hindsights(self) -> dict[int, "Hindsight"]:
-        return {}
-
-    def _hindsight(self, block: int) -> "Hindsight":
+    def _blocks(self) -> list["Hindsight"]:
         from gridsocl.engine.hindsight import Hindsight
 
-        return self._hindsights.setdefault(block, Hindsight(self._problem, self.solution, block))
+        problem = self._problem
+        seen = cache(lambda: SeenMeans.of(problem, EXACT_TOLERANCE))
+        return [Hindsight(problem, self.solution, seen, index) for index in range(problem.n_blocks)]
 
     def _rows(self, block: int) -> np.ndarray:
         return np.flatnonzero(self.trials.block_index == block)
@@ -70,7 +70,7 @@ class TrialQueries:
     def _by_trial(self, field: str, after: bool = False) -> np.ndarray:
         """A field of the tallies on every row. A missed trial sees the state that it left alone."""
         return self._on_rows(
-            [getattr(self._hindsight(b).sums.tally, field) for b in range(len(self.trials.blocks))],
+            [getattr(self._blocks[b].sums.tally, field) for b in range(len(self.trials.blocks))],
             after,
         )
 
@@ -105,7 +105,7 @@ class TrialQueries:
     def _belief_quantiles(self, mass: float) -> list[np.ndarray]:
         from gridsocl.engine.draws import belief_quantiles
 
-        blocks = [self._hindsight(block) for block in range(len(self.trials.blocks))]
+        blocks = [self._blocks[block] for block in range(len(self.trials.blocks))]
         return belief_quantiles(blocks, ((1 - mass) / 2, (1 + mass) / 2), _INTERVAL_DRAWS)
 
     def choices(self) -> xr.DataArray:
@@ -114,7 +114,7 @@ class TrialQueries:
         chosen = np.eye(len(trials.arms))[trials.choice_index]
         for block in set(trials.block_index[trials.choice_hidden].tolist()):
             rows = self._rows(block)
-            rows, sums = rows[~trials.missed[rows]], self._hindsight(block).sums.tally.chosen[:-1]
+            rows, sums = rows[~trials.missed[rows]], self._blocks[block].sums.tally.chosen[:-1]
             hidden = trials.choice_hidden[rows]
             chosen[rows[hidden]] = np.clip(sums[hidden], 0, 1)
         chosen[trials.missed] = np.nan
@@ -128,7 +128,7 @@ class TrialQueries:
         check_mass(mass)
         hidden, table = self.trials.reward_hidden, {}
         for index in set(self.trials.block_index[hidden].tolist()):
-            block = self._hindsight(index)
+            block = self._blocks[index]
             steps = self._problem.run(self._problem.rows(index)).hidden
             for slot, row in enumerate(self._hidden_rows(index)):
                 if hidden[row]:
@@ -210,7 +210,7 @@ class TrialQueries:
 
         solution, problem = self.solution, self._problem
         if solution.beliefs is None or not len(problem.block) or problem.block[-1] != block:
-            return self._hindsight(block).chosen_means(-1)
+            return self._blocks[block].chosen_means(-1)
         # The fit ended on these beliefs, so a live observer need not replay its history.
         mass = solution.mass.reshape(len(solution.beliefs), -1)
         chances = next_chances(solution.beliefs, problem.choice[-1], solution.grid.policy, mass)
@@ -220,7 +220,7 @@ class TrialQueries:
         """The probability that each arm has the highest mean, over arm or (block, arm)."""
         blocks = self.trials.blocks
         best = xr.DataArray(
-            [self._hindsight(block).sums.best for block in range(len(blocks))],
+            [self._blocks[block].sums.best for block in range(len(blocks))],
             {"block": list(blocks), "arm": list(self.trials.arms)},
             name="probability",
         )
@@ -251,7 +251,7 @@ class TrialQueries:
         values, cells = draw_learners(self.solution.grid, self.solution.mass, rng.random(size), rng)
         blocks = range(len(trials.blocks))
         means, fillings = zip(
-            *(draw_block(self._hindsight(block), values, cells, rng) for block in blocks),
+            *(draw_block(self._blocks[block], values, cells, rng) for block in blocks),
             strict=True,
         )
         chains = 4 if size % 4 == 0 else 1

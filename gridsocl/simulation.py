@@ -44,30 +44,36 @@ def simulate(
     design = trials if isinstance(trials, Trials) else _design(model, trials, arms, blocks, mu)
     fixed = model.replace(**parameters) if parameters else model
     values = {name: _draw(prior.source, rng, 1) for name, prior in fixed.engine_priors.items()}
-    (learning,), (policy,) = by_draw(values, 1)
-    means, payoff = _means(model, design, mu, rng), model.payoff
-
-    choice, reward = np.full(len(design), HIDDEN), np.full(len(design), np.nan)
-    beliefs = np.empty((len(design), len(design.arms)))
-    for block, block_means in enumerate(means):
-        rows = np.flatnonzero(design.block_index == block)
-        acted = rows[~design.missed[rows]]
-        shape = len(acted), len(block_means)
-        if isinstance(payoff, TwoValued):
-            won = rng.random(shape) < payoff.chance(block_means)
-            payouts = np.where(won, payoff.high, payoff.low)
-        else:
-            payouts = rng.normal(block_means, payoff.sigma, shape)
-        choice[acted], history = play(payouts, model.q0, learning, policy, rng.random(len(acted)))
-        reward[acted] = payouts[np.arange(len(acted)), choice[acted]]
-        history = np.vstack([np.full(len(block_means), model.q0), history])
-        beliefs[rows] = history[np.cumsum(~design.missed[rows])]
-
+    means = _means(model, design, mu, rng)
+    played, beliefs = play_design(model, design, values, means, rng)
     truth = {name: float(values[name][0]) for name in model.priors}
     truth |= {name: float(means[at]) for name, at in design.mean_names().items()}
     coords = {"trial": design.number, "arm": list(design.arms)}
-    played = design.replace(choice_index=choice, reward=reward)
     return Simulation(played, truth, xr.DataArray(beliefs, coords, ("trial", "arm")))
+
+
+def play_design(
+    model: Model,
+    design: Trials,
+    values: dict[str, Any],
+    means: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[Trials, np.ndarray]:
+    """The trials of a learner with these `values` and `means[block, arm]`, and its beliefs."""
+    ((learning,), (policy,)), payoff = by_draw(values, 1), model.payoff
+    if isinstance(payoff, TwoValued):
+        chances = payoff.chance(means)[design.block_index]
+        payouts = np.where(rng.random(chances.shape) < chances, payoff.high, payoff.low)
+    else:
+        payouts = rng.normal(means[design.block_index], payoff.sigma)
+    block, missed, uniforms = (
+        design.block_index.copy(),
+        design.missed.copy(),
+        rng.random(len(design)),
+    )
+    choice, beliefs = play(payouts, block, missed, len(means), model.q0, learning, policy, uniforms)
+    reward = np.where(missed, np.nan, payouts[np.arange(len(design)), choice])
+    return design.replace(choice_index=choice, reward=reward), beliefs
 
 
 def _draw(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:

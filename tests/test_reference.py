@@ -28,7 +28,7 @@ def test_reference_case(name):
 
 @pytest.mark.parametrize("name", ["table1-3", "table1-4"])
 def test_expected_reward_is_a_half_normal_at_the_prior_edge(name):
-    reward = gs.infer(reference_case(name)[0], gs.Model.paper()).rewards().to_dataframe().loc[2]
+    reward = gs.infer(reference_case(name)[0], gs.Model.paper()).rewards().to_dataframe().loc[4]
     assert reward["expected_mean"] == pytest.approx(-10 + (2 / np.pi) ** 0.5, abs=0.01)
     assert reward["expected_hdi_low"] == pytest.approx(-10, abs=0.01)
     assert reward["expected_hdi_high"] == pytest.approx(-8.119, abs=0.02)

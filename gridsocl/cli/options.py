@@ -145,8 +145,10 @@ def model_settings(options: Namespace) -> dict[str, Any]:
     return priors | {name: value for name, value in settings.items() if value is not None}
 
 
-def make_model(options: Namespace, data: Any, learner: str, **overrides: Any) -> gs.Model:
-    settings = model_settings(options) | overrides
+def make_model(
+    options: Namespace, data: Any, learner: str, skipped: Iterable[str] = ()
+) -> gs.Model:
+    settings = {k: v for k, v in model_settings(options).items() if k not in skipped}
     if options.preset == "paper":
         return gs.Model.paper(learner, **settings)
     return gs.Model.from_data(data, learner, **settings)

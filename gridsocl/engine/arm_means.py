@@ -1,5 +1,6 @@
 """The arm means. Given every choice and reward, each is independent of all else."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -82,16 +83,38 @@ def _first_guess(prior: Prior, payoff: Payoff, count: int, mean: float) -> Place
     return Placement(centre, scale, start, min(max(wide.stop, centre + 14 * scale), link.reach))
 
 
-def seen_rewards(problem: Problem) -> tuple[Array, Array, float]:
-    """Count and mean by [block, arm] on fully seen trials, and the log density left over."""
-    seen, shape = ~problem.is_hidden, (problem.n_blocks, problem.n_arms)
-    cell, reward = (problem.block * problem.n_arms + problem.choice)[seen], problem.reward[seen]
-    count = np.bincount(cell, minlength=math.prod(shape))
-    mean = np.bincount(cell, reward, len(count)) / np.maximum(count, 1)
-    scatter = 0.0
-    if isinstance(problem.payoff, Gaussian):
-        scatter = -0.5 * float(np.square((reward - mean[cell]) / problem.payoff.sigma).sum())
-    return count.reshape(shape), mean.reshape(shape), scatter
+@dataclass(frozen=True)
+class SeenMeans:
+    """What the fully seen trials alone say about the means."""
+
+    fits: list[list[ArmFit]]  # [block][arm]
+    log_evidence: float
+    error: float
+    by_data: dict[tuple, ArmFit]
+
+    @classmethod
+    def of(
+        cls, problem: Problem, tolerance: float, earlier: "SeenMeans | None" = None
+    ) -> "SeenMeans":
+        seen, size = ~problem.is_hidden, problem.n_blocks * problem.n_arms
+        cell, reward = (problem.block * problem.n_arms + problem.choice)[seen], problem.reward[seen]
+        counts = np.bincount(cell, minlength=size)
+        means = np.bincount(cell, reward, size) / np.maximum(counts, 1)
+        known, by_data, fits = earlier.by_data if earlier else {}, {}, []
+        share = max(tolerance / (4 * size), 1e-11)
+        for key in zip(itertools.cycle(problem.mean_priors), counts.tolist(), means.tolist()):
+            fit = by_data.get(key) or known.get(key)
+            if fit is None or fit.error > share:
+                fit = fit_arm(key[0], problem.payoff, key[1], key[2], share)
+            by_data[key] = fit
+            fits.append(fit)
+        log_evidence = sum(fit.log_evidence for fit in fits)
+        if isinstance(problem.payoff, Gaussian):
+            log_evidence -= np.square((reward - means[cell]) / problem.payoff.sigma).sum() / 2
+        by_block = [
+            fits[first : first + problem.n_arms] for first in range(0, size, problem.n_arms)
+        ]
+        return cls(by_block, float(log_evidence), sum(fit.error for fit in fits), by_data)
 
 
 class MeanTable(NamedTuple):

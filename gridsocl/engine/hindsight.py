@@ -1,6 +1,6 @@
 """What all the data say about one block: its trials, and its arm means jointly."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,22 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from gridsocl.engine.arm_means import BlockMeans, fit_arm, path_means, seen_rewards
-from gridsocl.engine.filtered import LADDER, Filtered, standard_normal_rule
+from gridsocl.engine.arm_means import SeenMeans, path_means
+from gridsocl.engine.filtered import Filtered, standard_normal_rule
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
 from gridsocl.engine.marginal import Curve, Marginal
-from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock, OverPaths, Sampled
+from gridsocl.engine.methods import MAX_ARRAY, OverPaths
 from gridsocl.engine.node_smoother import smooth_row
 from gridsocl.engine.payoffs import TwoValued
 from gridsocl.engine.problem import NOTHING_HIDDEN, Problem
-from gridsocl.engine.sampling import Pilot
+from gridsocl.engine.restore import restore
 from gridsocl.engine.solve import Solution
 from gridsocl.engine.tally import Tally, tally_paths
 
 _BINS_PER_SIGMA = 8
 _FINE_NORMAL = np.arange(-6, 6.01, 1 / _BINS_PER_SIGMA)
-_LEAST_PATHS = 8192  # a single trial's value is noisier than the learner's parameters
 
 
 class Components(NamedTuple):
@@ -45,6 +44,7 @@ class Hindsight:
 
     problem: Problem
     solution: Solution
+    seen: Callable[[], SeenMeans]  # shared by the blocks, and fitted only if one is hidden
     index: int
 
     @property
@@ -55,21 +55,7 @@ class Hindsight:
     def method(self) -> OverPaths | Filtered | None:
         if self.index not in self.solution.methods:
             return None
-        problem, (name, size, mean_nodes) = self.problem, self.solution.methods[self.index]
-        counts, averages = (part[self.index] for part in seen_rewards(problem)[:2])
-        seen = [
-            fit_arm(prior, problem.payoff, count, average, 1e-2)
-            for prior, count, average in zip(problem.mean_priors, counts, averages, strict=True)
-        ]
-        run = problem.run(problem.rows(self.index))
-        means = BlockMeans.on([mean.axis for mean in self.means], problem.payoff, run, seen)
-        block = HiddenBlock(self.index, run, problem.payoff, means, memory=0)
-        if name == Filtered.name:
-            return Filtered(block, max(LADDER[LADDER.index(size) + 1], 6), max(mean_nodes, 4))
-        if name == Enumerated.name:
-            return Enumerated.within(block, size, MAX_ARRAY)
-        pilot = Pilot.of(self.solution.grid, self.solution.mass)
-        return Sampled(block, max(size, _LEAST_PATHS), pilot)
+        return restore(self.problem, self.solution, self.seen(), self.index, finer=True)
 
     @cached_property
     def sums(self) -> Sums:

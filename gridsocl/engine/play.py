@@ -8,15 +8,27 @@ from gridsocl.engine.sampling import pick
 
 
 @kernel
-def play(payouts: Array, q0: float, learning: Array, policy: Array, uniforms: Array) -> tuple:
-    """The choices in one block where `payouts[t, arm]` is on offer, and the beliefs after each."""
+def play(
+    payouts: Array,
+    block: Array,
+    missed: Array,
+    n_blocks: int,
+    q0: float,
+    learning: Array,
+    policy: Array,
+    uniforms: Array,
+) -> tuple[Array, Array]:
+    """The choices made where `payouts[t, arm]` is on offer, and the beliefs after each trial."""
     trials, n_arms = payouts.shape
-    choices, history = np.empty(trials, np.int64), np.empty((trials, n_arms))
-    beliefs, chances, last = np.full(n_arms, q0), np.empty((n_arms + 1, 1)), rules.NO_ARM
+    choices, history = np.full(trials, rules.NO_ARM), np.empty((trials, n_arms))
+    beliefs, lasts = np.full((n_blocks, n_arms), q0), np.full(n_blocks, rules.NO_ARM)
+    chances = np.empty((n_arms + 1, 1))
     for t in range(trials):
-        rules.choice_probabilities(beliefs, last, policy, chances)
-        choices[t] = last = pick(chances[:n_arms, 0], uniforms[t])
-        rules.learn(beliefs, last, payouts[t, last], q0, learning)
+        own = beliefs[block[t]]
+        if not missed[t]:
+            rules.choice_probabilities(own, lasts[block[t]], policy, chances)
+            choices[t] = lasts[block[t]] = pick(chances[:n_arms, 0], uniforms[t])
+            rules.learn(own, choices[t], payouts[t, choices[t]], q0, learning)
         for arm in range(n_arms):
-            history[t, arm] = beliefs[arm]
+            history[t, arm] = own[arm]
     return choices, history

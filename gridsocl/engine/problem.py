@@ -68,6 +68,12 @@ class Problem:
     def rows(self, block: int) -> slice:
         return slice(*np.searchsorted(self.block, (block, block + 1)))
 
+    def complete_run(self) -> Run:
+        """The blocks in which nothing is hidden, end to end."""
+        return self.run(
+            ~np.isin(self.block, self.hidden_blocks) if self.hidden_blocks else slice(None)
+        )
+
     def run(self, rows: slice | Array) -> Run:
         hidden, block = self.is_hidden[rows], self.block[rows]
         slot = np.where(hidden, np.cumsum(hidden) - 1, SEEN)

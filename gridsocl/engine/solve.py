@@ -7,14 +7,14 @@ from typing import NoReturn
 import numpy as np
 
 from gridsocl.engine.appraisal import Appraisal, combined_error
-from gridsocl.engine.arm_means import ArmFit, BlockMeans, check_reward, fit_arm, seen_rewards
+from gridsocl.engine.arm_means import ArmFit, BlockMeans, SeenMeans, check_reward
 from gridsocl.engine.grid import Axis, Grid
 from gridsocl.engine.jit import Array
 from gridsocl.engine.likelihood import log_likelihood, seconds_per_cell
 from gridsocl.engine.marginal import Marginal
 from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock
 from gridsocl.engine.problem import NOTHING_HIDDEN, Problem, Run
-from gridsocl.engine.refinement import Verdict, judge, moments
+from gridsocl.engine.refinement import Verdict, judge
 from gridsocl.engine.rules import NO_ARM
 from gridsocl.engine.strategy import Strategy
 from gridsocl.errors import LimitError
@@ -53,7 +53,7 @@ class Checkpoint:
     trials: int = 0
     log_likelihood: Array = field(default_factory=lambda: np.zeros(0))
     beliefs: Array = field(default_factory=lambda: np.zeros(0))
-    arms: dict[tuple, ArmFit] = field(default_factory=dict)
+    seen: SeenMeans | None = None
 
     def advance(self, run: Run, grid: Grid) -> Array:
         """The log likelihood of `run` by flat cell, computing only the trials that are new."""
@@ -79,14 +79,12 @@ class Solver:
         self._checkpoint, self._spent = checkpoint or Checkpoint(), 0.0
         self._grids = 0
         self._free = [name for name, prior in problem.priors.items() if not prior.is_fixed]
-        self._fit_arms()
-        in_hidden_block = np.zeros(problem.n_blocks, bool)
-        in_hidden_block[problem.hidden_blocks] = True
-        self._complete = problem.run(~in_hidden_block[problem.block])
+        self._seen = SeenMeans.of(problem, tolerance or EXACT_TOLERANCE, self._checkpoint.seen)
+        self._checkpoint.seen, self._complete = self._seen, problem.complete_run()
         size = len(problem.choice) - len(self._complete.choice)
         is_strict = tolerance is not None and tolerance < INEXACT_TOLERANCE
         self.strategies = [
-            Strategy(hidden_block(problem, index, self._arms[index]), size, is_strict)
+            Strategy(hidden_block(problem, index, self._seen.fits[index]), size, is_strict)
             for index in problem.hidden_blocks
         ]
 
@@ -95,31 +93,12 @@ class Solver:
         is_exact = all(isinstance(s.method, Enumerated) for s in self.strategies)
         return self._asked or (EXACT_TOLERANCE if is_exact else INEXACT_TOLERANCE)
 
-    def _fit_arms(self) -> None:
-        problem, known, fits = self.problem, self._checkpoint.arms, {}
-        counts, means, scatter = seen_rewards(problem)
-        share = (self._asked or EXACT_TOLERANCE) / (4 * counts.size)
-        self._arms: list[list[ArmFit]] = []
-        for block in zip(counts.tolist(), means.tolist(), strict=True):
-            self._arms.append([])
-            for prior, count, mean in zip(problem.mean_priors, *block, strict=True):
-                key = prior, count, mean
-                fit = fits.get(key) or known.get(key)
-                if fit is None or fit.error > share:
-                    fit = fit_arm(prior, problem.payoff, count, mean, share)
-                fits[key] = fit
-                self._arms[-1].append(fit)
-        self._checkpoint.arms = fits
-        every = [fit for block in self._arms for fit in block]
-        self._log_rewards = scatter + sum(fit.log_evidence for fit in every)
-        self._arm_error = sum(fit.error for fit in every)
-
     def solve(self) -> Solution:
         grid = self._checkpoint.grid or self._first_grid()
         if self.strategies:
             grid = self._scout(grid)
         for attempt in range(_MAX_ROUNDS):
-            verdict, target = self.judge(grid), self.tolerance - self._arm_error
+            verdict, target = self.judge(grid), self.tolerance - self._seen.error
             if verdict.error <= 0.1 or attempt >= 5:
                 self._spend(sum(s.method.appraisal_seconds(grid) for s in self.strategies))
                 appraisals = [Appraisal(s.method, grid, verdict) for s in self.strategies]
@@ -227,14 +206,14 @@ class Solver:
     def _solution(
         self, grid: Grid, verdict: Verdict, appraisals: list[Appraisal], error: float
     ) -> Solution:
-        means = [[fit.marginal for fit in block] for block in self._arms]
+        means = [[fit.marginal for fit in block] for block in self._seen.fits]
         methods = {}
         for appraisal in appraisals:
             method = appraisal.method
             means[method.block.index] = method.block.means.marginals(appraisal.mean_mass)
             methods[method.block.index] = method.name, *method.level
-        log_evidence = verdict.log_total + self._log_rewards
-        beliefs, error = None if methods else self._checkpoint.beliefs, error + self._arm_error
+        log_evidence = verdict.log_total + self._seen.log_evidence
+        beliefs, error = None if methods else self._checkpoint.beliefs, error + self._seen.error
         return Solution(grid, verdict.mass, means, log_evidence, error, methods, beliefs)
 
 

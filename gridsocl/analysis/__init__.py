@@ -1,0 +1,1 @@
+"""From fits to an analysis: groups, contrasts, model comparison and checks."""

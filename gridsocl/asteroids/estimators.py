@@ -1,0 +1,121 @@
+"""Estimators turn a watched game into counts, which the player adds to its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gridsocl.asteroids.network import Network
+from gridsocl.asteroids.players import Counts, Shots, thompson
+from gridsocl.asteroids.task import Task
+from gridsocl.engine.jit import Array
+from gridsocl.errors import InputError
+from gridsocl.inference import infer
+from gridsocl.model import Model
+from gridsocl.trials import Trials
+
+Estimator = Callable[[Shots, int], Counts]  # the games watched, and the number of arms
+
+
+def naive(watched: Shots, n_arms: int) -> Counts:
+    """Counts the teacher's shots as one's own."""
+    return watched.counts(n_arms)
+
+
+def _features(watched: Shots, n_arms: int, with_rewards: bool) -> Array:
+    games, shots = watched.arm.shape
+    features = np.zeros((games, shots * (n_arms + with_rewards)), np.float32)
+    features[np.arange(games)[:, None], np.arange(shots) * n_arms + watched.arm] = 1
+    if with_rewards:
+        features[:, shots * n_arms :] = watched.reward
+    return features
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """A network's guess at all the teacher's counts, those from before the game included."""
+
+    network: Network
+
+    def __call__(self, watched: Shots, n_arms: int) -> Counts:
+        shots, inputs = watched.arm.shape[1], len(self.network.weights[0])
+        sizes = shots * n_arms, shots * (n_arms + 1)
+        if inputs not in sizes or len(self.network.biases[-1]) != 2 * n_arms:
+            raise InputError(f"The network was not trained for {n_arms} arms and {shots} shots.")
+        guess = self.network(_features(watched, n_arms, with_rewards=inputs == sizes[1]))
+        return Counts(*np.split(np.round(np.maximum(guess, 0)).astype(float), 2, axis=1))
+
+
+class TrainingSet(NamedTuple):
+    task: Task
+    training: Shots
+    validation: Shots
+
+
+def training_set(task: Task, bandits: int = 10_000, runs: int = 10, seed: int = 0) -> TrainingSet:
+    """Thompson runs on bandits with uniform payoffs, and a tenth as many for validation."""
+    rng = np.random.default_rng(seed)
+
+    def sequences(count: int) -> Shots:
+        payoffs = np.repeat(rng.random((count, task.arms)), runs, axis=0)
+        return thompson(payoffs, Counts.zero(payoffs.shape), task.teacher_steps, rng)
+
+    return TrainingSet(task, sequences(bandits), sequences(max(bandits // 10, 1)))
+
+
+def train_hybrid(
+    data: TrainingSet, with_rewards: bool, hidden: int = 256, epochs: int = 20, seed: int = 0
+) -> Hybrid:
+    """Train the choice-only or choice-reward estimator. Each epoch cuts fresh windows."""
+    rng, task = np.random.default_rng(seed), data.task
+
+    def windows(runs: Shots, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        arm, reward = runs.arm[rows], runs.reward[rows]
+        ends = rng.integers(task.shots, task.teacher_steps + 1, (len(rows), 1))
+        shown = Shots(
+            *(np.take_along_axis(a, ends + np.arange(-task.shots, 0), 1) for a in (arm, reward))
+        )
+        # Shots after the window go to a spare arm, which is then dropped.
+        so_far = Shots(np.where(np.arange(task.teacher_steps) < ends, arm, task.arms), reward)
+        targets = np.hstack([part[:, :-1] for part in so_far.counts(task.arms + 1)])
+        return _features(shown, task.arms, with_rewards), targets.astype(np.float32)
+
+    rows = np.arange(len(data.validation.arm))
+    validation = windows(data.validation, rows, np.random.default_rng(0))
+    network = Network.random([validation[0].shape[1], hidden, 2 * task.arms], rng)
+    size = len(data.training.arm)
+    network.train(lambda rows: windows(data.training, rows, rng), size, validation, rng, epochs)
+    return Hybrid(network)
+
+
+@dataclass(frozen=True)
+class GridObserver:
+    """Fits a Q-learner to the watched game, with no training.
+
+    An arm shot n times, whose final Q has posterior mean q, gives n * q wins and n * (1 - q) losses.
+    """
+
+    model: Model = field(default_factory=lambda: Model(reward_values=(0, 1)))
+    _values: dict[tuple, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def __call__(self, watched: Shots, n_arms: int) -> Counts:
+        values = np.empty((len(watched.arm), n_arms))
+        for row, (arm, reward) in enumerate(zip(*watched, strict=True)):
+            key = n_arms, *arm, *reward  # every player and seed watches the same games
+            if key not in self._values:
+                posterior = infer(Trials(arm, reward, range(n_arms)), self.model, tolerance=0.02)
+                self._values[key] = posterior.beliefs(mass=None)["mean"].to_numpy()[-1]
+            values[row] = self._values[key]
+        pulls, values = np.add(*watched.counts(n_arms)), np.clip(values, 0, 1)
+        return Counts(pulls * values, pulls * (1 - values))
+
+
+def standard_estimators(data: TrainingSet, seed: int = 0) -> dict[str, Estimator]:
+    """The paper's three estimators, freshly trained, and the grid observer."""
+    return {
+        "naive": naive,
+        "choice-only": train_hybrid(data, with_rewards=False, seed=seed),
+        "choice-reward": train_hybrid(data, with_rewards=True, seed=seed),
+        "grid-observer": GridObserver(),
+    }

@@ -1,0 +1,137 @@
+"""Zones, teachers and conditions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gridsocl.asteroids.players import Counts, Shots, thompson
+from gridsocl.engine.jit import Array
+from gridsocl.errors import InputError
+from gridsocl.trials import MAX_ARMS
+
+# The paper states one range for the best arm, and its published results behave like another.
+BEST_ARM = {"stated": (0.75, 1.0), "inferred": (0.8, 0.9)}
+NO_TEACHER = "no teacher"
+
+
+@dataclass(frozen=True)
+class Condition:
+    games: str  # "play" and "watch" in order, with spaces between
+    teacher: str = NO_TEACHER
+
+    def __post_init__(self) -> None:
+        if not self.games.split() or set(self.games.split()) - {"play", "watch"}:
+            raise InputError(
+                f"Games are 'play' or 'watch', such as 'watch play', not {self.games!r}."
+            )
+        if "watch" in self.games and self.teacher not in ("novice", "expert"):
+            raise InputError("A watch game needs a 'novice' or an 'expert' teacher.")
+
+
+CONDITIONS = (
+    Condition("play play play"),
+    Condition("play watch play", "expert"),
+    Condition("play watch play", "novice"),
+    Condition("watch play play", "expert"),
+    Condition("watch play play", "novice"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What each participant met. A visit is one participant's games in one zone."""
+
+    visits: pd.DataFrame  # participant, zone, condition, teacher, best_arm
+    games: list[list[str]]  # by visit
+    payoffs: Array  # [visit, arm]
+    shots: Shots  # [visit, game, shot]: the teacher's in watch games, and a log's in play games
+
+
+@dataclass(frozen=True)
+class Task:
+    """The paper's task by default. `best_arm` is "inferred", "stated" or a range of payoffs.
+
+    A novice shows the first `shots` of `teacher_steps` Thompson steps, and an expert the last.
+    With `live_rewards`, the teacher's rewards are drawn afresh when it is watched.
+    """
+
+    arms: int = 12
+    poor_arms: int = 3
+    shots: int = 24
+    poor: tuple[float, float] = (0.0, 0.2)
+    middling: tuple[float, float] = (0.45, 0.55)
+    best_arm: str | tuple[float, float] = "inferred"
+    teacher_steps: int = 72
+    live_rewards: bool = True
+    conditions: Sequence[Condition] = CONDITIONS
+
+    def __post_init__(self) -> None:
+        if not (2 <= self.arms <= MAX_ARMS and 0 <= self.poor_arms < self.arms):
+            raise InputError(f"A zone has 2 to {MAX_ARMS} arms, and at least one that is not poor.")
+        if not 1 <= self.shots <= self.teacher_steps:
+            raise InputError(f"A game has from 1 to `teacher_steps` ({self.teacher_steps}) shots.")
+        if isinstance(self.best_arm, str) and self.best_arm not in BEST_ARM:
+            raise InputError("`best_arm` is 'inferred', 'stated' or a range such as (0.7, 0.8).")
+        if not all(0 <= low <= high <= 1 for low, high in (self.poor, self.middling, self.best)):
+            raise InputError("Payoffs are probabilities, given as a range (low, high).")
+
+    @property
+    def best(self) -> tuple[float, float]:
+        return BEST_ARM[self.best_arm] if isinstance(self.best_arm, str) else self.best_arm
+
+    @property
+    def label(self) -> str:
+        """Which range the best arm has. Every result carries it."""
+        name = self.best_arm if isinstance(self.best_arm, str) else "custom"
+        return f"{name} U({self.best[0]:g}, {self.best[1]:g})"
+
+    def zones(self, count: int, rng: np.random.Generator) -> Array:
+        """Payoffs as [zone, arm], with the arms shuffled."""
+        middling = self.arms - self.poor_arms - 1
+        low, high = np.transpose(
+            [self.poor] * self.poor_arms + [self.middling] * middling + [self.best]
+        )
+        return rng.permuted(rng.uniform(low, high, (count, self.arms)), axis=1)
+
+    def teachers(self, payoffs: Array, rng: np.random.Generator) -> dict[str, Shots]:
+        """A novice and an expert for each zone, cut from the same Thompson run."""
+        arm, reward = thompson(payoffs, Counts.zero(payoffs.shape), self.teacher_steps, rng)
+        if self.live_rewards:
+            chances = np.take_along_axis(payoffs, arm.astype(np.intp), axis=1)
+            reward = (rng.random(arm.shape) < chances).astype(np.int8)
+        first, last = slice(self.shots), slice(-self.shots, None)
+        return {
+            "novice": Shots(arm[:, first], reward[:, first]),
+            "expert": Shots(arm[:, last], reward[:, last]),
+        }
+
+    def design(
+        self, participants: int = 153, repeats: int = 2, zones: int = 100, seed: int = 0
+    ) -> Design:
+        """Each participant meets every condition `repeats` times, in zones from a shared pool."""
+        rng, each = np.random.default_rng(seed), repeats * len(self.conditions)
+        if min(participants, repeats) < 1 or zones < each:
+            raise InputError(f"A design needs a participant, a repeat and at least {each} zones.")
+        pool = self.zones(zones, rng)
+        payoffs = pool[np.concatenate([rng.permutation(zones)[:each] for _ in range(participants)])]
+        order = np.concatenate([rng.permutation(each) for _ in range(participants)])
+        conditions = [self.conditions[index // repeats] for index in order]
+        games = [condition.games.split() for condition in conditions]
+        shots = Shots(*np.zeros((2, len(games), max(map(len, games)), self.shots), np.int8))
+        for game in range(shots.arm.shape[1]):
+            for name, shown in self.teachers(payoffs, rng).items():
+                rows = np.array([condition.teacher == name for condition in conditions])
+                shots.arm[rows, game], shots.reward[rows, game] = (
+                    shown.arm[rows],
+                    shown.reward[rows],
+                )
+        visits = {
+            "participant": np.repeat(np.arange(1, participants + 1), each),
+            "zone": np.tile(np.arange(each), participants),
+            "condition": [condition.games for condition in conditions],
+            "teacher": [condition.teacher for condition in conditions],
+            "best_arm": self.label,
+        }
+        return Design(pd.DataFrame(visits), games, payoffs, shots)

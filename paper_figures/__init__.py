@@ -1,0 +1,1 @@
+"""Regenerates both papers' figures and tables through the public API."""

@@ -1,0 +1,39 @@
+"""python -m paper_figures [observer | asteroids] --out DIR"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from gridsocl import GridsoclError
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m paper_figures")
+    add = parser.add_argument
+    add("paper", nargs="?", choices=("observer", "asteroids"), help="default: both")
+    add("--out", type=Path, default=Path("figures"), help="default: %(default)s")
+    add("--best-arm", choices=("inferred", "stated"), default="inferred", help="its payoff range")
+    add("--human-scores", type=Path, metavar="FILE", help="one row a game; adds Table 1")
+    add("--authors-means", type=Path, metavar="FILE", help="the authors' model means, to compare")
+    options = parser.parse_args()
+
+    import matplotlib
+
+    matplotlib.use("agg")
+    from paper_figures import asteroids, observer
+
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+        if options.paper != "asteroids":
+            observer.regenerate(options.out)
+        if options.paper != "observer":
+            asteroids.regenerate(
+                options.out, options.best_arm, options.human_scores, options.authors_means
+            )
+    except (GridsoclError, OSError) as error:
+        sys.exit(f"error: {error}")
+    print(f"Figures and tables are in {options.out}.")
+
+
+if __name__ == "__main__":
+    main()
