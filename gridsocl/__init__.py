@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gridsocl.cohort.fits import CohortFit, fit_cohort
     from gridsocl.errors import GridsoclError, InputError, LimitError
     from gridsocl.files import write_csv
-    from gridsocl.inference import infer
+    from gridsocl.inference import infer, log_evidence
     from gridsocl.model import Model
     from gridsocl.observer import Observer
     from gridsocl.posterior import Posterior
@@ -41,7 +41,7 @@ _HOMES = {
     "cohort.fits": "CohortFit fit_cohort",
     "errors": "GridsoclError InputError LimitError",
     "files": "write_csv",
-    "inference": "infer",
+    "inference": "infer log_evidence",
     "model": "Model",
     "observer": "Observer",
     "posterior": "Posterior",

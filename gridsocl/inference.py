@@ -53,6 +53,15 @@ def infer(
     return Posterior(trials, model, solution)
 
 
+def log_evidence(
+    trials: Trials, model: Model, *, tolerance: float | None = None, time_limit: float = TIME_LIMIT
+) -> float:
+    """`infer(...).log_evidence` alone, by default to 0.01 nats, which takes a much smaller grid."""
+    check_limits(tolerance, time_limit)
+    solver = Solver(model.problem(trials)[0], tolerance or 0.01, time_limit, evidence_only=True)
+    return float(solver.solve().log_evidence)
+
+
 def check_limits(tolerance: float | None, time_limit: float) -> None:
     if tolerance is not None and not TIGHTEST <= tolerance <= 0.5:
         raise InputError(f"The tolerance must be between {TIGHTEST:g} and 0.5, not {tolerance:g}.")

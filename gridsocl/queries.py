@@ -220,7 +220,7 @@ class TrialQueries:
         """The probability that each arm has the highest mean, over arm or (block, arm)."""
         blocks = self.trials.blocks
         best = xr.DataArray(
-            [self._blocks[block].sums.best for block in range(len(blocks))],
+            [block.best() for block in self._blocks],
             {"block": list(blocks), "arm": list(self.trials.arms)},
             name="probability",
         )

@@ -58,7 +58,9 @@ def table_1(scores: pd.DataFrame) -> pd.DataFrame:
         novice=1.0 * (last["teacher"] == "novice"),
     )
     terms = "pwp + wpp + novice + pwp:novice"
-    fit = mixedlm(f"reward ~ {terms}", last, groups="participant", re_formula=terms).fit()
+    fit = mixedlm(f"reward ~ {terms}", last, groups="participant", re_formula=terms).fit(
+        method="lbfgs"
+    )
     meaning = [
         "play-play-play",
         "play-watch-play with an expert, minus play-play-play",

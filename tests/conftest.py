@@ -22,8 +22,12 @@ def force_method(monkeypatch):
 
     def force(name):
         monkeypatch.setattr(Enumerated, "within", lambda *_: None)
-        monkeypatch.setattr(strategy.Strategy, "_inexact", lambda self: self._next[name])
-        monkeypatch.setattr(strategy.Strategy, "_untried_seconds", lambda *_: float("inf"))
+
+        def only(self):
+            self._forecast |= dict.fromkeys(self._next.keys() - {name}, float("inf"))
+            return self._next[name]
+
+        monkeypatch.setattr(strategy.Strategy, "_inexact", only)
 
     return force
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ import xarray as xr
 from gridsocl.analysis.result import Result
 from gridsocl.analysis.selection import select
 from gridsocl.cohort.data import as_subjects
-from gridsocl.cohort.fits import fit_cohort
+from gridsocl.cohort.fits import attempt
+from gridsocl.cohort.workers import run_jobs
+from gridsocl.engine.solve import TIME_LIMIT
 from gridsocl.errors import InputError
+from gridsocl.inference import check_limits, log_evidence
 from gridsocl.model import Model
 from gridsocl.priors import widened
 from gridsocl.trials import Trials
@@ -81,30 +85,43 @@ def as_models(learners: Rivals, data: Any) -> dict[str, Model]:
     return models
 
 
+def _evidences(trials: Trials, models: list[Model], **limits: Any) -> list[float | str]:
+    return [attempt(trials, model, log_evidence, **limits) for model in models]
+
+
 def compare(
     cohort: Mapping[Any, Trials],
     learners: Rivals,
     *,
     widths: Sequence[float] = (0.5, 2),
-    **work: Any,
+    tolerance: float | None = None,
+    time_limit: float = TIME_LIMIT,
+    workers: int | None = None,
+    client: Any = None,
 ) -> Comparison:
     """Log evidence, Bayes factors and random-effects selection among `learners`.
 
     All is repeated with the learners' priors at each of `widths` times their width. A subject whom
-    any fit refuses is left out of all. `work` is as in `fit_cohort`.
+    any fit refuses is left out of all. Each log evidence is good to `tolerance`, by default 0.01.
     """
     subjects = as_subjects(cohort)
     models, widths = as_models(learners, subjects), sorted({1.0, *map(float, widths)})
+    check_limits(tolerance, time_limit)
     if widths[0] <= 0:
         raise InputError("A width must be above 0.")
-    evidence = np.full((len(widths), len(subjects), len(models)), np.nan)
-    failed: dict[str, str] = {}
-    for w, width in enumerate(widths):
-        for m, model in enumerate(models.values()):
-            priors = {name: widened(model.priors[name], width) for name in model.free}
-            fits = fit_cohort(subjects, model.replace(**priors), **work)
-            evidence[w, :, m] = [fits[s].log_evidence if s in fits else np.nan for s in subjects]
-            failed = fits.failed | failed
+    variants = [
+        model.replace(**{name: widened(model.priors[name], width) for name in model.free})
+        for width in widths
+        for model in models.values()
+    ]
+    work = partial(_evidences, models=variants, tolerance=tolerance, time_limit=time_limit)
+    found = dict(run_jobs(work, list(subjects.values()), workers, client))
+    evidence, failed = np.full((len(widths), len(subjects), len(models)), np.nan), {}
+    for index, subject in enumerate(subjects):
+        if reasons := [outcome for outcome in found[index] if isinstance(outcome, str)]:
+            failed[subject] = reasons[0]
+        else:
+            evidence[:, index] = np.reshape(found[index], (len(widths), -1))
     kept = [subject not in failed for subject in subjects]
     if not any(kept):
         raise InputError(f"No subject was fitted by every learner. {next(iter(failed.values()))}")

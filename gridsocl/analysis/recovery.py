@@ -13,7 +13,7 @@ from gridsocl.analysis.result import Result
 from gridsocl.cohort.data import as_subjects
 from gridsocl.cohort.workers import run_jobs
 from gridsocl.errors import GridsoclError, InputError
-from gridsocl.inference import infer
+from gridsocl.inference import infer, log_evidence
 from gridsocl.model import Model
 from gridsocl.posterior import STATISTICS
 from gridsocl.simulation import simulate
@@ -111,7 +111,7 @@ def recover_parameters(
 def _evidences(job: tuple[Trials, Model, list[int]], models: list[Model]) -> list[float]:
     trials = _imitation(*job)[0]
     try:
-        return [infer(trials, model, tolerance=0.02).log_evidence for model in models]
+        return [log_evidence(trials, model) for model in models]
     except GridsoclError:
         return [np.nan] * len(models)
 

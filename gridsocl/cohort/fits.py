@@ -1,6 +1,6 @@
 """Fitting every subject of a cohort with one model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from gridsocl.cohort.data import Cohort, as_subjects
 from gridsocl.cohort.journal import Journal
 from gridsocl.cohort.workers import run_jobs
 from gridsocl.engine.solve import TIME_LIMIT, Solution
-from gridsocl.errors import GridsoclError, InputError
+from gridsocl.errors import InputError, LimitError
 from gridsocl.files import PathName
 from gridsocl.inference import check_limits, infer
 from gridsocl.model import Model
@@ -82,14 +82,20 @@ def _regressors(fit: Posterior) -> pd.DataFrame:
     return Posterior(fit.trials, fit.model, fit.solution).regressors()
 
 
-def attempt(trials: Trials, model: Model, **limits: Any) -> Solution | str:
-    """The solution, or the reason why there is none."""
+def attempt(trials: Trials, model: Model, task: Callable[..., Any], **limits: Any) -> Any:
+    """What `task` returns for one subject or, as text, the reason why it cannot."""
     if (trials.choice_index == HIDDEN).all() and np.isnan(trials.reward).all():
         return "There is no usable trial."
     try:
-        return infer(trials, model, **limits).solution
-    except GridsoclError as error:
+        return task(trials, model, **limits)
+    except LimitError as error:
         return f"Learner {model.learner!r}: {error}"
+    except InputError as error:
+        return str(error)
+
+
+def _solve(trials: Trials, model: Model, **limits: Any) -> Solution:
+    return infer(trials, model, **limits).solution
 
 
 def fit_cohort(
@@ -110,7 +116,7 @@ def fit_cohort(
     subjects = as_subjects(cohort)
     model = model or Model.from_data(subjects)
     check_limits(tolerance, time_limit)
-    work = partial(attempt, model=model, tolerance=tolerance, time_limit=time_limit)
+    work = partial(attempt, model=model, task=_solve, tolerance=tolerance, time_limit=time_limit)
     failed = {}
     with ExitStack() as stack:
         journal = (

@@ -6,8 +6,9 @@ import numpy as np
 
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
-from gridsocl.engine.methods import Estimate, Method, Sampled
+from gridsocl.engine.methods import Estimate, Method
 from gridsocl.engine.refinement import Verdict, moments
+from gridsocl.engine.sampled import Sampled
 
 
 class Appraisal:
@@ -37,6 +38,6 @@ def combined_error(appraisals: list[Appraisal]) -> float:
     if not appraisals:
         return 0.0
     shared = np.array([appraisal.shared_errors for appraisal in appraisals])
-    sampled = np.array([isinstance(appraisal.method, Sampled) for appraisal in appraisals])
+    sampled = np.array([appraisal.method.name == Sampled.name for appraisal in appraisals])
     total = np.sqrt(np.square(shared[sampled]).sum(axis=0)) + shared[~sampled].sum(axis=0)
     return float(max(total.max(), *(appraisal.own_error for appraisal in appraisals)))

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from gridsocl.engine import vecmath
 from gridsocl.engine.arm_means import MeanTable
-from gridsocl.engine.gauss import gauss_rule, lagrange
+from gridsocl.engine.gauss import gauss_rule
 from gridsocl.engine.jit import Array, kernel
 from gridsocl.engine.node_filter import Branches
 from gridsocl.engine.paths import log_sum
@@ -100,12 +100,14 @@ class FilterPlan:
     def _mean_rule(self, arm: int, size: int) -> MeanRule:
         values, reference = self.table.values[arm], self.reference[arm]
         nodes, weights = np.empty(size), np.empty(size)
-        size = gauss_rule(values, reference, nodes, weights)
-        nodes, weights = nodes[:size], np.maximum(weights[:size], 1e-200)
+        lagrange = gauss_rule(values, reference, nodes, weights)
+        nodes, weights = nodes[: len(lagrange)], np.maximum(weights[: len(lagrange)], 1e-200)
         log_weight = np.log(weights) + self._log_norm[arm] - self._log_pull(arm, nodes)
-        return MeanRule(nodes, log_weight, lagrange(nodes, values) * reference / weights[:, None])
+        return MeanRule(nodes, log_weight, lagrange * reference / weights[:, None])
 
-    def branches(self, rules: list[MeanRule], standard: tuple[Array, Array]) -> Branches:
+    def branches(
+        self, rules: list[MeanRule], standard: tuple[Array, Array], by_reward: bool = False
+    ) -> Branches:
         """`standard` is the quadrature rule to use for a standard normal reward."""
         size = max(len(rule.nodes) for rule in rules)
         means = np.array([np.resize(rule.nodes, size) for rule in rules])
@@ -117,4 +119,4 @@ class FilterPlan:
             reward = means[..., None] + self.payoff.sigma * standard[0]
             weight = np.zeros_like(reward) + standard[1] / standard[1].sum()
         fit = np.array([self._fit(row) for row in means])
-        return Branches(self._share, fit, reward, weight, ~self._stray)
+        return Branches(self._share, fit, reward, weight, ~self._stray, by_reward)

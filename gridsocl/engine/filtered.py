@@ -9,6 +9,7 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
+from gridsocl.engine.likelihood import whole_vectors
 from gridsocl.engine.methods import MAX_ARRAY, Comparison, Estimate, HiddenBlock, Method
 from gridsocl.engine.node_filter import filter_rows
 from gridsocl.engine.paths import log_sum
@@ -39,12 +40,17 @@ class Filtered(Method):
         branches = plan.branches(rules, standard_normal_rule(beliefs + 1))
         sizes = np.array([len(rule.nodes) for rule in rules])
         log_weight = np.add.outer(rules[0].log_weight, rules[1].log_weight) + plan.log_unit.sum()
-        tiles = [policy[:, lane : lane + _TILE].copy() for lane in range(0, policy.shape[1], _TILE)]
+        tiles = [
+            whole_vectors(policy[:, lane : lane + _TILE])
+            for lane in range(0, policy.shape[1], _TILE)
+        ]
         step = max(1, int(0.05 * len(grid.learning) / self.seconds(grid)))
         for row in range(0, len(grid.learning), step):
             rows = grid.learning[row : row + step]
             parts = [filter_rows(plan.run, branches, rows, tile, sizes, beliefs) for tile in tiles]
-            joint = np.moveaxis(np.concatenate(parts, axis=3), 0, 2).reshape(*sizes, -1)
+            joint = np.moveaxis(
+                np.concatenate(parts, axis=3)[..., : policy.shape[1]], 0, 2
+            ).reshape(*sizes, -1)
             yield joint + log_weight[..., None]
 
     def log_likelihood(self, grid: Grid) -> Array:
@@ -98,9 +104,9 @@ class Filtered(Method):
 
     def seconds(self, grid: Grid) -> float:
         run, (beliefs, means) = self.block.run, self.level
-        per_node = 1.5 * len(run.choice) + len(run.hidden) * (0.5 + 0.3 * beliefs)
+        per_node = 2 * len(run.choice) + len(run.hidden) * (1 + 0.5 * beliefs)
         per_cell = means**2 * (beliefs**2 * per_node + 3 * len(run.choice))
-        per_row = means * len(run.hidden) * (1000 + 80 * beliefs**2)
+        per_row = means * len(run.hidden) * (1200 + 150 * beliefs**2)
         return 1e-9 * (grid.size * per_cell + len(grid.learning) * per_row)
 
     def appraisal_seconds(self, grid: Grid) -> float:

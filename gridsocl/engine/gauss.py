@@ -10,8 +10,12 @@ _EXHAUSTED = 1e-5  # a Lanczos step this short, in sds, has only duplicates left
 
 
 @kernel
-def gauss_rule(atoms: Array, mass: Array, nodes: Array, weights: Array) -> int:
-    """Fill `nodes` and `weights` with the rule that matches the most moments; return its size."""
+def gauss_rule(atoms: Array, mass: Array, nodes: Array, weights: Array) -> Array:
+    """Fill `nodes` and `weights` with the rule that matches the most moments.
+
+    Returns each node's Lagrange polynomial at each atom, with one row for each node used. They
+    come from the Lanczos vectors: the product formula loses everything when atoms cluster.
+    """
     total = mean = variance = 0.0
     for k in range(len(atoms)):
         total += mass[k]
@@ -22,7 +26,7 @@ def gauss_rule(atoms: Array, mass: Array, nodes: Array, weights: Array) -> int:
     sd = math.sqrt(variance / total)
     if sd <= 1e-11 * abs(mean) or sd < 1e-150:
         nodes[0], weights[0] = mean, 1.0
-        return 1
+        return np.ones((1, len(atoms)))
 
     basis = np.empty((len(nodes) + 1, len(atoms)))
     for k in range(len(atoms)):
@@ -45,10 +49,14 @@ def gauss_rule(atoms: Array, mass: Array, nodes: Array, weights: Array) -> int:
         for k in range(len(atoms)):
             new[k] /= length
 
-    _diagonalise(nodes[:size], coupling[:size], weights[:size])
+    _diagonalise(nodes[:size], coupling[:size], weights[:size], basis)
+    for k in range(len(atoms)):
+        basis[-1, k] = math.sqrt(total / mass[k]) if mass[k] > 1e-250 else 0.0
     for i in range(size):
+        for k in range(len(atoms)):
+            basis[i, k] *= weights[i] * basis[-1, k]
         nodes[i], weights[i] = mean + sd * nodes[i], weights[i] ** 2
-    return size
+    return basis[:size]
 
 
 @inline
@@ -60,8 +68,8 @@ def _dot(left: Array, right: Array) -> float:
 
 
 @inline
-def _diagonalise(diagonal: Array, coupling: Array, first: Array) -> None:
-    """Golub and Welsch: implicit QL, keeping only each eigenvector's first component.
+def _diagonalise(diagonal: Array, coupling: Array, first: Array, basis: Array) -> None:
+    """Golub and Welsch: implicit QL, rotating `basis` and each eigenvector's `first` component.
 
     LAPACK would cost more in call overhead than this does in all.
     """
@@ -92,19 +100,9 @@ def _diagonalise(diagonal: Array, coupling: Array, first: Array) -> None:
                     cosine * first[i] - sine * first[i + 1],
                     sine * first[i] + cosine * first[i + 1],
                 )
+                upper, lower = basis[i], basis[i + 1]
+                for k in range(len(upper)):
+                    u, v = upper[k], lower[k]
+                    upper[k], lower[k] = cosine * u - sine * v, sine * u + cosine * v
             diagonal[top] -= moved
             coupling[top], coupling[end] = g, 0.0
-
-
-@kernel
-def lagrange(nodes: Array, points: Array) -> Array:
-    """The Lagrange polynomial of each node at each point, as [node, point]."""
-    basis = np.ones((len(nodes), len(points)))
-    for i in range(len(nodes)):
-        row = basis[i]
-        for j in range(len(nodes)):
-            if j != i:
-                other, inverse = nodes[j], 1 / (nodes[i] - nodes[j])
-                for k in range(len(points)):
-                    row[k] *= (points[k] - other) * inverse
-    return basis

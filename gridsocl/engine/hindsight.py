@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from gridsocl.engine.arm_means import SeenMeans, path_means
-from gridsocl.engine.filtered import Filtered, standard_normal_rule
+from gridsocl.engine.filtered import Filtered
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
 from gridsocl.engine.marginal import Curve, Marginal
-from gridsocl.engine.methods import MAX_ARRAY, OverPaths
+from gridsocl.engine.methods import MAX_ARRAY, Enumerated, OverPaths
 from gridsocl.engine.node_smoother import smooth_row
 from gridsocl.engine.payoffs import TwoValued
 from gridsocl.engine.problem import NOTHING_HIDDEN, Problem
@@ -22,7 +22,7 @@ from gridsocl.engine.solve import Solution
 from gridsocl.engine.tally import Tally, tally_paths
 
 _BINS_PER_SIGMA = 8
-_FINE_NORMAL = np.arange(-6, 6.01, 1 / _BINS_PER_SIGMA)
+_FINE_NORMAL = np.arange(-6, 6.01, 1 / 3)  # even steps, which a density can be read from
 
 
 class Components(NamedTuple):
@@ -35,7 +35,6 @@ class Components(NamedTuple):
 class Sums(NamedTuple):
     tally: Tally
     chosen_mean: Array  # p(choice, its mean) as [slot, arm, node], with the next trial last
-    best: Array  # p(the arm has the highest mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,30 +56,46 @@ class Hindsight:
             return None
         return restore(self.problem, self.solution, self.seen(), self.index, finer=True)
 
+    def _empty_tally(self) -> Tally:
+        run = self.problem.run(self.problem.rows(self.index))
+        return Tally.empty(run, self._reward_bins() if len(run.hidden) else np.arange(2.0))
+
     @cached_property
     def sums(self) -> Sums:
-        run = self.problem.run(self.problem.rows(self.index))
-        tally = Tally.empty(run, self._reward_bins())
-        points = np.unique([m.curve.quantile(np.linspace(0, 1, 257)) for m in self.means])
-        points = np.unique([np.nextafter(points, -np.inf), points])  # fixed means are steps
-        to_cdf = [mean.cdf_matrix(points) for mean in self.means]
-        nodes = max(len(mean.axis) for mean in self.means)
-        chosen_mean, best = np.zeros((len(run.hidden) + 1, run.n_arms, nodes)), np.zeros(run.n_arms)
-        for part in self._components(tally):
-            chosen_mean += np.einsum("csa,can->san", part.chosen, part.mean_mass)
-            cdf = np.array(
-                [part.mean_mass[:, arm, : len(m)] @ m for arm, m in enumerate(to_cdf)]
-            )  # [arm, component, point]
-            middle, weight = (cdf[..., 1:] + cdf[..., :-1]) / 2, part.chosen[:, -1].sum(axis=1)
-            for arm in range(run.n_arms):
-                others_lower = np.delete(middle, arm, axis=0).prod(axis=0)
-                best[arm] += np.einsum("c,cp,cp->", weight, np.diff(cdf[arm]), others_lower)
+        tally = self._empty_tally()
+        parts = (np.einsum("csa,can->san", p.chosen, p.mean_mass) for p in self._components(tally))
+        chosen_mean = np.maximum(reduce(np.add, parts), 0)
         # Cells that the filter skips or leaves unresolved hold a trace of the mass.
         totals = tally.chance.sum(axis=1)
         for sums in tally[:6]:
             sums.T[...] /= totals
-        best = np.maximum(best, 0)
-        return Sums(tally, np.maximum(chosen_mean, 0), best / best.sum())
+        return Sums(tally, chosen_mean)
+
+    def best(self) -> Array:
+        """The probability that each arm has the highest mean."""
+        curves, best = [mean.curve for mean in self.means], np.zeros(len(self.means))
+        points = np.unique(
+            [curve.quantile(special.ndtr(np.linspace(-5, 5, 161))) for curve in curves]
+        )
+        points = np.unique([np.nextafter(points, -np.inf), points])  # a fixed mean is a step
+        for weight, cdf in self._mean_cdfs(points):
+            middle = (cdf[..., 1:] + cdf[..., :-1]) / 2
+            for arm in range(len(best)):
+                others_lower = np.delete(middle, arm, axis=0).prod(axis=0)
+                best[arm] += np.einsum("c,cp,cp->", weight, np.diff(cdf[arm]), others_lower)
+        return np.maximum(best, 0) / np.maximum(best, 0).sum()
+
+    def _mean_cdfs(self, points: Array) -> Iterator[tuple[Array, Array]]:
+        """Components' weights, and their means' CDFs as [arm, component, point]."""
+        if self.method is None:
+            yield np.ones(1), np.array([[m.curve.probability_below(points)] for m in self.means])
+            return
+        to_cdf = [mean.cdf_matrix(points) for mean in self.means]
+        for part in self._components(self._empty_tally()):
+            cdf = [
+                part.mean_mass[:, arm, : len(matrix)] @ matrix for arm, matrix in enumerate(to_cdf)
+            ]
+            yield part.chosen[:, -1].sum(axis=1), np.array(cdf)
 
     def _reward_bins(self) -> Array:
         payoff = self.problem.payoff
@@ -93,6 +108,10 @@ class Hindsight:
 
     def _components(self, tally: Tally) -> Iterator[Components]:
         method, grid, mass = self.method, self.solution.grid, self.solution.mass
+        if method and method.name != Enumerated.name and method.seconds(grid) > 0.5:
+            # The fit's error already covers the gap between this grid and every other node of it.
+            grid, cells = grid.thinned(stride=2)
+            mass = mass[cells] / mass[cells].sum()
         if method is None:
             run = self.problem.run(self.problem.rows(self.index))
             weights = mass.reshape(1, len(grid.learning), -1)
@@ -175,13 +194,8 @@ def _pair_masses(method: Filtered) -> Array:
 
 def _smooth(method: Filtered, grid: Grid, mass: Array, tally: Tally) -> Components:
     plan, (beliefs, means) = method.block.plan, method.level
-    if method.seconds(grid) > 0.5:
-        # The fit's error already covers the gap between this grid and every other node of it.
-        grid, cells = grid.thinned(stride=2)
-        mass = mass[cells] / mass[cells].sum()
     rules = plan.mean_rules(means)
-    branches = plan.branches(rules, standard_normal_rule(beliefs + 1))
-    fine = plan.branches(rules, (_FINE_NORMAL, np.exp(-(_FINE_NORMAL**2) / 2)))
+    branches = plan.branches(rules, (_FINE_NORMAL, np.exp(-(_FINE_NORMAL**2) / 2)), by_reward=True)
     joint = method.mean_shares(grid) * mass
     joint = joint.reshape(*joint.shape[:2], len(grid.learning), -1)
     tile = int(np.clip(MAX_ARRAY // (2 * beliefs**2 * (len(plan.run.choice) + 1)), 1, 64))
@@ -189,7 +203,6 @@ def _smooth(method: Filtered, grid: Grid, mass: Array, tally: Tally) -> Componen
         smooth_row(
             plan.run,
             branches,
-            fine,
             learning,
             grid.policy[:, lane : lane + tile].copy(),
             joint[:, :, row, lane : lane + tile].copy(),

@@ -65,22 +65,23 @@ def _score_any(
 
 
 @hot
-def _score_path(
+def _score_trials(
     run: Run,
     fillings: Fillings,
     path: int,
+    span: tuple[int, int],
+    last: int,
     learning: Array,
     policy: Array,
-    last: int,
     beliefs: Array,
-    total: Array,
+    sums: Array,
     work: Array,
 ) -> None:
-    """Add one path's log probability to `total`. A running product stands in for most logs."""
+    """Add a span of trials to the log probability, which is `sums[0] - log(sums[1])`."""
     wide_vectors()
-    product, lanes = work[-1], len(total)
-    is_simple = run.n_arms == 2 and policy[rules.LAPSE, lanes - 1] == 0
-    for t in range(len(run.choice)):
+    total, product = sums[0], sums[1]
+    is_simple = run.n_arms == 2 and policy[rules.LAPSE, -1] == 0
+    for t in range(span[0], span[1]):
         if run.starts_block[t]:
             for arm in range(run.n_arms):
                 beliefs[arm] = run.q0
@@ -93,35 +94,81 @@ def _score_path(
         rules.learn(beliefs, choice, reward, run.q0, learning)
         last = choice
         if t % _FOLD == _FOLD - 1 or t == len(run.choice) - 1:
-            for lane in range(lanes):
+            for lane in range(len(total)):
                 total[lane] -= vecmath.log(product[lane])
                 product[lane] = 1.0
 
 
+@inline
+def _copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@hot
+def _score_paths(
+    run: Run,
+    fillings: Fillings,
+    forks: Array,
+    first_last: int,
+    learning: Array,
+    policy: Array,
+    scratch: tuple[Array, Array, Array],
+    out: Array,
+    row: int,
+) -> None:
+    """Each path resumes from the last of the `forks` that it shares with the path before."""
+    beliefs, sums, work = scratch
+    for path in range(len(out)):
+        shared = min(path, 1)
+        while 0 < shared < len(forks) - 1 and trial(run, fillings, path, forks[shared]) == trial(
+            run, fillings, path - 1, forks[shared]
+        ):
+            shared += 1
+        for i in range(min(shared, len(forks) - 2), len(forks) - 1):
+            _copy(beliefs[i], beliefs[i + 1])
+            _copy(sums[i, 0], sums[i + 1, 0])
+            _copy(sums[i, 1], sums[i + 1, 1])
+            last = trial(run, fillings, path, forks[i] - 1)[0] if forks[i] else first_last
+            span = forks[i], forks[i + 1]
+            _score_trials(
+                run, fillings, path, span, last, learning, policy, beliefs[i + 1], sums[i + 1], work
+            )
+        _copy(sums[-1, 0], out[path, row])
+
+
 @kernel
 def forward(
-    run: Run, fillings: Fillings, learning: Array, policy: Array, state: Array, last: int
-) -> Array:
-    """The log probability of the choices, as [path, row, lane].
+    run: Run,
+    fillings: Fillings,
+    forks: Array,
+    learning: Array,
+    policy: Array,
+    state: Array,
+    last: int,
+    scratch: tuple[Array, Array, Array],
+    out: Array,
+) -> None:
+    """Fill `out[path, row, lane]` with the log probability of the choices.
 
     `state[row]` holds the beliefs before the run, and afterwards those at the last path's end.
     """
-    out = np.zeros((len(fillings.choice), len(learning), policy.shape[1]))
-    beliefs, work = np.empty(run.n_arms), np.ones((run.n_arms + 3, policy.shape[1]))
     for row in range(len(learning)):
-        rates = learning[row]
-        for path in range(len(out)):
-            for arm in range(run.n_arms):
-                beliefs[arm] = state[row, arm]
-            _score_path(run, fillings, path, rates, policy, last, beliefs, out[path, row], work)
-        for arm in range(run.n_arms):
-            state[row, arm] = beliefs[arm]
-    return out
+        _copy(state[row], scratch[0][0])
+        _score_paths(run, fillings, forks, last, learning[row], policy, scratch, out, row)
+        _copy(scratch[0][-1], state[row])
 
 
-def seconds_per_cell(run: Run) -> float:
+def seconds_per_cell(run: Run, trials: float | None = None) -> float:
     """A fixed model of the cost, so that what is refused does not depend on the machine's load."""
-    return 1e-9 * (4 + len(run.choice) * (1.2 if run.n_arms == 2 else 1.2 * run.n_arms))
+    trials = len(run.choice) if trials is None else trials
+    return 1e-9 * (5 + trials * (1.3 if run.n_arms == 2 else 1.3 * run.n_arms))
+
+
+def whole_vectors(policy: Array) -> Array:
+    """A copy with the last lane repeated, since lanes short of a whole vector run as scalars."""
+    lanes = policy.shape[1]
+    return policy.take(np.arange(lanes + -lanes % 8 * (lanes > 2)), axis=1, mode="clip")
 
 
 def log_likelihood(
@@ -130,22 +177,24 @@ def log_likelihood(
     learning: Array,
     policy: Array,
     state: Array | None = None,
-    last_choice: int = rules.NO_ARM,
+    last: int = rules.NO_ARM,
+    shares_prefixes: bool = False,
 ) -> Array:
     """`forward`, in pieces that fit the cache and take a fraction of a second each."""
-    if state is None:
-        state = np.full((len(learning), run.n_arms), run.q0)
-    paths, lanes = len(fillings.choice), policy.shape[1]
-    rows = max(1, int(_SECONDS_PER_CALL / (seconds_per_cell(run) * paths * min(lanes, _TILE))))
-    if rows >= len(learning) and lanes <= _TILE:
-        return forward(run, fillings, learning, policy, state, last_choice)
-    out, before = np.empty((paths, len(learning), lanes)), state.copy()
-    for lane in range(0, lanes, _TILE):
-        tile = np.ascontiguousarray(policy[:, lane : lane + _TILE])
-        state[:] = before
-        for row in range(0, len(learning), rows):
-            part = slice(row, row + rows)
-            out[:, part, lane : lane + _TILE] = forward(
-                run, fillings, learning[part], tile, state[part], last_choice
-            )
-    return out
+    state = np.full((len(learning), run.n_arms), run.q0) if state is None else state
+    forks = np.array([0, *(run.hidden if shares_prefixes else ()), len(run.choice)])
+    paths, before, tiles = len(fillings.choice), state.copy(), []
+    for lane in range(0, policy.shape[1], _TILE):
+        tile, state[:], parts = whole_vectors(policy[:, lane : lane + _TILE]), before, []
+        lanes = tile.shape[1]
+        sums = np.zeros((len(forks), 2, lanes))
+        sums[0, 1] = 1
+        scratch = np.empty((len(forks), run.n_arms)), sums, np.empty((run.n_arms + 2, lanes))
+        step = max(1, int(_SECONDS_PER_CALL / (seconds_per_cell(run) * paths * lanes)))
+        for row in range(0, len(learning), step):
+            rates, beliefs = learning[row : row + step], state[row : row + step]
+            parts.append(np.empty((paths, len(rates), lanes)))
+            forward(run, fillings, forks, rates, tile, beliefs, last, scratch, parts[-1])
+        tiles.append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
+    padded = tiles[0] if len(tiles) == 1 else np.concatenate(tiles, axis=2)
+    return np.ascontiguousarray(padded[..., : policy.shape[1]])

@@ -1,4 +1,4 @@
-"""Ways to sum out a block's hidden trials: their interface, and the two that use paths.
+"""Ways to sum out a block's hidden trials: their interface, and enumeration.
 
 Each gives the block's likelihood on a grid, and rival estimates whose gaps measure its error.
 """
@@ -21,7 +21,6 @@ from gridsocl.engine.paths import Chunk, Paths, log_sum, sum_chunks
 from gridsocl.engine.payoffs import Payoff
 from gridsocl.engine.problem import Run
 from gridsocl.engine.refinement import Verdict
-from gridsocl.engine.sampling import REPLICATES, Pilot, Sampler
 
 MAX_ARRAY = 1 << 25  # float64 entries in any one working array
 _SKETCH_PATHS = 32
@@ -161,37 +160,11 @@ class Enumerated(OverPaths):
         return np.abs(gaps).sum(axis=0)
 
     def seconds(self, grid: Grid) -> float:
-        return len(self.paths) * grid.size * seconds_per_cell(self.block.run)
-
-
-class Sampled(OverPaths):
-    """Randomised quasi-Monte Carlo. The level is the number of paths."""
-
-    name = "sampled"
-
-    def __init__(self, block: HiddenBlock, size: int, pilot: Pilot | None) -> None:
-        self.block, self.level, self._pilot = block, (size, 0), pilot
+        return len(self.paths) * grid.size * seconds_per_cell(self.block.run, self._own_trials)
 
     @cached_property
-    def paths(self) -> Paths:
-        block = self.block
-        sampler = Sampler(block.run, block.payoff, block.means.table, seed=block.index)
-        return sampler.paths(self.level[0], self._pilot)
-
-    def appraise(self, grid: Grid, verdict: Verdict) -> tuple[Array, Comparison]:
-        mass, means = verdict.mass, self._mean_masses(grid, verdict.mass)
-        ratios = REPLICATES * np.exp(self._parts - self._total)
-        # Pulling each replicate most of the way to the mean keeps its gaps linear in its noise.
-        whole = means.sum(axis=0)
-        rivals = [
-            Estimate(mass * (1 + (ratio - 1) / REPLICATES), whole + (part - whole / REPLICATES))
-            for ratio, part in zip(ratios, means, strict=True)
-        ]
-        return whole, Comparison(grid, Estimate(mass, whole), rivals)
-
-    def error(self, gaps: Array) -> Array:
-        standard_error = np.sqrt(np.square(gaps).sum(axis=0) * REPLICATES / (REPLICATES - 1))
-        return 3.5 * standard_error  # Student's t at 99% with seven degrees of freedom
-
-    def seconds(self, grid: Grid) -> float:
-        return self.level[0] * (grid.size * seconds_per_cell(self.block.run) + 3e-6)
+    def _own_trials(self) -> float:
+        """How many trials a path has, on average, after it parts from the one before."""
+        run, (choice, reward) = self.block.run, self.paths.fillings
+        parts_at = ((choice[1:] != choice[:-1]) | (reward[1:] != reward[:-1])).argmax(axis=1)
+        return float(np.mean([len(run.choice), *(len(run.choice) - run.hidden[parts_at])]))

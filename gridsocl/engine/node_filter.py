@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridsocl.engine import rules, vecmath
-from gridsocl.engine.gauss import gauss_rule, lagrange
+from gridsocl.engine.gauss import gauss_rule
 from gridsocl.engine.jit import Array, hot, inline, kernel, wide_vectors
 from gridsocl.engine.problem import SEEN, Run
 
@@ -23,6 +23,7 @@ class Branches(NamedTuple):
     reward: Array  # [arm, mean node, k]: a quadrature rule for a hidden reward
     reward_weight: Array
     reward_hidden: Array  # [slot]
+    by_reward: bool  # whether tracks keep what the backward pass needs
 
 
 class Track(NamedTuple):
@@ -32,6 +33,7 @@ class Track(NamedTuple):
     nodes: Array  # [t, node]
     carry: Array  # [slot, choice, new node, old node]
     carried: Array  # [slot]: false where the nodes only moved
+    by_reward: Array  # [slot, old node, k, new node]: the chosen arm's carry, before summing over k
 
 
 @inline
@@ -61,6 +63,7 @@ def track(run: Run, branches: Branches, learning: Array, arm: int, mean: int, li
     trials, slots = len(run.choice), len(branches.share)
     size, nodes = np.ones(trials + 1, np.int64), np.full((trials + 1, limit), run.q0)
     carry, carried = np.zeros((slots, 2, limit, limit)), np.zeros(slots, np.bool_)
+    by_reward = np.empty((slots * branches.by_reward, limit, branches.reward.shape[2], limit))
     weights = np.ones(limit)
     atoms = np.empty(limit * (branches.reward.shape[2] + 1))
     mass = np.empty(len(atoms))
@@ -81,9 +84,8 @@ def track(run: Run, branches: Branches, learning: Array, arm: int, mean: int, li
                     for k in range(len(rewards)):
                         mass[used] = branches.share[slot, choice] * weights[i] * chances[k]
                         used += 1
-        size[t + 1] = gauss_rule(atoms[:used], mass[:used], nodes[t + 1], weights)
-        basis, used = lagrange(nodes[t + 1, : size[t + 1]], atoms[:used]), 0
-        carried[slot] = True
+        basis = gauss_rule(atoms[:used], mass[:used], nodes[t + 1], weights)
+        size[t + 1], carried[slot], used = len(basis), True, 0
         for choice in range(2):
             if branches.share[slot, choice] > 0:
                 _, chances = outcomes(run, branches, t, arm, mean, choice == arm)
@@ -91,8 +93,10 @@ def track(run: Run, branches: Branches, learning: Array, arm: int, mean: int, li
                     for k in range(len(chances)):
                         for new in range(size[t + 1]):
                             carry[slot, choice, new, i] += basis[new, used] * chances[k]
+                            if branches.by_reward and choice == arm:
+                                by_reward[slot, i, k, new] = basis[new, used] * chances[k]
                         used += 1
-    return Track(size, nodes, carry, carried)
+    return Track(size, nodes, carry, carried, by_reward)
 
 
 @inline

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gridsocl.engine import rules
-from gridsocl.engine.gauss import lagrange
 from gridsocl.engine.jit import Array, hot, kernel, wide_vectors
 from gridsocl.engine.node_filter import (
     Branches,
@@ -15,7 +14,6 @@ from gridsocl.engine.node_filter import (
     is_sticky_in,
     remembered,
     scratch_for,
-    split,
     track,
     two_arm_chance,
 )
@@ -46,33 +44,9 @@ def _fill_chances(first: Array, second: Array, last: int, policy: Array, out: Ar
 
 
 @kernel
-def _tally_hidden_reward(
-    run: Run,
-    t: int,
-    old: Array,
-    new: Array,
-    link: Array,
-    rewards: Array,
-    chances: Array,
-    learning: Array,
-    tally: Tally,
-) -> None:
-    """`link[old node, new node]` is the weight before the reward times the likelihood after."""
-    atoms = np.empty(len(old) * len(rewards))
-    split(old, True, rewards, run.q0, learning, atoms)
-    basis = lagrange(new, atoms)
-    for i in range(len(old)):
-        for k in range(len(rewards)):
-            weight = 0.0
-            for j in range(len(new)):
-                weight += link[i, j] * basis[j, i * len(rewards) + k]
-            add_reward(tally, run, t, rewards[k], old[i], weight * chances[k])
-
-
-@kernel
 def _smooth_pair(
     run: Run,
-    fine: Branches,
+    branches: Branches,
     means: tuple[int, int],
     tracks: tuple[Track, Track],
     learning: Array,
@@ -98,7 +72,7 @@ def _smooth_pair(
 
         for choice in range(choices[0], choices[1] if t < end else 0):
             if slot != SEEN:
-                fit[choice] = fine.fit[choice, means[choice], slot]
+                fit[choice] = branches.fit[choice, means[choice], slot]
             source = later[choice if is_sticky else rules.NO_ARM]
             first, second = [_transposed(arm, slot, choice, t) for arm in tracks]
             clear(pulled[choice], rows, columns)
@@ -128,7 +102,7 @@ def _smooth_pair(
             norm[lane] = mass[lane] / norm[lane] if norm[lane] > 1e-250 else 0.0
 
         for choice in range(*choices):
-            is_hidden = t < end and slot != SEEN and fine.reward_hidden[slot]
+            is_hidden = t < end and slot != SEEN and branches.reward_hidden[slot]
             clear(ahead[choice], rows, columns)
             for last in range(*lasts):
                 for a in range(rows):
@@ -162,11 +136,16 @@ def _smooth_pair(
                                 link[b if choice else a, j] += (
                                     ahead[choice, a, b, lane] * after[lane]
                                 )
-                rewards = fine.reward[choice, means[choice]]
-                weights = fine.reward_weight[choice, means[choice]]
-                _tally_hidden_reward(
-                    run, t, nodes[choice], new, link, rewards, weights, learning, tally
+                rewards, carry = (
+                    branches.reward[choice, means[choice]],
+                    tracks[choice].by_reward[slot],
                 )
+                for i in range(len(link)):
+                    for k in range(len(rewards)):
+                        weight = 0.0
+                        for j in range(len(new)):
+                            weight += link[i, j] * carry[i, k, j]
+                        add_reward(tally, run, t, rewards[k], nodes[choice][i], weight)
 
         for last in range(*lasts):
             for a in range(rows):
@@ -179,14 +158,13 @@ def _smooth_pair(
 def smooth_row(
     run: Run,
     branches: Branches,
-    fine: Branches,
     learning: Array,
     policy: Array,
     mass: Array,
     limit: int,
     tally: Tally,
 ) -> Array:
-    """Add `mass[mean, mean, lane]` to the tally. `fine` has a denser rule for hidden rewards.
+    """Add `mass[mean, mean, lane]` to the tally.
 
     Returns p(mean, mean, choice) as [mean, mean, slot, arm], with the next trial as a last slot.
     """
@@ -205,6 +183,6 @@ def smooth_row(
                 filter_pair(run, fit, first, seconds[j], policy, history, scratch, unused)
                 tracks, out = (first, seconds[j]), chosen[i, j]
                 _smooth_pair(
-                    run, fine, (i, j), tracks, learning, policy, history, mass[i, j], tally, out
+                    run, branches, (i, j), tracks, learning, policy, history, mass[i, j], tally, out
                 )
     return chosen

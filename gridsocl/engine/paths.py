@@ -34,7 +34,11 @@ class Paths:
         for replicate in range(self.replicates):
             for start in range(replicate * each, (replicate + 1) * each, size):
                 paths = slice(start, min(start + size, (replicate + 1) * each))
-                joint = log_likelihood(run, self.fillings.take(paths), learning, policy)
+                fillings, is_tree = (
+                    self.fillings.take(paths),
+                    self.replicates == 1 and len(run.hidden) < 64,
+                )
+                joint = log_likelihood(run, fillings, learning, policy, shares_prefixes=is_tree)
                 joint = joint.reshape(len(joint), -1)
                 yield Chunk(replicate, paths, joint, *_exponentiate(joint, self.log_weight[paths]))
 

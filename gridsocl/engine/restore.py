@@ -7,8 +7,9 @@ from gridsocl.engine.filtered import LADDER, Filtered
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
 from gridsocl.engine.likelihood import log_likelihood
-from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock, OverPaths, Sampled
+from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock, OverPaths
 from gridsocl.engine.problem import NOTHING_HIDDEN, Problem
+from gridsocl.engine.sampled import Sampled
 from gridsocl.engine.sampling import Pilot
 from gridsocl.engine.solve import EXACT_TOLERANCE, Solution
 

@@ -20,19 +20,19 @@ from gridsocl.engine.problem import SEEN, Fillings, Run
 REPLICATES = 8
 MAX_HIDDEN = 10_000  # two Sobol dimensions each
 _BITS = 30
-_ADAPT_FROM = 2048  # fewer paths say too little about where the posterior is
+ADAPT_FROM = 2048  # fewer paths say too little about where the posterior is
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _net(dimensions: int, size: int) -> Array:
     points = qmc.Sobol(dimensions, bits=_BITS, rng=0).random(size)
     return (points * 2**_BITS).astype(np.uint32)
 
 
-def sobol_replicates(dimensions: int, size: int, seed: int) -> Array:
-    """`size` points in the unit cube: one net under `REPLICATES` independent digital shifts."""
-    shifts = np.random.default_rng(seed).integers(2**_BITS, size=(REPLICATES, 1, dimensions))
-    points = _net(dimensions, size // REPLICATES) ^ shifts.astype(np.uint32)
+def sobol_replicates(dimensions: int, size: int, seed: int, replicates: int = REPLICATES) -> Array:
+    """`size` points in the unit cube: one net under independent digital shifts."""
+    shifts = np.random.default_rng(seed).integers(2**_BITS, size=(replicates, 1, dimensions))
+    points = _net(dimensions, size // replicates) ^ shifts.astype(np.uint32)
     return (points.reshape(size, dimensions) + 0.5) / 2**_BITS
 
 
@@ -169,9 +169,9 @@ class Sampler:
         tilts = Tilts(
             np.ones((slots, self.run.n_arms)), np.ones(self.table.values.shape), np.zeros(slots)
         )
-        if pilot and size >= _ADAPT_FROM:
-            for attempt in range(1, 4):
-                tilts = self._adapt(tilts, min(max(size // 4, 1024), 8192), pilot, attempt)
+        if pilot and size >= ADAPT_FROM:
+            for attempt in range(1, 4 if size < 32_768 else 6):
+                tilts = self._adapt(tilts, min(max(size // 16, 1024), 16_384), pilot, attempt)
         return self._draw(size, pilot, tilts, attempt=0)[0]
 
     def _draw(
@@ -182,8 +182,9 @@ class Sampler:
         rewards = run.reward[run.hidden]
         unknown, unchosen = np.isnan(rewards), run.choice[run.hidden] == rules.NO_ARM
         # Sobol's first dimensions are its best, so they go to what matters most.
+        replicates = REPLICATES if size < 16_384 else 4 * REPLICATES  # a steadier error
         widths = [run.n_arms * unknown.any(), unchosen.sum(), unknown.sum()]
-        cube = sobol_replicates(int(sum(widths)), size, 4 * self.seed + attempt)
+        cube = sobol_replicates(int(sum(widths)), size, 8 * self.seed + attempt, replicates)
         for_means, for_choices, for_rewards = np.split(cube, np.cumsum(widths)[:2], axis=1)
 
         choices, log_weight = np.tile(run.choice[run.hidden].astype(np.int8), (size, 1)), 0.0
@@ -211,7 +212,7 @@ class Sampler:
             payoff, means, tilts.reward[unknown], for_rewards
         )
         log_weight = log_weight + evidence + ratio.sum(axis=1) - math.log(size)
-        return Paths(Fillings(choices, filled), log_weight, REPLICATES), nodes, surprise
+        return Paths(Fillings(choices, filled), log_weight, replicates), nodes, surprise
 
     def _forecast(self) -> Forecast:
         values, mass = self.table.values, np.exp(self.table.log_mass)
@@ -225,7 +226,7 @@ class Sampler:
         """Lean the proposal until its marginals match the weighted ones."""
         paths, nodes, surprise = self._draw(size, pilot, tilts, attempt)
         chunks = list(paths.chunks(self.run, pilot.learning, pilot.policy))
-        block = log_sum(sum_chunks(chunks, REPLICATES, pilot.mass.size))
+        block = log_sum(sum_chunks(chunks, paths.replicates, pilot.mass.size))
         weight = np.concatenate([c.path_posterior(pilot.mass.ravel(), block) for c in chunks])
         # With few effective paths the weighted marginals are noise, so shrink toward no change.
         trust = 1 / (1 + 30 * np.square(weight).sum())

@@ -74,7 +74,10 @@ class Solver:
         tolerance: float | None = None,
         time_limit: float = TIME_LIMIT,
         checkpoint: Checkpoint | None = None,
+        evidence_only: bool = False,
     ) -> None:
+        """With `evidence_only`, the grid leaves out far tails that matter only to an sd."""
+        self._evidence_only = evidence_only
         self.problem, self._asked, self._time_limit = problem, tolerance, time_limit
         self._checkpoint, self._spent = checkpoint or Checkpoint(), 0.0
         self._grids = 0
@@ -147,7 +150,8 @@ class Solver:
         log_mass = grid.log_prior.ravel() + self._checkpoint.advance(self._complete, grid)
         for part in hidden_parts:
             log_mass += part
-        return judge([grid.axes[name] for name in self._free], log_mass)
+        axes = [grid.axes[name] for name in self._free]
+        return judge([replace(a, values=a.x) for a in axes] if self._evidence_only else axes, log_mass)
 
     def _first_grid(self) -> Grid:
         # A fine first grid saves a round where cells are cheaper than Python's overhead.
@@ -181,7 +185,7 @@ class Solver:
         errors = np.array([appraisal.error for appraisal in appraisals])
         target = shrink * math.sqrt(np.square(errors).sum() / (errors > errors.max() / 10).sum())
         forecast = sum(
-            strategy.improve(appraisal.gaps, target, grid, verdict.mass)
+            strategy.improve(appraisal.gaps, target, grid, verdict)
             for strategy, appraisal in zip(self.strategies, appraisals, strict=True)
             if appraisal.error > target
         )

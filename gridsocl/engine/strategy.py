@@ -1,18 +1,22 @@
 """Which method sums out a block, and what to try when its error is too large."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from gridsocl.engine.filtered import LADDER, Filtered
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
-from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock, Method, Sampled
-from gridsocl.engine.sampling import MAX_HIDDEN, Pilot
+from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock, Method
+from gridsocl.engine.refinement import Verdict
+from gridsocl.engine.sampled import Sampled, SampledSparsely
+from gridsocl.engine.sampling import ADAPT_FROM, MAX_HIDDEN, Pilot
 from gridsocl.errors import LimitError
 
 _FEW_HIDDEN = 16  # with more, importance weights grow heavy tails
 _SAMPLING_RATE = 0.6  # error falls about as paths ** -rate
+_HOPE = 4  # forecasts are rough, so work is refused only if this share of one is too much
 
 
 class Strategy:
@@ -44,47 +48,46 @@ class Strategy:
             )
         return self._next[Sampled.name]
 
-    def improve(self, gaps: Array, target: float, grid: Grid, mass: Array) -> float:
+    def improve(self, gaps: Array, target: float, grid: Grid, verdict: Verdict) -> float:
         """Move to a better method, and forecast the seconds it needs to reach `target`."""
         method = self.method
         if isinstance(method, Enumerated):
             pruned = method.paths.log_dropped > -np.inf
-            wider = pruned and Enumerated.within(
-                self.block, 8 * method.level[0], self._branch_limit
-            )
+            margin = 8 * method.level[0]
+            wider = pruned and Enumerated.within(self.block, margin, self._branch_limit)
             self.method = wider or self._inexact()
-            return self.method.seconds(grid) if pruned else math.inf
+            return self.method.seconds(grid)
+        sampled = partial(
+            self._sampled, grid=grid, verdict=verdict, own=method.log_likelihood(grid)
+        )
+        hidden = len(self.block.run.hidden)
         if isinstance(method, Filtered):
             self._climb(method, gaps, target, grid)
         else:
-            self._sample_more(method, gaps, target, grid, mass)
-        for name in self._next.keys() - self._forecast.keys():
-            self._forecast[name] = self._untried_seconds(name, grid)
-        best = min(self._next, key=self._forecast.__getitem__)
-        self.method = self._next[best]
-        return self._forecast[best]
+            size, excess = method.level[0], method.error(gaps).max() / target
+            needed = size * max(excess ** (1 / _SAMPLING_RATE), 2)
+            # Errors from before the proposal adapted say little about what it will need.
+            needed = min(needed, 8 * ADAPT_FROM) if size < ADAPT_FROM else needed
+            size = min(1 << math.ceil(math.log2(needed)), 16 * size)
+            self._next[Sampled.name], fits = sampled(size), size * (hidden + 4) <= MAX_ARRAY
+            self._forecast[Sampled.name] = (
+                _seconds(sampled(int(needed)), grid) if fits else math.inf
+            )
 
-    def _untried_seconds(self, name: str, grid: Grid) -> float:
-        if name == Filtered.name:
-            return _seconds(Filtered(self.block, 8, 20 if self._has_broad_means else 4), grid)
-        hidden = len(self.block.run.hidden)
-        paths = 1 << (15 if hidden <= _FEW_HIDDEN else 19)
-        return (
-            _seconds(Sampled(self.block, paths, None), grid) if hidden <= MAX_HIDDEN else math.inf
-        )
+        if Sampled.name not in self._forecast:
+            guess = _seconds(sampled(1 << (15 if hidden <= _FEW_HIDDEN else 18)), grid)
+            self._next[Sampled.name] = sampled(ADAPT_FROM)
+            self._forecast[Sampled.name] = guess if hidden <= MAX_HIDDEN else math.inf
+        if Filtered.name in self._next.keys() - self._forecast.keys():
+            typical = Filtered(self.block, 8, 15 if self._has_broad_means else 4)
+            self._forecast[Filtered.name] = _seconds(typical, grid)
+        self.method = self._next[min(self._next, key=self._forecast.__getitem__)]
+        return self._forecast[self.method.name] / _HOPE
 
-    def _sample_more(
-        self, method: Method, gaps: Array, target: float, grid: Grid, mass: Array
-    ) -> None:
-        size, excess = method.level[0], method.error(gaps).max() / target
-        needed = size * max(excess ** (1 / _SAMPLING_RATE), 2)
-        # A few paths overstate the need, since they come before the proposal has adapted.
-        hoped = int(max(needed / (32 if size < 2048 else 3), 2 * size))
-        size = min(1 << math.ceil(math.log2(needed)), 8 * size)
-        self._next[Sampled.name] = Sampled(self.block, size, Pilot.of(grid, mass))
-        too_large = size * (len(self.block.run.hidden) + 8) > MAX_ARRAY
-        cost = _seconds(Sampled(self.block, hoped, None), grid)
-        self._forecast[Sampled.name] = math.inf if too_large else cost
+    def _sampled(self, size: int, grid: Grid, verdict: Verdict, own: Array) -> Method:
+        if size > 2 * ADAPT_FROM and verdict.gaps.max(initial=0) < 0.005:
+            return SampledSparsely(self.block, size, grid, verdict, own)
+        return Sampled(self.block, size, Pilot.of(grid, verdict.mass))
 
     def _climb(self, method: Filtered, gaps: Array, target: float, grid: Grid) -> None:
         to_rivals, between = (part.max(axis=1) for part in Filtered.errors_by_source(gaps))
@@ -93,8 +96,9 @@ class Strategy:
         rungs = np.minimum([LADDER.index(size) for size in method.level] + steps, len(LADDER) - 3)
         better = Filtered(self.block, LADDER[rungs[0]], LADDER[rungs[1]])
         self._next[Filtered.name] = better
-        is_stuck = better.level == method.level
-        self._forecast[Filtered.name] = math.inf if is_stuck else _seconds(better, grid)
+        # What the rivals leave between them is about what the next level will still lack.
+        cost = _seconds(better, grid) * np.clip(between.sum() / target, 1, _HOPE)
+        self._forecast[Filtered.name] = math.inf if better.level == method.level else cost
 
 
 def _seconds(method: Method, grid: Grid) -> float:

@@ -12,7 +12,7 @@ from gridsocl.plots.style import GREY, colour, literal, panels, title_of
 
 
 def _draw_distribution(ax: Axes, quantiles: xr.DataArray, summary: xr.DataArray, name: str) -> None:
-    values = np.linspace(quantiles[0], quantiles[-1], 200)
+    values = np.linspace(float(quantiles[0]), float(quantiles[-1]), 200)
     slope = np.gradient(np.interp(values, quantiles, quantiles["level"]), values)
     density = ndimage.gaussian_filter1d(slope, 5, mode="nearest")
     low, high = summary.sel(statistic=["hdi_low", "hdi_high"]).to_numpy()

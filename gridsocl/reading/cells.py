@@ -15,7 +15,30 @@ from gridsocl.trials import HIDDEN, MAX_ARMS, check_arms, in_natural_order, labe
 NO_RESPONSE = -2
 EMPTY = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _NO_RESPONSE_WORDS = set(
-    ["none", "noresponse", "noresp", "nr", "nochoice", "noanswer", "nokey", "nopress", "timeout", "timedout", "miss", "missed", "missing", "tooslow", "toolate", "late", "omitted", "omission", "skip", "skipped", "invalid", "undefined"]
+    [
+        "none",
+        "noresponse",
+        "noresp",
+        "nr",
+        "nochoice",
+        "noanswer",
+        "nokey",
+        "nopress",
+        "timeout",
+        "timedout",
+        "miss",
+        "missed",
+        "missing",
+        "tooslow",
+        "toolate",
+        "late",
+        "omitted",
+        "omission",
+        "skip",
+        "skipped",
+        "invalid",
+        "undefined",
+    ]
 )
 _SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
 Refuse = Callable[[np.ndarray, str], None]  # raises, naming the rows of a mask, if it has any
