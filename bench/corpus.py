@@ -46,13 +46,13 @@ def draw_case(setting: str, censoring: str, seed: int) -> tuple[gs.Trials, gs.Mo
     return hide(played.trials, censoring, (1 + rng.choice(24, 5, replace=False)).tolist()), model
 
 
-def sample(trials: gs.Trials, model: gs.Model, seed: int, length: int = 600) -> dict[str, Any]:
+def sample(trials: gs.Trials, model: gs.Model, seed: int, length: int = 500) -> dict[str, Any]:
     """Each parameter's quantiles, with the standard error of the probability below each."""
     import arviz
     import pymc as pm
     import xarray as xr
 
-    from bench.pymc_model import one_learner
+    from bench.pymc_model import one_learner, starting_point
 
     def ess(draws: np.ndarray, method: str) -> float:
         return float(
@@ -63,7 +63,8 @@ def sample(trials: gs.Trials, model: gs.Model, seed: int, length: int = 600) -> 
         # Gibbs steps for hidden choices rule out NUTS from nutpie, so those runs take slices.
         how: dict[str, Any] = {"nuts_sampler": "nutpie", "target_accept": 0.97, "tune": 1000}
         if built.discrete_value_vars:
-            how = {"step": pm.Slice(built.continuous_value_vars), "tune": 150}
+            how = {"step": pm.Slice(built.continuous_value_vars), "tune": 100}
+            how["initvals"] = starting_point(trials, model)
         quiet = {"progressbar": False, "compute_convergence_checks": False}
         found = pm.sample(length, chains=4, cores=1, random_seed=seed, **how, **quiet)
     draws = {name: found.posterior[name].to_numpy() for name in ("alpha", "beta")}
@@ -105,12 +106,14 @@ def run(out: Path) -> None:
     runs = []
     for seed, (censoring, setting) in enumerate(itertools.product(CENSORING, SETTINGS)):
         result = sample(*draw_case(setting, censoring, seed), seed)
-        if not result["converged"]:
-            result = sample(*draw_case(setting, censoring, seed), seed, length=2400)
+        if not result["converged"] and result["rhat"] < 1.1:
+            result = sample(*draw_case(setting, censoring, seed), seed, length=1200)
         runs.append({"setting": setting, "censoring": censoring} | result)
         print(setting, censoring, "R-hat", result["rhat"], "ESS", result["ess"], flush=True)
     corpus = {
-        "versions": {name: version(name) for name in ("pymc", "nutpie", "pytensor", "arviz", "numpy")},
+        "versions": {
+            name: version(name) for name in ("pymc", "nutpie", "pytensor", "arviz", "numpy")
+        },
         "levels": LEVELS,
         "not_converged": [f"{r['setting']}; {r['censoring']}" for r in runs if not r["converged"]],
         "runs": [r for r in runs if r["converged"]],

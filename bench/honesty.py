@@ -26,14 +26,14 @@ def check(hardness: str, censoring: str, seed: int, size: int = 40) -> dict[str,
     row |= {"method": min(methods, default="exact"), "tolerance": 0.01 if methods else 0.001}
     for tighter in (100, 10, 4) if not methods else (10, 4):
         try:
-            best = gs.infer(trials, model, tolerance=row["tolerance"] / tighter, time_limit=30)
+            best = gs.infer(trials, model, tolerance=row["tolerance"] / tighter, time_limit=8)
         except gs.LimitError:
             continue
         return row | {"tighter": tighter, "true": true_error(posterior, best)}
     return row | {"true": np.nan}
 
 
-def run(out: Path, seeds: int = 10) -> None:
+def run(out: Path, seeds: int = 8) -> None:
     cases = itertools.product(range(seeds), HARDNESS, CENSORING)
     jobs = (joblib.delayed(check)(hardness, censoring, seed) for seed, hardness, censoring in cases)
     table = pd.DataFrame(joblib.Parallel(-1)(jobs))

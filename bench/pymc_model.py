@@ -66,6 +66,17 @@ def one_learner(trials: gs.Trials, model: gs.Model) -> pm.Model:
     return built
 
 
+def starting_point(trials: gs.Trials, model: gs.Model) -> dict[str, np.ndarray]:
+    """Each hidden choice starts at the arm that pays most like it, or far arms trap the chains."""
+    if model.reward_values or not trials.choice_hidden.any():
+        return {}
+    rewards = np.nan_to_num(trials.reward)
+    seen = (trials.choice_index == np.arange(len(trials.arms))[:, None]) & ~trials.reward_hidden
+    means = (seen * rewards).sum(axis=1) / (seen.sum(axis=1) + 0.2)
+    nearest = np.abs(rewards[trials.choice_hidden, None] - means).argmin(axis=1)
+    return {"choice": nearest, "mu": np.tile(means, (len(trials.blocks), 1))}
+
+
 def hbayesdm_group(cohort: gs.Cohort) -> pm.Model:
     """hBayesDM's `bandit2arm_delta`, non-centred as in its own code."""
     chosen = np.array([np.eye(2)[trials.choice_index] for trials in cohort.values()])

@@ -65,7 +65,7 @@ def training_set(task: Task, bandits: int = 10_000, runs: int = 10, seed: int = 
 
 
 def train_hybrid(
-    data: TrainingSet, with_rewards: bool, hidden: int = 256, epochs: int = 20, seed: int = 0
+    data: TrainingSet, with_rewards: bool, hidden: int = 256, epochs: int = 12, seed: int = 0
 ) -> Hybrid:
     """Train the choice-only or choice-reward estimator. Each epoch cuts fresh windows."""
     rng, task = np.random.default_rng(seed), data.task

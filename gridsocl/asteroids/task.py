@@ -13,6 +13,8 @@ from gridsocl.trials import MAX_ARMS
 
 # The paper states one range for the best arm, and its published results behave like another.
 BEST_ARM = {"stated": (0.75, 1.0), "inferred": (0.8, 0.9)}
+# Bands of rank among Thompson runs that give watch games like those which the study showed.
+TYPICAL_TEACHERS = {"novice": (0.1, 0.6), "expert": (0.3, 0.85)}
 NO_TEACHER = "no teacher"
 
 
@@ -54,6 +56,7 @@ class Task:
     """The paper's task by default. `best_arm` is "inferred", "stated" or a range of payoffs.
 
     A novice shows the first `shots` of `teacher_steps` Thompson steps, and an expert the last.
+    `typical_teachers` keeps only runs in `TYPICAL_TEACHERS`, ranked by expected reward.
     With `live_rewards`, the teacher's rewards are drawn afresh when it is watched.
     """
 
@@ -64,12 +67,16 @@ class Task:
     middling: tuple[float, float] = (0.45, 0.55)
     best_arm: str | tuple[float, float] = "inferred"
     teacher_steps: int = 72
+    teachers_per_zone: int = 20
+    typical_teachers: bool = True
     live_rewards: bool = True
     conditions: Sequence[Condition] = CONDITIONS
 
     def __post_init__(self) -> None:
         if not (2 <= self.arms <= MAX_ARMS and 0 <= self.poor_arms < self.arms):
             raise InputError(f"A zone has 2 to {MAX_ARMS} arms, and at least one that is not poor.")
+        if self.teachers_per_zone < 1:
+            raise InputError("A zone needs at least one teacher.")
         if not 1 <= self.shots <= self.teacher_steps:
             raise InputError(f"A game has from 1 to `teacher_steps` ({self.teacher_steps}) shots.")
         if isinstance(self.best_arm, str) and self.best_arm not in BEST_ARM:
@@ -96,16 +103,18 @@ class Task:
         return rng.permuted(rng.uniform(low, high, (count, self.arms)), axis=1)
 
     def teachers(self, payoffs: Array, rng: np.random.Generator) -> dict[str, Shots]:
-        """A novice and an expert for each zone, cut from the same Thompson run."""
-        arm, reward = thompson(payoffs, Counts.zero(payoffs.shape), self.teacher_steps, rng)
-        if self.live_rewards:
-            chances = np.take_along_axis(payoffs, arm.astype(np.intp), axis=1)
-            reward = (rng.random(arm.shape) < chances).astype(np.int8)
-        first, last = slice(self.shots), slice(-self.shots, None)
-        return {
-            "novice": Shots(arm[:, first], reward[:, first]),
-            "expert": Shots(arm[:, last], reward[:, last]),
-        }
+        """Each zone's stored novices and experts, as [zone, teacher, shot]."""
+        kept, runs = self.teachers_per_zone, 3 * self.teachers_per_zone
+        repeated = np.repeat(payoffs, runs, axis=0)
+        arm, reward = thompson(repeated, Counts.zero(repeated.shape), self.teacher_steps, rng)
+        chances, stored = np.take_along_axis(repeated, arm.astype(np.intp), axis=1), {}
+        for name, window in (("novice", slice(self.shots)), ("expert", slice(-self.shots, None))):
+            order = chances[:, window].sum(axis=1).reshape(-1, runs).argsort(axis=1, kind="stable")
+            low, high = TYPICAL_TEACHERS[name] if self.typical_teachers else (0, 1)
+            ranks = runs * (low + (high - low) * (np.arange(kept) + 0.5) / kept)
+            rows = order[:, ranks.astype(int)] + runs * np.arange(len(payoffs))[:, None]
+            stored[name] = Shots(arm[rows][..., window], reward[rows][..., window])
+        return stored
 
     def design(
         self, participants: int = 153, repeats: int = 2, zones: int = 100, seed: int = 0
@@ -115,18 +124,22 @@ class Task:
         if min(participants, repeats) < 1 or zones < each:
             raise InputError(f"A design needs a participant, a repeat and at least {each} zones.")
         pool = self.zones(zones, rng)
-        payoffs = pool[np.concatenate([rng.permutation(zones)[:each] for _ in range(participants)])]
+        met = np.concatenate([rng.permutation(zones)[:each] for _ in range(participants)])
+        payoffs, teachers = pool[met], self.teachers(pool, rng)
         order = np.concatenate([rng.permutation(each) for _ in range(participants)])
         conditions = [self.conditions[index // repeats] for index in order]
         games = [condition.games.split() for condition in conditions]
         shots = Shots(*np.zeros((2, len(games), max(map(len, games)), self.shots), np.int8))
-        for game in range(shots.arm.shape[1]):
-            for name, shown in self.teachers(payoffs, rng).items():
-                rows = np.array([condition.teacher == name for condition in conditions])
-                shots.arm[rows, game], shots.reward[rows, game] = (
-                    shown.arm[rows],
-                    shown.reward[rows],
-                )
+        for name, stored in teachers.items():
+            rows = np.array([condition.teacher == name for condition in conditions])
+            picks = (
+                met[rows, None],
+                rng.integers(self.teachers_per_zone, size=shots.arm[rows].shape[:2]),
+            )
+            shots.arm[rows], shots.reward[rows] = stored.arm[picks], stored.reward[picks]
+        if self.live_rewards:
+            chances = payoffs[np.arange(len(met))[:, None, None], shots.arm]
+            shots.reward[:] = rng.random(chances.shape) < chances
         visits = {
             "participant": np.repeat(np.arange(1, participants + 1), each),
             "zone": np.tile(np.arange(each), participants),

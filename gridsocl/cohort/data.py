@@ -44,7 +44,7 @@ class Cohort(Mapping[str, Trials]):
         rows = pd.concat(
             [t.loc[:, ~t.columns.duplicated()] for t in self._tables], ignore_index=True
         )
-        return rows.astype(object).join(added, rsuffix="_gridsocl")
+        return rows.astype(object).join(added.rename(columns={n: f"{n}_gridsocl" for n in rows}))
 
 
 def as_subjects(cohort: Any) -> dict[str, Trials]:

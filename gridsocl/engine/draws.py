@@ -17,7 +17,7 @@ from gridsocl.engine.payoffs import Gaussian
 from gridsocl.engine.problem import SEEN, Fillings, Run
 from gridsocl.engine.sampling import pick
 
-_FINE_CELLS = 1 << 20
+_FINE_CELLS = 1 << 18
 _PARTICLES = 128
 
 

@@ -83,6 +83,8 @@ class FilterPlan:
 
     def _log_pull(self, arm: int, means: Array) -> Array:
         """How the rewards of hidden choices weigh this arm's mean, with the other's summed out."""
+        if not self._stray.any():
+            return np.zeros(len(means))
         table, other = self.table, 1 - arm
         nodes = np.flatnonzero(table.log_mass[other] > -1e299)
         nodes = nodes[:: max(1, len(nodes) // _PARTNER_NODES)]

@@ -22,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No `parallel` either, which kills forked children and aborts under Python threads.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"contract", "nnan", "nsz"},
 }
@@ -62,21 +63,29 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile on first use, and keep the result on disk where there is somewhere to write."""
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
     try:
-        return cast(Function, numba.njit(cache=bool(_CACHE_FOLDER), **_OPTIONS)(function))
+        return cast(
+            Function, numba.njit(cache=bool(_CACHE_FOLDER), **options, **_OPTIONS)(function)
+        )
     finally:
         config.CACHE_DIR = theirs
 
 
+def lean_kernel(function: Function) -> Function:
+    """For a kernel that allocates nothing.
+
+    Without Numba's runtime it skips the atomic reference counts, which cost more than a trial.
+    """
+    return kernel(function, _nrt=False)
+
+
 def _helper(function: Function, **options: bool) -> Function:
-    # Without Numba's runtime a function cannot allocate, and skips the atomic reference counts
-    # that would cost more than a trial's arithmetic.
-    quiet = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**quiet, **options, **_OPTIONS)(function))
+    internal = {"_nrt": False, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**internal, **options, **_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridsocl.engine import rules, vecmath
-from gridsocl.engine.jit import Array, hot, inline, kernel, wide_vectors
+from gridsocl.engine.jit import Array, hot, inline, lean_kernel, wide_vectors
 from gridsocl.engine.problem import SEEN, Fillings, Run
 
 _TILE = 256  # lanes at a time, to stay in the first-level cache
@@ -105,39 +105,7 @@ def _copy(source: Array, target: Array) -> None:
         target[i] = source[i]
 
 
-@hot
-def _score_paths(
-    run: Run,
-    fillings: Fillings,
-    forks: Array,
-    first_last: int,
-    learning: Array,
-    policy: Array,
-    scratch: tuple[Array, Array, Array],
-    out: Array,
-    row: int,
-) -> None:
-    """Each path resumes from the last of the `forks` that it shares with the path before."""
-    beliefs, sums, work = scratch
-    for path in range(len(out)):
-        shared = min(path, 1)
-        while 0 < shared < len(forks) - 1 and trial(run, fillings, path, forks[shared]) == trial(
-            run, fillings, path - 1, forks[shared]
-        ):
-            shared += 1
-        for i in range(min(shared, len(forks) - 2), len(forks) - 1):
-            _copy(beliefs[i], beliefs[i + 1])
-            _copy(sums[i, 0], sums[i + 1, 0])
-            _copy(sums[i, 1], sums[i + 1, 1])
-            last = trial(run, fillings, path, forks[i] - 1)[0] if forks[i] else first_last
-            span = forks[i], forks[i + 1]
-            _score_trials(
-                run, fillings, path, span, last, learning, policy, beliefs[i + 1], sums[i + 1], work
-            )
-        _copy(sums[-1, 0], out[path, row])
-
-
-@kernel
+@lean_kernel
 def forward(
     run: Run,
     fillings: Fillings,
@@ -145,18 +113,46 @@ def forward(
     learning: Array,
     policy: Array,
     state: Array,
-    last: int,
+    first_last: int,
     scratch: tuple[Array, Array, Array],
     out: Array,
 ) -> None:
     """Fill `out[path, row, lane]` with the log probability of the choices.
 
     `state[row]` holds the beliefs before the run, and afterwards those at the last path's end.
+    Each path resumes from the last of the `forks` that it shares with the path before.
     """
+    beliefs, sums, work = scratch
     for row in range(len(learning)):
-        _copy(state[row], scratch[0][0])
-        _score_paths(run, fillings, forks, last, learning[row], policy, scratch, out, row)
-        _copy(scratch[0][-1], state[row])
+        _copy(state[row], beliefs[0])
+        for path in range(len(out)):
+            shared = min(path, 1)
+            while 0 < shared < len(forks) - 1:
+                if trial(run, fillings, path, forks[shared]) != trial(
+                    run, fillings, path - 1, forks[shared]
+                ):
+                    break
+                shared += 1
+            for i in range(min(shared, len(forks) - 2), len(forks) - 1):
+                _copy(beliefs[i], beliefs[i + 1])
+                _copy(sums[i, 0], sums[i + 1, 0])
+                _copy(sums[i, 1], sums[i + 1, 1])
+                last = trial(run, fillings, path, forks[i] - 1)[0] if forks[i] else first_last
+                span, rates = (forks[i], forks[i + 1]), learning[row]
+                _score_trials(
+                    run,
+                    fillings,
+                    path,
+                    span,
+                    last,
+                    rates,
+                    policy,
+                    beliefs[i + 1],
+                    sums[i + 1],
+                    work,
+                )
+            _copy(sums[-1, 0], out[path, row])
+        _copy(beliefs[-1], state[row])
 
 
 def seconds_per_cell(run: Run, trials: float | None = None) -> float:
@@ -181,6 +177,8 @@ def log_likelihood(
     shares_prefixes: bool = False,
 ) -> Array:
     """`forward`, in pieces that fit the cache and take a fraction of a second each."""
+    if not len(run.choice):  # spares compiling the kernel
+        return np.zeros((len(fillings.choice), len(learning), policy.shape[1]))
     state = np.full((len(learning), run.n_arms), run.q0) if state is None else state
     forks = np.array([0, *(run.hidden if shares_prefixes else ()), len(run.choice)])
     paths, before, tiles = len(fillings.choice), state.copy(), []

@@ -51,44 +51,42 @@ def split(
 
 
 @kernel
-def outcomes(run: Run, branches: Branches, t: int, arm: int, mean: int, chosen: bool) -> tuple:
-    """The rewards that may move `arm` on trial `t`, and their probabilities."""
-    if chosen and run.slot[t] != SEEN and branches.reward_hidden[run.slot[t]]:
-        return branches.reward[arm, mean], branches.reward_weight[arm, mean]
-    return run.reward[t : t + 1], np.ones(1)
-
-
-@kernel
 def track(run: Run, branches: Branches, learning: Array, arm: int, mean: int, limit: int) -> Track:
     trials, slots = len(run.choice), len(branches.share)
     size, nodes = np.ones(trials + 1, np.int64), np.full((trials + 1, limit), run.q0)
     carry, carried = np.zeros((slots, 2, limit, limit)), np.zeros(slots, np.bool_)
     by_reward = np.empty((slots * branches.by_reward, limit, branches.reward.shape[2], limit))
-    weights = np.ones(limit)
+    weights, certain = np.full(limit, 1.0), np.full(1, 1.0)
     atoms = np.empty(limit * (branches.reward.shape[2] + 1))
     mass = np.empty(len(atoms))
     for t in range(trials):
-        slot, old, choice = run.slot[t], nodes[t, : size[t]], run.choice[t]
-        if choice != rules.NO_ARM and (
-            slot == SEEN or choice != arm or not branches.reward_hidden[slot]
-        ):
+        slot, old, choice, paid = (
+            run.slot[t],
+            nodes[t, : size[t]],
+            run.choice[t],
+            run.reward[t : t + 1],
+        )
+        is_unpaid = slot != SEEN and branches.reward_hidden[slot]
+        if choice != rules.NO_ARM and not (choice == arm and is_unpaid):
             size[t + 1] = size[t]
-            split(old, choice == arm, run.reward[t : t + 1], run.q0, learning, nodes[t + 1])
+            split(old, choice == arm, paid, run.q0, learning, nodes[t + 1])
             continue
+        rewards = branches.reward[arm, mean] if is_unpaid else paid
+        if_chosen = branches.reward_weight[arm, mean] if is_unpaid else certain
         used = 0
         for choice in range(2):
             if branches.share[slot, choice] > 0:
-                rewards, chances = outcomes(run, branches, t, arm, mean, choice == arm)
-                split(old, choice == arm, rewards, run.q0, learning, atoms[used:])
+                chances = if_chosen if choice == arm else certain
+                split(old, choice == arm, rewards[: len(chances)], run.q0, learning, atoms[used:])
                 for i in range(len(old)):
-                    for k in range(len(rewards)):
+                    for k in range(len(chances)):
                         mass[used] = branches.share[slot, choice] * weights[i] * chances[k]
                         used += 1
         basis = gauss_rule(atoms[:used], mass[:used], nodes[t + 1], weights)
         size[t + 1], carried[slot], used = len(basis), True, 0
         for choice in range(2):
             if branches.share[slot, choice] > 0:
-                _, chances = outcomes(run, branches, t, arm, mean, choice == arm)
+                chances = if_chosen if choice == arm else certain
                 for i in range(len(old)):
                     for k in range(len(chances)):
                         for new in range(size[t + 1]):

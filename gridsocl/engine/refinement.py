@@ -9,7 +9,7 @@ import numpy as np
 
 from gridsocl.engine import vecmath
 from gridsocl.engine.grid import Axis
-from gridsocl.engine.jit import Array, kernel
+from gridsocl.engine.jit import Array, inline, kernel, lean_kernel
 from gridsocl.engine.prior import Placement
 
 _GROWTH = 1.35
@@ -17,7 +17,15 @@ _FREE_ATTEMPTS = 8
 _TAIL_SHARE = 1e-2  # of the tolerance, left beyond each end of an axis
 
 
-@kernel
+@inline
+def _total(mass: Array) -> float:
+    total = 0.0
+    for i in range(len(mass)):
+        total += mass[i]
+    return total
+
+
+@lean_kernel
 def moments(values: Array, mass: Array) -> tuple[float, float]:
     total = mean = variance = 0.0
     for i in range(len(mass)):
@@ -29,26 +37,23 @@ def moments(values: Array, mass: Array) -> tuple[float, float]:
     return mean, math.sqrt(max(variance / total, 0.0))
 
 
-@kernel
-def moment_gap(values: Array, mass: Array, other: Array) -> float:
+@inline
+def _moment_gap(values: Array, mass: Array, other: Array) -> float:
     """The larger of the gaps in the mean and in the sd, in sds of `mass`."""
-    if len(mass) == 1:
-        return 0.0
-    if not other.sum() > 0:
-        return 1e3
     mean, sd = moments(values, mass)
     other_mean, other_sd = moments(values, other)
     return max(abs(mean - other_mean), abs(sd - other_sd)) / max(sd, 1e-300)
 
 
 @kernel
-def _marginals_by_parity(log_mass: Array, peak: float, shape: Array, mass: Array) -> Array:
-    """Fill `mass`, and sum it by [axis, which of the cell's indices are odd, node]."""
+def _marginals_by_parity(
+    log_mass: Array, peak: float, shape: Array, mass: Array, sums: Array
+) -> None:
+    """Fill `mass`, and add it to `sums[axis, which of the cell's indices are odd, node]`."""
     for cell in range(len(mass)):
         mass[cell] = vecmath.exp(log_mass[cell] - peak)
     last = len(shape) - 1
-    sums = np.zeros((len(shape), 1 << len(shape), shape.max()))
-    node = np.zeros(len(shape), np.int64)
+    node = np.empty(len(shape), np.int64)
     for row in range(len(mass) // shape[last]):
         rest, parity = row, 0
         for axis in range(last - 1, -1, -1):
@@ -61,7 +66,6 @@ def _marginals_by_parity(log_mass: Array, peak: float, shape: Array, mass: Array
                 sums[last, kind, i] += mass[row * shape[last] + i]
             for axis in range(last):
                 sums[axis, kind, node[axis]] += total
-    return sums
 
 
 @kernel
@@ -72,7 +76,8 @@ def _halving_gaps(sums: Array, values: Array, whole: Array, gaps: Array) -> None
     """
     half = np.empty(len(values))
     for halved in range(1, len(sums)):
-        half[:] = 0.0
+        for i in range(len(half)):
+            half[i] = 1e-305
         for kind in range(len(sums)):
             odd = 0
             for axis in range(len(gaps)):
@@ -80,7 +85,7 @@ def _halving_gaps(sums: Array, values: Array, whole: Array, gaps: Array) -> None
             if not odd:
                 for i in range(len(half)):
                     half[i] += sums[kind, i]
-        gap = max(abs(2 * half.sum() / whole.sum() - 1), moment_gap(values, whole, half))
+        gap = max(abs(2 * _total(half) / _total(whole) - 1), _moment_gap(values, whole, half))
         for axis in range(len(gaps)):
             if halved >> axis & 1:
                 gaps[axis] = max(gaps[axis], gap)
@@ -90,7 +95,7 @@ def _halving_gaps(sums: Array, values: Array, whole: Array, gaps: Array) -> None
 def _importance(values: Array, mass: Array) -> Array:
     """Each node's share of the mass and of the variance, which reaches further into a tail."""
     mean, sd = moments(values, mass)
-    total = mass.sum()
+    total = _total(mass)
     shares = np.empty(len(mass))
     for i in range(len(mass)):
         shares[i] = mass[i] / total * (1 + min(abs(values[i] - mean) / max(sd, 1e-300), 1e100) ** 2)
@@ -162,8 +167,9 @@ def judge(axes: Sequence[Axis], log_mass: Array) -> Verdict:
     peak = float(log_mass.max())
     if not axes:
         return Verdict(axes, log_mass, np.ones(1), peak, [], np.zeros(0), [])
-    mass = np.empty(len(log_mass))
-    sums = _marginals_by_parity(log_mass, peak, np.array([len(axis) for axis in axes]), mass)
+    shape = [len(axis) for axis in axes]
+    mass, sums = np.empty(len(log_mass)), np.zeros((len(shape), 1 << len(shape), max(shape)))
+    _marginals_by_parity(log_mass, peak, np.array(shape), mass, sums)
     marginals, tails, gaps = [], [], np.zeros(len(axes))
     for axis, by_parity in zip(axes, sums, strict=True):
         marginal = by_parity.sum(axis=0)[: len(axis)]

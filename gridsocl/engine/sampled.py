@@ -13,7 +13,7 @@ from gridsocl.engine.likelihood import seconds_per_cell
 from gridsocl.engine.methods import Comparison, Estimate, HiddenBlock, Method, OverPaths
 from gridsocl.engine.paths import Paths, log_sum
 from gridsocl.engine.refinement import Verdict
-from gridsocl.engine.sampling import ADAPT_FROM, Pilot, Sampler
+from gridsocl.engine.sampling import Pilot, Sampler
 
 
 def _compare(grid: Grid, mass: Array, parts: Array, means: Array) -> tuple[Array, Comparison]:
@@ -71,7 +71,7 @@ class SampledSparsely(Method):
     ) -> None:
         """`own` is the block's part of `verdict.log_mass`."""
         self.block, self.level, self._pilot = block, (size, 0), Pilot.of(grid, verdict.mass)
-        self._few = Sampled(block, max(ADAPT_FROM, size // 32), self._pilot)
+        self._few = Sampled(block, max(512, size // 32), self._pilot)
         self._support, cells = grid.thinned(stride=2)
         self._log_rest = (verdict.log_mass - own)[cells] - verdict.log_total
 

@@ -151,7 +151,9 @@ class Solver:
         for part in hidden_parts:
             log_mass += part
         axes = [grid.axes[name] for name in self._free]
-        return judge([replace(a, values=a.x) for a in axes] if self._evidence_only else axes, log_mass)
+        return judge(
+            [replace(a, values=a.x) for a in axes] if self._evidence_only else axes, log_mass
+        )
 
     def _first_grid(self) -> Grid:
         # A fine first grid saves a round where cells are cheaper than Python's overhead.

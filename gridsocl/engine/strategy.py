@@ -85,7 +85,7 @@ class Strategy:
         return self._forecast[self.method.name] / _HOPE
 
     def _sampled(self, size: int, grid: Grid, verdict: Verdict, own: Array) -> Method:
-        if size > 2 * ADAPT_FROM and verdict.gaps.max(initial=0) < 0.005:
+        if size > ADAPT_FROM and verdict.gaps.max(initial=0) < 0.005:
             return SampledSparsely(self.block, size, grid, verdict, own)
         return Sampled(self.block, size, Pilot.of(grid, verdict.mass))
 

@@ -50,7 +50,7 @@ def find_column(
     found = [c for c in table.columns if plain(c) in usual and c not in taken]
     found = [named_column(table, column) for column in found]
     if is_optional:
-        found = _distinct_groupings(table, found, role)
+        found = _distinct_groupings(table, found)
     if len(found) == 1 or (is_optional and not found):
         return found[0] if found else None
     advice = f"Name it with `{role}` (--{role} COLUMN)"
@@ -59,12 +59,12 @@ def find_column(
     raise InputError(f"The {role} column {problem}. {advice}. {_listing(table)}")
 
 
-def _distinct_groupings(table: pd.DataFrame, columns: list[str], role: str) -> list[str]:
+def _distinct_groupings(table: pd.DataFrame, columns: list[str]) -> list[str]:
     """Drop columns that say nothing, or that group the rows just as an earlier one does."""
     groupings: dict[bytes, str] = {}
     for column in columns:
         codes, values = pd.factorize(table[column])
-        if len(values) > 1 or (role == "subject" and list(values) != [""]):
+        if list(values) != [""]:
             groupings.setdefault(codes.tobytes(), column)
     varied = [column for column in groupings.values() if table[column].nunique() > 1]
     return varied or list(groupings.values())

@@ -121,7 +121,8 @@ class _Part:
         with self.naming_the_file():
             named = [name for name in (*given.values(), *(blocks or ()), *where) if name]
             table = read_table(source, named)
-            taken = [named_column(table, name) for name in named if name.casefold() != NONE]
+            roles = [name for name in (*given.values(), *(blocks or ())) if name]
+            taken = [named_column(table, name) for name in roles if name.casefold() != NONE]
             for column, wanted in where.items():
                 table = _select(table, named_column(table, column), _listed(wanted))
             found = {role: find_column(table, role, given[role], taken) for role in _OUTCOMES}

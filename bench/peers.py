@@ -1,0 +1,132 @@
+"""gridsocl beside PyMC's slice sampler, nutpie and a SciPy point estimate, on one core."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import nutpie
+import pandas as pd
+import pymc as pm
+from scipy import optimize
+
+import gridsocl as gs
+from bench import pymc_model
+from bench.timing import timed, warm_median
+
+REFERENCE = Path(__file__).parents[1] / "tests" / "reference"
+MODEL = gs.Model.paper()
+TARGETS = {
+    "far-complete": {"slice": 2000, "nutpie": 500, "scipy": 1},
+    "far-10-choices": {"slice": 2000},
+    "far-10-rewards": {"slice": 500, "nutpie": 50},
+    "close-10-choices": {"slice": 100},
+    "close-5-and-5": {"slice": 100},
+    "choices-only": {"nutpie at equal error": 3},
+}
+
+
+def _moments(posterior: Any) -> np.ndarray:
+    mu = posterior["mu"].to_numpy()
+    draws = [posterior["alpha"].to_numpy(), posterior["beta"].to_numpy(), mu[..., 0], mu[..., 1]]
+    return np.array([(values.mean(), values.std()) for values in draws])
+
+
+def _gap(found: np.ndarray, expected: np.ndarray) -> float:
+    """The largest error in a mean or sd, in sds."""
+    return float(
+        (
+            np.abs(found - expected[: len(found), : found.shape[1]]) / expected[: len(found), 1:]
+        ).max()
+    )
+
+
+def run_slice(trials: gs.Trials) -> tuple[float, np.ndarray]:
+    with pymc_model.one_learner(trials, MODEL) as built:
+        steps = [pm.Slice(built.continuous_value_vars)]
+        steps += [pm.BinaryGibbsMetropolis([built["choice"]])] if built.discrete_value_vars else []
+        options = {"step": steps, "cores": 1, "random_seed": 0, "progressbar": False}
+        options |= {"initvals": pymc_model.starting_point(trials, MODEL)}
+        pm.sample(2, tune=2, chains=1, compute_convergence_checks=False, **options)  # compiles
+        found = pm.sample(1000, tune=1000, chains=4, compute_convergence_checks=False, **options)
+    return found.posterior.attrs["sampling_time"], _moments(found.posterior)
+
+
+def run_nutpie(compiled: Any, draws: int = 1000, seed: int = 0) -> tuple[float, Any]:
+    options = {"cores": 1, "seed": seed, "progress_bar": False}
+    nutpie.sample(compiled, draws=2, tune=20, chains=1, **options)
+    seconds, found = timed(
+        lambda: nutpie.sample(compiled, draws=draws, tune=1000, chains=4, **options)
+    )
+    return seconds, found.posterior
+
+
+@numba.njit
+def _misfit(parameters: np.ndarray, choice: np.ndarray, reward: np.ndarray) -> float:
+    q, total = np.zeros(2), 0.0
+    for t in range(len(choice)):
+        total += np.logaddexp(0, parameters[1] * (q[1 - choice[t]] - q[choice[t]]))
+        q[choice[t]] += parameters[0] * (reward[t] - q[choice[t]])
+    return total
+
+
+def run_scipy(trials: gs.Trials) -> tuple[float, np.ndarray]:
+    starts, data = np.random.default_rng(0).random((10, 2)), (trials.choice_index, trials.reward)
+
+    def fit() -> np.ndarray:
+        found = [optimize.minimize(_misfit, x, data, bounds=[(0, 1), (0, 10)]) for x in starts]
+        return min(found, key=lambda result: result.fun).x[:, None]
+
+    return warm_median(fit)
+
+
+def _one_case(name: str) -> list[tuple]:
+    trials = gs.read_trials(REFERENCE / f"{name}.csv")
+    reference = json.loads((REFERENCE / f"{name}.json").read_text())["parameters"]
+    expected = np.array([(p["mean"], p["sd"]) for p in reference.values()])
+    ours, summary = warm_median(lambda: gs.infer(trials, MODEL).summary())
+    our_error, rows = _gap(summary.to_numpy()[:, :2], expected), []
+    for peer, target in TARGETS[name].items():
+        if peer.startswith("nutpie"):
+            compiled = nutpie.compile_pymc_model(pymc_model.one_learner(trials, MODEL))
+            seconds, posterior = run_nutpie(compiled)
+            found = _moments(posterior)
+        else:
+            seconds, found = (run_slice if peer == "slice" else run_scipy)(trials)
+        # Double the run until it is as accurate, or has taken so long that the target is decided.
+        draws = 1000
+        while "equal" in peer and _gap(found, expected) > our_error and seconds < 2 * target * ours:
+            draws *= 2
+            seconds, posterior = run_nutpie(compiled, draws)
+            found = _moments(posterior)
+        rows.append((name, ours, our_error, peer, seconds, _gap(found, expected), target))
+    return rows
+
+
+def _group(data: Path) -> tuple:
+    cohort = gs.read_cohort(data / "hbayesdm_bandit2arm.txt")
+    reference = json.loads((data / "hbayesdm_bandit2arm_fit.json").read_text())["group"]
+    expected = np.array([(p["mean"], p["sd"]) for p in reference.values()])
+    model, population = gs.Population.hbayesdm()
+    ours, summary = warm_median(
+        lambda: gs.fit_group(cohort, model, population, workers=1).summary(), 2
+    )
+    seconds, posterior = run_nutpie(
+        nutpie.compile_pymc_model(pymc_model.hbayesdm_group(cohort)), 3000
+    )
+    draws = np.concatenate([posterior["at_location"], posterior["scale"]], axis=2).reshape(-1, 4)
+    theirs = np.column_stack([draws.mean(axis=0), draws.std(axis=0)])
+    our_error = _gap(summary.to_numpy()[:, :2], expected)
+    return "hBayesDM group", ours, our_error, "nutpie", seconds, _gap(theirs, expected), 50
+
+
+def run(out: Path, data: Path | None) -> None:
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    rows = [row for name in TARGETS for row in _one_case(name)] + ([_group(data)] if data else [])
+    columns = ["work", "seconds", "error", "peer", "peer_seconds", "peer_error", "target"]
+    table = pd.DataFrame(rows, columns=columns)
+    table["ratio"] = table["peer_seconds"] / table["seconds"]
+    table.to_csv(out / "peers.csv", index=False)
+    print(table.to_string(index=False, float_format="{:.4g}".format))

@@ -1,0 +1,113 @@
+"""Time and peak memory as the work grows tenfold, the live observer, and two cores."""
+
+import multiprocessing
+import resource
+import tempfile
+import tracemalloc
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import gridsocl as gs
+from bench.timing import timed, warm_median
+
+MODEL = gs.Model.paper()
+
+
+def _play(trials: int, arms: int = 2, seed: int = 0) -> gs.Trials:
+    return gs.simulate(
+        MODEL, trials, mu=np.linspace(0, 1, arms), alpha=0.3, beta=1, seed=seed
+    ).trials
+
+
+def _cohort(size: int) -> dict[int, gs.Trials]:
+    return {subject: _play(200, seed=subject) for subject in range(size)}
+
+
+def _fit(trials: gs.Trials) -> Callable[[], Any]:
+    return lambda: gs.infer(trials, MODEL).summary()
+
+
+CURVES: dict[str, tuple[tuple[int, ...], Callable[[int], Callable[[], Any]]]] = {
+    "trials": ((200, 2000, 20_000, 100_000), lambda n: _fit(_play(n))),
+    "hidden rewards (35% of trials)": (
+        (14, 70, 210, 700),
+        lambda n: _fit(gs.censor(_play(round(n / 0.35)), rewards=n)),
+    ),
+    "arms (200 trials)": ((2, 4, 12, 40, 64), lambda n: _fit(_play(200, n))),
+    "participants (200 trials)": (
+        (10, 100, 1000),
+        lambda n: partial(gs.fit_cohort, _cohort(n), MODEL, workers=1),
+    ),
+}
+
+
+def _peak_megabytes(work: Callable[[], Any]) -> float:
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def _whole_cohort(size: int) -> tuple[float, float]:
+    """Seconds to fit, summarise and save on one core, and the process's peak gigabytes."""
+    cohort = _cohort(size)
+    gs.infer(cohort[0], MODEL).summary()
+
+    def work() -> None:
+        fits = gs.fit_cohort(cohort, MODEL, workers=1)
+        fits.summary()
+        with tempfile.TemporaryDirectory() as folder:
+            fits.save(Path(folder, "cohort.h5"))
+
+    return timed(work)[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def _follow(trials: gs.Trials) -> None:
+    observer = gs.Observer(MODEL, trials.arms)
+    for choice, reward in zip(trials.choice, trials.reward, strict=True):
+        observer.update(choice, reward)
+        observer.predict()
+
+
+def run(out: Path) -> None:
+    rows = []
+    figure, axes = plt.subplots(2, 4, figsize=(12, 5.2), sharex="col", layout="constrained")
+    for (name, (sizes, make)), (top, bottom) in zip(CURVES.items(), axes.T, strict=True):
+        measured = [(warm_median(work, 0.3)[0], _peak_megabytes(work)) for work in map(make, sizes)]
+        rows += [(name, size, *numbers) for size, numbers in zip(sizes, measured, strict=True)]
+        seconds, megabytes = np.transpose(measured)
+        top.loglog(sizes, seconds, "o-", label="measured")
+        top.loglog(
+            sizes, seconds[0] * np.divide(sizes, sizes[0]), "--", color="grey", label="linear"
+        )
+        bottom.loglog(sizes, megabytes, "o-")
+        bottom.set(xlabel=name, ylim=(0.1, 300))
+    axes[0, 0].set_ylabel("seconds")
+    axes[1, 0].set_ylabel("peak working memory (MB)")
+    axes[0, 0].legend(frameon=False)
+    figure.savefig(out / "scaling.png", dpi=85)
+    table = pd.DataFrame(rows, columns=["against", "size", "seconds", "megabytes"])
+    table.to_csv(out / "scaling.csv", index=False)
+    print(table.to_string(index=False, float_format="{:.3g}".format))
+
+    _follow(_play(5))
+    short, long = (timed(partial(_follow, _play(size)))[0] for size in (1000, 10_000))
+    print(f"observer: 1,000 updates {short:.1f} s, 10,000 {long:.1f} s ({long / short:.1f}x)")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        (few, _), (many, gigabytes) = process.map(_whole_cohort, (1000, 10_000))
+    print(
+        f"cohort: 1,000 in {few:.1f} s, 10,000 in {many:.1f} s ({many / few:.1f}x), {gigabytes:.2f} GB"
+    )
+    fit = partial(gs.fit_cohort, _cohort(4000), MODEL)
+    cold, warm, alone = (timed(partial(fit, workers=workers))[0] for workers in (2, 2, 1))
+    print(
+        f"4,000 on two cores: {alone / warm:.2f}x one core ({alone / cold:.2f}x with the workers' start)"
+    )

@@ -1,0 +1,27 @@
+import matplotlib.pyplot as plt
+import pytest
+
+import gridsocl as gs
+from tests.helpers import reference_case
+
+MODEL = gs.Model.paper()
+
+
+def test_each_plot_draws_on_the_axis_given():
+    posterior = gs.infer(reference_case("far-10-choices")[0], MODEL)
+    _, (first, second, third) = plt.subplots(3)
+    assert gs.plots.plot_marginal(posterior, "mu[B]", first) is first
+    assert gs.plots.plot_joint(posterior, ax=second) is second
+    assert gs.plots.plot_beliefs(posterior, third) is third
+    assert 9 < first.get_xlim()[0] < 10 < first.get_xlim()[1] < 10.1  # sharp, and at its bound
+    assert (second.get_xscale(), second.get_yscale()) == ("log", "log")
+    (marks,) = [line for line in third.lines if line.get_label() == "choice hidden"]
+    assert len(marks.get_xdata()) == 10
+    assert "mu[A]" in posterior._repr_html_()
+
+
+@pytest.mark.parametrize("model", [MODEL, gs.Model(alpha=0.3, mu=0), gs.Model("wsls")])
+def test_an_overview_with_one_trial_and_awkward_labels(model, tmp_path):
+    figure = gs.infer(gs.Trials(["$x^$"], [1], ["$x^$", "_b"]), model).plot()
+    figure.savefig(tmp_path / "p.png", dpi=30)
+    assert len(figure.axes) >= 4
