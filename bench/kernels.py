@@ -31,8 +31,10 @@ from gridsocl.engine.node_filter import filter_rows
 numbers = []
 for name in ("far-complete", "close-5-and-5"):
     found = gs.infer(gs.read_trials(f"tests/reference/{name}.csv"), gs.Model.paper())
-    numbers += [found.log_evidence, *(found.statistics()[:, :2] / found.statistics()[:, 1:2].round(2)).ravel()]
-print(json.dumps([numbers, {k.__name__: k.inspect_asm(k.signatures[0]) for k in (forward, filter_rows)}]))
+    moments = found.statistics()[:, :2]
+    numbers += [found.log_evidence, *(moments / moments[:, 1:].round(2)).ravel()]
+assembly = {k.__name__: k.inspect_asm(k.signatures[0]) for k in (forward, filter_rows)}
+print(json.dumps([numbers, assembly]))
 """
 
 
@@ -104,6 +106,5 @@ def run(out: Path) -> None:
                 f"{target}, {kernel}: packed multiplies",
                 {r: packed.count(r) for r in sorted(set(packed))},
             )
-        print(
-            f"{target}: differs from the host by {np.abs(np.subtract(answers[target], answers['host'])).max():.1e}"
-        )
+        gap = np.abs(np.subtract(answers[target], answers["host"])).max()
+        print(f"{target}: differs from the host by {gap:.1e}")

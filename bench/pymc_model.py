@@ -22,7 +22,7 @@ def _variable(name: str, prior: Any, **shape: Any) -> Any:
 
 
 def beliefs_before(alpha: Any, chosen: Any, reward: Any, q0: float = 0) -> Any:
-    """Q before each trial in closed form. `chosen` is one-hot, with trials on the axis before last."""
+    """Q before each trial in closed form. `chosen` is one-hot, as [..., trial, arm]."""
     pulls = pt.cumsum(chosen, axis=-2)
     log_keep = pt.log1p(-alpha)
     gains = chosen * alpha * reward[..., None] * pt.exp(-pulls * log_keep)

@@ -77,9 +77,7 @@ def run(out: Path, data: Path | None) -> None:
     print("Gershman")
     gershman = gs.read_cohort(data / "gershman2018_exp2.csv")
     fits = workflow(gershman)
-    print(
-        f"94% intervals cover {coverage(data / 'gershman2018_exp2.csv', fits):.1%} of the true means"
-    )
+    print(f"true means in 94% intervals: {coverage(data / 'gershman2018_exp2.csv', fits):.1%}")
     table = hide_or_drop(gershman, fits)
     table.to_csv(out / "hide_or_drop.csv")
     print(table.round(2).to_string(), "\nBahrami")

@@ -104,10 +104,8 @@ def run(out: Path) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         (few, _), (many, gigabytes) = process.map(_whole_cohort, (1000, 10_000))
     print(
-        f"cohort: 1,000 in {few:.1f} s, 10,000 in {many:.1f} s ({many / few:.1f}x), {gigabytes:.2f} GB"
+        f"1,000 people: {few:.1f} s; 10,000: {many:.1f} s ({many / few:.1f}x), {gigabytes:.2f} GB"
     )
     fit = partial(gs.fit_cohort, _cohort(4000), MODEL)
     cold, warm, alone = (timed(partial(fit, workers=workers))[0] for workers in (2, 2, 1))
-    print(
-        f"4,000 on two cores: {alone / warm:.2f}x one core ({alone / cold:.2f}x with the workers' start)"
-    )
+    print(f"4,000 on two cores: {alone / warm:.2f}x ({alone / cold:.2f}x with start-up)")

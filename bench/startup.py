@@ -32,5 +32,6 @@ def run(out: Path) -> None:
             fit = partial(_python, cache, "-m", "gridsocl", "fit", *arguments)
             first, later = timed(fit)[0], warm_median(fit, 4)[0]
         print(
-            f"{name}: first {first:.1f} s ({first / bare:.1f}x), later {later:.2f} s ({later / bare:.2f}x)"
+            f"{name}: first {first:.1f} s ({first / bare:.1f}x), "
+            f"later {later:.2f} s ({later / bare:.2f}x)"
         )

@@ -56,7 +56,7 @@ def _within_arm_sd(everyone: list[Trials], fallback: float) -> float:
         count = np.bincount(cell)
         mean = np.bincount(cell, trials.reward[seen]) / np.maximum(count, 1)
         squares += np.square(trials.reward[seen] - mean[cell]).sum()
-        freedom += len(cell) - np.count_nonzero(count)
+        freedom += len(cell) - int(np.count_nonzero(count))
     return math.sqrt(squares / freedom) if freedom else fallback
 
 

@@ -76,4 +76,5 @@ def _own_axis(model: Model, name: str, nodes: ArrayLike) -> Axis:
     lower, upper = prior.link.lower, prior.link.upper
     if len(values) < 3 or not (np.isfinite(values) & (values >= lower) & (values <= upper)).all():
         raise InputError(f"The grid of {name} needs three or more nodes in [{lower:g}, {upper:g}].")
-    return Axis.at(prior, values)
+    # The kernels tell that a rule is unused by a zero in its last lane, so no node is quite zero.
+    return Axis.at(prior, np.where(values == 0, 1e-300, values))

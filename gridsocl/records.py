@@ -22,7 +22,7 @@ _NODE_FIELDS = ("x", "step", "log_prior")
 
 
 def trials_record(trials: Trials) -> Record:
-    by_trial = {
+    by_trial: dict[str, Array] = {
         "trial": trials.number,
         "choice_index": trials.choice_index,
         "reward": trials.reward,

@@ -52,7 +52,7 @@ def check_arms(arms: Iterable[Any]) -> tuple[str, ...]:
         )
     if len(names) > MAX_ARMS:
         raise InputError(
-            f"There are {len(names):,} arms, and the limit is {MAX_ARMS}. Is the choice column right?"
+            f"There are {len(names):,} arms, and the limit is {MAX_ARMS}. Check the choices."
         )
     return names
 

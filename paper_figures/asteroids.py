@@ -40,7 +40,7 @@ def table_2(scores: pd.DataFrame, people: pd.DataFrame, level: str) -> pd.DataFr
     groups = scores.groupby(MODEL + ["seed"] * (level == "participant"))
     table = pd.concat(
         {
-            key[:2] + (i,): asteroids.agreement(rows, people, level)
+            (*key[:2], i): asteroids.agreement(rows, people, level)
             for i, (key, rows) in enumerate(groups)
         },
         names=[*MODEL, "run"],

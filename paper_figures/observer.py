@@ -17,7 +17,7 @@ CENSORING: dict[str, dict[str, Any]] = {
     "5 of each": {"choices": 5, "rewards": 5},
 }
 # Each scenario's choices, rewards, and the mean and 94% HDI that the paper prints.
-SCENARIOS = {
+SCENARIOS: dict[int, tuple[list[Any], list[Any], tuple[float, float, float]]] = {
     1: (["B", "A", "B", "A", None], [10, -10, 10, -10, 10], (1.0, 1.0, 1.0)),
     2: (["B", None, "B", "A", None], [10, -10, None, -10, 10], (1.0, 1.0, 1.0)),
     3: (["B", "A", "B", "A", "B"], [10, -10, 10, None, None], (-9.19, -9.99, -8.12)),
@@ -56,7 +56,7 @@ def figure_1b(sequences: int) -> pd.DataFrame:
 
 
 def table_1() -> pd.DataFrame:
-    rows = []
+    rows: list[tuple] = []
     for scenario, (choice, reward, printed) in SCENARIOS.items():
         posterior = gs.infer(gs.Trials(choice, reward, arms="AB"), MODEL)
         if choice[-1] is None:
@@ -96,9 +96,8 @@ def regenerate(out: Path, sequences: int = 50) -> None:
     ):
         gs.write_csv(table, out / f"observer_figure{name}.csv")
         _draw_errors(table, by, name == "1b", out / f"observer_figure{name}.png")
-        print(
-            f"Figure {name}\n{table.groupby(by, sort=False)['error'].agg(['mean', 'std']).round(2)}\n"
-        )
+        moments = table.groupby(by, sort=False)["error"].agg(["mean", "std"])
+        print(f"Figure {name}\n{moments.round(2)}\n")
 
     posterior = gs.infer(gs.Trials("BA" * 5, [10, -10] * 5), MODEL)
     for name, parameters in (("2a", ["mu[A]", "mu[B]"]), ("2b", ["alpha", "beta"])):

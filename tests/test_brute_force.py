@@ -109,21 +109,36 @@ def test_each_inexact_method(case, method, force_method):
 
 @pytest.mark.parametrize("method", [None, "filtered"])
 @pytest.mark.parametrize(
-    "learner", ["asymmetric", "forgetting", "sticky", "lapse", "bias", "asymmetric+sticky"]
+    "learner", ["asymmetric", "forgetting", "sticky", "lapse", "bias", "sticky+forgetting"]
 )
 def test_learners(learner, method, force_method):
     if method:
         force_method(method)
     priors = {"stickiness": stats.uniform(-2, 4)} if "sticky" in learner else {}
-    model = gs.Model(learner, **BINARY, **priors)
+    model = gs.Model(learner, **BINARY, **priors, **{"alpha": 0.5} if "+" in learner else {})
     trials = gs.Trials(["A", N, N, "B", "B", "A"], [0, 1, N, N, 1, 0], "AB", blank="unseen")
-    check_everything(trials, model, size=16 if "+" in learner else 28)
+    check_everything(trials, model, size=20)
+
+
+def test_four_free_parameters():
+    model = gs.Model("asymmetric+lapse", **BINARY)
+    check_everything(gs.Trials(["A", "A", N, "B"], [0, 1, 0, 1]), model, size=16)
+
+
+@pytest.mark.parametrize(
+    ("learner", "constants"), [("wsls", {"alpha": 1, "forgetting": 1, "beta": 1e3}), ("random", {})]
+)
+def test_baselines(learner, constants):
+    trials = gs.Trials(["A", N, "B", "B", "C"], [0, 1, N, N, 1], "ABC")
+    check_everything(trials, gs.Model(learner, reward_values=(0, 1)), **constants)
 
 
 def test_three_arms_in_interleaved_blocks():
     choice, reward = ["A", "C", N, "B", "C", N, "A"], [0.2, N, 1.1, -1, 0.5, 0.3, 1]
     trials = gs.Trials(choice, reward, "ABC", block=[1, 2, 1, 2, 2, 1, 1])
-    check_everything(trials, gs.Model("forgetting", **GAUSSIAN, q0=0.3, sigma=0.8), size=24)
+    check_everything(
+        trials, gs.Model("forgetting", **GAUSSIAN, alpha=0.6, q0=0.3, sigma=0.8), size=24
+    )
 
 
 def test_one_step_scores_are_the_ratios_of_prefix_evidences():

@@ -40,9 +40,7 @@ def test_the_example_with_every_output(run, tmp_path):
 
 
 def test_simulate_then_fit_show_group_and_compare(run, tmp_path):
-    run(
-        "simulate --subjects 4 --trials 30 --reward-values -1 1 --alpha 0.3 --hide-both 1 --out t.csv"
-    )
+    run("simulate --subjects 4 --reward-values -1 1 --alpha 0.3 --hide-both 1 --out t.csv")
     assert "--blank" in run("fit t.csv", code=1).err
     fitted = run("fit t.csv --blank unseen --prior beta=halfnorm(scale=2) --out c.h5 --json").out
     assert run("show c.h5 --json --plot f.png").out == fitted

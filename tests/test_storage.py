@@ -45,7 +45,12 @@ def test_a_failed_save_leaves_the_old_file(path, posterior, monkeypatch):
 
 
 def test_a_killed_save_leaves_the_old_file(path, posterior):
-    script = f"import os, gridsocl.files as f\nwith f.atomic({str(path)!r}) as t: t.write_text('x'); os._exit(9)"
+    script = f"""
+import os, gridsocl.files
+with gridsocl.files.atomic({str(path)!r}) as temporary:
+    temporary.write_text("half")
+    os._exit(9)
+"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     assert gs.load(path) == posterior
 

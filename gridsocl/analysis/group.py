@@ -56,7 +56,7 @@ class GroupFit(Result):
 
     def _sections(self) -> dict[str, pd.DataFrame]:
         size = self.data.sizes["subject"]
-        title = f"Group of {size}: log evidence {self.log_evidence:.2f}, numerical error {self.error:.1e}"
+        title = f"Group of {size}: log evidence {self.log_evidence:.2f}, error {self.error:.1e}"
         return {title: self.summary(), "Subjects, shrunken": self.subjects()}
 
 

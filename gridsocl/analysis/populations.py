@@ -31,7 +31,8 @@ class Population:
     @classmethod
     def hbayesdm(cls, learner: str = "delta", **settings: Any) -> "tuple[Model, Population]":
         """The model and population of hBayesDM's `bandit2arm_delta`."""
-        model = Model(learner, **({"reward_values": (-1, 1), "q0": 0} | settings))
+        usual: dict[str, Any] = {"reward_values": (-1, 1), "q0": 0}
+        model = Model(learner, **(usual | settings))
         if "beta" in model.priors and "beta" not in settings:
             model = model.replace(beta=stats.uniform(0, 5))
         return model, cls(1.0, 0.2, approximate_phi=True)

@@ -50,8 +50,8 @@ def _counts(trials: Trials, real: Trials, best: np.ndarray, steps: int) -> np.nd
     )
     chose, paid = real.choice_index[order] != HIDDEN, ~np.isnan(real.reward[order])
     step = np.arange(len(block)) - np.searchsorted(block, block)
-    usual = np.bincount(block[paid], reward[paid], len(best))
-    usual /= np.maximum(np.bincount(block[paid], minlength=len(best)), 1)
+    totals = np.bincount(block[paid], reward[paid], len(best))
+    usual = totals / np.maximum(np.bincount(block[paid], minlength=len(best)), 1)
     pairs = np.flatnonzero(chose[:-1] & paid[:-1] & chose[1:] & (step[1:] > 0))
     bins = np.r_[step[chose], steps + (reward[pairs] > usual[block[pairs]])]
     hits = np.r_[(choice == best[block])[chose], choice[pairs] == choice[pairs + 1]]

@@ -28,7 +28,7 @@ class ParameterRecovery(Result):
     def summary(self) -> pd.DataFrame:
         """True against recovered: rank correlation, bias, RMSE and the intervals' coverage."""
         data = self.data.dropna("run")
-        true, mean = data["true"].to_pandas(), data["mean"].to_pandas()
+        true, mean = (pd.DataFrame(data[name].to_pandas()) for name in ("true", "mean"))
         covered = (data["hdi_low"] <= data["true"]) & (data["true"] <= data["hdi_high"])
         return pd.DataFrame(
             {

@@ -93,7 +93,7 @@ def train_hybrid(
 class GridObserver:
     """Fits a Q-learner to the watched game, with no training.
 
-    An arm shot n times, whose final Q has posterior mean q, gives n * q wins and n * (1 - q) losses.
+    An arm shot n times, whose final Q has posterior mean q, counts n * q wins among n shots.
     """
 
     model: Model = field(default_factory=lambda: Model(reward_values=(0, 1)))

@@ -69,7 +69,7 @@ class Network:
         batch: int = 256,
         rate: float = 3e-3,
     ) -> None:
-        """Adam on shuffled minibatches of `size` examples, with the rate falling linearly to zero."""
+        """Adam on shuffled minibatches of `size` examples, at a rate that falls to zero."""
         means = [np.zeros_like(parameter) for parameter in self.parameters]
         squares = [np.zeros_like(parameter) for parameter in self.parameters]
         batches, step = math.ceil(size / batch), 0
@@ -83,7 +83,7 @@ class Network:
                 for parameter, mean, square, gradient in zip(
                     self.parameters, means, squares, gradients, strict=True
                 ):
-                    # The trace added keeps a dead unit's averages off subnormal floats, which are slow.
+                    # A trace keeps a dead unit's averages off the slow subnormal floats.
                     gradient += 1e-15
                     mean += 0.1 * (gradient - mean)
                     square += 0.001 * (gradient * gradient - square)

@@ -25,7 +25,7 @@ class Window:
         ax.set(xlim=((arms - 1 - width) / 2 - 0.2, (arms - 1 + width) / 2 + 0.2), ylim=(0, 6.2))
         ax.set_axis_off()
         stars = np.random.default_rng(0).random((2, 160))
-        ax.scatter(*stars, s=1.5, color="white", alpha=0.5, transform=ax.transAxes)
+        ax.scatter(stars[0], stars[1], s=1.5, color="white", alpha=0.5, transform=ax.transAxes)
         self._rocks = [Polygon(_SHIP, ec="#1c1c28", lw=1.5) for _ in range(arms)]
         self._ship = Polygon(_SHIP, ec="white", zorder=3)
         for patch in (*self._rocks, self._ship):

@@ -1,6 +1,7 @@
 """The `gridsocl` command. Nothing heavy is imported until a subcommand runs."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for module in (fit, simulate, analysis, asteroids):
         module.register(commands)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # any id prints on any terminal
     try:
         options.run(options)
     except BrokenPipeError:

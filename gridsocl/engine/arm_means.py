@@ -100,7 +100,8 @@ class SeenMeans:
         cell, reward = (problem.block * problem.n_arms + problem.choice)[seen], problem.reward[seen]
         counts = np.bincount(cell, minlength=size)
         means = np.bincount(cell, reward, size) / np.maximum(counts, 1)
-        known, by_data, fits = earlier.by_data if earlier else {}, {}, []
+        known, fits = earlier.by_data if earlier else {}, []
+        by_data: dict[tuple, ArmFit] = {}
         share = max(tolerance / (4 * size), 1e-11)
         for key in zip(itertools.cycle(problem.mean_priors), counts.tolist(), means.tolist()):
             fit = by_data.get(key) or known.get(key)

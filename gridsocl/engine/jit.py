@@ -63,7 +63,7 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: Function, **options: bool) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the result on disk where there is somewhere to write."""
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
@@ -83,8 +83,8 @@ def lean_kernel(function: Function) -> Function:
     return kernel(function, _nrt=False)
 
 
-def _helper(function: Function, **options: bool) -> Function:
-    internal = {"_nrt": False, "no_cpython_wrapper": True}
+def _helper(function: Function, **options: Any) -> Function:
+    internal: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**internal, **options, **_OPTIONS)(function))
 
 
@@ -117,4 +117,4 @@ def _prefer_512_bits(_typing_context: Any) -> Any:
 
 @overload(wide_vectors, inline="always")
 def _compiled_wide_vectors() -> Any:
-    return lambda: _prefer_512_bits()
+    return lambda: _prefer_512_bits()  # type: ignore[call-arg]

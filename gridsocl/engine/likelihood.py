@@ -1,5 +1,7 @@
 """The forward pass over trials whose choices and rewards are all known or filled in."""
 
+from typing import Any
+
 import numpy as np
 
 from gridsocl.engine import rules, vecmath
@@ -12,7 +14,7 @@ _SECONDS_PER_CALL = 0.1  # Ctrl-C is heard between calls
 
 
 @inline
-def trial(run: Run, fillings: Fillings, path: int, t: int) -> tuple[int, float]:
+def trial(run: Run, fillings: Fillings, path: int, t: int) -> tuple[Any, float]:
     slot = run.slot[t]
     if slot == SEEN:
         return run.choice[t], run.reward[t]

@@ -136,7 +136,7 @@ class Marginal:
         parts = max(2, _FINE_NODES // len(axis))
         x, heights = subdivide(axis.x, floored_log(self.mass / axis.step)[None], parts)
         density, edges = np.exp(heights[0]), axis.link.value(x)
-        # Nodes only approach a bound, but an interval that runs to the last of them means the bound.
+        # Nodes only approach a bound, but an interval that runs to the last one means the bound.
         near = 1e-3 * self.moments[1]
         edges[0] = axis.link.lower if edges[0] - axis.link.lower < near else edges[0]
         edges[-1] = axis.link.upper if axis.link.upper - edges[-1] < near else edges[-1]

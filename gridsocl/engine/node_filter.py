@@ -5,7 +5,7 @@ moves them. A hidden one splits each into atoms, which the Gauss rule of those a
 joint weights are carried over by Lagrange interpolation. Carried weights can be negative.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def split(
 
 
 @kernel
-def track(run: Run, branches: Branches, learning: Array, arm: int, mean: int, limit: int) -> Track:
+def track(run: Run, branches: Branches, learning: Array, arm: Any, mean: int, limit: int) -> Track:
     trials, slots = len(run.choice), len(branches.share)
     size, nodes = np.ones(trials + 1, np.int64), np.full((trials + 1, limit), run.q0)
     carry, carried = np.zeros((slots, 2, limit, limit)), np.zeros(slots, np.bool_)

@@ -28,6 +28,10 @@ class Run(NamedTuple):
     def hidden(self) -> Array:
         return np.flatnonzero(self.slot != SEEN)
 
+    def after(self, trials: int) -> "Run":
+        by_trial = ("choice", "reward", "slot", "starts_block")
+        return self._replace(**{name: getattr(self, name)[trials:] for name in by_trial})
+
 
 class Fillings(NamedTuple):
     """Ways to fill in a run's hidden trials, as [path, slot]."""

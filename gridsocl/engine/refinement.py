@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -153,7 +154,7 @@ class Verdict:
     def _hidden_height(self) -> float:
         """How much higher the log density may rise between nodes than on them."""
         log_mass = self.log_mass.reshape([len(axis) for axis in self.axes])
-        peak = np.unravel_index(log_mass.argmax(), log_mass.shape)
+        peak: Any = np.unravel_index(log_mass.argmax(), log_mass.shape)
         height = 0.0
         for index, at in enumerate(peak):
             line = log_mass[(*peak[:index], slice(max(at - 1, 0), at + 2), *peak[index + 1 :])]

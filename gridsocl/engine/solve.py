@@ -59,7 +59,7 @@ class Checkpoint:
         """The log likelihood of `run` by flat cell, computing only the trials that are new."""
         done = self.trials if grid is self.grid else 0
         state = self.beliefs.copy() if done else np.full((len(grid.learning), run.n_arms), run.q0)
-        rest = Run(*(part[done:] for part in run[:4]), run.n_arms, run.q0)  # type: ignore[misc]
+        rest = run.after(done)
         last = int(run.choice[done - 1]) if done else NO_ARM
         new = log_likelihood(rest, NOTHING_HIDDEN, grid.learning, grid.policy, state, last).ravel()
         total = self.log_likelihood + new if done else new

@@ -31,8 +31,8 @@ class Tally(NamedTuple):
     @classmethod
     def empty(cls, run: Run, bins: Array) -> "Tally":
         rows, arms = len(run.choice) + 1, run.n_arms
-        shapes = (rows, arms, 2), (rows, arms), (rows, arms), rows, (rows, 2), (rows, 2)
-        belief, chance, chosen, chosen_chance, surprise, reward = map(np.zeros, shapes)
+        shapes = (rows, arms, 2), (rows, arms), (rows, arms), (rows,), (rows, 2), (rows, 2)
+        belief, chance, chosen, chosen_chance, surprise, reward = (np.zeros(s) for s in shapes)
         histogram = np.zeros((len(run.hidden), len(bins)))
         return cls(belief, chance, chosen, chosen_chance, surprise, reward, histogram, bins)
 

@@ -110,7 +110,7 @@ def plot_overview(posterior: Posterior) -> Figure:
     names = [*free, *posterior.parameters[len(posterior.model.priors) :][:arms]]
     rows = math.ceil(len(names) / 4)
     figure = plt.figure(figsize=(14, 3 * rows + 4), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(3 * rows, 4))
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3 * rows, 4))[:, 0]
     for index, name in enumerate(names):
         ax = top.add_subplot(rows, min(len(names), 4), index + 1)
         plot_marginal(posterior, name, ax, shade=index - len(free) if name not in free else 2)

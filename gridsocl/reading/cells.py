@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -40,6 +41,7 @@ _NO_RESPONSE_WORDS = set(
         "undefined",
     ]
 )
+_STRAY_MARKS = ".,;:!*'\"[]()\0 "
 _SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
 Refuse = Callable[[np.ndarray, str], None]  # raises, naming the rows of a mask, if it has any
 
@@ -54,7 +56,7 @@ def number(text: str) -> float:
 
 def key(text: Any) -> str:
     """One form for a label, whatever its case, and for 1, 1.0 and 1,0."""
-    text = label(text).strip()
+    text = unicodedata.normalize("NFKC", label(text)).strip()
     value = number(text)
     return label(value) if abs(value) < 1e15 else text.casefold()
 
@@ -84,6 +86,13 @@ def read_choices(
     if arms is None:
         found = [k for k in spelling if not (k in EMPTY or k in missing or is_no_response(k))]
         names = check_arms(in_natural_order(spelling[k] for k in found))
+        stems: dict[str, str] = {}
+        for k in found:
+            # A sign or a point matters in a number, and a bare symbol such as "<" has no stem.
+            stem = k if not math.isnan(number(k)) else k.strip(_STRAY_MARKS) or k
+            if (twin := spelling[stems.setdefault(stem, k)]) != spelling[k]:
+                reason = f"the choice {spelling[k]!r} may or may not be {twin!r}. Mend it, or list"
+                refuse(codes == list(spelling).index(k), f"{reason} both in `arms` (--arms)")
         for odd in _out_of_place(found):
             refuse(codes == list(spelling).index(odd), suspect_arm(spelling[odd]))
     else:
@@ -150,7 +159,8 @@ def read_rewards(
             refuse(
                 codes == index,
                 f"the reward {text!r} is not a finite number. Give words their values with "
-                "`reward_values` (--reward-values Win=1 Loss=0), or pass it as `missing` (--missing)",
+                "`reward_values` (--reward-values Win=1 Loss=0), "
+                "or list it in `missing` (--missing)",
             )
     values[np.isinf(values)] = np.nan
     if commas:

@@ -23,7 +23,7 @@ def read_trials(source: Any, **options: Any) -> Trials:
     cohort = read_cohort(source, **options)
     if len(cohort) > 1:
         raise InputError(
-            f"The table holds {len(cohort)} subjects. Use `read_cohort`, or select one with `where`."
+            f"The table holds {len(cohort)} subjects. Use `read_cohort`, or pick one by `where`."
         )
     return next(iter(cohort.values()))
 
@@ -77,6 +77,10 @@ def read_cohort(
         parts[0].table.attrs.get("separator", ""),
         refuse,
     )
+    is_total = (
+        rows["subject"].isin(_TOTALS) | rows["block"].isin(_TOTALS) | rows["trial"].isin(_TOTALS)
+    )
+    refuse(is_total.to_numpy() & (choices < 0), "there is a total, not a trial. Remove it")
     if arms is None:
         _check_arms_are_real(choices, rewards, names, refuse)
     notes = list(dict.fromkeys(part.note for part in parts))
@@ -132,7 +136,8 @@ class _Part:
             acted = table[~is_blank] if not is_blank.all() else table
             for role in ("subject", "trial"):
                 found[role] = find_column(acted, role, given[role], taken)
-            columns = [find_column(acted, "block", name, taken) for name in blocks or [None]]
+            asked: list[Any] = blocks or [None]
+            columns = [find_column(acted, "block", name, taken) for name in asked]
             block_columns = [column for column in columns if column]
 
             # Instructions and breaks leave rows with no outcome and no place in the design.
@@ -157,6 +162,7 @@ class _Part:
 
 
 _OUTCOMES = "choice", "reward"
+_TOTALS = [f(w) for w in ("Total", "Sum", "Mean", "Average") for f in (str, str.lower, str.upper)]
 
 
 def _is_empty(column: pd.Series) -> np.ndarray:
@@ -209,8 +215,8 @@ def _join(parts: list[_Part]) -> pd.DataFrame:
             all(is_bids[i] for i in files) and len({stems[i] for i in files}) == len(files)
         ):
             raise InputError(
-                f"The subject {name!r} is in both {parts[files[0]].path} and {parts[files[1]].path}. "
-                f"Join them into one table, or name subjects by file with `subject='{NONE}'`."
+                f"The subject {name!r} is in both {parts[files[0]].path} and "
+                f"{parts[files[1]].path}. Join them, or name them by file: `subject='{NONE}'`."
             )
     for index in shared:
         run = re.sub(r"sub-[^_]+_|_events", "", Path(stems[index]).name)

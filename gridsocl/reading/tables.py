@@ -137,14 +137,13 @@ def _finish(header: list[Any], cells: pd.DataFrame) -> pd.DataFrame:
         {i: _as_text(cells.iloc[:, i]) for i in range(cells.shape[1])}, index=cells.index
     )
     filled = table != ""
-    width = max((i + 1 for i, name in enumerate(names) if name), default=0)
     if (overflow := filled.iloc[:, len(names) :].any(axis=1)).any():
         raise InputError(
             f"Row {overflow.idxmax()} has more cells than the header. A cell that holds the "
             "separator, such as a decimal comma, needs quotes."
         )
-    table = table.iloc[:, :width].set_axis(names[:width], axis=1)
-    is_header = np.all([table.iloc[:, i] == name for i, name in enumerate(names[:width])], axis=0)
+    named = {i: name for i, name in enumerate(names) if name}
+    is_header = np.all([table[i] == name for i, name in named.items()], axis=0)
     # With only a choice and a reward column, a row of empty cells is a trial with both hidden.
-    is_empty = ~filled.any(axis=1) & (sum(map(bool, names)) > 2)
-    return table.loc[~(is_header | is_empty), [bool(name) for name in table.columns]]
+    is_empty = ~filled.any(axis=1) & (len(named) > 2)
+    return table.loc[~(is_header | is_empty), list(named)].set_axis(list(named.values()), axis=1)

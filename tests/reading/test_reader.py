@@ -14,6 +14,8 @@ SAVED = {
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r").encode(),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode(),
+    "empty column": CLEAN.replace(",", ",,").encode(),
+    "decomposed accents": CLEAN.replace("6,Spät", "6,Spa\u0308t").encode(),
     "title": f"Choice and reward, by trial\n\n{CLEAN}".encode(),
     "empty rows": CLEAN.replace("\n3", "\n\n,,\n3").encode() + b",,\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n").replace("reward,", "reward").encode(),
@@ -117,6 +119,8 @@ def test_a_reward_code_is_hidden_when_named(file):
     [
         ("", "empty"),
         ("choice,reward\n", "no trials"),
+        ("choice,reward\nA,1\nB,0\nA.,1\n", "row 4 the choice 'A.' may or may not be 'A'"),
+        ("trial,choice,reward\n1,A,1\n2,B,3\nTotal,,4\n", "row 4 there is a total"),
         ("a,b\n1,2\n", r"choice column was not found.*--choice.*a, b"),
         ("choice,action,reward\n1,2,3\n", "could be 'choice' or 'action'"),
         ("choice,reward,reward\n1,2,3\n", "Several columns"),
