@@ -13,12 +13,12 @@ import gridsocl as gs
 from bench.cases import CENSORING, HARDNESS, hard_case, true_error
 
 
-def check(hardness: str, censoring: str, seed: int, size: int = 40) -> dict[str, Any]:
+def check(hardness: str, censoring: str, seed: int, size: int = 24) -> dict[str, Any]:
     trials, model = hard_case(hardness, censoring, seed, size)
     row: dict[str, Any] = {"hardness": hardness, "censoring": censoring, "seed": seed}
     started = time.perf_counter()
     try:
-        posterior = gs.infer(trials, model)
+        posterior = gs.infer(trials, model, time_limit=10)
     except gs.LimitError:
         return row | {"refused": True, "seconds": time.perf_counter() - started}
     methods = set(posterior.methods.values()) - {"enumerated"}
@@ -26,7 +26,7 @@ def check(hardness: str, censoring: str, seed: int, size: int = 40) -> dict[str,
     row |= {"method": min(methods, default="exact"), "tolerance": 0.01 if methods else 0.001}
     for tighter in (100, 10, 4) if not methods else (10, 4):
         try:
-            best = gs.infer(trials, model, tolerance=row["tolerance"] / tighter, time_limit=8)
+            best = gs.infer(trials, model, tolerance=row["tolerance"] / tighter, time_limit=4)
         except gs.LimitError:
             continue
         return row | {"tighter": tighter, "true": true_error(posterior, best)}

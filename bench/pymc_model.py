@@ -24,7 +24,8 @@ def _variable(name: str, prior: Any, **shape: Any) -> Any:
 def beliefs_before(alpha: Any, chosen: Any, reward: Any, q0: float = 0) -> Any:
     """Q before each trial in closed form. `chosen` is one-hot, as [..., trial, arm]."""
     pulls = pt.cumsum(chosen, axis=-2)
-    log_keep = pt.log1p(-alpha)
+    # The floor prevents a NaN near alpha = 1, which the slice sampler would accept.
+    log_keep = pt.maximum(pt.log1p(-alpha), -600 / chosen.shape[-2])
     gains = chosen * alpha * reward[..., None] * pt.exp(-pulls * log_keep)
     total = pt.cumsum(gains, axis=-2)
     earlier = pt.concatenate([pt.zeros_like(total[..., :1, :]), total[..., :-1, :]], axis=-2)
@@ -60,9 +61,9 @@ def one_learner(trials: gs.Trials, model: gs.Model) -> pm.Model:
             rows = np.flatnonzero(trials.block_index == block)
             chosen = pt.as_tensor(np.eye(n_arms))[choice[rows]]
             logits = beta * beliefs_before(alpha, chosen, reward[rows], model.q0)
-            pm.Potential(
-                f"choices{block}", (pt.special.log_softmax(logits, axis=-1) * chosen).sum()
-            )
+            behind = logits - logits.max(axis=-1, keepdims=True)
+            log_chance = (behind * chosen).sum(axis=-1) - pt.log(pt.exp(behind).sum(axis=-1))
+            pm.Potential(f"choices{block}", log_chance.sum())
     return built
 
 

@@ -19,7 +19,10 @@ _ROCK_HEIGHT, _SHIP_HEIGHT = 3.9, 1.75
 class Window:
     def __init__(self, game: Game) -> None:
         self.game, arms = game, game.task.arms
-        self.figure = plt.figure("Asteroid mining", figsize=(12, 6), facecolor=_SPACE, clear=True)
+        with plt.rc_context({"toolbar": "none"}):
+            self.figure = plt.figure(
+                "Asteroid mining", figsize=(12, 6), facecolor=_SPACE, clear=True
+            )
         self._ax = ax = self.figure.add_axes((0, 0, 1, 1), facecolor=_SPACE)
         width = max(arms, 12)
         ax.set(xlim=((arms - 1 - width) / 2 - 0.2, (arms - 1 + width) / 2 + 0.2), ylim=(0, 6.2))

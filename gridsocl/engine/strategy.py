@@ -97,7 +97,7 @@ class Strategy:
         better = Filtered(self.block, LADDER[rungs[0]], LADDER[rungs[1]])
         self._next[Filtered.name] = better
         # What the rivals leave between them is about what the next level will still lack.
-        cost = _seconds(better, grid) * np.clip(between.sum() / target, 1, _HOPE)
+        cost = _seconds(better, grid) * max(between.sum() / target, 1) ** 0.6
         self._forecast[Filtered.name] = math.inf if better.level == method.level else cost
 
 
