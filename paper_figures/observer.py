@@ -80,11 +80,11 @@ def _draw_errors(table: pd.DataFrame, by: str, joined: bool, path: Path) -> None
     ax.plot(
         at[:, None] + jitter, wide.T, "-" if joined else ".", color="#0072B2", alpha=0.35, lw=0.8
     )
-    ax.plot(at, wide.mean(), "o", color="#D55E00", ms=8, label="mean")
+    ax.plot(at, wide.mean(), "o", color="#D55E00", ms=8)
     ax.axhline(0, color="grey", ls="--", lw=1)
     ax.set_xticks(at, map(str, wide.columns))
     ax.set(xlabel=by, ylabel=_ERROR)
-    ax.legend(frameon=False)
+    ax.set_title("each sequence, and their mean", size=10)
     figure.savefig(path, dpi=110)
     plt.close(figure)
 

@@ -12,6 +12,7 @@ from gridsocl.engine.arm_means import SeenMeans, path_means
 from gridsocl.engine.filtered import Filtered
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
+from gridsocl.engine.likelihood import whole_vectors
 from gridsocl.engine.marginal import Curve, Marginal
 from gridsocl.engine.methods import MAX_ARRAY, Enumerated, OverPaths
 from gridsocl.engine.node_smoother import smooth_row
@@ -108,7 +109,7 @@ class Hindsight:
 
     def _components(self, tally: Tally) -> Iterator[Components]:
         method, grid, mass = self.method, self.solution.grid, self.solution.mass
-        if method and method.name != Enumerated.name and method.seconds(grid) > 0.5:
+        if method and method.name != Enumerated.name and method.seconds(grid) > 0.02:
             # The fit's error already covers the gap between this grid and every other node of it.
             grid, cells = grid.thinned(stride=2)
             mass = mass[cells] / mass[cells].sum()
@@ -199,17 +200,13 @@ def _smooth(method: Filtered, grid: Grid, mass: Array, tally: Tally) -> Componen
     joint = method.mean_shares(grid) * mass
     joint = joint.reshape(*joint.shape[:2], len(grid.learning), -1)
     tile = int(np.clip(MAX_ARRAY // (2 * beliefs**2 * (len(plan.run.choice) + 1)), 1, 64))
-    chosen = sum(
-        smooth_row(
-            plan.run,
-            branches,
-            learning,
-            grid.policy[:, lane : lane + tile].copy(),
-            joint[:, :, row, lane : lane + tile].copy(),
-            beliefs,
-            tally,
-        )
-        for row, learning in enumerate(grid.learning)
-        for lane in range(0, grid.policy.shape[1], tile)
-    )
-    return Components(_pair_masses(method), np.reshape(chosen, (-1, len(plan.run.hidden) + 1, 2)))
+    chosen = np.zeros((*joint.shape[:2], len(plan.run.hidden) + 1, 2))
+    for row, learning in enumerate(grid.learning):
+        held = np.flatnonzero(joint[:, :, row].sum(axis=(0, 1)) > 1e-9)  # a ridge leaves most empty
+        for first in range(0, len(held), tile):
+            lanes = held[first : first + tile]
+            policy = whole_vectors(grid.policy[:, lanes])
+            shares = np.zeros((*joint.shape[:2], policy.shape[1]))
+            shares[..., : len(lanes)] = joint[:, :, row, lanes]
+            chosen += smooth_row(plan.run, branches, learning, policy, shares, beliefs, tally)
+    return Components(_pair_masses(method), chosen.reshape(-1, *chosen.shape[2:]))

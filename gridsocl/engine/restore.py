@@ -25,7 +25,9 @@ def restore(
     means = BlockMeans.on(axes, problem.payoff, run, seen.fits[index])
     block = HiddenBlock(index, run, problem.payoff, means, memory=0)
     if name == Filtered.name and finer:
-        return Filtered(block, max(LADDER[LADDER.index(size) + 1], 6), max(mean_nodes, 4))
+        return Filtered(
+            block, LADDER[LADDER.index(size) + (2 if size < 4 else 1)], max(mean_nodes, 3)
+        )
     if name == Filtered.name:
         return Filtered(block, size, mean_nodes)
     if name == Enumerated.name and (listed := Enumerated.within(block, size, MAX_ARRAY)):
