@@ -14,9 +14,13 @@ def reference_case(name):
     return trials, json.loads((REFERENCE / f"{name}.json").read_text())
 
 
+_ANSWERS = {}
+
+
 def twin(trials, model, size=40, **constants):
     """The brute-force answer for trials with none missed."""
-    return brute_force.solve(
+    key = trials.to_frame().to_csv(), trials.arms, model, size
+    _ANSWERS[key] = _ANSWERS.get(key) or brute_force.solve(
         [None if arm < 0 else int(arm) for arm in trials.choice_index],
         [None if np.isnan(reward) else reward for reward in trials.reward],
         len(trials.arms),
@@ -28,6 +32,7 @@ def twin(trials, model, size=40, **constants):
         trials.block_index.tolist(),
         size,
     )
+    return _ANSWERS[key]
 
 
 def moments(posterior):

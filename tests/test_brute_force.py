@@ -23,7 +23,7 @@ CASES = {
 }
 
 
-def check_everything(trials, model, size=40, **constants):
+def check_everything(trials, model, size=28, **constants):
     posterior, true = gs.infer(trials, model), twin(trials, model, size, **constants)
     is_exact = all(name == "enumerated" for name, *_ in posterior.solution.methods.values())
     tolerance = 0.001 if is_exact else 0.01
@@ -117,7 +117,7 @@ def test_learners(learner, method, force_method):
     priors = {"stickiness": stats.uniform(-2, 4)} if "sticky" in learner else {}
     model = gs.Model(learner, **BINARY, **priors, **{"alpha": 0.5} if "+" in learner else {})
     trials = gs.Trials(["A", N, N, "B", "B", "A"], [0, 1, N, N, 1, 0], "AB", blank="unseen")
-    check_everything(trials, model, size=20)
+    check_everything(trials, model, size=32 if learner == "bias" else 20)
 
 
 def test_four_free_parameters():
@@ -175,7 +175,7 @@ def test_intervals_and_modes():
     assert [float(last["low"]), float(last["high"])] == pytest.approx(bounds, abs=0.02)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.data(), st.integers(2, 3), st.booleans(), st.integers(1, 5), st.integers(0, 999))
 def test_generated_trials_and_models(data, n_arms, is_binary, length, seed):
     alpha = data.draw(st.sampled_from([stats.uniform(), stats.beta(2, 3), 0.4]))

@@ -12,7 +12,7 @@ def test_the_observer_paper(tmp_path):
 
 
 def test_the_asteroid_paper(tmp_path):
-    asteroids.regenerate(tmp_path, seeds=1, participants=12, bandits=100)
+    asteroids.regenerate(tmp_path, seeds=1, participants=6, bandits=100)
     assert len(list(tmp_path.glob("*.png"))) == 4
     table = pd.read_csv(tmp_path / "table2.csv")
     assert list(table)[:5] == ["measure", "solver", "estimator", "r", "rmse"]

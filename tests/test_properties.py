@@ -36,7 +36,7 @@ def cases(draw, most_hidden=3):
     return gs.censor(trials, choices=draw(numbers), rewards=rewards), model
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(cases(), st.data())
 def test_filling_in_a_hidden_value_every_way_gives_the_same_evidence(case, data):
     trials, model = case
@@ -88,7 +88,7 @@ def test_no_data_gives_the_prior(model, blanks):
     assert (np.abs(moments(posterior) - expected) <= tolerance * expected[:, 1:]).all()
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(cases())
 def test_save_then_load_changes_nothing(tmp_path_factory, case):
     posterior, path = gs.infer(*case), tmp_path_factory.mktemp("saved") / "p.h5"

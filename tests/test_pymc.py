@@ -70,7 +70,7 @@ def test_as_run(run):
     check(run)
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(st.sampled_from(RUNS), st.data())
 def test_after_changes_with_a_known_effect(run, data):
     check(

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gridsocl.engine.jit import Array, inline, kernel
+from gridsocl.engine.refinement import moments, total_of
 
 _EXHAUSTED = 1e-5  # a Lanczos step this short, in sds, has only duplicates left to tell apart
 
@@ -16,14 +17,7 @@ def gauss_rule(atoms: Array, mass: Array, nodes: Array, weights: Array) -> Array
     Returns each node's Lagrange polynomial at each atom, with one row for each node used. They
     come from the Lanczos vectors: the product formula loses everything when atoms cluster.
     """
-    total = mean = variance = 0.0
-    for k in range(len(atoms)):
-        total += mass[k]
-        mean += mass[k] * atoms[k]
-    mean /= total
-    for k in range(len(atoms)):
-        variance += mass[k] * (atoms[k] - mean) ** 2
-    sd = math.sqrt(variance / total)
+    (mean, sd), total = moments(atoms, mass), total_of(mass)
     if sd <= 1e-11 * abs(mean) or sd < 1e-150:
         nodes[0], weights[0] = mean, 1.0
         return np.ones((1, len(atoms)))

@@ -19,7 +19,7 @@ _TAIL_SHARE = 1e-2  # of the tolerance, left beyond each end of an axis
 
 
 @inline
-def _total(mass: Array) -> float:
+def total_of(mass: Array) -> float:
     total = 0.0
     for i in range(len(mass)):
         total += mass[i]
@@ -86,7 +86,7 @@ def _halving_gaps(sums: Array, values: Array, whole: Array, gaps: Array) -> None
             if not odd:
                 for i in range(len(half)):
                     half[i] += sums[kind, i]
-        gap = max(abs(2 * _total(half) / _total(whole) - 1), _moment_gap(values, whole, half))
+        gap = max(abs(2 * total_of(half) / total_of(whole) - 1), _moment_gap(values, whole, half))
         for axis in range(len(gaps)):
             if halved >> axis & 1:
                 gaps[axis] = max(gaps[axis], gap)
@@ -96,7 +96,7 @@ def _halving_gaps(sums: Array, values: Array, whole: Array, gaps: Array) -> None
 def _importance(values: Array, mass: Array) -> Array:
     """Each node's share of the mass and of the variance, which reaches further into a tail."""
     mean, sd = moments(values, mass)
-    total = _total(mass)
+    total = total_of(mass)
     shares = np.empty(len(mass))
     for i in range(len(mass)):
         shares[i] = mass[i] / total * (1 + min(abs(values[i] - mean) / max(sd, 1e-300), 1e100) ** 2)
