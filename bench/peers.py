@@ -122,11 +122,20 @@ def _group(data: Path) -> tuple:
     return "hBayesDM group", ours, our_error, "nutpie", seconds, _gap(theirs, expected), 50
 
 
-def run(out: Path, data: Path | None) -> None:
-    logging.getLogger("pymc").setLevel(logging.ERROR)
-    rows = [row for name in TARGETS for row in _one_case(name)] + ([_group(data)] if data else [])
+def _report(rows: list[tuple], out: Path) -> pd.DataFrame:
     columns = ["work", "seconds", "error", "peer", "peer_seconds", "peer_error", "target"]
     table = pd.DataFrame(rows, columns=columns)
     table["ratio"] = table["peer_seconds"] / table["seconds"]
     table.to_csv(out / "peers.csv", index=False)
-    print(table.to_string(index=False, float_format="{:.4g}".format))
+    return table
+
+
+def run(out: Path, data: Path | None) -> None:
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    rows = []
+    for name in TARGETS:
+        rows += _one_case(name)
+        _report(rows, out)
+    if data:
+        rows.append(_group(data))
+    print(_report(rows, out).to_string(index=False, float_format="{:.4g}".format))
