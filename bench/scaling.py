@@ -90,6 +90,8 @@ def run(out: Path) -> None:
         )
         bottom.loglog(sizes, megabytes, "o-")
         bottom.set(xlabel=name, ylim=(0.1, 300))
+        bottom.set_xticks(sizes, [f"{size:,}" for size in sizes], fontsize=8)
+        bottom.set_xticks([], minor=True)
     axes[0, 0].set_ylabel("seconds")
     axes[1, 0].set_ylabel("peak working memory (MB)")
     axes[0, 0].legend(frameon=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 from scipy import stats
 
+from gridsocl.engine.prior import Prior
 from gridsocl.errors import InputError
 
 
@@ -92,7 +93,6 @@ def widened(prior: Any, factor: float) -> Any:
         # Below a half, a pole holds more mass than floating point can resolve.
         shapes = (max(share * concentration, 0.5) for share in (mean, 1 - mean))
         return stats.beta(*shapes, loc=lower, scale=upper - lower)
-    names = [*(prior.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    arguments = {"loc": 0.0, "scale": 1.0} | dict(zip(names, prior.args, strict=False)) | prior.kwds
+    arguments = Prior(prior).arguments
     arguments["s" if prior.dist.name == "lognorm" else "scale"] *= factor
     return prior.dist(**arguments)

@@ -61,7 +61,11 @@ def fit_arm(prior: Prior, payoff: Payoff, count: int, mean: float, tolerance: fl
 
 def check_reward(priors: Iterable[Prior], payoff: Payoff, reward: float) -> None:
     """Refuse a reward that none of the arms with these priors could have paid."""
+    is_gaussian = isinstance(payoff, Gaussian)
     for prior in dict.fromkeys(priors):
+        low, high = prior.span
+        if is_gaussian and low - 3 * payoff.noise <= reward <= high + 3 * payoff.noise:
+            return
         try:
             fit_arm(prior, payoff, 1, reward, tolerance=0.1)
         except InputError as error:

@@ -7,7 +7,7 @@ import numpy as np
 from gridsocl.engine.arm_means import MeanTable, path_evidence
 from gridsocl.engine.paths import Paths, log_sum
 from gridsocl.engine.payoffs import Payoff, TwoValued
-from gridsocl.engine.problem import NOTHING_HIDDEN, Fillings, Run
+from gridsocl.engine.problem import Fillings, Run
 from gridsocl.engine.rules import NO_ARM
 
 
@@ -25,22 +25,20 @@ def enumerate_paths(
         return None
     values = (payoff.low, payoff.high) if isinstance(payoff, TwoValued) else ()
     peak = 0.0 if values else payoff.log_density(0.0, 0.0)
-    fillings, dropped = NOTHING_HIDDEN, []
-    for slot, (choice, reward) in enumerate(zip(choices, rewards, strict=True)):
+    fillings = Fillings(np.full((1, len(choices)), NO_ARM, np.int8), np.zeros((1, len(choices))))
+    at_origin, dropped = np.zeros(1), []
+    for slot, (choice, reward) in enumerate(zip(choices.tolist(), rewards.tolist(), strict=True)):
         arms = range(run.n_arms) if choice == NO_ARM else [choice]
         options = np.array(list(itertools.product(arms, values if unknown[slot] else [reward])))
-        parents = np.repeat(np.arange(len(fillings.choice)), len(options))
-        added = np.tile(options, (len(fillings.choice), 1))
-        fillings = Fillings(
-            np.column_stack([fillings.choice[parents], added[:, 0].astype(np.int8)]),
-            np.column_stack([fillings.reward[parents], added[:, 1]]),
-        )
-        log_weight = path_evidence(table, fillings)
-        log_weight += payoff.log_density(fillings.reward, table.origin).sum(axis=1)
+        parents, added = np.divmod(np.arange(len(at_origin) * len(options)), len(options))
+        fillings = fillings.take(parents)
+        fillings.choice[:, slot], fillings.reward[:, slot] = options[added].T
+        at_origin = at_origin[parents] + payoff.log_density(options[:, 1], table.origin)[added]
+        log_weight = path_evidence(table, fillings) + at_origin
         kept = log_weight >= log_weight.max() - margin
         if not kept.all():
             dropped.append(log_sum(log_weight[~kept]) + peak * (len(choices) - slot - 1))
-            fillings, log_weight = fillings.take(kept), log_weight[kept]
+            fillings, at_origin, log_weight = fillings.take(kept), at_origin[kept], log_weight[kept]
         if len(log_weight) > limit:
             return None
     log_dropped = float(log_sum(np.array(dropped))) if dropped else -np.inf

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
@@ -77,6 +77,19 @@ class Grid:
     """A product of axes in grid order, so that a flat cell is (learning row, policy lane)."""
 
     axes: dict[str, Axis]
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def over_priors(priors: tuple[tuple[str, Prior], ...], size: int) -> "Grid":
+        """Where every fit of one model starts."""
+        return Grid(
+            {
+                name: Axis.fixed(prior.source)
+                if prior.is_fixed
+                else Axis.placed(prior, prior.placement, size)
+                for name, prior in priors
+            }
+        )
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

@@ -175,14 +175,16 @@ def remembered(run: Run, t: int, is_sticky: bool) -> tuple[int, int]:
 class Scratch(NamedTuple):
     weighed: Array  # [a, b, lane]
     half: Array
-    scale: Array  # [lane]
+    scale: Array  # [lane]: the size of the weights
+    unit: Array  # what brings that near one
     factor: Array
 
 
 @kernel
 def scratch_for(limit: int, lanes: int) -> Scratch:
     shape = limit, limit, lanes
-    return Scratch(np.empty(shape), np.empty(shape), np.empty(lanes), np.empty(lanes))
+    by_lane = np.empty((3, lanes))
+    return Scratch(np.empty(shape), np.empty(shape), by_lane[0], by_lane[1], by_lane[2])
 
 
 @inline
@@ -208,13 +210,30 @@ def filter_pair(
     """
     wide_vectors()
     lanes, is_sticky = policy.shape[1], is_sticky_in(policy)
-    weighed, half, scale, factor = scratch
+    weighed, half, scale, unit, factor = scratch
     for lane in range(lanes):
         log_scale[lane], scale[lane], history[0, rules.NO_ARM, 0, 0, lane] = 0.0, 1.0, 1.0
     for t in range(len(run.choice)):
         now, then, slot = history[t % len(history)], history[(t + 1) % len(history)], run.slot[t]
         rows, columns = first.size[t], second.size[t]
         new_rows, new_columns = first.size[t + 1], second.size[t + 1]
+        for lane in range(lanes):
+            log_unit, unit[lane] = vecmath.nearby_power_of_two(scale[lane])
+            log_scale[lane] += log_unit
+            scale[lane] = 1e-280
+        last, stop = remembered(run, t, is_sticky)
+        if slot == SEEN and stop == last + 1:  # the usual trial, in one pass
+            choice = run.choice[t]
+            kept = choice if is_sticky else rules.NO_ARM
+            for a in range(rows):
+                for b in range(columns):
+                    gap = (first.nodes[t, a] - second.nodes[t, b]) * (1 - 2 * choice)
+                    source, result = now[last, a, b], then[kept, a, b]
+                    for lane in range(lanes):
+                        chance = two_arm_chance(gap, choice, last, policy, lane)
+                        result[lane] = weight = source[lane] * unit[lane] * chance
+                        scale[lane] += abs(weight)
+            continue
         for last in range(*remembered(run, t + 1, is_sticky)):
             clear(then[last], new_rows, new_columns)
         for choice in range(2):
@@ -228,7 +247,7 @@ def filter_pair(
                 target = weighed
                 clear(weighed, rows, columns)
             for lane in range(lanes):
-                factor[lane] = (1.0 if slot == SEEN else fit[choice, slot]) / scale[lane]
+                factor[lane] = (1.0 if slot == SEEN else fit[choice, slot]) * unit[lane]
             nodes = first.nodes[t, :rows], second.nodes[t, :columns]
             for last in range(*remembered(run, t, is_sticky)):
                 _weigh(now[last], nodes[0], nodes[1], choice, last, policy, factor, target)
@@ -241,9 +260,6 @@ def filter_pair(
             if moves_second:
                 matrix = second.carry[slot, choice, :new_columns, :columns]
                 carry_second(matrix, target, new_rows, out)
-        for lane in range(lanes):
-            log_scale[lane] += vecmath.log(scale[lane])
-            scale[lane] = 1e-280
         for last in range(*remembered(run, t + 1, is_sticky)):
             for a in range(new_rows):
                 for b in range(new_columns):

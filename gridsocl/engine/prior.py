@@ -79,8 +79,25 @@ class Prior:
         start, low, centre, high, stop = map(float, self.link.coordinate(quantiles))
         return Placement(centre, high - low, start, stop)
 
+    @cached_property
+    def span(self) -> Array:
+        """The least and the greatest value that the prior finds plausible."""
+        if self.is_fixed:
+            return np.full(2, self.source)
+        return self.link.value(np.array([self.placement.start, self.placement.stop]))
+
+    @cached_property
+    def arguments(self) -> dict[str, float]:
+        """The distribution's shapes, then `loc` and `scale`."""
+        shapes = (self.source.dist.shapes or "").replace(",", " ").split()
+        defaults = dict.fromkeys(shapes, math.nan) | {"loc": 0.0, "scale": 1.0}
+        return defaults | dict(zip(defaults, self.source.args, strict=False)) | self.source.kwds
+
     def log_density(self, values: Array) -> Array:
         """The log density, taken as zero density where rounding has put a node on a pole."""
+        *shapes, loc, scale = self.arguments.values()
+        # The hook that subclasses define: the checks in `logpdf` cost a third of a small fit.
         with np.errstate(all="ignore"):
-            density = self.source.logpdf(values)
-        return np.where(density < np.inf, density, -np.inf)
+            standard = (values - loc) / scale
+            density = self.source.dist._logpdf(standard, *(np.full_like(values, s) for s in shapes))
+        return np.where(density < np.inf, density - math.log(scale), -np.inf)

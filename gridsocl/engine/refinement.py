@@ -13,7 +13,7 @@ from gridsocl.engine.grid import Axis
 from gridsocl.engine.jit import Array, inline, kernel, lean_kernel
 from gridsocl.engine.prior import Placement
 
-_GROWTH = 1.35
+_MAX_GROWTH = 4  # of the cells, in one round
 _FREE_ATTEMPTS = 8
 _TAIL_SHARE = 1e-2  # of the tolerance, left beyond each end of an axis
 
@@ -146,8 +146,11 @@ class Verdict:
         )
         zoom = axis.step[marginal.argmax()] / (where.scale * stretch / size)
         zoom = zoom if attempt < _FREE_ATTEMPTS else 1
-        if self.gaps[index] > 0.7 * tolerance and zoom < _GROWTH:
-            size = max(8 * round(size * _GROWTH / max(zoom, 1) / 8), size + 8)
+        if (gap := self.gaps[index]) > 0.7 * tolerance:
+            # The gap falls exponentially with the density of nodes, which says how many it needs.
+            needed = math.log(0.5 * tolerance) / math.log(min(gap, 0.9))
+            growth = min(needed / max(zoom, 1), _MAX_GROWTH ** (1 / max(len(self.axes), 2)))
+            size = max(8 * round(size * growth / 8), size + 8) if growth > 1 else size
         return where, size
 
     @cached_property

@@ -22,7 +22,6 @@ from gridsocl.errors import LimitError
 EXACT_TOLERANCE, INEXACT_TOLERANCE = 1e-3, 1e-2
 TIME_LIMIT = 120.0
 _MAX_ROUNDS = 60
-_GRID_SHARE = 0.4  # of the tolerance, where hidden trials need the rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +92,16 @@ class Solver:
 
     @property
     def tolerance(self) -> float:
-        is_exact = all(isinstance(s.method, Enumerated) for s in self.strategies)
-        return self._asked or (EXACT_TOLERANCE if is_exact else INEXACT_TOLERANCE)
+        return self._asked or (EXACT_TOLERANCE if self._is_exact else INEXACT_TOLERANCE)
+
+    @property
+    def _is_exact(self) -> bool:
+        return all(isinstance(s.method, Enumerated) for s in self.strategies)
+
+    @property
+    def _grid_share(self) -> float:
+        """Of the tolerance. Hidden trials need the rest."""
+        return (0.8 if self._is_exact else 0.4) if self.strategies else 1.0
 
     def solve(self) -> Solution:
         grid = self._checkpoint.grid or self._first_grid()
@@ -108,14 +115,12 @@ class Solver:
                 hidden_error = combined_error(appraisals)
                 if verdict.error + hidden_error <= target:
                     return self._solution(grid, verdict, appraisals, verdict.error + hidden_error)
-                allowed = target - min(verdict.error, target * _GRID_SHARE)
+                allowed = target - min(verdict.error, target * self._grid_share)
                 if hidden_error > allowed:
                     self._improve_methods(appraisals, allowed / hidden_error, grid, verdict)
-                if verdict.error <= target * _GRID_SHARE:
+                if verdict.error <= target * self._grid_share:
                     continue
-            grid = self._better_grid(
-                grid, verdict, target * _GRID_SHARE if self.strategies else target
-            )
+            grid = self._better_grid(grid, verdict, target * self._grid_share)
         self._refuse("the grid does not converge", _PRIOR_ADVICE)
 
     def _scout(self, grid: Grid) -> Grid:
@@ -123,7 +128,7 @@ class Solver:
         for _ in range(8):
             self._spend(0.0, sum(s.method.seconds(grid) for s in self.strategies))
             verdict = self._verdict(grid, [s.method.sketch(grid) for s in self.strategies])
-            target = self.tolerance * _GRID_SHARE
+            target = self.tolerance * self._grid_share
             if verdict.error <= target:
                 break
             grid = self._better_grid(grid, verdict, target)
@@ -157,16 +162,11 @@ class Solver:
 
     def _first_grid(self) -> Grid:
         # A fine first grid saves a round where cells are cheaper than Python's overhead.
-        is_cheap = not self.strategies and len(self._complete.choice) <= 250
-        size = (32, 48, 48 if is_cheap else 24, 24, 16)[len(self._free)]
-        return Grid(
-            {
-                name: Axis.fixed(prior.source)
-                if prior.is_fixed
-                else Axis.placed(prior, prior.placement, size)
-                for name, prior in self.problem.priors.items()
-            }
-        )
+        priors = tuple(self.problem.priors.items())
+        grid = Grid.over_priors(priors, (32, 48, 48, 24, 16)[len(self._free)])
+        seconds = grid.size * seconds_per_cell(self._complete)
+        seconds += sum(s.method.seconds(grid) for s in self.strategies)
+        return Grid.over_priors(priors, 24) if len(self._free) == 2 and seconds > 8e-4 else grid
 
     def _better_grid(self, grid: Grid, verdict: Verdict, target: float) -> Grid:
         attempt, self._grids = self._grids, self._grids + 1

@@ -34,3 +34,10 @@ def log(x: float) -> float:
     g = s * s
     tail = 1 / 7 + g * (1 / 9 + g * (1 / 11 + g * (1 / 13 + g * (1 / 15))))
     return np.int32(exponent) * _LN2 + 2 * s * (1 + g * (1 / 3 + g * (1 / 5 + g * tail)))
+
+
+@inline
+def nearby_power_of_two(x: float) -> tuple[float, float]:
+    """The log and the reciprocal of the power of two just below a positive normal number."""
+    exponent = np.float64(x).view(np.int64) >> 52
+    return np.int32(exponent - 1023) * _LN2, np.int64((2046 - exponent) << 52).view(np.float64)
