@@ -3,7 +3,7 @@
 import html
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 STATISTICS = pd.Index(["mean", "sd", "hdi_low", "hdi_high"])
 _AT_PRIOR = 0.01  # total variation distance
 _MAX_JOINT = 1 << 27
+
+
+@lru_cache(maxsize=16)
+def _index(*names: str) -> pd.Index:
+    # Building one takes a twentieth of a small fit.
+    return pd.Index(names)
 
 
 class Summary(pd.DataFrame):
@@ -95,9 +101,8 @@ class Posterior(TrialQueries):
 
     def summary(self, mass: float = 0.94) -> pd.DataFrame:
         """Each parameter's mean, sd, and the shortest interval that holds `mass`."""
-        table = Summary(
-            self.statistics(mass), index=self.parameters, columns=STATISTICS, copy=False
-        )
+        rows, columns = _index(*self.parameters).view(), STATISTICS.view()
+        table = Summary(self.statistics(mass), rows, columns, copy=False)
         if self.at_prior:
             table.attrs["at_prior"] = self.at_prior
         return table

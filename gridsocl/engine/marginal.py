@@ -1,5 +1,6 @@
 """One parameter's posterior: moments from its nodes, and intervals from between them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate, special
 
+from gridsocl.engine import vecmath
 from gridsocl.engine.grid import Axis
 from gridsocl.engine.jit import Array, kernel
 from gridsocl.engine.refinement import moments
@@ -42,6 +44,26 @@ def subdivide(x: Array, heights: Array, parts: int) -> tuple[Array, Array]:
                 fine_x[i * parts + part] = at
                 fine[row, i * parts + part] = min(max(height, low), high)
     return fine_x, fine
+
+
+@kernel
+def _interpolated_cdf(x: Array, density: Array, parts: int) -> tuple[Array, Array]:
+    peak, heights = 0.0, np.empty((1, len(x)))
+    for i in range(len(x)):
+        peak = max(peak, density[i])
+    for i in range(len(x)):
+        heights[0, i] = vecmath.log(max(density[i] / peak, math.exp(-_DEPTH)))
+    fine_x, fine = subdivide(x, heights, parts)
+    cdf = np.empty(len(fine_x))
+    for i in range(len(cdf)):
+        fine[0, i] = vecmath.exp(fine[0, i])
+    cdf[0] = 0.0
+    for i in range(1, len(cdf)):
+        cdf[i] = cdf[i - 1] + (fine[0, i] + fine[0, i - 1]) * (fine_x[i] - fine_x[i - 1])
+    total = cdf[-1]
+    for i in range(len(cdf)):
+        cdf[i] /= total
+    return fine_x, cdf
 
 
 def floored_log(density: Array) -> Array:
@@ -134,13 +156,13 @@ class Marginal:
         if len(axis) == 1:
             return Curve.point(axis.values[0])
         parts = max(2, _FINE_NODES // len(axis))
-        x, heights = subdivide(axis.x, floored_log(self.mass / axis.step)[None], parts)
-        density, edges = np.exp(heights[0]), axis.link.value(x)
+        x, cdf = _interpolated_cdf(axis.x, self.mass / axis.step, parts)
+        edges = axis.link.value(x)
         # Nodes only approach a bound, but an interval that runs to the last one means the bound.
         near = 1e-3 * self.moments[1]
         edges[0] = axis.link.lower if edges[0] - axis.link.lower < near else edges[0]
         edges[-1] = axis.link.upper if axis.link.upper - edges[-1] < near else edges[-1]
-        return Curve.from_masses(edges, (density[1:] + density[:-1]) * (x[1:] - x[:-1]))
+        return Curve(edges, cdf)
 
     @property
     def mode(self) -> float:

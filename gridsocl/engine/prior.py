@@ -31,7 +31,9 @@ class Link:
         with np.errstate(divide="ignore"):
             above = np.log(value - self.lower) if math.isfinite(self.lower) else 0.0
             below = np.log(self.upper - value) if math.isfinite(self.upper) else 0.0
-        return np.clip(above - below, -self.reach, self.reach) if self.bounds else value
+        return (
+            np.minimum(np.maximum(above - below, -self.reach), self.reach) if self.bounds else value
+        )
 
     def value(self, x: Array) -> Array:
         if self.bounds == 2:

@@ -26,7 +26,7 @@ class Run(NamedTuple):
 
     @property
     def hidden(self) -> Array:
-        return np.flatnonzero(self.slot != SEEN)
+        return (self.slot != SEEN).nonzero()[0]
 
     def after(self, trials: int) -> "Run":
         by_trial = ("choice", "reward", "slot", "starts_block")
