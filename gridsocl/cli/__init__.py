@@ -1,6 +1,8 @@
 """The `gridsocl` command. Nothing heavy is imported until a subcommand runs."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -21,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # any id prints on any terminal
+    atexit.register(gc.freeze)  # collecting every library's objects at exit takes 0.3 s
     try:
         options.run(options)
     except BrokenPipeError:

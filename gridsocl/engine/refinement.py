@@ -147,8 +147,8 @@ class Verdict:
         zoom = axis.step[marginal.argmax()] / (where.scale * stretch / size)
         zoom = zoom if attempt < _FREE_ATTEMPTS else 1
         if (gap := self.gaps[index]) > 0.7 * tolerance:
-            # A gap goes about as 2 exp(-c density ** 1.25). This aims at half the tolerance.
-            needed = (math.log(tolerance / 4) / math.log(min(gap, 0.9) / 2)) ** 0.8
+            # A gap goes about as 2 exp(-c * density). This aims at half the tolerance.
+            needed = math.log(tolerance / 4) / math.log(min(gap, 0.9) / 2)
             growth = min(needed / max(zoom, 1), _MAX_GROWTH ** (1 / max(len(self.axes), 2)))
             size = max(8 * round(size * growth / 8), size + 8) if growth > 1 else size
         return where, size
