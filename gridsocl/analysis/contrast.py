@@ -15,6 +15,7 @@ from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import LEVELS, Result, describe, weighted_curve
 from gridsocl.cohort.data import as_subjects
 from gridsocl.cohort.fits import CohortFit, fit_cohort
+from gridsocl.engine.blas import one_thread
 from gridsocl.engine.hierarchy import Hypers, Integrator, Table
 from gridsocl.engine.marginal import floored_log
 from gridsocl.errors import InputError, LimitError
@@ -37,6 +38,7 @@ class Contrast(Result):
         return {f"Second minus first, {self.data.attrs['design']}": self.summary()}
 
 
+@one_thread()
 def contrast(
     first: Mapping[Any, Trials],
     second: Mapping[Any, Trials],

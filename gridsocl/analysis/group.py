@@ -13,6 +13,7 @@ from gridsocl.analysis.pooling import pool
 from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import LEVELS, Result, describe, weighted_curve
 from gridsocl.cohort.fits import CohortFit, fit_cohort
+from gridsocl.engine.blas import one_thread
 from gridsocl.engine.grid import Axis
 from gridsocl.engine.marginal import Curve, Marginal
 from gridsocl.engine.prior import Link
@@ -69,6 +70,7 @@ def as_fits(cohort: Mapping[Any, Any], model: Model | None, **workers: Any) -> C
     return cohort
 
 
+@one_thread()
 def fit_group(
     cohort: Mapping[Any, Any],
     model: Model | None = None,

@@ -10,6 +10,7 @@ import xarray as xr
 from tqdm.auto import tqdm
 
 from gridsocl import storage
+from gridsocl.engine.blas import one_thread
 from gridsocl.engine.jit import Array
 from gridsocl.files import PathName
 
@@ -40,6 +41,7 @@ class Network:
             layers.append(np.maximum(layers[-1] @ weight + bias, 0))
         return [*layers, layers[-1] @ self.weights[-1] + self.biases[-1]]
 
+    @one_thread()
     def __call__(self, inputs: Array) -> Array:
         return self._activations(inputs)[-1]
 
@@ -59,6 +61,7 @@ class Network:
                 slope = slope @ self.weights[depth].T * (layers[depth] > 0)
         return by_weight + by_bias
 
+    @one_thread()
     def train(
         self,
         examples: Examples,

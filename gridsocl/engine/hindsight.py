@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from gridsocl.engine.arm_means import SeenMeans, path_means
+from gridsocl.engine.blas import one_thread
 from gridsocl.engine.filtered import Filtered
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
@@ -72,6 +73,7 @@ class Hindsight:
             sums.T[...] /= totals
         return Sums(tally, chosen_mean)
 
+    @one_thread()
     def best(self) -> Array:
         """The probability that each arm has the highest mean."""
         curves, best = [mean.curve for mean in self.means], np.zeros(len(self.means))
@@ -149,6 +151,7 @@ class Hindsight:
             for mean, row in zip(self.means, masses, strict=True)
         ]
 
+    @one_thread()
     def means_given_cell(self, arms: list[int], nodes: list[Array]) -> Array:
         """p(the `nodes` of these arms' means | cell, data), as [cell, node, ...]."""
         method, grid = self.method, self.solution.grid

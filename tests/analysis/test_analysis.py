@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import gridsocl as gs
 from bench.contrasts import null_probabilities
@@ -24,6 +25,16 @@ def round_trip(result, tmp_path):
     loaded = gs.load(tmp_path / "r.h5")
     assert loaded == result and repr(loaded) == repr(result)
     loaded.plot().savefig(tmp_path / "r.png", dpi=30)
+
+
+def test_a_group_gives_the_same_bits_at_any_thread_count():
+    fits, groups = gs.fit_cohort(people(12), MODEL), []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            before = threadpool_info()
+            groups.append(gs.fit_group(fits).data)
+            assert threadpool_info() == before
+    assert groups[0].identical(groups[1])
 
 
 def test_a_group_against_brute_force(tmp_path):

@@ -12,6 +12,19 @@ from gridsocl.engine import vecmath
 from gridsocl.engine.gauss import gauss_rule
 from gridsocl.engine.hierarchy import normal_weights
 from gridsocl.engine.marginal import Curve
+from gridsocl.engine.prior import Prior
+from gridsocl.priors import parse_prior
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["uniform(-3, 5)", "beta(2, 0.7)", "halfnorm(scale=3)", "lognorm(1.25, scale=0.3)",
+     "gamma(a=2, loc=1)", "truncnorm(-1, 2, 0.5, 3)", "t(4, scale=2, loc=1)", "triang(0.3)"],
+)  # fmt: skip
+def test_a_priors_density_is_scipys(text):
+    source = parse_prior(text)
+    values = source.ppf(np.linspace(0.001, 0.999, 30))
+    assert_allclose(Prior(source).log_density(values), source.logpdf(values), atol=1e-12)
 
 
 def test_polynomial_exp_and_log():
