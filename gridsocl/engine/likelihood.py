@@ -34,6 +34,26 @@ def _score_two_arms(
 
 
 @inline
+def _score_by_beliefs(
+    beliefs: Array, choice: int, policy: Array, total: Array, product: Array, norm: Array
+) -> None:
+    """With only beta at work, one arm leads in every lane, which saves its `exp` and a pass."""
+    wide_vectors()
+    best = 0
+    for arm in range(len(beliefs)):
+        best = arm if beliefs[arm] > beliefs[best] else best
+    beta, behind = policy[rules.BETA], beliefs[choice] - beliefs[best]
+    for lane in range(len(total)):
+        total[lane] += beta[lane] * behind
+        norm[lane] = product[lane]
+    for arm in range(len(beliefs)):
+        if arm != best:
+            gap = beliefs[arm] - beliefs[best]
+            for lane in range(len(total)):
+                product[lane] += norm[lane] * vecmath.exp(beta[lane] * gap)
+
+
+@inline
 def _score_any(
     beliefs: Array, choice: int, last: int, policy: Array, total: Array, product: Array, work: Array
 ) -> None:
@@ -83,13 +103,18 @@ def _score_trials(
     wide_vectors()
     total, product = sums[0], sums[1]
     is_simple = run.n_arms == 2 and policy[rules.LAPSE, -1] == 0
+    has_only_beta = True
+    for slot in range(len(policy)):
+        has_only_beta &= slot == rules.BETA or policy[slot, 0] == policy[slot, -1] == 0
     for t in range(span[0], span[1]):
         if run.starts_block[t]:
             for arm in range(run.n_arms):
                 beliefs[arm] = run.q0
             last = rules.NO_ARM
         choice, reward = trial(run, fillings, path, t)
-        if is_simple:
+        if has_only_beta:
+            _score_by_beliefs(beliefs, choice, policy, total, product, work[0])
+        elif is_simple:
             _score_two_arms(beliefs, choice, last, policy, total, product)
         else:
             _score_any(beliefs, choice, last, policy, total, product, work)

@@ -13,7 +13,6 @@ from gridsocl.engine.grid import Axis
 from gridsocl.engine.jit import Array, inline, kernel, lean_kernel
 from gridsocl.engine.prior import Placement
 
-_MAX_GROWTH = 4  # of the cells, in one round
 _FREE_ATTEMPTS = 8
 _TAIL_SHARE = 1e-2  # of the tolerance, left beyond each end of an axis
 
@@ -124,8 +123,13 @@ class Verdict:
     def error(self) -> float:
         return max(self.gaps.tolist(), default=0.0) + sum(map(sum, self.tails))
 
-    def improved(self, index: int, tolerance: float, attempt: int) -> tuple[Placement, int]:
-        """A better placement and size for one axis. Late attempts only add, so none can cycle."""
+    def improved(
+        self, index: int, tolerance: float, attempt: int, most_growth: float = 4
+    ) -> tuple[Placement, int]:
+        """A better placement and size for one axis. Late attempts only add, so none can cycle.
+
+        `most_growth` limits the cells of all axes together.
+        """
         axis, marginal = self.axes[index], self.marginals[index]
         x, size = axis.x, len(axis)
         shares = _importance(axis.values, marginal)
@@ -149,7 +153,7 @@ class Verdict:
         if (gap := self.gaps[index]) > 0.7 * tolerance:
             # A gap goes about as 2 exp(-c * density). This aims at half the tolerance.
             needed = math.log(tolerance / 4) / math.log(min(gap, 0.9) / 2)
-            growth = min(needed / max(zoom, 1), _MAX_GROWTH ** (1 / max(len(self.axes), 2)))
+            growth = min(needed / max(zoom, 1), most_growth ** (1 / max(len(self.axes), 2)))
             size = max(8 * round(size * growth / 8), size + 8) if growth > 1 else size
         return where, size
 

@@ -170,7 +170,11 @@ class Solver:
 
     def _better_grid(self, grid: Grid, verdict: Verdict, target: float) -> Grid:
         attempt, self._grids = self._grids, self._grids + 1
-        plans = {name: verdict.improved(i, target, attempt) for i, name in enumerate(self._free)}
+        # A long stride saves rounds but may overshoot, which costs more where cells are dear.
+        growth = 1.8 if sum(s.method.seconds(grid) for s in self.strategies) > 0.01 else 4
+        plans = {
+            name: verdict.improved(i, target, attempt, growth) for i, name in enumerate(self._free)
+        }
         if math.prod(size for _, size in plans.values()) > MAX_ARRAY:
             self._refuse(f"the grid would pass {MAX_ARRAY:,} cells", _PRIOR_ADVICE)
         placed = {name: Axis.placed(self.problem.priors[name], *plans[name]) for name in plans}
