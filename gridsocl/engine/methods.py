@@ -67,6 +67,10 @@ class Method(ABC):
         """A cheap stand-in for `log_likelihood`, good enough to place the grid by."""
         return self.log_likelihood(grid)
 
+    def smooth(self, verdict: Verdict) -> bool:
+        """If the method's own roughness may be what widened the grid's gaps, lessen it."""
+        return False
+
     @abstractmethod
     def appraise(self, grid: Grid, verdict: Verdict) -> tuple[Array, Comparison]:
         """The posterior of the arm means as [arm, node], and the rival estimates."""
@@ -108,17 +112,12 @@ class OverPaths(Method):
     def sketch(self, grid: Grid) -> Array:
         if len(self.paths) <= _SKETCH_PATHS:
             return self.log_likelihood(grid)
-        chunks = self._few_paths.chunks(self.block.run, grid.learning, grid.policy)
-        return sum_chunks(chunks, 1, grid.size)[0]
+        return self._few_paths.log_likelihood(self.block.run, grid)
 
     @cached_property
     def _few_paths(self) -> Paths:
-        log_total = log_sum(self.paths.log_weight)
-        cumulative = np.cumsum(np.exp(self.paths.log_weight - log_total))
-        # Golden-ratio steps, since even ones would fall in step with the branching.
-        picks = np.searchsorted(cumulative, (np.arange(_SKETCH_PATHS) * 0.618034 + 0.3) % 1)
-        picks, counts = np.unique(picks, return_counts=True)
-        return Paths(self.paths.fillings.take(picks), np.log(counts / _SKETCH_PATHS) + log_total)
+        log_weight = self.paths.log_weight
+        return self.paths.resampled(np.exp(log_weight - log_weight.max()), _SKETCH_PATHS)
 
     def _mean_masses(self, grid: Grid, mass: Array) -> Array:
         """Each replicate's share of the means' posterior, as [replicate, arm, node]."""

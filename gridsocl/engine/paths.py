@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridsocl.engine import vecmath
+from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array, kernel, wide_vectors
 from gridsocl.engine.likelihood import log_likelihood
 from gridsocl.engine.problem import Fillings, Run
@@ -27,6 +28,21 @@ class Paths:
 
     def __len__(self) -> int:
         return len(self.log_weight)
+
+    def resampled(self, importance: Array, size: int) -> "Paths":
+        """At most `size` paths, picked by `importance` and weighted to stand for them all."""
+        if size >= len(self):
+            return self
+        share = importance / importance.sum()
+        # Golden-ratio steps, since even ones would fall in step with the branching.
+        picks = np.searchsorted(np.cumsum(share)[:-1], (np.arange(size) * 0.618034 + 0.3) % 1)
+        picks, counts = np.unique(picks, return_counts=True)
+        log_weight = self.log_weight[picks] + np.log(counts / (size * share[picks]))
+        return Paths(self.fillings.take(picks), log_weight)
+
+    def log_likelihood(self, run: Run, grid: Grid) -> Array:
+        chunks = self.chunks(run, grid.learning, grid.policy)
+        return log_sum(sum_chunks(chunks, self.replicates, grid.size))
 
     def chunks(self, run: Run, learning: Array, policy: Array) -> Iterator["Chunk"]:
         each = len(self) // self.replicates

@@ -109,6 +109,10 @@ class Solver:
             grid = self._scout(grid)
         for attempt in range(_MAX_ROUNDS):
             verdict, target = self.judge(grid), self.tolerance - self._seen.error
+            if verdict.error > target * self._grid_share and sum(
+                s.method.smooth(verdict) for s in self.strategies
+            ):
+                continue
             if verdict.error <= 0.1 or attempt >= 5:
                 self._spend(sum(s.method.appraisal_seconds(grid) for s in self.strategies))
                 appraisals = [Appraisal(s.method, grid, verdict) for s in self.strategies]
