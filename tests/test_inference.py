@@ -68,6 +68,13 @@ def test_a_long_unseen_run_of_binary_trials():
     assert gap_between(filtered, gs.infer(trials, model, tolerance=0.003)) <= 0.01
 
 
+def test_the_proposal_leans_each_arms_hidden_reward_its_own_way():
+    """With one lean for all arms this needs 65,536 paths, and the default tolerance too many."""
+    played = gs.simulate(PAPER, 40, mu=np.linspace(0.2, 1.8, 4), alpha=0.3, beta=1.5, seed=2)
+    posterior = gs.infer(gs.censor(played.trials, both=10, seed=2), PAPER, tolerance=0.06)
+    assert posterior.solution.methods[0][1] <= 32_768
+
+
 def test_hopeless_work_is_refused_with_advice():
     trials = gs.censor(play(3000, mu=[0, 1, 2, 3]), both=1500)
     with pytest.raises(

@@ -83,6 +83,9 @@ class Method(ABC):
     def seconds(self, grid: Grid) -> float:
         """The modelled cost of `log_likelihood`."""
 
+    def sketch_seconds(self, grid: Grid) -> float:
+        return self.seconds(grid)
+
     def appraisal_seconds(self, grid: Grid) -> float:
         """The modelled cost of `appraise`: infinite if it would not fit in memory."""
         return self.seconds(grid)
@@ -113,6 +116,9 @@ class OverPaths(Method):
         if len(self.paths) <= _SKETCH_PATHS:
             return self.log_likelihood(grid)
         return self._few_paths.log_likelihood(self.block.run, grid)
+
+    def sketch_seconds(self, grid: Grid) -> float:
+        return self.seconds(grid) * min(_SKETCH_PATHS / len(self.paths), 1)
 
     @cached_property
     def _few_paths(self) -> Paths:

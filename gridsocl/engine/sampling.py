@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +66,7 @@ class Tilts(NamedTuple):
 
     choice: Array  # factors on [slot, arm]
     mean: Array  # factors on [arm, node]
-    reward: Array  # by slot: a shift in sigmas, or in log odds
+    reward: Array  # by [slot, arm]: a shift in sigmas, or in log odds
 
 
 class Forecast(NamedTuple):
@@ -165,10 +165,8 @@ class Sampler:
     seed: int
 
     def paths(self, size: int, pilot: Pilot | None) -> Paths:
-        slots = len(self.run.hidden)
-        tilts = Tilts(
-            np.ones((slots, self.run.n_arms)), np.ones(self.table.values.shape), np.zeros(slots)
-        )
+        shape = len(self.run.hidden), self.run.n_arms
+        tilts = Tilts(np.ones(shape), np.ones(self.table.values.shape), np.zeros(shape))
         if pilot and size >= ADAPT_FROM:
             for attempt in range(1, 4 if size < 32_768 else 6):
                 tilts = self._adapt(tilts, min(max(size // 16, 1024), 16_384), pilot, attempt)
@@ -209,7 +207,7 @@ class Sampler:
         means = table.values[arms, np.take_along_axis(nodes, arms, axis=1)]
         filled = np.tile(rewards, (size, 1))
         filled[:, unknown], surprise, ratio = _draw_rewards(
-            payoff, means, tilts.reward[unknown], for_rewards
+            payoff, means, tilts.reward[np.flatnonzero(unknown), arms], for_rewards
         )
         log_weight = log_weight + evidence + ratio.sum(axis=1) - math.log(size)
         return Paths(Fillings(choices, filled), log_weight, replicates), nodes, surprise
@@ -232,17 +230,21 @@ class Sampler:
         trust = 1 / (1 + 30 * np.square(weight).sum())
         weight = trust * weight + (1 - trust) / size
 
-        choice = tilts.choice.copy()
+        choice, n_arms = tilts.choice.copy(), self.run.n_arms
         for slot, arms in enumerate(paths.fillings.choice.T):
-            choice[slot] *= _lean(arms, weight, self.run.n_arms)
+            choice[slot] *= _lean(arms, weight, n_arms)
         mean, reward = tilts.mean.copy(), tilts.reward.copy()
         if surprise.size:
             for arm, drawn in enumerate(nodes.T):
                 edges = np.unique(np.quantile(drawn, np.linspace(0, 1, 9)[1:-1]))
                 lean = _lean(np.searchsorted(edges, drawn), weight, len(edges) + 1)
                 mean[arm] *= lean[np.searchsorted(edges, np.arange(mean.shape[1]))]
-            shift = np.einsum("p,ps->s", weight - 1 / size, surprise)
-            reward[np.isnan(self.run.reward[self.run.hidden])] += shift
+            unpaid = np.flatnonzero(np.isnan(self.run.reward[self.run.hidden]))
+            for slot, values in zip(unpaid, surprise.T, strict=True):
+                by_arm = partial(np.bincount, paths.fillings.choice[:, slot], minlength=n_arms)
+                drawn = by_arm(values) / (by_arm() + 1e-9)
+                centred = values - drawn[paths.fillings.choice[:, slot]]
+                reward[slot] += by_arm(weight * centred) / (by_arm(weight) + 0.02)
         return Tilts(choice, mean, reward)
 
 

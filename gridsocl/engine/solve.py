@@ -129,9 +129,14 @@ class Solver:
 
     def _scout(self, grid: Grid) -> Grid:
         """Place the grid by cheap sketches of the hidden blocks."""
+        methods = [strategy.method for strategy in self.strategies]
         for _ in range(8):
-            self._spend(0.0, sum(s.method.seconds(grid) for s in self.strategies))
-            verdict = self._verdict(grid, [s.method.sketch(grid) for s in self.strategies])
+            # What must follow is forecast too, so a hopeless fit is refused before it starts.
+            self._spend(
+                sum(method.sketch_seconds(grid) for method in methods),
+                sum(method.seconds(grid) + method.appraisal_seconds(grid) for method in methods),
+            )
+            verdict = self._verdict(grid, [method.sketch(grid) for method in methods])
             target = self.tolerance * self._grid_share
             if verdict.error <= target:
                 break
