@@ -240,7 +240,7 @@ class Sampler:
                 lean = _lean(np.searchsorted(edges, drawn), weight, len(edges) + 1)
                 mean[arm] *= lean[np.searchsorted(edges, np.arange(mean.shape[1]))]
             unpaid = np.flatnonzero(np.isnan(self.run.reward[self.run.hidden]))
-            for slot, values in zip(unpaid, surprise.T, strict=True):
+            for slot, values in zip(unpaid.tolist(), surprise.T, strict=True):
                 by_arm = partial(np.bincount, paths.fillings.choice[:, slot], minlength=n_arms)
                 drawn = by_arm(values) / (by_arm() + 1e-9)
                 centred = values - drawn[paths.fillings.choice[:, slot]]
