@@ -129,6 +129,8 @@ class Grid:
     def _matrix(self, rows: tuple[str, ...]) -> Array:
         axes = {name: axis for name, axis in self.axes.items() if slots(name)[0] in rows}
         shape = tuple(map(len, axes.values()))
+        if len(axes) == 1:
+            return rule_matrix({name: axis.values for name, axis in axes.items()}, rows, *shape)
         nodes = np.indices(shape).reshape(len(shape), math.prod(shape))
         values = {name: axes[name].values[at] for name, at in zip(axes, nodes, strict=True)}
         return rule_matrix(values, rows, nodes.shape[1])

@@ -98,13 +98,18 @@ def _exponentiate(joint: Array, log_weight: Array) -> tuple[Array, Array]:
 
 def sum_chunks(chunks: Iterator[Chunk] | list[Chunk], replicates: int, cells: int) -> Array:
     """Each replicate's share of the block's likelihood, as logs over [replicate, cell]."""
-    sums = np.full((replicates, cells), -np.inf)
+    sums, begun = np.empty((replicates, cells)), set()
     for chunk in chunks:
-        sums[chunk.replicate] = np.logaddexp(sums[chunk.replicate], chunk.log_sum)
+        is_first = chunk.replicate not in begun
+        begun.add(chunk.replicate)
+        row = sums[chunk.replicate]
+        row[:] = chunk.log_sum if is_first else np.logaddexp(row, chunk.log_sum)
     return sums
 
 
 def log_sum(logs: Array) -> Array:
     """log(sum(exp(logs))) over the first axis."""
+    if len(logs) == 1:
+        return logs[0]
     peak = logs.max(axis=0)
     return peak + np.log(np.exp(logs - peak).sum(axis=0))

@@ -98,6 +98,8 @@ class Prior:
     def log_density(self, values: Array) -> Array:
         """The log density, taken as zero density where rounding has put a node on a pole."""
         *shapes, loc, scale = self.arguments.values()
+        if self.source.dist.name == "uniform":
+            return np.full(len(values), -math.log(scale))
         # The hook that subclasses define: the checks in `logpdf` cost a third of a small fit.
         with np.errstate(all="ignore"):
             standard = (values - loc) / scale

@@ -102,9 +102,26 @@ def _importance(values: Array, mass: Array) -> Array:
     return shares
 
 
+@inline
 def _beyond(edge: float, inner: float) -> float:
     """What lies past an edge node, if the tail goes on shrinking at the same rate."""
     return edge / max(1 - edge / max(inner, 1e-300), 0.01)
+
+
+@kernel
+def _judge_axis(
+    sums: Array, values: Array, marginal: Array, gaps: Array
+) -> tuple[float, float, float]:
+    """Fill `marginal` and raise `gaps`. Returns the total mass, and the share past each end."""
+    for kind in range(len(sums)):
+        for i in range(len(marginal)):
+            marginal[i] += sums[kind, i]
+    total = total_of(marginal)
+    _halving_gaps(sums, values, marginal, gaps)
+    for i in range(len(marginal)):
+        marginal[i] /= total
+    shares = _importance(values, marginal)
+    return total, _beyond(shares[0], shares[1]), _beyond(shares[-1], shares[-2])
 
 
 @dataclass(frozen=True)
@@ -119,7 +136,7 @@ class Verdict:
     gaps: Array
     tails: list[tuple[float, float]]
 
-    @property
+    @cached_property
     def error(self) -> float:
         return max(self.gaps.tolist(), default=0.0) + sum(map(sum, self.tails))
 
@@ -131,12 +148,12 @@ class Verdict:
         `most_growth` limits the cells of all axes together.
         """
         axis, marginal = self.axes[index], self.marginals[index]
-        x, size = axis.x, len(axis)
+        x, size = axis.x.tolist(), len(axis)
         shares = _importance(axis.values, marginal)
         # A ridge is as thin in the tail as at the peak, so the nodes stay even over most of it.
-        low, high = np.interp((0.1, 1.9), np.cumsum(shares) - shares / 2, x).tolist()
+        low, high = np.interp((0.1, 1.9), shares.cumsum() - shares / 2, axis.x).tolist()
         centre, floor = (low + high) / 2, tolerance * _TAIL_SHARE
-        kept = np.flatnonzero(shares >= floor * math.exp(-self._hidden_height))
+        (kept,) = (shares >= floor * math.exp(-self._hidden_height)).nonzero()
         start, stop = x[max(kept[0] - 1, 0)], x[min(kept[-1] + 1, size - 1)]
         if attempt >= _FREE_ATTEMPTS:
             start, stop = x[0], x[-1]
@@ -165,7 +182,7 @@ class Verdict:
         height = 0.0
         for index, at in enumerate(peak):
             line = log_mass[(*peak[:index], slice(max(at - 1, 0), at + 2), *peak[index + 1 :])]
-            height += (log_mass[peak] - line.min()) / 2
+            height += (float(log_mass[peak]) - min(line.tolist())) / 2
         return min(height, 600.0)
 
 
@@ -180,11 +197,9 @@ def judge(axes: Sequence[Axis], log_mass: Array) -> Verdict:
     _marginals_by_parity(log_mass, peak, np.array(shape), mass, sums)
     marginals, tails, gaps = [], [], np.zeros(len(axes))
     for axis, by_parity in zip(axes, sums, strict=True):
-        marginal = by_parity.sum(axis=0)[: len(axis)]
-        total = marginal.sum()
-        _halving_gaps(by_parity, axis.values, marginal, gaps)
-        shares = _importance(axis.values, marginal)
-        tails.append((_beyond(shares[0], shares[1]), _beyond(shares[-1], shares[-2])))
-        marginals.append(marginal / total)
-    mass /= total
+        marginal = np.zeros(len(axis))
+        total, below, above = _judge_axis(by_parity, axis.values, marginal, gaps)
+        marginals.append(marginal)
+        tails.append((below, above))
+    mass *= 1 / total
     return Verdict(axes, log_mass, mass, peak + math.log(total), marginals, gaps, tails)
