@@ -37,17 +37,20 @@ class Track(NamedTuple):
 
 
 @inline
+def moved(belief: float, chosen: bool, reward: float, q0: float, learning: Array) -> float:
+    if chosen:
+        return rules.chosen_belief(belief, reward, learning)
+    return rules.unchosen_belief(belief, q0, learning)
+
+
+@inline
 def split(
     nodes: Array, chosen: bool, rewards: Array, q0: float, learning: Array, atoms: Array
 ) -> None:
     """Fill `atoms[node * len(rewards) + k]` with where each node goes."""
     for i in range(len(nodes)):
         for k in range(len(rewards)):
-            atoms[i * len(rewards) + k] = (
-                rules.chosen_belief(nodes[i], rewards[k], learning)
-                if chosen
-                else rules.unchosen_belief(nodes[i], q0, learning)
-            )
+            atoms[i * len(rewards) + k] = moved(nodes[i], chosen, rewards[k], q0, learning)
 
 
 @kernel
@@ -60,17 +63,14 @@ def track(run: Run, branches: Branches, learning: Array, arm: Any, mean: int, li
     atoms = np.empty(limit * (branches.reward.shape[2] + 1))
     mass = np.empty(len(atoms))
     for t in range(trials):
-        slot, old, choice, paid = (
-            run.slot[t],
-            nodes[t, : size[t]],
-            run.choice[t],
-            run.reward[t : t + 1],
-        )
+        slot, choice = run.slot[t], run.choice[t]
         is_unpaid = slot != SEEN and branches.reward_hidden[slot]
         if choice != rules.NO_ARM and not (choice == arm and is_unpaid):
             size[t + 1] = size[t]
-            split(old, choice == arm, paid, run.q0, learning, nodes[t + 1])
+            for i in range(size[t]):
+                nodes[t + 1, i] = moved(nodes[t, i], choice == arm, run.reward[t], run.q0, learning)
             continue
+        old, paid = nodes[t, : size[t]], run.reward[t : t + 1]
         rewards = branches.reward[arm, mean] if is_unpaid else paid
         if_chosen = branches.reward_weight[arm, mean] if is_unpaid else certain
         used = 0
@@ -213,8 +213,10 @@ def filter_pair(
     weighed, half, scale, unit, factor = scratch
     for lane in range(lanes):
         log_scale[lane], scale[lane], history[0, rules.NO_ARM, 0, 0, lane] = 0.0, 1.0, 1.0
+    at = 0
     for t in range(len(run.choice)):
-        now, then, slot = history[t % len(history)], history[(t + 1) % len(history)], run.slot[t]
+        now, at = history[at], (at + 1) * (at + 1 < len(history))
+        then, slot = history[at], run.slot[t]
         rows, columns = first.size[t], second.size[t]
         new_rows, new_columns = first.size[t + 1], second.size[t + 1]
         for lane in range(lanes):
@@ -272,7 +274,7 @@ def filter_pair(
         for last in range(*remembered(run, end, is_sticky)):
             for a in range(first.size[end]):
                 for b in range(second.size[end]):
-                    total += history[end % len(history), last, a, b, lane]
+                    total += history[at, last, a, b, lane]
         # A total that is not positive is unresolved. It gets little mass, and a rival may disagree.
         log_scale[lane] += vecmath.log(max(total, 1e-6 * scale[lane]))
 
