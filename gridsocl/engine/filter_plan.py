@@ -43,6 +43,7 @@ class MeanRule:
 
     nodes: Array
     log_weight: Array  # to multiply the filter's likelihood by
+    fit: Array  # [node, slot]: as in `Branches`
     spread: Array  # [node, fine node]: carries a posterior on the nodes back to the fine axis
 
 
@@ -105,14 +106,15 @@ class FilterPlan:
         lagrange = gauss_rule(values, reference, nodes, weights)
         nodes, weights = nodes[: len(lagrange)], np.maximum(weights[: len(lagrange)], 1e-200)
         log_weight = np.log(weights) + self._log_norm[arm] - self._log_pull(arm, nodes)
-        return MeanRule(nodes, log_weight, lagrange * reference / weights[:, None])
+        return MeanRule(nodes, log_weight, self._fit(nodes), lagrange * reference / weights[:, None])
 
     def branches(
         self, rules: list[MeanRule], standard: tuple[Array, Array], by_reward: bool = False
     ) -> Branches:
         """`standard` is the quadrature rule to use for a standard normal reward."""
         size = max(len(rule.nodes) for rule in rules)
-        means = np.array([np.resize(rule.nodes, size) for rule in rules])
+        padded = np.arange(size)
+        means = np.array([rule.nodes.take(padded, mode="clip") for rule in rules])
         if isinstance(self.payoff, TwoValued):
             chance = self.payoff.chance(means)
             weight = np.stack([1 - chance, chance], axis=-1)
@@ -120,5 +122,5 @@ class FilterPlan:
         else:
             reward = means[..., None] + self.payoff.sigma * standard[0]
             weight = np.zeros_like(reward) + standard[1] / standard[1].sum()
-        fit = np.array([self._fit(row) for row in means])
+        fit = np.array([rule.fit.take(padded, axis=0, mode="clip") for rule in rules])
         return Branches(self._share, fit, reward, weight, ~self._stray, by_reward)

@@ -103,9 +103,7 @@ def _score_trials(
     wide_vectors()
     total, product = sums[0], sums[1]
     is_simple = run.n_arms == 2 and policy[rules.LAPSE, -1] == 0
-    has_only_beta = True
-    for slot in range(len(policy)):
-        has_only_beta &= slot == rules.BETA or policy[slot, 0] == policy[slot, -1] == 0
+    has_only_beta = rules.has_only_beta(policy)
     for t in range(span[0], span[1]):
         if run.starts_block[t]:
             for arm in range(run.n_arms):

@@ -10,11 +10,12 @@ from scipy import interpolate, special
 
 from gridsocl.engine import vecmath
 from gridsocl.engine.grid import Axis
-from gridsocl.engine.jit import Array, kernel
+from gridsocl.engine.jit import Array, inline, kernel, lean_kernel
 from gridsocl.engine.refinement import moments
 
 _FINE_NODES = 800
 _STENCIL = 6
+_INTERVALS = 400  # candidates for the shortest
 _DEPTH = 60.0  # nats below the peak at which a density counts as nothing
 
 
@@ -66,6 +67,29 @@ def _interpolated_cdf(x: Array, density: Array, parts: int) -> tuple[Array, Arra
     return fine_x, cdf
 
 
+@inline
+def _quantile_after(values: Array, cdf: Array, level: float, at: int) -> tuple[float, int]:
+    """The quantile at `level`, and its step, searching upward from step `at`."""
+    while at < len(cdf) - 2 and cdf[at + 1] <= level:
+        at += 1
+    share = min(max(level - cdf[at], 0.0) / max(cdf[at + 1] - cdf[at], 1e-300), 1.0)
+    return values[at] + share * (values[at + 1] - values[at]), at
+
+
+@lean_kernel
+def _shortest_interval(values: Array, cdf: Array, mass: float) -> tuple[float, float]:
+    best, shortest, low_at, high_at = (0.0, 0.0), 1e308, 0, 0
+    for i in range(_INTERVALS + 1):
+        share = i / _INTERVALS
+        low, low_at = _quantile_after(values, cdf, share * (1 - mass), low_at)
+        high, high_at = _quantile_after(values, cdf, share * (1 - mass) + mass, high_at)
+        # On a flat density every interval ties, and the nudge picks the central one.
+        length = (high - low) * (1 + 1e-3 * (share - 0.5) ** 2)
+        if length < shortest:
+            best, shortest = (low, high), length
+    return best
+
+
 def floored_log(density: Array) -> Array:
     return np.log(np.maximum(density / density.max(), np.exp(-_DEPTH)))
 
@@ -107,11 +131,7 @@ class Curve:
         return (self.values[1:] - widths / 2)[wide], np.diff(self.cdf)[wide] / widths[wide]
 
     def shortest_interval(self, mass: float) -> tuple[float, float]:
-        below = _SHARES * (1 - mass)
-        low, high = self.quantile(below), self.quantile(below + mass)
-        # On a flat density every interval ties, and the nudge picks the central one.
-        best = ((high - low) * _NUDGE).argmin()
-        return float(low[best]), float(high[best])
+        return _shortest_interval(self.values, self.cdf, float(mass))
 
     def highest_density(self, mass: float) -> list[tuple[float, float]]:
         """The smallest set holding `mass`, as one interval for each mode that it reaches."""
@@ -126,10 +146,6 @@ class Curve:
         if len(ends) < 2 or widths[inside].sum() > 0.98 * (high - low):
             return [(low, high)]
         return [(float(start), float(stop)) for start, stop in self.values[ends]]
-
-
-_SHARES = np.linspace(0, 1, 401)
-_NUDGE = 1 + 1e-3 * (_SHARES - 0.5) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,5 +191,4 @@ class Marginal:
     @property
     def distance_from_prior(self) -> float:
         """Total variation distance."""
-        prior = np.exp(self.axis.log_prior)
-        return float(np.abs(self.mass - prior).sum() + abs(1 - prior.sum())) / 2
+        return 1 - float(np.minimum(self.mass, np.exp(self.axis.log_prior)).sum())

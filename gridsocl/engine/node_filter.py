@@ -98,10 +98,15 @@ def track(run: Run, branches: Branches, learning: Array, arm: Any, mean: int, li
 
 
 @inline
+def _logistic(odds: float) -> float:
+    return 1 / (1 + vecmath.exp(min(-odds, 300.0)))
+
+
+@inline
 def two_arm_chance(gap: float, choice: int, last: int, policy: Array, lane: int) -> float:
     """The probability of `choice`, whose belief is `gap` above the other arm's."""
     odds = rules.advantage(gap, choice, 1 - choice, last, policy, lane)
-    return rules.with_lapses(1 / (1 + vecmath.exp(min(-odds, 300.0))), 2, policy, lane)
+    return rules.with_lapses(_logistic(odds), 2, policy, lane)
 
 
 @hot
@@ -210,6 +215,7 @@ def filter_pair(
     """
     wide_vectors()
     lanes, is_sticky = policy.shape[1], is_sticky_in(policy)
+    beta, has_only_beta = policy[rules.BETA], rules.has_only_beta(policy)
     weighed, half, scale, unit, factor = scratch
     for lane in range(lanes):
         log_scale[lane], scale[lane], history[0, rules.NO_ARM, 0, 0, lane] = 0.0, 1.0, 1.0
@@ -231,6 +237,12 @@ def filter_pair(
                 for b in range(columns):
                     gap = (first.nodes[t, a] - second.nodes[t, b]) * (1 - 2 * choice)
                     source, result = now[last, a, b], then[kept, a, b]
+                    if has_only_beta:  # a loop of its own, with fewer loads
+                        for lane in range(lanes):
+                            chance = _logistic(beta[lane] * gap)
+                            result[lane] = weight = source[lane] * unit[lane] * chance
+                            scale[lane] += abs(weight)
+                        continue
                     for lane in range(lanes):
                         chance = two_arm_chance(gap, choice, last, policy, lane)
                         result[lane] = weight = source[lane] * unit[lane] * chance

@@ -47,6 +47,15 @@ def advantage(gap: float, arm: int, rival: int, last: int, policy: Array, lane: 
 
 
 @inline
+def has_only_beta(policy: Array) -> bool:
+    """Whether the choice rule is the plain softmax in every lane. Lanes are in grid order."""
+    is_plain = True
+    for slot in range(len(policy)):
+        is_plain &= slot == BETA or policy[slot, 0] == policy[slot, -1] == 0
+    return is_plain
+
+
+@inline
 def with_lapses(softmax: float, n_arms: int, policy: Array, lane: int) -> float:
     return (1 - policy[LAPSE, lane]) * softmax + policy[LAPSE, lane] * (1 / n_arms)
 
