@@ -5,7 +5,17 @@ from scipy import stats
 
 import gridsocl as gs
 
-HARDNESS = ("plain", "slow", "fast", "greedy", "outlier", "long-run", "rare-arm", "three-arms")
+HARDNESS = (
+    "plain",
+    "slow",
+    "fast",
+    "greedy",
+    "outlier",
+    "long-run",
+    "rare-arm",
+    "three-arms",
+    "blocks",
+)
 CENSORING = ("none", "choices", "rewards", "both", "mixed")
 
 
@@ -30,7 +40,11 @@ def hard_case(
         mu, beta = rng.uniform(-spread, spread, n_arms), rng.uniform(0.5, 2) / spread
     alpha = {"slow": 0.005, "fast": 0.995}.get(hardness, rng.uniform(0.05, 0.7))
     beta = 50 if hardness in ("greedy", "rare-arm") else beta
-    trials = gs.simulate(model, size, mu=mu, alpha=alpha, beta=beta, seed=rng).trials
+    blocks = 5 if hardness == "blocks" else 1
+    trials = gs.simulate(model, size, blocks=blocks, mu=mu, alpha=alpha, beta=beta, seed=rng).trials
+    if hardness == "blocks":
+        numbers = 1 + rng.choice(len(trials), len(trials) // 4, replace=False)
+        return hide(trials, censoring, numbers.tolist()), model
 
     choice, reward = trials.choice, trials.reward.copy()
     if hardness == "outlier" and not is_binary:

@@ -68,6 +68,15 @@ def test_a_long_unseen_run_of_binary_trials():
     assert gap_between(filtered, gs.infer(trials, model, tolerance=0.003)) <= 0.01
 
 
+def test_a_scripted_demonstrator_whose_rewards_are_all_hidden():
+    """The design of Najar et al. (2020): eight blocks of 20 choices, 80% of them on one arm."""
+    choice = np.random.default_rng(0).choice(["A", "B"], 160, p=(0.8, 0.2))
+    trials = gs.Trials(choice, [None] * 160, block=np.arange(160) // 20)
+    posterior = gs.infer(trials, gs.Model.from_data(trials, reward_values=(-1, 1)))
+    assert set(posterior.methods.values()) == {"filtered"}
+    assert posterior.error <= 0.01
+
+
 def test_the_proposal_leans_each_arms_hidden_reward_its_own_way():
     """With one lean for all arms this needs 65,536 paths, and the default tolerance too many."""
     played = gs.simulate(PAPER, 40, mu=np.linspace(0.2, 1.8, 4), alpha=0.3, beta=1.5, seed=2)

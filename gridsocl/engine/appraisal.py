@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from gridsocl.engine.filtered import Filtered
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
-from gridsocl.engine.methods import Estimate, Method
+from gridsocl.engine.methods import Enumerated, Estimate, Method
 from gridsocl.engine.refinement import Verdict, moments
-from gridsocl.engine.sampled import Sampled
+from gridsocl.engine.sampled import Sampled, SampledSparsely
 
 
 class Appraisal:
@@ -34,10 +35,27 @@ class Appraisal:
 
 
 def combined_error(appraisals: list[Appraisal]) -> float:
-    """Sampling errors are independent and add in squares. The others may all lean one way."""
+    """The error of all the blocks together. Sampling errors are independent and add in squares."""
     if not appraisals:
         return 0.0
-    shared = np.array([appraisal.shared_errors for appraisal in appraisals])
-    sampled = np.array([appraisal.method.name == Sampled.name for appraisal in appraisals])
-    total = np.sqrt(np.square(shared[sampled]).sum(axis=0)) + shared[~sampled].sum(axis=0)
+
+    def made_by(*kinds: type[Method]) -> list[Appraisal]:
+        return [appraisal for appraisal in appraisals if isinstance(appraisal.method, kinds)]
+
+    total = _in_squares(made_by(Sampled, SampledSparsely)) + _of_filters(made_by(Filtered))
+    total += sum(appraisal.shared_errors for appraisal in made_by(Enumerated))
     return float(max(total.max(), *(appraisal.own_error for appraisal in appraisals)))
+
+
+def _in_squares(appraisals: list[Appraisal]) -> Array:
+    return np.sqrt(sum(np.square(appraisal.shared_errors) for appraisal in appraisals))
+
+
+def _of_filters(appraisals: list[Appraisal]) -> Array | float:
+    """Filters may all lean one way, which their summed gaps show, and they scatter besides."""
+    if not appraisals:
+        return 0.0
+    shared = len(appraisals[0].shared_errors)
+    lean = appraisals[0].method.error(np.sum([a.gaps[:, :shared] for a in appraisals], axis=0))
+    at_most = sum(appraisal.shared_errors for appraisal in appraisals)
+    return np.fmin(np.hypot(lean, _in_squares(appraisals)), at_most)

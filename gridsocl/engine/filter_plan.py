@@ -106,7 +106,9 @@ class FilterPlan:
         lagrange = gauss_rule(values, reference, nodes, weights)
         nodes, weights = nodes[: len(lagrange)], np.maximum(weights[: len(lagrange)], 1e-200)
         log_weight = np.log(weights) + self._log_norm[arm] - self._log_pull(arm, nodes)
-        return MeanRule(nodes, log_weight, self._fit(nodes), lagrange * reference / weights[:, None])
+        return MeanRule(
+            nodes, log_weight, self._fit(nodes), lagrange * reference / weights[:, None]
+        )
 
     def branches(
         self, rules: list[MeanRule], standard: tuple[Array, Array], by_reward: bool = False

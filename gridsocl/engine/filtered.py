@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -13,7 +13,9 @@ from gridsocl.engine.likelihood import whole_vectors
 from gridsocl.engine.methods import MAX_ARRAY, Comparison, Estimate, HiddenBlock, Method
 from gridsocl.engine.node_filter import filter_rows
 from gridsocl.engine.paths import log_sum
+from gridsocl.engine.payoffs import TwoValued
 from gridsocl.engine.refinement import Verdict
+from gridsocl.engine.rules import NO_ARM
 
 LADDER = (2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64)
 _RIVAL_NODES = 12  # on each axis: an error needs less precision than an answer
@@ -28,7 +30,7 @@ class Filtered(Method):
     """
 
     name = "filtered"
-    _grid: Grid | None = None
+    _appraised: Grid | None = None
 
     def __init__(self, block: HiddenBlock, beliefs: int, means: int) -> None:
         self.block, self.level = block, (beliefs, means)
@@ -82,13 +84,15 @@ class Filtered(Method):
         return [Filtered(self.block, LADDER[beliefs + i], LADDER[means + j]) for i, j in steps]
 
     def appraise(self, grid: Grid, verdict: Verdict) -> tuple[Array, Comparison]:
-        own, (thin, cells) = self.log_likelihood(grid), grid.thinned(_RIVAL_NODES)
+        if grid is not self._appraised:
+            self._appraised, self._contest = grid, (*grid.thinned(_RIVAL_NODES), self._rivals())
+        own, (thin, cells, methods) = self.log_likelihood(grid), self._contest
         log_mass = verdict.log_mass[cells] - log_sum(verdict.log_mass[cells])
         rivals = [
             rival._estimate(
                 np.exp(np.minimum(log_mass + rival.log_likelihood(thin) - own[cells], 9))
             )
-            for rival in self._rivals()
+            for rival in methods
         ]
         comparison = Comparison(thin, self._estimate(np.exp(log_mass), cells), rivals)
         return self._estimate(verdict.mass).mean_mass, comparison
@@ -104,12 +108,22 @@ class Filtered(Method):
 
     def seconds(self, grid: Grid) -> float:
         run, (beliefs, means) = self.block.run, self.level
-        per_node = 2 * len(run.choice) + len(run.hidden) * (1 + 0.5 * beliefs)
-        per_cell = means**2 * (beliefs**2 * per_node + 3 * len(run.choice))
+        splits_in_two = isinstance(self.block.payoff, TwoValued) and run.choice.min() != NO_ARM
+        carry = 0.2 if splits_in_two else 0.5  # as measured
+        per_node = 2 * len(run.choice) + len(run.hidden) * (1 + carry * beliefs)
+        per_cell = means**2 * (self._node_pairs * per_node + 3 * len(run.choice))
         per_row = means * len(run.hidden) * (1200 + 150 * beliefs**2)
         return 1e-9 * (grid.size * per_cell + len(grid.learning) * per_row)
 
+    @cached_property
+    def _node_pairs(self) -> float:
+        """On an average trial. A belief that can take few values needs few nodes."""
+        log_nodes = np.minimum(self.block.log_beliefs, math.log(self.level[0]))
+        return float(np.exp(log_nodes[0] + log_nodes[1]).sum() / log_nodes.shape[1])
+
     def appraisal_seconds(self, grid: Grid) -> float:
+        if grid is self._appraised:
+            return 0.0
         if max(self.level) > LADDER[-3]:
             return math.inf
         beliefs, means = self.level

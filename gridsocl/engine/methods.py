@@ -18,9 +18,10 @@ from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
 from gridsocl.engine.likelihood import seconds_per_cell
 from gridsocl.engine.paths import Chunk, Paths, log_sum, sum_chunks
-from gridsocl.engine.payoffs import Payoff
+from gridsocl.engine.payoffs import Payoff, TwoValued
 from gridsocl.engine.problem import Run
 from gridsocl.engine.refinement import Verdict
+from gridsocl.engine.rules import NO_ARM
 
 MAX_ARRAY = 1 << 25  # float64 entries in any one working array
 _SKETCH_PATHS = 32
@@ -37,6 +38,15 @@ class HiddenBlock:
     @cached_property
     def plan(self) -> FilterPlan:
         return FilterPlan(self.run, self.payoff, self.means.table)
+
+    @cached_property
+    def log_beliefs(self) -> Array:
+        """The log of how many values each arm's belief can take after each trial, as [arm, t]."""
+        run = self.run
+        rewards = np.where(np.isnan(run.reward), 2 if isinstance(self.payoff, TwoValued) else 99, 1)
+        is_chosen = run.choice == np.arange(run.n_arms)[:, None]
+        ways = np.where(run.choice == NO_ARM, rewards + 1, np.where(is_chosen, rewards, 1))
+        return np.log(ways).cumsum(axis=1)
 
 
 class Estimate(NamedTuple):
@@ -58,6 +68,10 @@ class Method(ABC):
     name: ClassVar[str]
     block: HiddenBlock
     level: tuple[int, int]
+    _grid: Grid | None = None
+
+    def has_summed(self, grid: Grid) -> bool:
+        return grid is self._grid
 
     @abstractmethod
     def log_likelihood(self, grid: Grid) -> Array:
@@ -92,8 +106,6 @@ class Method(ABC):
 
 
 class OverPaths(Method):
-    _grid: Grid | None = None
-
     @property
     @abstractmethod
     def paths(self) -> Paths: ...

@@ -73,7 +73,6 @@ class SampledSparsely(Method):
     """
 
     name = "sampled"
-    _grid: Grid | None = None
 
     def __init__(
         self, block: HiddenBlock, size: int, grid: Grid, verdict: Verdict, own: Array

@@ -155,8 +155,9 @@ class Solver:
         return replace(found, error=best.error + float(max(gaps)))
 
     def judge(self, grid: Grid) -> Verdict:
-        self._spend(sum(s.method.seconds(grid) for s in self.strategies))
-        return self._verdict(grid, [s.method.log_likelihood(grid) for s in self.strategies])
+        methods = [strategy.method for strategy in self.strategies]
+        self._spend(sum(method.seconds(grid) for method in methods if not method.has_summed(grid)))
+        return self._verdict(grid, [method.log_likelihood(grid) for method in methods])
 
     def _verdict(self, grid: Grid, hidden_parts: list[Array]) -> Verdict:
         if grid is not self._checkpoint.grid:

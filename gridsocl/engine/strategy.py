@@ -9,12 +9,14 @@ from gridsocl.engine.filtered import LADDER, Filtered
 from gridsocl.engine.grid import Grid
 from gridsocl.engine.jit import Array
 from gridsocl.engine.methods import MAX_ARRAY, Enumerated, HiddenBlock, Method
+from gridsocl.engine.payoffs import TwoValued
 from gridsocl.engine.refinement import Verdict
 from gridsocl.engine.sampled import Sampled, SampledSparsely
 from gridsocl.engine.sampling import ADAPT_FROM, MAX_HIDDEN, Pilot
 from gridsocl.errors import LimitError
 
 _FEW_HIDDEN = 16  # with more, importance weights grow heavy tails
+_MANY_MEANS = 8  # nodes; from here on they are added only when they are the larger error
 _SAMPLING_RATE = 0.6  # error falls about as paths ** -rate
 _HOPE = 4  # forecasts are rough, so work is refused only if this share of one is too much
 
@@ -26,6 +28,7 @@ class Strategy:
         """`problem_size` counts the trials in all hidden blocks, which share the time."""
         self.block, run = block, block.run
         trials, work = len(run.choice), 1 << (23 if is_strict else 20)
+        self._n_blocks = problem_size / trials
         self._branch_limit = max(1, min(work // trials, max(4 * work // problem_size, 1024)))
         seen = [((run.choice == arm) & ~np.isnan(run.reward)).sum() for arm in range(run.n_arms)]
         self._has_broad_means = min(seen) < 2 and bool(np.isnan(run.reward).any())
@@ -76,6 +79,7 @@ class Strategy:
 
         if Sampled.name not in self._forecast:
             guess = _seconds(sampled(1 << (15 if hidden <= _FEW_HIDDEN else 18)), grid)
+            guess *= self._n_blocks ** (0.5 / _SAMPLING_RATE)  # the blocks share the tolerance
             self._next[Sampled.name] = sampled(ADAPT_FROM)
             self._forecast[Sampled.name] = guess if hidden <= MAX_HIDDEN else math.inf
         if Filtered.name in self._next.keys() - self._forecast.keys():
@@ -93,11 +97,17 @@ class Strategy:
         to_rivals, between = (part.max(axis=1) for part in Filtered.errors_by_source(gaps))
         errors = to_rivals + between
         steps = (errors >= min(target / 2, errors.max())) * (1 + (between > target / 2))
+        # Belief nodes move with the means, so their error shows in the means' rivals too.
+        if errors[0] > errors[1] and method.level[1] >= _MANY_MEANS:
+            steps[1] = 0
         rungs = np.minimum([LADDER.index(size) for size in method.level] + steps, len(LADDER) - 3)
         better = Filtered(self.block, LADDER[rungs[0]], LADDER[rungs[1]])
         self._next[Filtered.name] = better
-        # What the rivals leave between them is about what the next level will still lack.
-        cost = _seconds(better, grid) * max(between.sum() / target, 1) ** 0.6
+        cost = _seconds(better, grid)
+        # What the rivals leave between them is about what the next level will still lack. With
+        # two-valued rewards beliefs take finitely many values, and that gap closes much faster.
+        if not isinstance(self.block.payoff, TwoValued):
+            cost *= max(between.sum() / target, 1) ** 0.6
         self._forecast[Filtered.name] = math.inf if better.level == method.level else cost
 
 
