@@ -108,6 +108,11 @@ def run(out: Path) -> None:
     print(
         f"1,000 people: {few:.1f} s; 10,000: {many:.1f} s ({many / few:.1f}x), {gigabytes:.2f} GB"
     )
-    fit = partial(gs.fit_cohort, _cohort(4000), MODEL)
-    cold, warm, alone = (timed(partial(fit, workers=workers))[0] for workers in (2, 2, 1))
-    print(f"4,000 on two cores: {alone / warm:.2f}x ({alone / cold:.2f}x with start-up)")
+    censored = {name: gs.censor(t, rewards=10, seed=name) for name, t in _cohort(200).items()}
+    for name, cohort in (("200 with hidden rewards", censored), ("4,000 seen", _cohort(4000))):
+        fit = partial(gs.fit_cohort, cohort, MODEL)
+        seconds = [timed(partial(fit, workers=workers))[0] for workers in (2, *(1, 2) * 3)]
+        one, two = np.median(seconds[1::2]), np.median(seconds[2::2])
+        print(
+            f"{name}: {one:.1f} s on one core, {one / two:.2f}x on two (first: {seconds[0]:.1f} s)"
+        )

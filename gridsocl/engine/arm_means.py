@@ -193,15 +193,15 @@ def _covering_axis(
     first, centre, third = np.interp((0.16, 0.5, 0.84), np.cumsum(seen.mass), seen.axis.x)
     where = Placement(centre, min(4 * (third - first), prior.placement.scale), start, stop)
     needed = payoff.noise / math.sqrt(len(own) + n_hidden) * (1 if len(stray) else 3)
-    size = _NODES
+    size, most = _NODES, _MAX_NODES if len(stray) else 4 * _NODES
     while True:
         axis = Axis.placed(prior, where, size)
         near = axis.values[:-1] < (stray[-1] + needed if len(stray) else np.inf)
         near &= axis.values[1:] > (stray[0] - needed if len(stray) else -np.inf)
         coarseness = np.diff(axis.values)[near | (len(own) > 0)].max(initial=0) / needed
-        if coarseness <= 1 or size >= (_MAX_NODES if len(stray) else 4 * _NODES):
+        if coarseness <= 1 or size >= most:
             return axis
-        size = min(8 * math.ceil(size * min(coarseness, 4) / 8 + 1), _MAX_NODES)
+        size = min(8 * math.ceil(size * min(1.05 * coarseness, 16) / 8), most)
 
 
 @inline

@@ -10,6 +10,8 @@ from gridsocl.engine.payoffs import Payoff, TwoValued
 from gridsocl.engine.problem import Fillings, Run
 from gridsocl.engine.rules import NO_ARM
 
+_WORTH_PRUNING = 4  # paths
+
 
 def enumerate_paths(
     run: Run, payoff: Payoff, table: MeanTable, margin: float, limit: int
@@ -34,6 +36,8 @@ def enumerate_paths(
         fillings = fillings.take(parents)
         fillings.choice[:, slot], fillings.reward[:, slot] = options[added].T
         at_origin = at_origin[parents] + payoff.log_density(options[:, 1], table.origin)[added]
+        if len(at_origin) <= min(_WORTH_PRUNING, limit) and slot < len(choices) - 1:
+            continue
         log_weight = path_evidence(table, fillings) + at_origin
         kept = log_weight >= log_weight.max() - margin
         if not kept.all():

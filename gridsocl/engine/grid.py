@@ -7,9 +7,23 @@ from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
-from gridsocl.engine.jit import Array
+from gridsocl.engine import vecmath
+from gridsocl.engine.jit import Array, lean_kernel
 from gridsocl.engine.prior import Link, Placement, Prior
 from gridsocl.engine.rules import LEARNING, POLICY
+
+
+@lean_kernel
+def _stretch(
+    centre: float, scale: float, start: float, stop: float, x: Array, step: Array, log_step: Array
+) -> None:
+    first = math.asinh((start - centre) / scale)
+    spacing = (math.asinh((stop - centre) / scale) - first) / (len(x) - 1)
+    for i in range(len(x)):
+        rise = vecmath.exp(first + spacing * i)
+        x[i] = centre + scale * (rise - 1 / rise) / 2
+        step[i] = scale * spacing * (rise + 1 / rise) / 2
+        log_step[i] = vecmath.log(step[i])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +42,10 @@ class Axis:
     @classmethod
     def placed(cls, prior: Prior, where: Placement, size: int) -> "Axis":
         """The trapezoid rule after a sinh stretch, which converges exponentially."""
-        first = math.asinh((where.start - where.centre) / where.scale)
-        spacing = (math.asinh((where.stop - where.centre) / where.scale) - first) / (size - 1)
-        u = first + spacing * np.arange(size)
-        x = where.centre + where.scale * np.sinh(u)
-        step = where.scale * spacing * np.cosh(u)
+        x, step, log_prior = np.empty(size), np.empty(size), np.empty(size)
+        _stretch(where.centre, where.scale, where.start, where.stop, x, step, log_prior)
         values = prior.link.value(x)
-        log_prior = prior.log_density(values) + prior.link.log_slope(x) + np.log(step)
+        log_prior += prior.log_density(values) + prior.link.log_slope(x)
         return cls(prior.link, x, values, step, log_prior)
 
     @classmethod

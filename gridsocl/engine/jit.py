@@ -31,7 +31,9 @@ _OPTIONS: dict[str, Any] = {
 def _cache_folder() -> str:
     """A folder named for all the kernels' source, as Numba misses changes to a callee's file."""
     files = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    source = b"".join(text for text in files if re.search(rb"@kernel|@inline|NamedTuple\):", text))
+    source = b"".join(
+        text for text in files if re.search(rb"@(lean_)?kernel|@inline|@hot|NamedTuple\):", text)
+    )
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gridsocl")
     folder = Path(root, hashlib.sha256(source).hexdigest()[:16])
     with suppress(OSError):

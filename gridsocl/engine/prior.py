@@ -48,7 +48,7 @@ class Link:
             return math.log(self.upper - self.lower) - x - 2 * np.log1p(np.exp(-x))
         if self.bounds == 1:
             return x if math.isfinite(self.lower) else -x
-        return np.zeros_like(x)
+        return np.zeros(x.shape)
 
 
 @dataclass(frozen=True)
@@ -103,5 +103,7 @@ class Prior:
         # The hook that subclasses define: the checks in `logpdf` cost a third of a small fit.
         with np.errstate(all="ignore"):
             standard = (values - loc) / scale
-            density = self.source.dist._logpdf(standard, *(np.full_like(values, s) for s in shapes))
+            density = self.source.dist._logpdf(
+                standard, *(np.full(len(values), s, float) for s in shapes)
+            )
         return np.where(density < np.inf, density - math.log(scale), -np.inf)

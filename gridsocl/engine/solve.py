@@ -58,7 +58,7 @@ class Checkpoint:
         """The log likelihood of `run` by flat cell, computing only the trials that are new."""
         done = self.trials if grid is self.grid else 0
         state = self.beliefs.copy() if done else np.full((len(grid.learning), run.n_arms), run.q0)
-        rest = run.after(done)
+        rest = run.after(done) if done else run
         last = int(run.choice[done - 1]) if done else NO_ARM
         new = log_likelihood(rest, NOTHING_HIDDEN, grid.learning, grid.policy, state, last).ravel()
         total = self.log_likelihood + new if done else new
