@@ -58,7 +58,8 @@ class GroupFit(Result):
     def _sections(self) -> dict[str, pd.DataFrame]:
         size = self.data.sizes["subject"]
         title = f"Group of {size}: log evidence {self.log_evidence:.2f}, error {self.error:.1e}"
-        return {title: self.summary(), "Subjects, shrunken": self.subjects()}
+        subjects = "Subjects, shrunken (the error does not cover an unbounded parameter's sd)"
+        return {title: self.summary(), subjects: self.subjects()}
 
 
 def as_fits(cohort: Mapping[Any, Any], model: Model | None, **workers: Any) -> CohortFit:

@@ -43,7 +43,8 @@ class HiddenBlock:
     def log_beliefs(self) -> Array:
         """The log of how many values each arm's belief can take after each trial, as [arm, t]."""
         run = self.run
-        rewards = np.where(np.isnan(run.reward), 2 if isinstance(self.payoff, TwoValued) else 99, 1)
+        if_hidden = 2 if isinstance(self.payoff, TwoValued) else np.inf
+        rewards = np.where(np.isnan(run.reward), if_hidden, 1)
         is_chosen = run.choice == np.arange(run.n_arms)[:, None]
         ways = np.where(run.choice == NO_ARM, rewards + 1, np.where(is_chosen, rewards, 1))
         return np.log(ways).cumsum(axis=1)

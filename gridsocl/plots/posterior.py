@@ -87,6 +87,7 @@ def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
             ax.fill_between(at, q["low"], q["high"], color=colour(arm), alpha=0.2, lw=0)
     inks = [GREY if arm < 0 else colour(arm) for arm in trials.choice_index]
     ax.scatter(trials.number, trials.reward, s=9, c=inks, alpha=0.6, lw=0)
+    ax.scatter([], [], s=9, c=GREY, lw=0, label="reward seen")
     ax.margins(y=0.18)
     marks = (
         (trials.choice_hidden, "^", 0.025, "choice hidden"),
@@ -99,8 +100,7 @@ def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
             ax.plot(at, [height] * len(at), marker, ms=5, color="k", transform=frame, label=label)
     ax.set(xlabel="trial", ylabel="belief Q after the trial")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
