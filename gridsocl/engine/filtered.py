@@ -56,7 +56,7 @@ class Filtered(Method):
             yield joint + log_weight[..., None]
 
     def log_likelihood(self, grid: Grid) -> Array:
-        if grid is not self._grid:
+        if not self.has_summed(grid):
             totals, firsts, seconds = [], [], []
             for joint in self.by_means(grid):
                 peak = joint.max(axis=(0, 1))

@@ -112,12 +112,12 @@ class OverPaths(Method):
     def paths(self) -> Paths: ...
 
     def chunks(self, grid: Grid) -> list[Chunk] | Iterator[Chunk]:
-        if grid is self._grid and self._chunks:
+        if self.has_summed(grid) and self._chunks:
             return self._chunks
         return self.paths.chunks(self.block.run, grid.learning, grid.policy)
 
     def log_likelihood(self, grid: Grid) -> Array:
-        if grid is not self._grid:
+        if not self.has_summed(grid):
             chunks = self.chunks(grid)
             fits = len(self.paths) * grid.size <= self.block.memory
             self._chunks: list[Chunk] = list(chunks) if fits else []

@@ -112,7 +112,7 @@ class SampledSparsely(Method):
         return few, log_sum(self._many.parts) - own
 
     def log_likelihood(self, grid: Grid) -> Array:
-        if grid is not self._grid:
+        if not self.has_summed(grid):
             few, correction = self._few
             total = few.log_likelihood(self.block.run, grid) + self._between(correction, grid)
             self._grid, self._total = grid, total
