@@ -1,1 +1,16 @@
-"""From fits to an analysis: groups, contrasts, model comparison and checks."""
+"""Groups, contrasts, comparisons and checks."""
+
+from gridsocl.analysis.chance import against_chance
+from gridsocl.analysis.comparison import Comparison, GroupComparison, compare, compare_groups
+from gridsocl.analysis.contrast import Contrast, contrast
+from gridsocl.analysis.group import fit_group
+from gridsocl.analysis.group_fit import GroupFit
+from gridsocl.analysis.populations import Population
+from gridsocl.analysis.predictive import PredictiveCheck, predictive_check
+from gridsocl.analysis.recovery import (
+    ModelRecovery,
+    ParameterRecovery,
+    recover_models,
+    recover_parameters,
+)
+from gridsocl.analysis.result import Result

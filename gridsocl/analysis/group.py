@@ -1,130 +1,313 @@
 """The hierarchical fit of a group."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
+from scipy import linalg
 
-from gridsocl.analysis.pooling import pool
+from gridsocl import engine
+from gridsocl.analysis.design import Formulas, Terms, by_parameter, variables
+from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.populations import Population
-from gridsocl.analysis.result import LEVELS, Result, describe, weighted_curve
-from gridsocl.cohort.fits import CohortFit, fit_cohort
-from gridsocl.engine.blas import one_thread
-from gridsocl.engine.grid import Axis
-from gridsocl.engine.marginal import Curve, Marginal
-from gridsocl.engine.prior import Link
+from gridsocl.analysis.result import LEVELS
+from gridsocl.analysis.sessions import Session, predictor_table, split
+from gridsocl.cohort import CohortFit, attempt, check_workers, connected, in_order, joined
+from gridsocl.data import Trials, as_subjects
+from gridsocl.engine import tuning
 from gridsocl.errors import InputError
-from gridsocl.inference import check_limits
 from gridsocl.model import Model
-from gridsocl.posterior import STATISTICS
+from gridsocl.posterior import STATISTICS, as_model, check_limits, trials_record
 
 
-class GroupFit(Result):
-    """`<name>_at_location` is the parameter of the median person; `scale_<name>` is latent."""
+@dataclass
+class _Person:
+    """One subject's sessions. Their distinct parameter values are called quantities."""
 
-    kind = "group"
+    model: Model
+    population: Population
+    sessions: list[Trials]
+    labels: list[str]  # of the quantities
+    parameters: list[str]  # the one that each quantity is a value of
+    mixing: np.ndarray  # [quantity, coefficient]
+    used: np.ndarray  # [session, parameter]: its quantity
 
-    @property
-    def log_evidence(self) -> float:
-        return float(self.data["log_evidence"])
+    def values_at(self, coefficients: np.ndarray) -> np.ndarray:
+        latent, priors = self.mixing @ coefficients, self.model.distributions
+        return np.array(
+            [
+                self.population.value(priors[n], x)
+                for n, x in zip(self.parameters, latent, strict=True)
+            ]
+        )
 
-    @property
-    def error(self) -> float:
-        return float(self.data["error"])
+    def likelihoods(self) -> list[engine.Likelihood]:
+        return [engine.Likelihood(self.model.problem(trials)) for trials in self.sessions]
 
-    def summary(self) -> pd.DataFrame:
-        return self.data["group"].to_pandas().rename_axis(columns=None)
 
-    def subjects(self) -> pd.DataFrame:
-        """The shrunken posterior of each subject's parameters."""
-        table = self.data["subjects"].stack(row=("subject", "parameter")).T.to_pandas()
-        return table.rename_axis(columns=None)
+def _evaluate(
+    job: tuple[_Person, list | None, np.ndarray, float, int],
+) -> tuple[np.ndarray, float, float]:
+    person, likelihoods, coefficients, branches, seed = job
+    values, logs, spread, seconds = (
+        person.values_at(coefficients),
+        np.zeros(coefficients.shape[1]),
+        0.0,
+        0.0,
+    )
+    for index, likelihood in enumerate(likelihoods or person.likelihoods()):
+        found, noise = likelihood.estimate(values[person.used[index]], branches, seed + index)
+        logs, spread, seconds = (
+            logs + found,
+            spread + noise,
+            seconds + likelihood.seconds(branches) * len(logs),
+        )
+    if not logs.max() > -np.inf:
+        raise InputError("The learner gives one subject's choices no chance at all. Add lapses.")
+    return logs, spread, seconds
 
-    def to_dict(self) -> dict[str, Any]:
-        moments = self.data["subjects"].sel(statistic=["mean", "sd"])
-        return {
-            "group": self.summary()[["mean", "sd"]].to_dict("index"),
-            "subjects": {
-                str(row["subject"].item()): row.to_pandas().to_dict("index") for row in moments
-            },
-            "log_evidence": self.log_evidence,
-            "error": self.error,
+
+class GroupModel:
+    """The sessions, their design and the population, as the engine's `Hierarchy`."""
+
+    def __init__(
+        self,
+        sessions: list[Session],
+        model: Model,
+        population: Population,
+        formulas: dict[str, str],
+    ) -> None:
+        self.sessions, self.model, self.population, self.formulas = (
+            sessions,
+            model,
+            population,
+            formulas,
+        )
+        owners, table = [session.subject for session in sessions], predictor_table(sessions)
+        self.terms = {name: Terms.of(formulas.get(name), table, owners) for name in model.free}
+        self.members: dict[str, list[int]] = {}
+        for index, subject in enumerate(owners):
+            self.members.setdefault(subject, []).append(index)
+        self.people = [self._person(members) for members in self.members.values()]
+        loadings = [
+            linalg.block_diag(
+                *(np.linalg.pinv(t.own[members]) @ t.fixed[members] for t in self.terms.values())
+            )
+            for members in self.members.values()
+        ]
+        if len(loadings[0]) > tuning.MAX_COEFFICIENTS:
+            raise InputError(
+                f"Each person would have {len(loadings[0])} coefficients, one for each parameter and "
+                f"each of its effects within people. The limit is {tuning.MAX_COEFFICIENTS}."
+            )
+        self.hierarchy = engine.Hierarchy(
+            np.array(loadings), population.location_sd, population.scale_sd
+        )
+
+    def _person(self, members: list[int]) -> _Person:
+        own = linalg.block_diag(*(terms.own[members] for terms in self.terms.values()))
+        names = [(name, name + t.conditions[m]) for name, t in self.terms.items() for m in members]
+        distinct = list(dict.fromkeys(names))
+        used = np.reshape([distinct.index(name) for name in names], (-1, len(members))).T
+        parameters, labels = map(list, zip(*distinct, strict=True))
+        sessions, mixing = (
+            [self.sessions[m].trials for m in members],
+            own[[*map(names.index, distinct)]],
+        )
+        return _Person(self.model, self.population, sessions, labels, parameters, mixing, used)
+
+    def quantities(self, effects: np.ndarray, scales: np.ndarray) -> dict[str, np.ndarray]:
+        """All that is reported about the population, at each of its points."""
+        locations, spreads, others, first, own = {}, {}, {}, 0, 0
+        for name, terms in self.terms.items():
+            mine, value = (
+                effects[first : first + terms.fixed.shape[1]],
+                partial(self.population.value, self.model.distributions[name]),
+            )
+            locations[f"{name}_at_location"], spreads[f"scale_{name}"] = value(mine[0]), scales[own]
+            others |= {
+                f"{name}_at_location{cell}": value(row @ mine) for cell, row in terms.cells.items()
+            }
+            others |= {f"{name}:{effect}": row @ mine for effect, row in terms.effects.items()}
+            others |= {f"scale_{name}:{c}": scales[own + i] for i, c in enumerate(terms.changes, 1)}
+            first, own = first + len(mine), own + terms.own.shape[1]
+        return locations | spreads | others
+
+    @engine.one_thread()
+    def pool(
+        self,
+        tolerance: float | None = None,
+        time_limit: float = tuning.GROUP_TIME_LIMIT,
+        workers: int | None = None,
+        client: Any = None,
+    ) -> engine.Pooled:
+        check_limits(tolerance, time_limit)
+        check_workers(workers)
+        work = (
+            f"{len(self.people):,} people with {self.hierarchy.loadings.shape[1]} coefficients each"
+        )
+        patience = tuning.GROUP_PATIENCE[0] + tuning.GROUP_PATIENCE[1] * len(self.people)
+        budget = engine.Budget(
+            tolerance,
+            time_limit,
+            work,
+            0,
+            tuning.GROUP_TOLERANCE,
+            tuning.GROUP_SETTLED_TOLERANCE,
+            patience,
+        )
+        kept = [person.likelihoods() for person in self.people]
+        self.log_evidence_of_rewards = sum(each.seen.log_evidence for mine in kept for each in mine)
+        with engine.limit_threads(workers), connected(client) as cluster:
+
+            def evaluate(jobs: list[tuple]) -> Iterable[Any]:
+                tasks = [(self.people[i], None if cluster else kept[i], *rest) for i, *rest in jobs]
+                if cluster:
+                    return in_order(_evaluate, tasks, None, cluster, "evaluating people")
+                return engine.in_threads(_evaluate, tasks, "evaluating people")
+
+            def tracked(effects: np.ndarray, scales: np.ndarray) -> np.ndarray:
+                return np.array(list(self.quantities(effects, scales).values()))
+
+            values_at = [person.values_at for person in self.people]
+            return engine.Pooling(self.hierarchy, values_at, evaluate, tracked, budget).fit()
+
+    def result(self, pooled: engine.Pooled, failed: dict[str, str]) -> GroupFit:
+        *points, weight = pooled.populations
+        values, drawn = self.quantities(*points), self.quantities(*pooled.draws[:2])
+        labels = sorted(
+            {n for person in self.people for n in person.labels},
+            key=lambda n: (self.model.free.index(n.partition("[")[0]), n),
+        )
+        subjects = np.full((len(self.people), len(labels), len(STATISTICS)), np.nan)
+        subject_draws = np.full((len(pooled.draws.weight), *subjects.shape[:2]), np.nan, np.float32)
+        records, names = [], []
+        for index, (person, members) in enumerate(
+            zip(self.people, self.members.values(), strict=True)
+        ):
+            at = np.array([labels.index(name) for name in person.labels])
+            subjects[index, at], subject_draws[:, index, at] = (
+                pooled.people[index],
+                pooled.people_draws[index].T,
+            )
+            for member, used in zip(members, person.used, strict=True):
+                session = self.sessions[member]
+                extra = {
+                    "rows": (("trial",), session.rows),
+                    "columns": (("free",), at[used]),
+                    "owner": ((), np.array(index)),
+                }
+                records.append(trials_record(session.trials) | extra)
+                conditions = dict.fromkeys(
+                    terms.conditions[member] for terms in self.terms.values()
+                )
+                names.append(session.subject + "".join(conditions))
+        fields = joined(records, "session") | {
+            "group": (
+                ("quantity", "statistic"),
+                [engine.describe(v, weight) for v in values.values()],
+            ),
+            "quantiles": (
+                ("quantity", "level"),
+                [engine.Curve.of_sample(v, weight).quantile(LEVELS) for v in values.values()],
+            ),
+            "draws": (("draw", "quantity"), np.transpose(list(drawn.values()))),
+            "subjects": (("subject", "parameter", "statistic"), subjects),
+            "subject_draws": (("draw", "subject", "parameter"), subject_draws),
+            "left_out": ("subject", pooled.left_out),
+            "log_evidence": pooled.log_evidence + self.log_evidence_of_rewards,
+            "evidence_error": pooled.evidence_error,
+            "error": pooled.error,
         }
+        coords = {"quantity": list(values), "statistic": list(STATISTICS), "level": LEVELS}
+        coords |= {"subject": list(self.members), "parameter": labels, "session": names}
+        return GroupFit(xr.Dataset(fields, coords, self.attributes(pooled, failed)))
 
-    def _sections(self) -> dict[str, pd.DataFrame]:
-        size = self.data.sizes["subject"]
-        title = f"Group of {size}: log evidence {self.log_evidence:.2f}, error {self.error:.1e}"
-        subjects = "Subjects, shrunken (the error does not cover an unbounded parameter's sd)"
-        return {title: self.summary(), subjects: self.subjects()}
-
-
-def as_fits(cohort: Mapping[Any, Any], model: Model | None, **workers: Any) -> CohortFit:
-    """A cohort's fits, made now unless they were passed."""
-    if not isinstance(cohort, CohortFit):
-        return fit_cohort(cohort, model, **workers)
-    if model and model != cohort.model:
-        raise InputError("These fits were made with another model. Pass the trials instead.")
-    return cohort
+    def attributes(self, pooled: engine.Pooled, failed: dict[str, str]) -> dict[str, Any]:
+        texts = {"population": asdict(self.population), "failed": failed, "formulas": self.formulas}
+        found = {name: json.dumps(value) for name, value in texts.items()}
+        return found | {"model": self.model.to_json(), "has_settled": int(pooled.has_settled)}
 
 
-@one_thread()
+def _check(trials: Trials, model: Model) -> None:
+    model.check(trials)
+    if not model.change_rate:
+        engine.Likelihood(model.problem(trials))
+
+
+def usable(
+    cohort: Mapping[Any, Any], model: Model | None
+) -> tuple[dict[str, Trials], Model, dict[str, str]]:
+    """The subjects whom the model can take, the model, and why the others were left out."""
+    if isinstance(cohort, CohortFit):
+        if model and model != cohort.model:
+            raise InputError("These fits were made with another model. Pass the trials instead.")
+        return {name: fit.trials for name, fit in cohort.items()}, cohort.model, cohort.failed
+    subjects = as_subjects(cohort)
+    model = as_model(model, subjects)
+    failed = {
+        name: why for name, trials in subjects.items() if (why := attempt(trials, model, _check))
+    }
+    return (
+        {name: t.with_inputs(model.inputs) for name, t in subjects.items() if name not in failed},
+        model,
+        failed,
+    )
+
+
+def check_group(subjects: Mapping[str, Any], model: Model, failed: dict[str, str]) -> None:
+    if len(subjects) < 2 or not model.free:
+        reasons = "".join(f" {subject}: {why}" for subject, why in list(failed.items())[:1])
+        raise InputError(f"A group needs two usable subjects and a free parameter.{reasons}")
+
+
 def fit_group(
     cohort: Mapping[Any, Any],
     model: Model | None = None,
     population: Population | None = None,
     *,
+    formula: Formulas = None,
+    participants: Any = None,
     tolerance: float | None = None,
-    time_limit: float = 600,
+    time_limit: float = tuning.GROUP_TIME_LIMIT,
     workers: int | None = None,
     client: Any = None,
 ) -> GroupFit:
-    """Fit a hierarchical model to a cohort's trials or fits. `tolerance` is 0.05 by default."""
-    check_limits(tolerance, time_limit)
-    fits, population = (
-        as_fits(cohort, model, workers=workers, client=client),
-        population or Population(),
-    )
-    found = pool(fits, population, tolerance, time_limit, workers=workers, client=client)
-    (location, scale), weight, priors = found.points.hypers, found.points.weight, fits.model.priors
-    axes = {name: found.names.index(name) for name in fits.model.free}
-    values = {
-        f"{n}_at_location": population.value(priors[n], location[:, i]) for n, i in axes.items()
-    }
-    values |= {f"scale_{name}": scale[:, i] for name, i in axes.items()}
+    """Fit a hierarchical model, in which predictors can move each parameter's location.
 
-    subjects = np.empty((len(fits), len(axes), len(STATISTICS)))
-    for column, (name, i) in enumerate(axes.items()):
-        nodes = np.array([table.nodes[i] for table in found.tables])
-        curves = [_latent_curve(x, mass[i]) for x, mass in zip(nodes, found.shrunken, strict=True)]
-        at_nodes = population.value(priors[name], nodes)
-        between = population.value(priors[name], np.array([curve.values for curve in curves]))
-        for s, curve in enumerate(curves):
-            subjects[s, column] = describe(
-                at_nodes[s], found.shrunken[s][i], Curve(between[s], curve.cdf)
-            )
+    Parameters
+    ----------
+    cohort, model
+        The trials, or their fits. By default the model is scaled to the cohort.
+    population
+        The prior over populations.
+    formula
+        Such as "~ group * condition + age" for every parameter, "alpha + beta ~ group" for some, a
+        list of those, or a mapping from parameter. A predictor is a column of the trial table, of
+        `participants`, or an input. An effect within people varies from person to person.
+    participants
+        A table or file with a row for each subject.
+    tolerance, time_limit
+        By default it aims for 0.05, and settles for 0.25 if that would be slow.
+    workers, client
+        As in `fit_cohort`.
 
-    quantiles = [weighted_curve(v, weight).quantile(LEVELS) for v in values.values()]
-    fields = {
-        "group": (("quantity", "statistic"), [describe(v, weight) for v in values.values()]),
-        "quantiles": (("quantity", "level"), quantiles),
-        "subjects": (("subject", "parameter", "statistic"), subjects),
-        "log_evidence": found.points.log_evidence,
-        "error": found.error,
-    }
-    coords = {
-        "quantity": list(values),
-        "statistic": list(STATISTICS),
-        "level": LEVELS,
-        "subject": list(fits),
-        "parameter": list(axes),
-    }
-    attrs = {"population": json.dumps(asdict(population)), "failed": json.dumps(fits.failed)}
-    return GroupFit(xr.Dataset(fields, coords, attrs | {"model": fits.model.to_json()}))
+    Returns
+    -------
+    GroupFit
 
-
-def _latent_curve(x: np.ndarray, mass: np.ndarray) -> Curve:
-    return Marginal(Axis(Link(), x, x, np.ones(len(x)), np.zeros(len(x))), mass).curve
+    Examples
+    --------
+    >>> list(gs.fit_group(cohort).summary().index)
+    ['alpha_at_location', 'beta_at_location', 'scale_alpha', 'scale_beta']
+    """
+    subjects, model, failed = usable(cohort, model)
+    check_group(subjects, model, failed)
+    formulas = by_parameter(formula, model.free)
+    sessions = split(subjects, cohort, variables(formulas), participants)
+    group = GroupModel(sessions, model, population or Population(), formulas)
+    return group.result(group.pool(tolerance, time_limit, workers, client), failed)

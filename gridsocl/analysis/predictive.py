@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridsocl.analysis.group import as_fits
+from gridsocl import engine
+from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.result import Result
-from gridsocl.cohort.workers import run_jobs
+from gridsocl.cohort import CohortFit, fit_cohort, in_order
+from gridsocl.data import HIDDEN, Trials
 from gridsocl.errors import InputError
-from gridsocl.learners import find_learner
 from gridsocl.model import Model
-from gridsocl.posterior import Posterior
-from gridsocl.simulation import play_design
-from gridsocl.trials import HIDDEN, Trials
+from gridsocl.posterior import Posterior, play_arrays
+
+_MOST_NUMBERS = 1 << 22  # draws times trials and arms, at a time
 
 
 class PredictiveCheck(Result):
@@ -39,49 +40,89 @@ class PredictiveCheck(Result):
         }
         return pd.DataFrame(table, pd.Index(names, name="statistic"))
 
+    def sections(self) -> dict[str, pd.DataFrame]:
+        table = self.summary()
+        outside = table.index[
+            (table["observed"] < table["low"]) | (table["observed"] > table["high"])
+        ]
+        verdict = f"outside for {', '.join(outside)}" if len(outside) else "inside for all"
+        return {f"The data against the model's 94% intervals: {verdict}": table}
 
-def _counts(trials: Trials, real: Trials, best: np.ndarray, steps: int) -> np.ndarray:
-    """Hits and chances, as [2, each step and then loss and win], on what the real trials show."""
+
+def _counts(
+    real: Trials, choice: np.ndarray, reward: np.ndarray, best: np.ndarray, steps: int
+) -> np.ndarray:
+    """Hits and chances as [run, 2, each step and then loss and win], on what the real trials show."""
     order = np.argsort(real.block_index, kind="stable")
-    block, choice, reward = (
+    order = order if real.watched is None else order[~real.watched[order]]
+    block, choice, reward, runs = (
         real.block_index[order],
-        trials.choice_index[order],
-        trials.reward[order],
+        choice[:, order],
+        reward[:, order],
+        np.arange(len(choice))[:, None],
     )
-    chose, paid = real.choice_index[order] != HIDDEN, ~np.isnan(real.reward[order])
-    step = np.arange(len(block)) - np.searchsorted(block, block)
-    totals = np.bincount(block[paid], reward[paid], len(best))
-    usual = totals / np.maximum(np.bincount(block[paid], minlength=len(best)), 1)
-    pairs = np.flatnonzero(chose[:-1] & paid[:-1] & chose[1:] & (step[1:] > 0))
-    bins = np.r_[step[chose], steps + (reward[pairs] > usual[block[pairs]])]
-    hits = np.r_[(choice == best[block])[chose], choice[pairs] == choice[pairs + 1]]
-    return np.array([np.bincount(bins, hits, steps + 2), np.bincount(bins, minlength=steps + 2)])
+    offered = (
+        np.ones((len(order), len(real.arms)), bool) if real.offered is None else real.offered[order]
+    )
+    is_free = (real.choice_index[order] != HIDDEN) & (offered.sum(axis=1) > 1)
+    is_paid, step = (
+        ~np.isnan(real.reward[order]),
+        np.arange(len(block)) - np.searchsorted(block, block),
+    )
+    size = len(real.blocks)
+    totals = np.bincount(
+        (runs * size + block[is_paid]).ravel(), reward[:, is_paid].ravel(), len(runs) * size
+    )
+    usual = totals.reshape(-1, size) / np.maximum(np.bincount(block[is_paid], minlength=size), 1)
+    pairs = np.flatnonzero(
+        (real.choice_index[order] != HIDDEN)[:-1] & is_paid[:-1] & is_free[1:] & (step[1:] > 0)
+    )
+    could_stay = offered[pairs + 1, choice[:, pairs]]
+    bins = np.hstack(
+        [
+            np.tile(step[is_free], (len(runs), 1)),
+            steps + (reward[:, pairs] > usual[:, block[pairs]]),
+        ]
+    )
+    hits = np.hstack(
+        [(choice == best[..., order])[:, is_free], choice[:, pairs] == choice[:, pairs + 1]]
+    )
+    chances = np.hstack([np.ones((len(runs), is_free.sum())), could_stay])
+    bins = (bins + runs * (steps + 2)).ravel()
+    counts = [np.bincount(bins, part.ravel(), len(runs) * (steps + 2)) for part in (hits, chances)]
+    return np.reshape(counts, (2, len(runs), -1)).swapaxes(0, 1)
 
 
 def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) -> np.ndarray:
     """The counts of the real trials, then those of each replicate."""
-    fit, rng = (
-        Posterior(job[0].trials, job[0].model, job[0].solution),
-        np.random.default_rng([seed, job[1]]),
+    (fit, index), counts = job, []
+    real, rng = fit.trials, np.random.default_rng([seed, index])
+    problem = fit.model.problem(real)
+    smoother, size = (
+        engine.Smoother(problem, fit.solution),
+        max(_MOST_NUMBERS // (len(real) * len(real.arms) + 1), 1),
     )
-    real, sample = fit.trials, fit.draws(draws, int(rng.integers(1 << 32)))
-    means = sample["mu"].to_numpy().reshape(draws, len(real.blocks), -1)
-    best = np.argmax([[mean.moments[0] for mean in block] for block in fit.solution.means], axis=1)
-    drawn = {name: sample[name].to_numpy().ravel() for name in fit.model.priors}
-    constants, counts = (
-        find_learner(fit.model.learner).constants,
-        [_counts(real, real, best, steps)],
-    )
-    for draw in range(draws):
-        values = constants | {name: column[draw] for name, column in drawn.items()}
-        counts.append(
-            _counts(play_design(fit.model, real, values, means[draw], rng)[0], real, best, steps)
+    for first in range(0, draws, size):
+        values, blocks = smoother.draw(min(size, draws - first), rng)
+        means = np.empty((values.shape[1], len(real), len(real.arms)))
+        for block, (_, drawn) in enumerate(blocks):
+            means[:, real.block_index == block] = np.moveaxis(drawn, 2, 0)
+        # Each draw has its own best arm. One picked by the real rewards would flatter the real choices.
+        best = (means if real.offered is None else np.where(real.offered, means, -np.inf)).argmax(
+            axis=2
         )
-    return np.array(counts)
+        choice, paid = play_arrays(fit.model, real, values, means, rng)
+        reward = np.take_along_axis(paid, choice[..., None], axis=2)[..., 0]
+        seen = (np.broadcast_to(part, choice.shape) for part in (real.choice_index, real.reward))
+        counts.append(
+            [_counts(real, *seen, best, steps), _counts(real, choice, reward, best, steps)]
+        )  # type: ignore[call-arg]
+    observed, predicted = np.concatenate(counts, axis=1)
+    return np.concatenate([observed.mean(axis=0, keepdims=True), predicted])
 
 
 def predictive_check(
-    cohort: Mapping[Any, Any] | Posterior,
+    cohort: Mapping[Any, Any] | Posterior | GroupFit,
     model: Model | None = None,
     draws: int = 100,
     *,
@@ -89,23 +130,46 @@ def predictive_check(
     workers: int | None = None,
     client: Any = None,
 ) -> PredictiveCheck:
-    """Learning curves and stay probabilities of a cohort, its fits or one posterior.
+    """Learning curves and stay probabilities, beside those of learners drawn from the posterior.
 
-    Each draw replays every subject with parameters and arm means from their posterior.
+    Parameters
+    ----------
+    cohort, model
+        Trials and a model; or their fits, a group fit, or one posterior.
+    draws, seed
+        How many times every subject is replayed, with parameters and arm means from their posterior.
+    workers, client
+        As in `fit_cohort`.
+
+    Returns
+    -------
+    PredictiveCheck
+
+    Examples
+    --------
+    >>> list(gs.predictive_check(cohort, draws=20).summary().index)
+    ['best arm', 'stay after loss', 'stay after win']
     """
-    work = {"workers": workers, "client": client}
-    fits = (
-        [cohort] if isinstance(cohort, Posterior) else list(as_fits(cohort, model, **work).values())
+    found: Any = cohort.fits if isinstance(cohort, GroupFit) else cohort
+    if not isinstance(found, Posterior | CohortFit):
+        found = fit_cohort(found, model, workers=workers, client=client)
+    elif model and model != found.model:
+        raise InputError("These fits were made with another model. Pass the trials instead.")
+    fits = [found] if isinstance(found, Posterior) else list(found.values())
+    if not fits or draws < 1:
+        raise InputError("A check needs a fitted subject, and at least one draw.")
+    own = (
+        f.trials.block_index
+        if f.trials.watched is None
+        else f.trials.block_index[~f.trials.watched]
+        for f in fits
     )
-    if not fits:
-        raise InputError("No subject was fitted, so there is nothing to check.")
-    steps = max(np.bincount(fit.trials.block_index).max() for fit in fits)
-    jobs = [(fit, index) for index, fit in enumerate(fits)]
+    steps = max(np.bincount(blocks, minlength=1).max() for blocks in own)
     replicate = partial(_replicate, draws=draws, steps=steps, seed=seed)
-    totals = np.zeros((draws + 1, 2, steps + 2))
-    for _, counts in run_jobs(replicate, jobs, workers, client, "replaying"):
-        totals += counts
-    shares = totals[:, 0] / np.where(totals[:, 1], totals[:, 1], np.nan)
+    totals = sum(
+        in_order(replicate, [(fit, i) for i, fit in enumerate(fits)], workers, client, "replaying")
+    )
+    shares = totals[:, 0] / np.where(totals[:, 1], totals[:, 1], np.nan)  # type: ignore[index]
     fields = {
         "best_observed": ("step", shares[0, :steps]),
         "best_predicted": (("draw", "step"), shares[1:, :steps]),

@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gridsocl import engine
 from gridsocl.analysis.comparison import Rivals, as_models
+from gridsocl.analysis.group import fit_group, usable
+from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.result import Result
-from gridsocl.cohort.data import as_subjects
-from gridsocl.cohort.workers import run_jobs
+from gridsocl.cohort import CohortFit, in_order
+from gridsocl.data import Trials
 from gridsocl.errors import GridsoclError, InputError
-from gridsocl.inference import infer, log_evidence
 from gridsocl.model import Model
-from gridsocl.posterior import STATISTICS
-from gridsocl.simulation import simulate
-from gridsocl.trials import HIDDEN, Trials
+from gridsocl.posterior import STATISTICS, hidden_as, infer, log_evidence, play
 
-Design = Trials | Mapping[Any, Trials]
+Design = Trials | Mapping[Any, Any] | GroupFit
+Source = Literal["data", "prior"]
+Run = tuple[Trials, np.ndarray, list[int]]  # a design, true values for it, and a seed
+_ROUGH = 0.2  # a tolerance for a fit that only supplies true values
 
 
 class ParameterRecovery(Result):
@@ -40,6 +43,23 @@ class ParameterRecovery(Result):
             }
         )
 
+    def tradeoffs(self) -> pd.DataFrame:
+        """Rank correlations between the parameters' errors. A large one means they stand in for each other."""
+        data = self.data.dropna("run")
+        return pd.DataFrame((data["mean"] - data["true"]).to_pandas()).corr("spearman")
+
+    def sections(self) -> dict[str, pd.DataFrame]:
+        whom = (
+            "people like those in the data"
+            if self.data.attrs.get("source") == "data"
+            else "draws from the priors"
+        )
+        title = f"Recovery of {self.data.sizes['run']} {whom}"
+        return {
+            title: self.summary(),
+            "Trade-offs: the correlation of the errors": self.tradeoffs(),
+        }
+
 
 class ModelRecovery(Result):
     kind = "model_recovery"
@@ -49,42 +69,72 @@ class ModelRecovery(Result):
         return self.data["confusion"].to_pandas()
 
 
-def _imitation(design: Trials, model: Model, seed: list[int]) -> tuple[Trials, dict[str, float]]:
-    """A learner from the prior, on the design's blocks, payoffs, misses and hidden trials."""
-    rng = np.random.default_rng(seed)
-    drawn = simulate(model, design, seed=rng).parameters
-    means = np.reshape([drawn[name] for name in design.mean_names()], (len(design.blocks), -1))
-    seen = (design.choice_index != HIDDEN) & ~np.isnan(design.reward)
-    cell = (design.block_index * len(design.arms) + design.choice_index)[seen]
-    counts = np.bincount(cell, minlength=means.size).reshape(means.shape)
-    totals = np.bincount(cell, design.reward[seen], means.size).reshape(means.shape)
-    # A drawn mean counts as one more reward, which fills in an arm that was never seen to pay.
-    means = (
-        (totals + means) / (counts + 1)
-        if model.reward_values
-        else np.where(counts, totals / np.maximum(counts, 1), means)
-    )
-    played = simulate(model, design, mu=means, seed=rng)
-    choice = np.where(design.choice_index == HIDDEN, HIDDEN, played.trials.choice_index)
-    reward = np.where(np.isnan(design.reward), np.nan, played.trials.reward)
-    return design.replace(choice_index=choice, reward=reward), played.parameters
+def _everyone(design: Design) -> list[Trials]:
+    if isinstance(design, GroupFit):
+        return [trials for trials, _ in design.sessions()]
+    members = [design] if isinstance(design, Trials) else design.values()
+    return [getattr(member, "trials", member) for member in members]
 
 
-def _designs(design: Design, runs: int) -> tuple[list[Trials], list[Trials]]:
-    """Everyone in the design, and the one that each run copies."""
-    if runs < 2:
+def _people(
+    design: Design, model: Model, source: Source, work: dict[str, Any]
+) -> list[tuple[Trials, np.ndarray]]:
+    """Each person's trials, with draws [parameter, draw] of people like them."""
+    if source not in ("data", "prior"):
+        raise InputError(f"`source` is 'data' or 'prior', not {source!r}.")
+    if isinstance(design, GroupFit) and design.model == model and source == "data":
+        return list(design.sessions())
+    subjects, _, failed = usable(dict(enumerate(_everyone(design))), model)
+    if not subjects:
+        raise InputError(f"No subject can be used. {next(iter(failed.values()))}")
+    if source == "prior" or not model.free:
+        x = np.random.default_rng(0).standard_normal((len(model.free), 20_000))
+        values = [
+            prior.value(row) for prior, row in zip(model.assumptions.free_priors, x, strict=True)
+        ]
+        return [(trials, np.reshape(values, x.shape)) for trials in subjects.values()]
+    if len(subjects) > 1:
+        return list(
+            fit_group(
+                subjects, model, tolerance=None if len(subjects) < 5 else _ROUGH, **work
+            ).sessions()
+        )
+    (trials,) = subjects.values()
+    draws = infer(trials, model).draws()
+    return [(trials, np.array([draws[name].values.ravel() for name in model.free]))]
+
+
+def _runs(people: list[tuple[Trials, np.ndarray]], count: int, seed: list[int]) -> list[Run]:
+    if count < 2:
         raise InputError("Recovery needs at least two runs.")
-    everyone = [design] if isinstance(design, Trials) else list(as_subjects(design).values())
-    return everyone, [everyone[run % len(everyone)] for run in range(runs)]
+    rng = np.random.default_rng(seed)
+    picks = [people[index] for index in np.resize(rng.permutation(len(people)), count)]
+    return [
+        (trials, draws[:, rng.integers(draws.shape[1])], [*seed, run])
+        for run, (trials, draws) in enumerate(picks)
+    ]
 
 
-def _recover(job: tuple[Trials, list[int]], model: Model) -> np.ndarray:
-    trials, truth = _imitation(job[0], model, job[1])
+def _imitation(run: Run, model: Model) -> Trials:
+    """A learner on the design's blocks, misses and hidden trials, with payoffs like those seen."""
+    design, truth, seed = run
+    rng = np.random.default_rng(seed)
+    means = engine.Likelihood(model.problem(design)).seen.draw(rng)
+    (played,) = play(model, design, truth[:, None], means[None], rng)
+    return hidden_as(played, design.choice_hidden, design.reward_hidden)
+
+
+def _recover(run: Run, model: Model) -> np.ndarray:
     try:
-        found = infer(trials, model).summary().loc[list(model.free)].to_numpy()
+        found = (
+            infer(_imitation(run, model), model, tolerance=0.05)
+            .summary()
+            .loc[list(model.free)]
+            .to_numpy()
+        )
     except GridsoclError:
         found = np.full((len(model.free), len(STATISTICS)), np.nan)
-    return np.column_stack([[truth[name] for name in model.free], found])
+    return np.column_stack([run[1], found])
 
 
 def recover_parameters(
@@ -92,25 +142,54 @@ def recover_parameters(
     model: Model | None = None,
     runs: int = 200,
     *,
+    source: Source = "data",
     seed: int = 0,
     workers: int | None = None,
     client: Any = None,
 ) -> ParameterRecovery:
-    """Simulate learners from the model's priors on your trials' design, and fit each."""
-    everyone, designs = _designs(design, runs)
-    model = model or Model.from_data(everyone)
-    jobs = [(trials, [seed, run]) for run, trials in enumerate(designs)]
-    found = dict(run_jobs(partial(_recover, model=model), jobs, workers, client, "recovering"))
-    table = np.array([found[run] for run in range(runs)])
-    names = ["true", *STATISTICS]
-    fields = {name: (("run", "parameter"), table[..., i]) for i, name in enumerate(names)}
+    """Simulate learners on your trials' design, and fit each.
+
+    Parameters
+    ----------
+    design, model
+        One learner's trials, a cohort, its fits, or a group fit; and the model, if they hold none.
+    runs, seed
+        How many learners to simulate.
+    source
+        "data" draws them from the people's shrunken posteriors, and "prior" from the model's priors.
+    workers, client
+        As in `fit_cohort`.
+
+    Returns
+    -------
+    ParameterRecovery
+
+    Examples
+    --------
+    >>> gs.recover_parameters(cohort, runs=12).tradeoffs().shape
+    (2, 2)
+    """
+    model = model or (
+        design.model
+        if isinstance(design, GroupFit | CohortFit)
+        else Model.from_data(_everyone(design))
+    )
+    jobs = _runs(
+        _people(design, model, source, {"workers": workers, "client": client}), runs, [seed]
+    )
+    table = np.array(in_order(partial(_recover, model=model), jobs, workers, client, "recovering"))
+    fields = {
+        name: (("run", "parameter"), table[..., i]) for i, name in enumerate(["true", *STATISTICS])
+    }
     coords = {"run": range(runs), "parameter": list(model.free)}
-    return ParameterRecovery(xr.Dataset(fields, coords, {"model": model.to_json()}))
+    return ParameterRecovery(
+        xr.Dataset(fields, coords, {"model": model.to_json(), "source": source})
+    )
 
 
-def _evidences(job: tuple[Trials, Model, list[int]], models: list[Model]) -> list[float]:
-    trials = _imitation(*job)[0]
+def _evidences(job: tuple[Run, Model], models: list[Model]) -> list[float]:
     try:
+        trials = _imitation(*job)
         return [log_evidence(trials, model) for model in models]
     except GridsoclError:
         return [np.nan] * len(models)
@@ -121,25 +200,47 @@ def recover_models(
     learners: Rivals,
     runs: int = 100,
     *,
+    source: Source = "data",
     seed: int = 0,
     workers: int | None = None,
     client: Any = None,
 ) -> ModelRecovery:
-    """Simulate `runs` of each learner on your trials' design, and see which the evidence picks."""
-    everyone, designs = _designs(design, runs)
-    models = as_models(learners, everyone)
+    """Simulate each learner on your trials' design, and see which the evidence picks.
+
+    Parameters
+    ----------
+    design, source, seed, workers, client
+        As in `recover_parameters`.
+    learners
+        As in `compare`.
+    runs
+        How many of each learner to simulate.
+
+    Returns
+    -------
+    ModelRecovery
+
+    Examples
+    --------
+    >>> gs.recover_models(cohort, ["delta", "wsls"], runs=4).summary().shape
+    (2, 2)
+    """
+    models, where = as_models(learners, _everyone(design)), {"workers": workers, "client": client}
     jobs = [
-        (trials, model, [seed, m, run])
-        for m, model in enumerate(models.values())
-        for run, trials in enumerate(designs)
+        (run, model)
+        for index, model in enumerate(models.values())
+        for run in _runs(_people(design, model, source, where), runs, [seed, index])
     ]
-    work = partial(_evidences, models=list(models.values()))
-    found = dict(run_jobs(work, jobs, workers, client, "recovering"))
-    evidence = np.reshape([found[job] for job in range(len(jobs))], (len(models), runs, -1))
+    found = in_order(
+        partial(_evidences, models=list(models.values())), jobs, workers, client, "recovering"
+    )
+    evidence = np.reshape(found, (len(models), runs, -1))
     wins = (evidence == evidence.max(axis=2, keepdims=True)).sum(axis=1)
     fields = {
         "log_evidence": (("true", "run", "selected"), evidence),
         "confusion": (("true", "selected"), wins / np.maximum(wins.sum(axis=1, keepdims=True), 1)),
         "refused": ("true", np.isnan(evidence[..., 0]).sum(axis=1)),
     }
-    return ModelRecovery(xr.Dataset(fields, {"true": list(models), "selected": list(models)}))
+    return ModelRecovery(
+        xr.Dataset(fields, {"true": list(models), "selected": list(models)}, {"source": source})
+    )

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridsocl import storage
-from gridsocl.engine.marginal import Curve
+from gridsocl import hdf5
 from gridsocl.files import PathName
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class Result(ABC):
 
     def save(self, path: PathName) -> None:
         """Write an HDF5 file that `load` reads."""
-        storage.write(self.data, self.kind, path)
+        hdf5.write(self.data, self.kind, path)
 
     def to_dict(self) -> dict[str, Any]:
         return {self.kind: json.loads(self.summary().reset_index().to_json(orient="records"))}
@@ -50,29 +49,21 @@ class Result(ABC):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self.data.equals(other.data)
 
-    def _sections(self) -> dict[str, pd.DataFrame]:
+    def _settled(self) -> str:
+        return " (it settled for this to save time)" * int(self.data.attrs.get("has_settled", 0))
+
+    def sections(self) -> dict[str, pd.DataFrame]:
+        """The tables that are printed, by their titles."""
         return {type(self).__name__: self.summary()}
 
     def __repr__(self) -> str:
         return "\n\n".join(
             f"{title}\n{table.to_string(float_format='{:.4g}'.format, max_rows=120)}"
-            for title, table in self._sections().items()
+            for title, table in self.sections().items()
         )
 
     def _repr_html_(self) -> str:
         return "".join(
             f"<p>{html.escape(title)}</p>{table.to_html(max_rows=60)}"
-            for title, table in self._sections().items()
+            for title, table in self.sections().items()
         )
-
-
-def weighted_curve(values: np.ndarray, weight: np.ndarray) -> Curve:
-    order = np.argsort(values)
-    return Curve(values[order], np.cumsum(weight[order]) - weight[order] / 2)
-
-
-def describe(values: np.ndarray, weight: np.ndarray, curve: Curve | None = None) -> list[float]:
-    """The mean, sd and shortest 94% interval of weighted values."""
-    mean = float(weight @ values)
-    interval = (curve or weighted_curve(values, weight)).shortest_interval(0.94)
-    return [mean, float(np.sqrt(weight @ (values - mean) ** 2)), *interval]

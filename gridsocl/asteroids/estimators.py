@@ -9,11 +9,11 @@ import numpy as np
 from gridsocl.asteroids.network import Network
 from gridsocl.asteroids.players import Counts, Shots, thompson
 from gridsocl.asteroids.task import Task
-from gridsocl.engine.jit import Array
+from gridsocl.data import Trials
+from gridsocl.engine import Array
 from gridsocl.errors import InputError
-from gridsocl.inference import infer
 from gridsocl.model import Model
-from gridsocl.trials import Trials
+from gridsocl.posterior import infer
 
 Estimator = Callable[[Shots, int], Counts]  # the games watched, and the number of arms
 

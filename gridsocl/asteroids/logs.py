@@ -9,12 +9,12 @@ import pandas as pd
 
 from gridsocl.asteroids.players import Shots
 from gridsocl.asteroids.task import NO_TEACHER, Design
+from gridsocl.data import name_rows
 from gridsocl.errors import InputError
 from gridsocl.files import PathName, as_text, check_destination
 from gridsocl.reading.cells import number
 from gridsocl.reading.columns import named_column
 from gridsocl.reading.tables import read_table
-from gridsocl.trials import name_rows
 
 COLUMNS = ["participant", "zone", "game", "game_type", "teacher", "shot", "arm", "reward"]
 _OPTIONAL = ["condition", "shots", "best_arm"]

@@ -9,9 +9,8 @@ import numpy as np
 import xarray as xr
 from tqdm.auto import tqdm
 
-from gridsocl import storage
-from gridsocl.engine.blas import one_thread
-from gridsocl.engine.jit import Array
+from gridsocl import hdf5
+from gridsocl.engine import Array, one_thread
 from gridsocl.files import PathName
 
 Examples = Callable[[Array], tuple[Array, Array]]  # from row numbers to inputs and targets
@@ -100,11 +99,11 @@ class Network:
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             dataset[f"weight_{depth}"] = (f"layer_{depth}", f"layer_{depth + 1}"), weight
             dataset[f"bias_{depth}"] = f"layer_{depth + 1}", bias
-        storage.write(dataset, "network", path)
+        hdf5.write(dataset, "network", path)
 
 
 def network_from(dataset: xr.Dataset) -> Network:
-    arrays = storage.arrays_of(dataset)
+    arrays = hdf5.arrays_of(dataset)
     depths = range(sum(name.startswith("weight_") for name in arrays))
     weights, biases = ([arrays[f"{kind}_{d}"] for d in depths] for kind in ("weight", "bias"))
     return Network(weights, biases, arrays["validation_mse"].tolist())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridsocl.engine.jit import Array, kernel
+from gridsocl.engine import Array, kernel
 from gridsocl.errors import InputError
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gridsocl.asteroids.players import Counts, Shots, thompson
-from gridsocl.engine.jit import Array
+from gridsocl.data import MAX_ARMS
+from gridsocl.engine import Array
 from gridsocl.errors import InputError
-from gridsocl.trials import MAX_ARMS
 
 # The paper states one range for the best arm, and its published results behave like another.
 BEST_ARM = {"stated": (0.75, 1.0), "inferred": (0.8, 0.9)}

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from gridsocl.cli import analysis, asteroids, fit, simulate
+from gridsocl.cli import analysis, asteroids, fit, learners, simulate
 from gridsocl.errors import GridsoclError
 
 
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         description="Infer how someone learns a bandit task, with unseen trials summed out.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (fit, simulate, analysis, asteroids):
+    for module in (fit, analysis, learners, simulate, asteroids):
         module.register(commands)
     options = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):

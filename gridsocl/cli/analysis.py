@@ -1,4 +1,4 @@
-"""`gridsocl group` and `gridsocl compare`."""
+"""`gridsocl group`, `gridsocl compare` and `gridsocl report`."""
 
 from __future__ import annotations
 
@@ -13,11 +13,9 @@ from gridsocl.errors import InputError
 def register(commands: Any) -> None:
     parser = commands.add_parser("group", help="fit a hierarchical model, or contrast two cohorts")
     parser.add_argument("--learner", default="delta", help=shared.LEARNER_HELP)
-    add = parser.add_mutually_exclusive_group().add_argument
-    levels = {"nargs": 3, "metavar": ("COL", "FIRST", "SECOND")}
-    add("--between", help="contrast two groups of people", **levels)
-    add("--within", help="contrast two conditions of the same people", **levels)
-    _add_shared(parser, ("paper", "hbayesdm"))
+    _add_shared(parser)
+    _add_contrasts(parser)
+    shared.add_trial_outputs(shared.add_output_options(parser))
     parser.set_defaults(run=group)
 
     parser = commands.add_parser("compare", help="compare learners by their evidence")
@@ -25,58 +23,110 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--widths", type=float, nargs="+", default=(0.5, 2), help="of the priors (default: 0.5 2)"
     )
-    _add_shared(parser, ("paper",))
+    parser.add_argument("--groups", action="store_true", help="compare them as populations")
+    _add_shared(parser)
+    shared.add_output_options(parser)
     parser.set_defaults(run=compare)
 
+    parser = commands.add_parser("report", help="one page, from the file to a methods paragraph")
+    parser.add_argument(
+        "--learner", action="append", help=f"{shared.LEARNER_HELP}; repeat it for rivals"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE.html", default="report.html", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--runs", type=int, default=100, help="of parameter recovery (default: %(default)s)"
+    )
+    _add_shared(parser)
+    _add_contrasts(parser)
+    parser.set_defaults(run=report)
 
-def _add_shared(parser: ArgumentParser, presets: tuple[str, ...]) -> None:
+
+def _add_shared(parser: ArgumentParser) -> None:
     shared.add_table_options(parser)
-    shared.add_model_options(parser, presets)
+    shared.add_model_options(parser, ("paper", "hbayesdm"))
+    shared.add_group_options(parser)
     shared.add_work_options(parser)
-    shared.add_output_options(parser)
+
+
+def _add_contrasts(parser: ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    levels: dict[str, Any] = {"nargs": 3, "metavar": ("COL", "FIRST", "SECOND")}
+    add("--between", help="contrast two groups of people", **levels)
+    add("--within", help="contrast two conditions of the same people", **levels)
+
+
+def _sides(options: Namespace) -> list[gs.Cohort]:
+    split = options.between or options.within
+    return [shared.read_cohort(options, {split[0]: level}) for level in split[1:]] if split else []
 
 
 def group(options: Namespace) -> None:
     shared.check_outputs(options)
-    if split := options.between or options.within:
-        cohorts = [shared.read_cohort(options, {split[0]: level}) for level in split[1:]]
-    else:
-        cohorts = [shared.read_cohort(options)]
-    if options.preset == "hbayesdm":
-        model, population = gs.Population.hbayesdm(
-            options.learner, **shared.model_settings(options)
+    is_contrast = options.between or options.within
+    if is_contrast and (options.formula or options.regressors or options.draws):
+        raise InputError(
+            f"For --formula, --regressors or --draws, drop the contrast and use --formula '~ {is_contrast[0]}'."
         )
-    else:
-        everyone = [trials for cohort in cohorts for trials in cohort.values()]
-        model, population = shared.make_model(options, everyone, options.learner), gs.Population()
-    shared.note(f"{model!r}\n{population!r}")
-    work = shared.work_settings(options)
-    if split:
-        paired = bool(options.within)
-        _report(
-            gs.contrast(cohorts[0], cohorts[1], model, population, paired=paired, **work), options
-        )
-    else:
-        _report(gs.fit_group(cohorts[0], model, population, **work), options)
+    cohorts = _sides(options) or [shared.read_cohort(options)]
+    everyone = [trials for cohort in cohorts for trials in cohort.values()]
+    (model,) = shared.make_models(options, everyone, [options.learner]).values()
+    population, work = shared.population_of(options), shared.work_settings(options)
+    shared.note(f"{model!r}\nPopulation: {population}")
+    with shared.claimed(options):
+        if is_contrast:
+            result: Any = gs.contrast(
+                cohorts[0], cohorts[1], model, population, paired=bool(options.within), **work
+            )
+        else:
+            result = gs.fit_group(cohorts[0], model, population, **_predictors(options), **work)
+        _report(result, options, cohorts[0])
+
+
+def _predictors(options: Namespace) -> dict[str, Any]:
+    return {"formula": options.formula, "participants": options.participants}
 
 
 def compare(options: Namespace) -> None:
-    from gridsocl.learners import find_learner
-
     shared.check_outputs(options)
-    cohort, models = shared.read_cohort(options), {}
-    priors = {name for name, _ in shared.pairs(options.prior, "--prior")} - {"mu"}
-    lacks = {learner: priors - set(find_learner(learner).parameters) for learner in options.learner}
-    if unused := set.intersection(*lacks.values()):
-        raise InputError(f"None of the learners has a parameter {unused.pop()}.")
-    for learner, skipped in lacks.items():
-        models[learner] = shared.make_model(options, cohort, learner, skipped)
-        shared.note(repr(models[learner]))
-    _report(
-        gs.compare(cohort, models, widths=options.widths, **shared.work_settings(options)), options
+    cohort, work = shared.read_cohort(options), shared.work_settings(options)
+    models = shared.make_models(options, list(cohort.values()), options.learner)
+    for model in models.values():
+        shared.note(repr(model))
+    with shared.claimed(options):
+        if options.groups or options.formula:
+            result: Any = gs.compare_groups(
+                cohort, models, shared.population_of(options), **_predictors(options), **work
+            )
+        else:
+            result = gs.compare(cohort, models, widths=options.widths, **work)
+        _report(result, options)
+
+
+def report(options: Namespace) -> None:
+    shared.check_outputs(options)
+    if (split := options.between or options.within) and not options.formula:
+        options.formula = [f"~ C(`{split[0]}`)"]
+        options.where += [f"{split[0]}={level}" for level in split[1:]]
+    cohort = shared.read_cohort(options)
+    model, *rivals = shared.make_models(
+        options, list(cohort.values()), options.learner or ["delta"]
+    ).values()
+    settings = (
+        _predictors(options)
+        | shared.work_settings(options)
+        | {"population": shared.population_of(options)}
     )
+    with shared.claimed(options):
+        skipped = gs.report(
+            cohort, options.out, model, rivals=rivals, runs=options.runs, **settings
+        )
+    for step, reason in skipped.items():
+        shared.note(f"Not done: {step}. {reason}")
+    print(f"The report is in {options.out}.")
 
 
-def _report(result: Any, options: Namespace) -> None:
+def _report(result: Any, options: Namespace, cohort: gs.Cohort | None = None) -> None:
     shared.report_failures(result.failed, succeeded=1)
-    shared.report_result(result, options)
+    shared.report_result(result, options, cohort)

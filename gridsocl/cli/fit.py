@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -32,26 +32,35 @@ def register(commands: Any) -> None:
 
 def _add_outputs(parser: ArgumentParser, stores: bool) -> None:
     add = shared.add_output_options(parser, stores)
-    add("--regressors", metavar="FILE.csv", help="write beliefs and prediction errors by trial")
-    add("--draws", metavar="FILE.nc", help="write one subject's draws for ArviZ")
+    shared.add_trial_outputs(add)
+    add(
+        "--observer-regressors",
+        metavar="FILE.csv",
+        help="what an observer knew, from the past only",
+    )
 
 
 def fit(options: Namespace) -> None:
+    from gridsocl.analysis import against_chance
+
     shared.check_outputs(options)
     cohort = shared.read_cohort(options)
     if options.draws and len(cohort) > 1:
         raise InputError("--draws is for one subject. Use --out, then `show --subject ID --draws`.")
-    model = shared.make_model(options, cohort, options.learner)
+    (model,) = shared.make_models(options, list(cohort.values()), [options.learner]).values()
     if options.json:
         shared.note(repr(model))
     progress = Path(f"{options.out}.partial") if options.out and len(cohort) > 1 else None
-    fits = gs.fit_cohort(cohort, model, resume=progress, **shared.work_settings(options))
-    if options.out and fits:
-        (fits if progress else next(iter(fits.values()))).save(options.out)
-    if progress:
-        progress.unlink()
+    with shared.claimed(options):
+        fits = gs.fit_cohort(cohort, model, resume=progress, **shared.work_settings(options))
+        if options.out and fits:
+            (fits if progress else next(iter(fits.values()))).save(options.out)
+        if progress:
+            progress.unlink(missing_ok=True)
     shared.report_failures(fits.failed, len(fits))
     _report(fits, options, cohort)
+    for line in against_chance(fits):
+        shared.note(line)
 
 
 def show(options: Namespace) -> None:
@@ -61,8 +70,14 @@ def show(options: Namespace) -> None:
         stored = stored.posterior
     if isinstance(stored, gs.Posterior):
         stored = gs.CohortFit(stored.model, {Path(options.files[0]).stem: stored}, {})
+    if isinstance(stored, gs.GroupFit) and options.subject is not None:
+        stored = stored.fits
     if not isinstance(stored, gs.CohortFit):
-        if not hasattr(stored, "summary") or options.subject or options.regressors or options.draws:
+        is_for_fits = options.subject or options.observer_regressors
+        is_for_groups = (options.regressors or options.draws) and not isinstance(
+            stored, gs.GroupFit
+        )
+        if not hasattr(stored, "summary") or is_for_fits or is_for_groups:
             raise InputError(f"{options.files[0]} holds a {type(stored).__name__}, not a fit.")
         shared.report_result(stored, options)
         return
@@ -83,16 +98,17 @@ def _report(fits: gs.CohortFit, options: Namespace, cohort: gs.Cohort | None) ->
     first = next(iter(fits.values()))
     if options.csv:
         gs.write_csv(fits.summary(), options.csv)
-    if options.regressors:
-        work = {"workers": options.workers, "client": options.scheduler} if cohort else {}
-        gs.write_csv(fits.regressors(cohort, **work), options.regressors)
+    work = {"workers": options.workers, "client": options.scheduler} if cohort else {}
+    for kind in ("regressors", "observer_regressors"):
+        if path := getattr(options, kind):
+            gs.write_csv(getattr(fits, kind)(cohort, **work), path)
     if options.draws:
         first.save_draws(options.draws)
     if options.plot:
         shared.save_plot(fits if len(fits) > 1 else first, options.plot)
     if options.json:
         failed = {"failed": fits.failed} if fits.failed else {}
-        print(json.dumps({"fits": [_as_json(*item) for item in fits.items()]} | failed))
+        print(shared.as_json({"fits": [_as_json(*item) for item in fits.items()]} | failed))
         return
     print(repr(fits.model).strip("<>"))
     for subject, posterior in fits.items():
@@ -111,15 +127,18 @@ def _as_json(subject: str, posterior: gs.Posterior) -> dict[str, Any]:
 def _as_text(subject: str, posterior: gs.Posterior) -> str:
     table, trials = posterior.summary(), posterior.trials
     hidden = (trials.choice_hidden | trials.reward_hidden).sum()
+    evidence = (
+        "shrunken"
+        if math.isnan(posterior.log_evidence)
+        else f"log evidence {posterior.log_evidence:.3f}"
+    )
     lines = [
         f"Subject {subject}: {len(trials)} trials, {hidden} hidden, {trials.missed.sum()} missed; "
-        f"log evidence {posterior.log_evidence:.3f}, numerical error {posterior.error:.1e}"
+        f"{evidence}, numerical error {posterior.error:.1e}"
     ]
     if len(table) > _MOST_ROWS and len(trials.blocks) > 1:
-        table = table[: len(posterior.model.priors)]
+        table = table[: len(posterior.model.distributions)]
     lines.append(table.to_string(float_format="{:#.4g}".format, col_space=9))
     if left_out := len(posterior.parameters) - len(table):
         lines.append(f"The {left_out} arm means are in --csv and --json.")
-    if flat := [name for name in posterior.at_prior if name in table.index]:
-        lines.append(f"The data left these at their priors: {', '.join(flat)}")
-    return "\n".join(lines)
+    return "\n".join(lines + posterior.remarks(list(table.index)))

@@ -6,22 +6,25 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import gridsocl as gs
 from gridsocl.errors import InputError
-from gridsocl.files import atomic, check_destination
+from gridsocl.files import atomic, check_destination, locked
 
 LEARNER_HELP = (
-    "delta (default), asymmetric, random or wsls; add forgetting, sticky, lapse or bias with '+'"
+    "a name from `gridsocl learners`, such as asymmetric+sticky (default: delta), or FILE.py:CLASS"
 )
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff")
 
 
 def add_table_options(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="*", metavar="FILE", help="CSV, TSV or xlsx trial tables")
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="CSV, TSV, xlsx or JSON trial tables"
+    )
     parser.add_argument("--example", action="store_true", help="use the table that ships inside")
     add = parser.add_argument_group(
         "table", "Usual column names are found by themselves."
@@ -29,12 +32,24 @@ def add_table_options(parser: ArgumentParser) -> None:
     add("--subject", metavar="COL", help="'none' if the table has no such column")
     add("--block", metavar="COL", action="append", help="resets beliefs and means; can repeat")
     add("--choice", metavar="COL")
-    add("--reward", metavar="COL")
+    add(
+        "--reward", metavar="COL", action="append", help="can repeat, and sums; =-COL takes one off"
+    )
     add("--trial", metavar="COL", help="trial numbers, which are checked to be in order")
     add("--where", metavar="COL=VALUE", action="append", default=[], help="select rows; can repeat")
     add("--blank", choices=("missed", "unseen"), help="a trial with neither choice nor reward")
     add("--missing", metavar="CODE", action="append", help="a code for no response; can repeat")
     add("--arms", metavar="ARM", nargs="+", help="all the arms; any other choice is no response")
+    add("--missed", metavar="COL=VALUE", action="append", help="marks missed trials; or 'none'")
+    add("--offered", metavar="COL", nargs="+", help="name the arms on offer; or 'none'")
+    add("--forgone", metavar="COL", nargs="+", help="what the other arms were shown to pay")
+    add("--watched", metavar="COL=VALUE", action="append", help="marks another person's choices")
+    add(
+        "--payoffs",
+        metavar="COL",
+        nargs="+",
+        help="each arm's known mean; or steady, drift or reversal",
+    )
 
 
 def add_model_options(parser: ArgumentParser, presets: tuple[str, ...] = ("paper",)) -> None:
@@ -51,6 +66,7 @@ def add_model_options(parser: ArgumentParser, presets: tuple[str, ...] = ("paper
     )
     add("--q0", type=float, help="the initial belief")
     add("--sigma", type=float, help="the sd of Gaussian rewards")
+    add("--change-rate", type=float, metavar="RATE", help="of payoffs that drift or reverse")
     add("--reward-values", metavar="VALUE", nargs="+", help="such as -1 1, or Win=1 Loss=0")
 
 
@@ -58,7 +74,7 @@ def add_work_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("work").add_argument
     add("--tolerance", type=float, help="the largest numerical error allowed")
     add("--time-limit", type=float, metavar="SECONDS", help="for each subject (default 120)")
-    add("--workers", type=int, help="processes (default: all cores)")
+    add("--workers", type=int, help="cores (default: all cores)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
@@ -70,6 +86,21 @@ def add_output_options(parser: ArgumentParser, stores: bool = True) -> Any:
     add("--csv", metavar="FILE.csv", help="write the summary as a tidy table")
     add("--plot", metavar="FILE.png", help="draw the result")
     return add
+
+
+def add_trial_outputs(add: Any) -> None:
+    add("--regressors", metavar="FILE.csv", help="the learner's states by trial, from all the data")
+    add("--draws", metavar="FILE.nc", help="write draws for ArviZ")
+
+
+def add_group_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("group").add_argument
+    add(
+        "--formula",
+        action="append",
+        help="such as 'alpha + beta ~ group * condition + age'; can repeat",
+    )
+    add("--participants", metavar="FILE", help="a table of predictors, with a row for each subject")
 
 
 def note(text: str) -> None:
@@ -102,29 +133,49 @@ def _reward_values(options: Namespace) -> dict[str, float]:
 
 def check_outputs(options: Namespace) -> None:
     """Refuse now what would only fail, or destroy an input, after the work is done."""
-    taken = {Path(name).resolve() for name in getattr(options, "files", [])}
-    for option in ("out", "csv", "plot", "regressors", "draws"):
+    inputs = [*getattr(options, "files", []), getattr(options, "participants", None) or "."]
+    taken = {Path(name).resolve() for name in inputs}
+    for option in ("out", "csv", "plot", "regressors", "observer_regressors", "draws"):
         if name := getattr(options, option, None):
             if (target := check_destination(name)) in taken:
-                raise InputError(f"--{option} {name} would overwrite another file of this command.")
+                raise InputError(
+                    f"--{option.replace('_', '-')} {name} would overwrite another file of this command."
+                )
             taken.add(target)
     if (plot := getattr(options, "plot", None)) and Path(plot).suffix.lower() not in _PICTURES:
         raise InputError(f"--plot needs a name that ends in one of {', '.join(_PICTURES)}.")
+
+
+def claimed(options: Namespace) -> AbstractContextManager[None]:
+    """Keeps a second run off this one's --out."""
+    return locked(check_destination(options.out), waits=False) if options.out else nullcontext()
 
 
 def read_cohort(options: Namespace, extra_where: dict[str, str] | None = None) -> gs.Cohort:
     example = str(files("gridsocl") / "examples" / "demonstrator.csv")
     if bool(options.files) == options.example:
         raise InputError("Give a trial table, or --example.")
-    where: dict[str, list[str]] = {}
-    for column, value in pairs(options.where, "--where"):
-        where.setdefault(column, []).append(value)
-    names = ("subject", "block", "choice", "reward", "trial", "blank", "missing")
+    names = (
+        "subject",
+        "block",
+        "choice",
+        "reward",
+        "trial",
+        "blank",
+        "missing",
+        "offered",
+        "forgone",
+    )
     cohort = gs.read_cohort(
         options.files or example,
-        where={**where, **(extra_where or {})},
+        where=_values_by_column(options.where, "--where") | (extra_where or {}),
         arms=listed(options.arms),
         reward_values=_reward_values(options),
+        payoffs=None if _kind_of_payoffs(options) else options.payoffs,
+        missed={}
+        if options.missed == ["none"]
+        else _values_by_column(options.missed, "--missed") or None,
+        watched=_values_by_column(options.watched, "--watched"),
         **{name: getattr(options, name) for name in names},
     )
     for line in cohort.notes:
@@ -132,26 +183,92 @@ def read_cohort(options: Namespace, extra_where: dict[str, str] | None = None) -
     return cohort
 
 
-def model_settings(options: Namespace) -> dict[str, Any]:
-    priors = dict(pairs(options.prior, "--prior"))
-    if misplaced := {"learner", "q0", "sigma", "reward_values"} & set(priors):
-        raise InputError(f"{misplaced.pop()} takes no prior. It has its own option.")
+def _values_by_column(items: list[str] | None, option: str) -> dict[str, Any]:
+    found: dict[str, list[str]] = {}
+    for column, value in pairs(items or (), option):
+        found.setdefault(column, []).append(value)
+    return found
+
+
+def _kind_of_payoffs(options: Namespace) -> str | None:
+    is_kind = options.payoffs in (["steady"], ["drift"], ["reversal"])
+    return options.payoffs[0] if is_kind else None
+
+
+def learner_of(text: str) -> Any:
+    """A built-in learner's name as it is, or the class in FILE.py:CLASS."""
+    return gs.learners.from_file(text) if ".py" in text else text
+
+
+def model_settings(
+    options: Namespace, learner: Any, is_one_of_many: bool = False
+) -> dict[str, Any]:
+    """With `is_one_of_many`, priors that are for other learners are passed over."""
+    from gridsocl.model import SETTINGS, as_rule
+
+    priors, rule = dict(pairs(options.prior, "--prior")), as_rule(learner)
+    for name in sorted(priors.keys() - {"mu", *rule.parameters}):
+        if name in SETTINGS:
+            raise InputError(f"{name} takes no prior. It has its own option.")
+        if not is_one_of_many:
+            raise InputError(
+                f"The learner {rule.name!r} has no parameter {name}; it has {', '.join(rule.parameters)}."
+            )
+        del priors[name]
     values = list(_reward_values(options).values())
     # More than two words, or a sigma, means that the words only name Gaussian rewards.
     is_named = "=" in "".join(options.reward_values or [])
     is_gaussian = not values or (is_named and (len(set(values)) > 2 or options.sigma))
-    settings = {"q0": options.q0, "sigma": options.sigma}
-    settings["reward_values"] = None if is_gaussian else values
+    settings = {"q0": options.q0, "sigma": options.sigma, "change_rate": options.change_rate}
+    settings |= {
+        "reward_values": None if is_gaussian else values,
+        "payoffs": _kind_of_payoffs(options),
+    }
     return priors | {name: value for name, value in settings.items() if value is not None}
 
 
-def make_model(
-    options: Namespace, data: Any, learner: str, skipped: Iterable[str] = ()
-) -> gs.Model:
-    settings = {k: v for k, v in model_settings(options).items() if k not in skipped}
-    if options.preset == "paper":
-        return gs.Model.paper(learner, **settings)
-    return gs.Model.from_data(data, learner, **settings)
+def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> dict[str, gs.Model]:
+    """One for each learner, by its name. They share their bandit."""
+    models: dict[str, gs.Model] = {}
+    for learner in map(learner_of, texts):
+        settings = model_settings(options, learner, len(texts) > 1)
+        if options.preset == "hbayesdm":
+            model = gs.Population.hbayesdm(learner, **settings)[0]
+        elif options.preset == "paper":
+            model = gs.Model.paper(learner, **settings)
+        elif models:
+            priors = {
+                name: prior
+                for name, prior in settings.items()
+                if name in dict(pairs(options.prior, "")) and name != "mu"
+            }
+            model = next(iter(models.values())).with_learner(learner, **priors)
+        else:
+            model = gs.Model.from_data(data, learner, **settings)
+        _check_needs(learner, model, data)
+        if model.learner in models:
+            raise InputError(f"The learner {model.learner!r} is named twice.")
+        models[model.learner] = model
+    known = {"mu", *(name for model in models.values() for name in model.distributions)}
+    if unused := dict(pairs(options.prior, "--prior")).keys() - known:
+        raise InputError(f"None of the learners has a parameter {min(unused)}.")
+    if (kind := model.payoffs) != "steady" and not _kind_of_payoffs(options):
+        note(
+            f"The rewards are best explained by payoffs that change, by {kind}. --payoffs steady says that they do not."
+        )
+    return models
+
+
+def _check_needs(learner: Any, model: gs.Model, data: list[gs.Trials]) -> None:
+    """Without its columns, a learner would quietly be a simpler one."""
+    kinds = (gs.learners.named(learner) if isinstance(learner, str) else learner).__mro__
+    for option in {vars(kind).get("needs") for kind in kinds} & {"--forgone", "--watched"}:
+        if all(getattr(trials, option[2:]) is None for trials in data):
+            raise InputError(f"The learner {model.learner!r} needs {option}.")
+
+
+def population_of(options: Namespace) -> gs.Population:
+    return gs.Population.hbayesdm()[1] if options.preset == "hbayesdm" else gs.Population()
 
 
 def work_settings(options: Namespace) -> dict[str, Any]:
@@ -178,12 +295,21 @@ def save_plot(result: Any, path: str) -> None:
         result.plot().savefig(temporary, dpi=130)
 
 
-def report_result(result: Any, options: Namespace) -> None:
+def report_result(result: Any, options: Namespace, cohort: gs.Cohort | None = None) -> None:
     """Store, export, draw and print the result of an analysis."""
     if getattr(options, "out", None):
         result.save(options.out)
     if options.csv:
-        gs.write_csv(result.summary().reset_index(), options.csv)
+        gs.write_csv(result.summary(), options.csv)
+    if getattr(options, "regressors", None):
+        gs.write_csv(result.regressors(cohort), options.regressors)
+    if getattr(options, "draws", None):
+        result.save_draws(options.draws)
     if options.plot:
         save_plot(result, options.plot)
-    print(json.dumps(result.to_dict()) if options.json else repr(result))
+    print(as_json(result.to_dict()) if options.json else repr(result))
+
+
+def as_json(data: Any) -> str:
+    """JSON has no inf or NaN, so a moment that does not exist is null."""
+    return json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None))

@@ -33,6 +33,9 @@ def register(commands: Any) -> None:
             metavar="N",
             help="a count, or a fraction below 1",
         )
+    add("--offered", type=int, metavar="N", help="how many arms are on offer on each trial")
+    add("--forgone", action="store_true", help="show what the other offers paid")
+    add("--payoffs", nargs=1, choices=("steady", "drift", "reversal"))
     add("--seed", type=int, default=0)
     add("--out", metavar="FILE.csv", help="default: standard output")
     shared.add_model_options(parser)
@@ -46,18 +49,20 @@ def simulate(options: Namespace) -> None:
     shared.check_outputs(options)
     if options.subjects < 1 or options.seed < 0:
         raise InputError("--subjects is at least 1, and --seed at least 0.")
+    learner = shared.learner_of(options.learner)
     fixed = {name: v for name in ("alpha", "beta") if (v := getattr(options, name)) is not None}
-    model = gs.Model(options.learner, **shared.model_settings(options) | fixed)
+    model = gs.Model(learner, **shared.model_settings(options, learner) | fixed)
     amounts = {what: getattr(options, f"hide_{what}") for what in ("choices", "rewards", "both")}
     hide = {what: int(amount) if amount >= 1 else float(amount) for what, amount in amounts.items()}
     design = {"arms": shared.listed(options.arms), "blocks": options.blocks, "mu": options.mu}
+    design |= {"offered": options.offered, "forgone": options.forgone}
     rng, tables = np.random.default_rng(options.seed), {}
     for subject in range(1, options.subjects + 1):
         played = gs.simulate(model, options.trials, seed=rng, **design)
-        truth = {f"true_{name}": played.parameters[name] for name in model.priors}
+        truth = {f"true_{name}": played.parameters[name] for name in model.distributions}
         tables[subject] = gs.censor(played.trials, seed=rng, **hide).to_frame().assign(**truth)
     table = pd.concat(tables, names=["subject", None]).reset_index(0, drop=options.subjects == 1)
     if options.out:
-        gs.write_csv(table, options.out)
+        gs.write_csv(table.reset_index(drop=True), options.out)
     else:
         print(table.to_csv(index=False), end="")

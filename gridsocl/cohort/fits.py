@@ -1,23 +1,33 @@
 """Fitting every subject of a cohort with one model."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from gridsocl.cohort.data import Cohort, as_subjects
+from gridsocl import hdf5
 from gridsocl.cohort.journal import Journal
-from gridsocl.cohort.workers import run_jobs
-from gridsocl.engine.solve import TIME_LIMIT, Solution
-from gridsocl.errors import InputError, LimitError
+from gridsocl.cohort.records import joined
+from gridsocl.cohort.workers import in_order, run_jobs
+from gridsocl.data import HIDDEN, Cohort, Trials, as_subjects, label, stacked
+from gridsocl.engine import Solution, tuning
+from gridsocl.errors import GridsoclError, InputError
 from gridsocl.files import PathName
-from gridsocl.inference import check_limits, infer
 from gridsocl.model import Model
-from gridsocl.posterior import STATISTICS, Posterior
-from gridsocl.trials import HIDDEN, Trials, label
+from gridsocl.posterior import (
+    STATISTICS,
+    Posterior,
+    as_model,
+    check_limits,
+    infer,
+    observer_columns,
+    solution_record,
+    trials_record,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,30 +66,76 @@ class CohortFit(Mapping[str, Posterior]):
         self, cohort: Cohort | None = None, *, workers: int | None = None, client: Any = None
     ) -> pd.DataFrame:
         """Everyone's `Posterior.regressors`. Given the `cohort`, they join its input rows."""
-        found = dict(run_jobs(_regressors, list(self.values()), workers, client, "regressors"))
-        tables = {subject: found[index] for index, subject in enumerate(self)}
-        if cohort is None:
-            return pd.concat(tables, names=["subject", None]).reset_index(0).reset_index(drop=True)
-        if other := [subject for subject, fit in self.items() if cohort.get(subject) != fit.trials]:
-            raise InputError(f"The cohort does not hold the trials fitted for {other[0]!r}.")
-        return cohort.join({subject: table.loc[:, "missed":] for subject, table in tables.items()})
+        return self._by_trial(regressor_columns, cohort, workers, client)
+
+    def observer_regressors(
+        self, cohort: Cohort | None = None, *, workers: int | None = None, client: Any = None
+    ) -> pd.DataFrame:
+        """Everyone's `Posterior.observer_regressors`, which use only the past."""
+        return self._by_trial(_observer_columns, cohort, workers, client)
+
+    def _by_trial(self, work: Callable, cohort: Cohort | None, *where: Any) -> pd.DataFrame:
+        columns = in_order(work, list(self.values()), *where, "regressors")
+        trials = {subject: fit.trials for subject, fit in self.items()}
+        return beside_trials(trials, dict(zip(self, columns, strict=True)), cohort)
 
     def plot(self) -> "Figure":
         """A forest plot of each of the learner's free parameters."""
-        from gridsocl.plots.cohort import plot_forests
+        from gridsocl.plots import plot_forests
 
         return plot_forests(self)
 
     def save(self, path: PathName) -> None:
         """Write one HDF5 file that `load` reads."""
-        from gridsocl.cohort.storage import save_cohort
+        names, model = list(self.model.distributions), self.model
+        summary = np.reshape(
+            [fit.statistics()[: len(names)] for fit in self.values()], (len(self), len(names), 4)
+        )
+        records = [
+            trials_record(f.trials) | solution_record(f.solution, model) for f in self.values()
+        ]
+        fields = joined(records, "subject") | {
+            "summary": (("subject", "parameter", "statistic"), summary),
+            "failure": ("failed_subject", np.array(list(self.failed.values()), str)),
+        }
+        coords = {
+            "subject": np.array(list(self), str),
+            "failed_subject": np.array(list(self.failed), str),
+            "parameter": np.array(names, str),
+            "statistic": list(STATISTICS),
+        }
+        hdf5.write(xr.Dataset(fields, coords, {"model": model.to_json()}), "cohort", path)
 
-        save_cohort(self, path)
 
-
-def _regressors(fit: Posterior) -> pd.DataFrame:
+def regressor_columns(fit: Posterior) -> dict[str, np.ndarray]:
     # A copy, so that the cohort does not go on holding every subject's working arrays.
-    return Posterior(fit.trials, fit.model, fit.solution).regressors()
+    return Posterior(fit.trials, fit.model, fit.solution).regressor_columns()
+
+
+def _observer_columns(fit: Posterior) -> dict[str, np.ndarray]:
+    return observer_columns(fit.trials, fit.model)
+
+
+def beside_trials(
+    trials: Mapping[str, Trials],
+    columns: Mapping[str, Mapping[str, np.ndarray]],
+    cohort: Cohort | None,
+) -> pd.DataFrame:
+    """One table of each subject's columns, beside their trials or the rows that those came from."""
+    if cohort is None:
+        subjects = {
+            s: {"subject": np.full(len(t), s, object)} | t.columns() for s, t in trials.items()
+        }
+        return stacked(
+            {subject: part | dict(columns[subject]) for subject, part in subjects.items()}
+        )
+    if other := [
+        subject
+        for subject, fitted in trials.items()
+        if subject not in cohort or cohort[subject].replace(inputs=fitted.inputs) != fitted
+    ]:
+        raise InputError(f"The cohort does not hold the trials fitted for {other[0]!r}.")
+    return cohort.join(columns)
 
 
 def attempt(trials: Trials, model: Model, task: Callable[..., Any], **limits: Any) -> Any:
@@ -88,9 +144,7 @@ def attempt(trials: Trials, model: Model, task: Callable[..., Any], **limits: An
         return "There is no usable trial."
     try:
         return task(trials, model, **limits)
-    except LimitError as error:
-        return f"Learner {model.learner!r}: {error}"
-    except InputError as error:
+    except GridsoclError as error:
         return str(error)
 
 
@@ -103,34 +157,54 @@ def fit_cohort(
     model: Model | None = None,
     *,
     tolerance: float | None = None,
-    time_limit: float = TIME_LIMIT,
+    time_limit: float = tuning.TIME_LIMIT,
     workers: int | None = None,
     client: Any = None,
     resume: PathName | None = None,
 ) -> CohortFit:
-    """`infer` for each subject, by default with `Model.from_data` on the cohort as a whole.
+    """`infer` for each subject, under one model.
 
-    It runs on all cores, on `workers` processes, or on a Dask `client` or scheduler address.
-    `resume` names a file that keeps each finished fit, so that a second run skips them.
+    Parameters
+    ----------
+    cohort
+        A mapping from subject to `Trials`, as `read_cohort` gives.
+    model
+        By default, `Model.from_data` on the cohort as a whole.
+    tolerance, time_limit
+        For each subject, as in `infer`.
+    workers, client
+        The number of cores, by default all; or a Dask client or scheduler address.
+    resume
+        A file that keeps each finished fit, so that a second run skips them.
+
+    Returns
+    -------
+    CohortFit
+
+    Examples
+    --------
+    >>> gs.fit_cohort(cohort)
+    <CohortFit: 6 subjects>
     """
     subjects = as_subjects(cohort)
-    model = model or Model.from_data(subjects)
+    model = as_model(model, subjects)
+    subjects = {name: trials.with_inputs(model.inputs) for name, trials in subjects.items()}
     check_limits(tolerance, time_limit)
     work = partial(attempt, model=model, task=_solve, tolerance=tolerance, time_limit=time_limit)
-    failed = {}
-    with ExitStack() as stack:
-        journal = (
-            stack.enter_context(closing(Journal(resume, model, tolerance))) if resume else None
-        )
-        fits = {name: journal.find(t) if journal else None for name, t in subjects.items()}
-        pending = [name for name, fit in fits.items() if fit is None]
+    with Journal(resume, model, tolerance) if resume else nullcontext() as journal:
+        found: dict[str, Any] = {
+            name: journal.find(t) if journal else None for name, t in subjects.items()
+        }
+        pending = [name for name, solution in found.items() if solution is None]
         for index, outcome in run_jobs(work, [subjects[n] for n in pending], workers, client):
-            name = pending[index]
-            if isinstance(outcome, str):
-                failed[name] = outcome
-                continue
-            fits[name] = fit = Posterior(subjects[name], model, outcome)
-            if journal:
-                journal.add(fit)
-    finished = {name: fit for name, fit in fits.items() if fit is not None}
-    return CohortFit(model, finished, {name: failed[name] for name in subjects if name in failed})
+            found[pending[index]] = outcome
+            if journal and isinstance(outcome, Solution):
+                journal.add(subjects[pending[index]], outcome)
+    fits = {
+        name: Posterior(subjects[name], model, s)
+        for name, s in found.items()
+        if isinstance(s, Solution)
+    }
+    return CohortFit(
+        model, fits, {name: reason for name, reason in found.items() if name not in fits}
+    )

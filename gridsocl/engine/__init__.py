@@ -1,1 +1,29 @@
-"""The numerics. The engine sees arrays, and knows no labels, files or xarray."""
+"""The numerical core. It sees arrays, and knows no labels, files or xarray.
+
+This file is its front door: the rest of the package imports nothing from deeper in.
+"""
+
+from gridsocl.engine.base import tuning
+from gridsocl.engine.base.blas import one_thread
+from gridsocl.engine.base.budget import Budget
+from gridsocl.engine.base.jit import Array, kernel
+from gridsocl.engine.base.marginal import Curve, Marginal
+from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.base.sequences import normal_scores
+from gridsocl.engine.base.threads import cores, in_threads, limit_threads
+from gridsocl.engine.fitting import Likelihood, Solution, solve, solve_on_nodes
+from gridsocl.engine.learner import Graph, softmax, trace
+from gridsocl.engine.payoffs import Change, ChangingMeans, Rewards, check_fit, fit_means
+from gridsocl.engine.pooling import Hierarchy, Pooled, Pooling, describe
+from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
+from gridsocl.engine.queries import (
+    CHANCE_OF_CHOICE,
+    REWARD,
+    SURPRISE,
+    Forward,
+    Smoother,
+    play_design,
+    solution_of_draws,
+    tally_paths,
+)

@@ -1,6 +1,16 @@
-"""Plots. Each takes an axis, or makes one, and returns it."""
+"""Plots. Each takes an axis, or makes one, and returns it.
 
-from gridsocl.plots.cohort import plot_forest
-from gridsocl.plots.posterior import plot_beliefs, plot_joint, plot_marginal
+They know results only by their public methods, so every result can import them.
+"""
 
-__all__ = ["plot_beliefs", "plot_forest", "plot_joint", "plot_marginal"]
+from gridsocl.plots.cohort import plot_forest, plot_forests
+from gridsocl.plots.posterior import plot_beliefs, plot_joint, plot_marginal, plot_overview
+
+__all__ = [
+    "plot_beliefs",
+    "plot_forest",
+    "plot_forests",
+    "plot_joint",
+    "plot_marginal",
+    "plot_overview",
+]

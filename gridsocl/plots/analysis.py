@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import ndimage
 
 from gridsocl.plots.cohort import draw_forest, forest_height
-from gridsocl.plots.style import GREY, colour, literal, panels, title_of
+from gridsocl.plots.style import GREY, colour, literal, log_axis, panels, title_of
 
 
 def _draw_distribution(ax: Axes, quantiles: xr.DataArray, summary: xr.DataArray, name: str) -> None:
@@ -23,23 +23,75 @@ def _draw_distribution(ax: Axes, quantiles: xr.DataArray, summary: xr.DataArray,
     ax.set(xlabel=f"{name}, with its 94% HDI", ylabel="density", ylim=(0, None))
 
 
+def _draw_effects(ax: Axes, rows: xr.DataArray) -> None:
+    at, (mean, _, low, high) = np.arange(rows.sizes["quantity"]), rows.to_numpy().T
+    ax.hlines(at, low, high, color=colour(5), lw=2)
+    ax.plot(mean, at, "o", color=colour(0))
+    ax.axvline(0, color=GREY, ls="--")
+    ax.set_yticks(
+        at,
+        [literal(name.partition(":")[2]) for name in rows["quantity"].values.tolist()],
+        fontsize="small",
+    )
+    ax.set(xlabel="effect on the latent scale, with its 94% HDI", ylim=(len(at) - 0.5, -0.5))
+
+
 def plot_group(data: xr.Dataset) -> Figure:
-    names, subjects = data["parameter"].values.tolist(), data["subject"].values.tolist()
+    labels, subjects = data["parameter"].values.tolist(), data["subject"].values.tolist()
+    names = list(dict.fromkeys(label.partition("[")[0] for label in labels))
+    effects = {
+        n: [q for q in data["quantity"].values.tolist() if q.startswith(f"{n}:")] for n in names
+    }
+    most = max(map(len, effects.values()))
+    heights = [2.3, 2.3, *[1 + 0.3 * most] * bool(most), forest_height(len(subjects))]
     figure, _ = panels(0)
-    height = forest_height(len(subjects))
-    figure.set_size_inches(4.2 * len(names), 4.6 + height)
-    axes = figure.subplots(3, len(names), squeeze=False, height_ratios=(2.3, 2.3, height))
+    figure.set_size_inches(4.2 * len(names), sum(heights))
+    axes = figure.subplots(len(heights), len(names), squeeze=False, height_ratios=heights)
     for name, column in zip(names, axes.T, strict=True):
         for quantity, ax in zip((f"{name}_at_location", f"scale_{name}"), column, strict=False):
             row = data.sel(quantity=quantity)
             _draw_distribution(ax, row["quantiles"], row["group"], quantity)
-        rows = data["subjects"].sel(parameter=name, statistic=["mean", "hdi_low", "hdi_high"])
-        draw_forest(column[2], subjects, rows.to_numpy(), name)
-        column[2].axvline(
+        if effects[name]:
+            _draw_effects(column[2], data["group"].sel(quantity=effects[name]))
+        elif most:
+            column[2].set_axis_off()
+        own = [label for label in labels if label.partition("[")[0] == name]
+        rows = data["subjects"].sel(parameter=own[:4], statistic=["mean", "hdi_low", "hdi_high"])
+        draw_forest(
+            column[-1],
+            subjects,
+            rows.to_numpy(),
+            name,
+            [label[len(name) + 1 : -1] for label in own],
+        )
+        column[-1].axvline(
             data["group"].loc[f"{name}_at_location", "mean"].item(), color=GREY, ls="--"
         )
         for ax in column:
             ax.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def plot_group_comparison(data: xr.Dataset) -> Figure:
+    learners = [literal(name) for name in data["learner"].values.tolist()]
+    figure, (left, right) = panels(2, height=max(2.6, 0.5 * len(learners)))
+    at, scores = np.arange(len(learners)), data["left_out"].to_numpy()
+    gaps = scores - scores[scores.sum(axis=1).argmax()]
+    left.plot(data["log_evidence"] - data["log_evidence"].max(), at, "o", color=colour(0))
+    right.errorbar(
+        gaps.sum(axis=1),
+        at,
+        xerr=gaps.std(axis=1, ddof=1) * gaps.shape[1] ** 0.5,
+        fmt="o",
+        color=colour(0),
+    )
+    for ax, label in (
+        (left, "log Bayes factor against the best"),
+        (right, "left-out score against the best, ± 1 se"),
+    ):
+        ax.axvline(0, color=GREY, ls="--")
+        ax.set_yticks(at, learners if ax is left else [""] * len(at))
+        ax.set(xlabel=label, ylim=(len(at) - 0.5, -0.5))
     return figure
 
 
@@ -95,8 +147,18 @@ def plot_parameter_recovery(data: xr.Dataset) -> Figure:
             )
             ax.plot(true[mask], runs["mean"][mask], marker, color=ink, ms=3.5)
         ax.plot(np.sort(true), np.sort(true), color=GREY, ls="--")
-        if true.min() > 0 and true.max() > 8 * np.median(true):
-            ax.set(xscale="log", yscale="log", ylim=(true.min() / 3, None))
+        if (
+            true.min() > 0
+            and float(runs["hdi_high"].max()) > 8 * np.median(true)
+            and (true.max() > 1 or name == "beta")
+        ):
+            log_axis(ax, "x", true.min() / 1.5, true.max() * 1.5)
+            log_axis(
+                ax,
+                "y",
+                min(true.min(), float(runs["mean"].min())) / 3,
+                float(runs["hdi_high"].max()) * 1.3,
+            )
         ax.set(xlabel=f"true {title_of(name)}", ylabel="posterior mean and 94% HDI")
         ax.set_title(f"{covered.mean():.0%} covered")
     return figure

@@ -1,14 +1,19 @@
 """Forest plots."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gridsocl.cohort.fits import CohortFit
 from gridsocl.errors import InputError
-from gridsocl.plots.style import axis_or_new, colour, literal, panels, title_of
+from gridsocl.plots.style import axis_or_new, colour, literal, log_axis, panels, title_of
+
+if TYPE_CHECKING:
+    from gridsocl.cohort import CohortFit
 
 _MOST_NAMED = 60
 
@@ -17,32 +22,76 @@ def forest_height(subjects: int) -> float:
     return max(3.0, 1 + 0.17 * min(subjects, _MOST_NAMED))
 
 
-def draw_forest(ax: Axes, subjects: Sequence[str], rows: np.ndarray, name: str) -> Axes:
-    """`rows` holds each subject's mean, low and high. Too many to name are sorted instead."""
+def draw_forest(
+    ax: Axes,
+    subjects: Sequence[str],
+    rows: np.ndarray,
+    name: str,
+    conditions: Sequence[str] = ("",),
+) -> Axes:
+    """`rows[subject, condition]` holds a mean, low and high. Too many to name are sorted instead."""
     if len(subjects) <= _MOST_NAMED:
         ax.set_yticks(range(len(subjects)), map(literal, subjects), fontsize="small")
         ax.set_ylabel("subject")
     else:
-        rows = rows[np.argsort(rows[:, 0])]
+        rows = rows[np.argsort(np.nanmean(rows[..., 0], axis=1))]
         ax.set_ylabel("subjects, by posterior mean")
-    at, width = np.arange(len(rows)), min(1.5, 100 / max(len(rows), 1) + 0.1)
-    ax.hlines(at, rows[:, 1], rows[:, 2], color=colour(5), lw=width)
-    ax.plot(rows[:, 0], at, "o", color=colour(0), ms=2.5 * width + 0.5)
-    if len(rows) and rows[:, 1].min() >= 0 and rows[:, 2].max() > 15 * np.median(rows[:, 0]):
-        ax.set(xscale="log", xlim=(rows[:, 0].min() / 5, None))
-    ax.set(xlabel=f"{title_of(name)}: mean and 94% HDI", ylim=(len(rows), -1))
+    count, width = rows.shape[1], min(1.5, 100 / max(rows[..., 0].size, 1) + 0.1)
+    places = np.arange(len(rows))[:, None] + (np.arange(count) - (count - 1) / 2) * 0.7 / count
+    for index, (at, (mean, low, high)) in enumerate(
+        zip(places.T, rows.transpose(1, 2, 0), strict=True)
+    ):
+        ax.hlines(at, low, high, color=colour(index), alpha=0.45, lw=width)
+        ax.plot(
+            mean,
+            at,
+            "o",
+            color=colour(index),
+            ms=2.5 * width + 0.5,
+            label=literal(conditions[index]),
+        )
+    if count > 1:
+        ax.legend(
+            frameon=False,
+            fontsize="small",
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=2,
+            markerscale=2 / width**0.5,
+        )
+    at, rows = places.ravel(), rows.reshape(-1, 3)
+    means = rows[np.isfinite(rows[:, 0]), 0]
+    is_rate = np.nanmax(rows, initial=0) <= 1 and "beta" not in name
+    if (
+        len(means)
+        and np.nanmin(rows) >= 0
+        and np.nanmax(rows[:, 2]) > 15 * np.median(means)
+        and not is_rate
+    ):
+        # An interval that reaches zero has no end on a log scale, so it gets an arrow.
+        start = max(np.nanmin(rows[:, 1]), means.min() / 30) / 1.5
+        log_axis(ax, "x", start, 1.3 * rows[np.isfinite(rows)].max())
+        beyond = at[rows[:, 1] < start]
+        ax.plot(
+            [start] * len(beyond), beyond, "<", color=colour(5), ms=3 * width + 1, clip_on=False
+        )
+    ax.set(xlabel=f"{title_of(name)}: mean and 94% HDI", ylim=(len(subjects), -1))
     return ax
 
 
 def plot_forest(fits: CohortFit, name: str, ax: Axes | None = None) -> Axes:
-    """Each subject's mean and 94% HDI for one parameter."""
+    """Each subject's mean and 94% HDI for the parameter `name`, on `ax` or a new axis.
+
+    >>> gs.plots.plot_forest(gs.fit_cohort(cohort), "alpha").get_ylabel()
+    'subject'
+    """
     if not all(name in fit.parameters for fit in fits.values()):
         raise InputError(f"Not every subject has a parameter {name!r}.")
     rows = np.reshape(
         [fit.statistics()[fit.parameters.index(name)] for fit in fits.values()], (-1, 4)
     )
     ax = axis_or_new(ax, (5, forest_height(len(fits))))
-    return draw_forest(ax, list(fits), rows[:, [0, 2, 3]], name)
+    return draw_forest(ax, list(fits), rows[:, None, [0, 2, 3]], name)
 
 
 def plot_forests(fits: CohortFit) -> Figure:

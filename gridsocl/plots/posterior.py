@@ -1,26 +1,37 @@
 """Plots of one learner's posterior."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
+from scipy import ndimage
 
 from gridsocl.errors import InputError
-from gridsocl.plots.style import GREY, axis_or_new, colour, literal, title_of
-from gridsocl.posterior import Posterior
+from gridsocl.plots.style import GREY, axis_or_new, colour, literal, log_axis, title_of
+
+if TYPE_CHECKING:
+    from gridsocl.posterior import Posterior
 
 
 def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade: int = 0) -> Axes:
-    """A parameter's density against its prior, with the 94% highest-density set filled."""
+    """A parameter's density against its prior, with the 94% highest-density set filled.
+
+    >>> gs.plots.plot_marginal(posterior, "alpha").get_xlabel()
+    'alpha (α)'
+    """
     ax, prior, ink = axis_or_new(ax), posterior.prior(name), colour(shade)
     ax.set(xlabel=title_of(name), ylabel="density")
     if isinstance(prior, float):
         ax.axvline(prior, color=ink, label="fixed")
         return ax
-    low, high = posterior.quantile([0.002, 0.995]).sel(parameter=name).to_numpy()
+    low, high, bulk = posterior.quantile([0.002, 0.995, 0.95]).sel(parameter=name).to_numpy()
+    high = min(high, low + 2.5 * (bulk - low))  # a long tail would squeeze the rest
     margin, (lower, upper) = (high - low) / 12, prior.support()
     values = np.linspace(max(low - margin, lower), min(high + margin, upper), 402)[1:-1]
     curve = posterior.density(name)
@@ -41,6 +52,9 @@ def plot_joint(
     """The regions that hold 50%, 80%, 94% and 99% of two parameters' joint posterior.
 
     Positive parameters get log axes, on which the ridge of equal alpha times beta is straight.
+
+    >>> gs.plots.plot_joint(posterior, "alpha", "beta").get_ylabel()
+    'beta (β)'
     """
     free = posterior.model.free
     others = [name for name in free if name not in (x, y)]
@@ -49,15 +63,19 @@ def plot_joint(
     if not x or not y or any(isinstance(posterior.prior(name), float) for name in (x, y)):
         raise InputError("A joint plot needs two free parameters.")
     ax, joint = axis_or_new(ax), posterior.joint(x, y)
+    if posterior.solution.nodes is None or posterior.solution.branches:  # sampled, so rough
+        joint = joint.copy(
+            data=ndimage.gaussian_filter(
+                joint.to_numpy(), 1.2 if posterior.solution.nodes is None else 0.5
+            )
+        )
+        joint /= joint.sum()
     density = joint / joint[f"{x}_width"] / joint[f"{y}_width"]
-    for name, letter, axis in ((x, "x", ax.xaxis), (y, "y", ax.yaxis)):
+    for name, letter in ((x, "x"), (y, "y")):
         low, high = posterior.quantile([0.0005, 0.9995]).sel(parameter=name).to_numpy()
         if name in free and posterior.prior(name).support()[0] >= 0 and high > 4 * low:
             density = density * joint[name]
-            ax.set(**{f"{letter}scale": "log"})
-            axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,)))
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            axis.set_minor_formatter(NullFormatter())
+            log_axis(ax, letter, low, high)
         ax.set(**{f"{letter}lim": (low, high), f"{letter}label": title_of(name)})
 
     heights = np.log(np.maximum(density.to_numpy() / float(density.max()), 1e-12))
@@ -72,14 +90,20 @@ def plot_joint(
 
 
 def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
-    """Q over trials with 94% bands. Dots are seen rewards, and marks below show hidden trials."""
+    """Q over trials with 94% bands. Dots are seen rewards, and marks below show hidden trials.
+
+    >>> gs.plots.plot_beliefs(posterior).get_xlabel()
+    'trial'
+    """
     ax, trials, beliefs = axis_or_new(ax, (9, 3.6)), posterior.trials, posterior.beliefs()
-    many = len(trials.arms) > 8
+    many, named = len(trials.arms) > 8, set[int]()
     for block in range(len(trials.blocks)):
         rows = np.flatnonzero(trials.block_index == block)
         for arm, name in enumerate(trials.arms):
+            if trials.offered is not None and not trials.offered[rows, arm].any():
+                continue
             at, q = trials.number[rows], beliefs.isel(trial=rows, arm=arm)
-            label = None if block or many else f"arm {literal(name)}"
+            label, named = None if arm in named or many else f"arm {literal(name)}", named | {arm}
             style = ("-", "--", ":", "-.")[arm % 4]
             ax.plot(
                 at, q["mean"], style, color=colour(arm), marker="_" * (len(rows) == 1), label=label
@@ -87,33 +111,38 @@ def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
             ax.fill_between(at, q["low"], q["high"], color=colour(arm), alpha=0.2, lw=0)
     inks = [GREY if arm < 0 else colour(arm) for arm in trials.choice_index]
     ax.scatter(trials.number, trials.reward, s=9, c=inks, alpha=0.6, lw=0)
-    ax.scatter([], [], s=9, c=GREY, lw=0, label="reward seen")
+    if not np.isnan(trials.reward).all():
+        ax.scatter([], [], s=9, c=GREY, lw=0, label="reward seen")
     ax.margins(y=0.18)
     marks = (
         (trials.choice_hidden, "^", 0.025, "choice hidden"),
         (trials.reward_hidden, "x", 0.07, "reward hidden"),
         (trials.missed, "|", 0.025, "missed"),
+        (~trials.own & ~trials.missed, ".", 0.025, "watched"),
     )
     for mask, marker, height, label in marks:
         if mask.any():
             at, frame = trials.number[mask], ax.get_xaxis_transform()
             ax.plot(at, [height] * len(at), marker, ms=5, color="k", transform=frame, label=label)
-    ax.set(xlabel="trial", ylabel="belief Q after the trial")
+    ax.set(xlabel="trial", ylabel=f"belief {posterior.model.rule.graph.belief} after the trial")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
 def plot_overview(posterior: Posterior) -> Figure:
     """The learner's marginals and the first block's means, over the joint and the beliefs."""
     free, arms = posterior.model.free, min(len(posterior.trials.arms), 4)
-    names = [*free, *posterior.parameters[len(posterior.model.priors) :][:arms]]
+    names = [*free, *posterior.parameters[len(posterior.model.distributions) :][:arms]]
     rows = math.ceil(len(names) / 4)
     figure = plt.figure(figsize=(14, 3 * rows + 4), layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3 * rows, 4))[:, 0]
     for index, name in enumerate(names):
         ax = top.add_subplot(rows, min(len(names), 4), index + 1)
         plot_marginal(posterior, name, ax, shade=index - len(free) if name not in free else 2)
+    if not posterior.model.rule.graph.states:
+        return figure
     if len(free) > 1:
         left, right = bottom.subplots(1, 2, width_ratios=(1, 2.4))
         plot_joint(posterior, ax=left)

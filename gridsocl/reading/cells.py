@@ -3,15 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gridsocl.data import HIDDEN, MAX_ARMS, Refuse, check_arms, in_natural_order, label
 from gridsocl.errors import InputError
 from gridsocl.reading.columns import plain
-from gridsocl.trials import HIDDEN, MAX_ARMS, check_arms, in_natural_order, label
 
 NO_RESPONSE = -2
 EMPTY = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
@@ -42,8 +42,32 @@ _NO_RESPONSE_WORDS = set(
     ]
 )
 _STRAY_MARKS = ".,;:!*'\"[]()\0 "
+_STRAY_ADVICE = "If it was not paid, pass it as `missing` (--missing); if it was, pass `missing=[]` (--missing '')"
 _SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
-Refuse = Callable[[np.ndarray, str], None]  # raises, naming the rows of a mask, if it has any
+
+
+class Codes(NamedTuple):
+    """What the user said of missing values."""
+
+    keys: set[str]
+    trusts_rewards: bool  # that every other reward was really paid
+
+
+def is_empty(text: str) -> bool:
+    return text.casefold() in EMPTY
+
+
+def empty(column: pd.Series) -> np.ndarray:
+    return np.array([*map(is_empty, column.cat.categories)], bool)[column.cat.codes.to_numpy()]
+
+
+def numbers(column: pd.Series, words: Mapping[str, float] | None = None) -> np.ndarray:
+    """Each cell as a finite number, or NaN."""
+    texts = column.cat.categories
+    values = pd.to_numeric(np.asarray(texts, object), errors="coerce").astype(float)
+    for index in np.flatnonzero(np.isnan(values))[: 1 << 16]:
+        values[index] = (words or {}).get(texts[index].casefold(), number(texts[index]))
+    return np.where(np.isinf(values), np.nan, values)[column.cat.codes.to_numpy()]
 
 
 def number(text: str) -> float:
@@ -77,7 +101,11 @@ def labels_of(column: pd.Series) -> tuple[np.ndarray, dict[str, str]]:
 
 
 def read_choices(
-    column: pd.Series, arms: Iterable[Any] | None, missing: set[str], refuse: Refuse
+    column: pd.Series,
+    offers: list[pd.Series],
+    arms: Iterable[Any] | None,
+    missing: set[str],
+    refuse: Refuse,
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's arm, HIDDEN or NO_RESPONSE, and the arms."""
     if column.nunique() > 50 * MAX_ARMS:
@@ -85,7 +113,18 @@ def read_choices(
     codes, spelling = labels_of(column)
     if arms is None:
         found = [k for k in spelling if not (k in EMPTY or k in missing or is_no_response(k))]
-        names = check_arms(in_natural_order(spelling[k] for k in found))
+        unchosen = {
+            k: text
+            for offer in offers
+            for k, text in labels_of(offer)[1].items()
+            if k not in spelling
+        }
+        more = [
+            text
+            for k, text in unchosen.items()
+            if not (k in EMPTY or k in missing or is_no_response(k))
+        ]
+        names = check_arms(in_natural_order([*(spelling[k] for k in found), *more]))
         stems: dict[str, str] = {}
         for k in found:
             # A sign or a point matters in a number, and a bare symbol such as "<" has no stem.
@@ -93,7 +132,7 @@ def read_choices(
             if (twin := spelling[stems.setdefault(stem, k)]) != spelling[k]:
                 reason = f"the choice {spelling[k]!r} may or may not be {twin!r}. Mend it, or list"
                 refuse(codes == list(spelling).index(k), f"{reason} both in `arms` (--arms)")
-        for odd in _out_of_place(found):
+        for odd in () if offers else _out_of_place(found):
             refuse(codes == list(spelling).index(odd), suspect_arm(spelling[odd]))
     else:
         names = check_arms(arms)
@@ -117,6 +156,9 @@ def _out_of_place(keys: list[str]) -> list[str]:
     words = [k for k in keys if k not in values]
     if values and words and len(keys) > 2:
         return min(words, list(values), key=len)
+    broken = [k for k, value in values.items() if value % 1]
+    if len(broken) == 1 and len(values) > 2 and sorted(values.values()) != [0, 0.5, 1]:
+        return broken
     others = {k: np.array([v for j, v in values.items() if j != k]) for k in values}
     return [
         k
@@ -137,13 +179,13 @@ def read_rewards(
     column: pd.Series,
     choices: np.ndarray,
     words: Mapping[str, float],
-    missing: set[str] | None,
+    given: Codes,
     choice_keys: set[str],
     separator: str,
     refuse: Refuse,
 ) -> np.ndarray:
     """Each row's reward, or NaN."""
-    codes, texts = pd.factorize(column)
+    (codes, texts), missing = pd.factorize(column), given.keys
     texts = pd.Series(np.asarray(texts, object), dtype=object)
     values = pd.to_numeric(texts, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
     plain_numbers = np.isfinite(values)
@@ -154,7 +196,7 @@ def read_rewards(
         text = texts[index]
         values[index] = known.get(key(text), number(text))
         commas += [index] * ("," in text)
-        is_gap = key(text) in EMPTY | (missing or set()) or is_no_response(text)
+        is_gap = key(text) in EMPTY | missing or is_no_response(text)
         if not (np.isfinite(values[index]) or is_gap):
             refuse(
                 codes == index,
@@ -172,20 +214,44 @@ def read_rewards(
 
     rewards = values[codes]
     distinct = np.unique(values[~np.isnan(values)])
-    real = distinct[~np.isin(distinct, [number(code) for code in missing or ()])]
-    for code in missing or ():
+    real = distinct[~np.isin(distinct, [number(code) for code in missing])]
+    for code in missing:
         # A code such as 0 or -1 may mean no response among choices, yet be a real reward.
         if _is_far(number(code), real, 0):
             is_code = _is_far(number(code), real, 3) or code not in choice_keys
             rewards[(rewards == number(code)) & (is_code | (choices == NO_RESPONSE))] = np.nan
-        elif _SENTINEL.fullmatch(code) and len(real) < 2:
+        elif (_SENTINEL.fullmatch(code) and len(real) < 2) or (
+            len(real) == 2 and code not in choice_keys and (rewards == number(code)).mean() < 0.02
+        ):
             rewards[rewards == number(code)] = np.nan
     paid = np.unique(rewards[(choices != NO_RESPONSE) & ~np.isnan(rewards)])
-    for value in paid[[0, -1]] if len(paid) and missing != set() else ():
+    for value in paid[[0, -1]] if len(paid) and not given.trusts_rewards else ():
         if _SENTINEL.fullmatch(label(value)) and _is_far(value, paid[paid != value], 3):
             refuse(
                 rewards == value,
-                f"the reward {value:g} looks like a code for a missing value. If it is, pass it as "
-                "`missing` (--missing); if it was really paid, pass `missing=[]` (--missing '')",
+                f"the reward {value:g} looks like a code for a missing value. {_STRAY_ADVICE}",
             )
     return rewards
+
+
+def check_strays(rewards: np.ndarray, refuse: Refuse) -> None:
+    """A few odd rewards would change the kind or the scale of everyone's model."""
+    values, counts = np.unique(rewards[~np.isnan(rewards)], return_counts=True)
+    if counts.sum() < 30 or len(values) < 3:
+        return
+    few, commonest = max(counts.sum() / 200, 1), np.argsort(-counts, kind="stable")
+    odd = (
+        values[commonest[2:]]
+        if counts[commonest[2:]].sum() <= few < counts[commonest[1]] / 3
+        else []
+    )
+    ends = [
+        i
+        for i in (0, len(values) - 1)
+        if counts[i] <= few and _is_far(values[i], np.delete(values, i), 5)
+    ]
+    for value in [*odd, *values[ends]]:
+        refuse(
+            rewards == value,
+            f"the reward {value:g} is unlike all the others, and would change the model for everyone. {_STRAY_ADVICE}",
+        )

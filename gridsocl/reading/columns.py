@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from gridsocl.data import plain
 from gridsocl.errors import InputError
 
 USUAL_NAMES = {
@@ -21,12 +22,45 @@ USUAL_NAMES = {
     ),
     "trial": "trial trialid trialnr trialno trialnum trialnumber trialindex",
 }
+# Words that a header may hold among others.
+_WORDS = {
+    "subject": "subject subj participant ppt ppn proband vp animal mouse rat monkey patient volunteer",
+    "loss": "loss losses lost penalty penalties fee fees cost costs fine punishment deduction tax",
+    "miss": "miss missed missing timeout timedout timed late slow omitted omission valid invalid responded noresponse",
+    "time": "rt latency reaction responsetime reactiontime rtime",
+}
+_ID_WORDS = {
+    "id",
+    "no",
+    "nr",
+    "n",
+    "num",
+    "number",
+    "code",
+    "name",
+    "index",
+    "idx",
+    "label",
+    "private",
+    "public",
+}
 NONE = "none"
 
 
-def plain(name: object) -> str:
-    """A header without its case, padding or punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).casefold())
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def is_called(name: str, kind: str) -> bool:
+    return not {*_words(name), plain(name)}.isdisjoint(_WORDS[kind].split())
+
+
+def _is_usual(name: str, role: str) -> bool:
+    """A usual name, or for a subject one such as `participant_no`."""
+    rest = _words(name) - _ID_WORDS
+    return plain(name) in USUAL_NAMES[role].split() or (
+        role == "subject" and len(rest) == 1 and is_called(rest.pop(), role)
+    )
 
 
 def named_column(table: pd.DataFrame, name: str) -> str:
@@ -46,15 +80,16 @@ def find_column(
     is_optional = role not in ("choice", "reward")
     if given is not None:
         return None if is_optional and given.casefold() == NONE else named_column(table, given)
-    usual = USUAL_NAMES[role].split()
-    found = [c for c in table.columns if plain(c) in usual and c not in taken]
+    found = [c for c in table.columns if _is_usual(c, role) and c not in taken]
     found = [named_column(table, column) for column in found]
     if is_optional:
         found = _distinct_groupings(table, found)
     if len(found) == 1 or (is_optional and not found):
         return found[0] if found else None
     advice = f"Name it with `{role}` (--{role} COLUMN)"
-    advice += ", which can repeat" * (role == "block") + f", or pass '{NONE}'" * is_optional
+    advice += (
+        ", which can repeat" * (role in ("block", "reward")) + f", or pass '{NONE}'" * is_optional
+    )
     problem = f"could be {' or '.join(map(repr, found))}" if found else "was not found"
     raise InputError(f"The {role} column {problem}. {advice}. {_listing(table)}")
 
@@ -71,4 +106,5 @@ def _distinct_groupings(table: pd.DataFrame, columns: list[str]) -> list[str]:
 
 
 def _listing(table: pd.DataFrame) -> str:
-    return f"The columns are: {', '.join(map(str, table.columns))}."
+    names = [name[:40] for name in table.columns]
+    return f"The columns are: {', '.join(names[:80])}{', ...' * (len(names) > 80)}."

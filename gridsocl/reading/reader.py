@@ -1,25 +1,44 @@
 """`read_trials` and `read_cohort`."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gridsocl.cohort.data import Cohort
+from gridsocl.data import Blank, Cohort, Trials
 from gridsocl.errors import InputError
-from gridsocl.reading import cells
-from gridsocl.reading.columns import NONE, find_column, named_column
+from gridsocl.reading import cells, tasks
+from gridsocl.reading.columns import NONE, find_column
+from gridsocl.reading.order import trial_numbers
+from gridsocl.reading.outcomes import Outcomes
+from gridsocl.reading.rows import Rows
+from gridsocl.reading.sheet import Options, Sheet, listed
+from gridsocl.reading.suspicions import Suspicions, check_demonstrator
 from gridsocl.reading.tables import read_table
-from gridsocl.trials import AMBIGUOUS_BLANK, HIDDEN, MAX_ROWS, Blank, Trials, name_rows
+
+Columns = str | Iterable[str] | None
+Marks = Mapping[str, Any] | str | None
 
 
 def read_trials(source: Any, **options: Any) -> Trials:
-    """One learner's trials from a file, DataFrame or dict. Takes the options of `read_cohort`."""
+    """One learner's trials.
+
+    Parameters
+    ----------
+    source, **options
+        As for `read_cohort`.
+
+    Returns
+    -------
+    Trials
+
+    Examples
+    --------
+    >>> gs.read_trials({"choice": ["A", "B", None], "reward": [1, 0, 1]}).choice
+    ['A', 'B', None]
+    """
     cohort = read_cohort(source, **options)
     if len(cohort) > 1:
         raise InputError(
@@ -32,248 +51,196 @@ def read_cohort(
     source: Any,
     *,
     subject: str | None = None,
-    block: str | Iterable[str] | None = None,
+    block: Columns = None,
     choice: str | None = None,
-    reward: str | None = None,
+    reward: Columns = None,
     trial: str | None = None,
     where: Mapping[str, Any] | None = None,
     blank: Blank | None = None,
     missing: Any = None,
+    missed: Marks = None,
     arms: Iterable[Any] | None = None,
     reward_values: Mapping[str, float] | None = None,
+    offered: Columns = None,
+    forgone: Columns = None,
+    watched: Marks = None,
+    payoffs: Columns = None,
 ) -> Cohort:
-    """Every subject's trials from a file, a list of files, a DataFrame or a dict of columns.
+    """Every subject's trials. A table that could be read in two ways is refused, with the options.
 
-    Columns with usual names are found by themselves; "none" says that there is no such column.
-    `where` keeps the rows whose column has a value, or one of a list. `missing` lists codes for no
-    response, and `arms` lists what is an arm. `reward_values` gives words their values. `blank`
-    says what a trial with neither choice nor reward is: "missed" or "unseen".
+    Parameters
+    ----------
+    source
+        A file, a list of files, a DataFrame or a dict of columns.
+    subject, block, choice, trial
+        Columns. Usual names are found by themselves, and "none" says that there is no such column.
+    reward
+        A column, or several to add up. A "-" before a name takes that one off.
+    where
+        Keeps the rows whose column has a value, or one of a list.
+    blank
+        What a trial with neither choice nor reward is: "missed" or "unseen".
+    missing, arms
+        Codes for no response, and all that is an arm.
+    missed, watched
+        A column and its value on the trials that were missed, or on which someone else chose.
+    reward_values
+        The values of rewards that are words.
+    offered
+        The columns that name the arms on offer.
+    forgone, payoffs
+        Columns of what the other arms were shown to pay, and of each arm's known mean.
+
+    Returns
+    -------
+    Cohort
+        Its `notes` say what was read. Any other column of numbers is there for a learner to read.
+
+    Examples
+    --------
+    >>> gs.read_cohort({"id": list("xxyy"), "choice": list("ABAB"), "reward": [1, 0, 1, 1]})
+    <Cohort: 2 subjects, 4 trials>
     """
     if blank not in (None, "missed", "unseen"):
         raise InputError(f"`blank` is 'missed' or 'unseen', not {blank!r}.")
     sources = list(source) if isinstance(source, list | tuple | Iterator) else [source]
     if not sources:
         raise InputError("No file was given.")
-    given = {"choice": choice, "reward": reward, "subject": subject, "trial": trial}
-    blocks = None if block is None else _listed(block)
-    parts = [_Part(each, given, blocks, where or {}) for each in sources]
-    rows = _join(parts)
-
-    def refuse(mask: np.ndarray, reason: str) -> None:
-        if mask.any():
-            files = rows["file"].to_numpy()
-            first = files[mask.argmax()]
-            with parts[first].naming_the_file():
-                raise InputError(f"On {name_rows(rows.index[mask & (files == first)])} {reason}.")
-
-    codes = None if missing is None else {cells.key(code) for code in _listed(missing)} - {""}
-    choices, names = cells.read_choices(rows["choice"], arms, codes or set(), refuse)
-    rewards = cells.read_rewards(
-        rows["reward"],
-        choices,
-        reward_values or {},
-        codes,
-        {cells.key(text) for text in rows["choice"].unique()},
-        parts[0].table.attrs.get("separator", ""),
-        refuse,
+    by_arm = {
+        "offered": _optional(offered),
+        "forgone": _optional(forgone),
+        "payoffs": _optional(payoffs),
+    }
+    marks = {"watched": _marks(watched), "missed": _marks(missed)}
+    options = Options(
+        subject, trial, choice, _optional(reward), _optional(block), where or {}, marks, by_arm
     )
-    is_total = (
-        rows["subject"].isin(_TOTALS) | rows["block"].isin(_TOTALS) | rows["trial"].isin(_TOTALS)
+    rows = Rows([Sheet(each, options) for each in sources], options)
+    outcomes = Outcomes(rows, arms, _optional(missing), reward_values or {})
+    rows.refuse(rows.is_total & (outcomes.choice < 0), "there is a total, not a trial. Remove it")
+    outcomes.check_arms()
+    is_missed = outcomes.settle_blanks(blank)
+    rows.refuse((rows.subject == "").to_numpy(), "the subject is empty")
+    rows.refuse((rows.block == "").to_numpy(), "the block is empty")
+    check_demonstrator(outcomes)
+    on_offer = tasks.offers(outcomes)
+    numbers = trial_numbers(rows, outcomes.choice)
+    Suspicions(outcomes, is_missed, on_offer).raise_any(blank)
+    whole = Trials.from_arrays(
+        arms=outcomes.arms,
+        blocks=tuple(rows.block.cat.categories),
+        choice_index=outcomes.choice,
+        reward=outcomes.reward,
+        block_index=rows.block.cat.codes.to_numpy(np.intp),
+        missed=is_missed,
+        number=numbers,
+        spare={
+            name: values
+            for name, column in rows.spare.items()
+            if (values := _numbers_in(column)) is not None
+        },
     )
-    refuse(is_total.to_numpy() & (choices < 0), "there is a total, not a trial. Remove it")
-    if arms is None:
-        _check_arms_are_real(choices, rewards, names, refuse)
-    notes = list(dict.fromkeys(part.note for part in parts))
-    missed = _settle_blanks(choices, rewards, blank, refuse, notes)
-    refuse((rows["subject"] == "").to_numpy(), "the subject is empty")
-    refuse((rows["block"] == "").to_numpy(), "the block is empty")
-    numbers = _trial_numbers(rows, refuse)
+    extras = {role: tasks.by_arm(outcomes, role) for role in ("forgone", "payoffs")}
+    whole = whole.in_task(rows.refuse, offered=on_offer, watched=rows.watched, **extras)
+    found = rows.subject.groupby(rows.subject, sort=False, observed=True).indices
+    positions = {name: found[name] for name in rows.subject.unique()}
+    subjects = {name: _own(whole[at], outcomes.has_given_arms) for name, at in positions.items()}
+    return Cohort(
+        subjects,
+        [sheet.table for sheet in rows.sheets],
+        positions,
+        [*rows.notes, *_summary(rows, subjects)],
+    )
 
-    subjects, positions, block_of = {}, {}, rows["block"].to_numpy(object)
-    found = rows.groupby("subject", sort=False, observed=True).indices
-    for name in rows["subject"].unique():
-        positions[name] = at = found[name]
-        block_index, block_names = pd.factorize(block_of[at])
-        is_own = (np.diff(numbers[at]) > 0).all() and (numbers[at] % 1 == 0).all()
-        subjects[name] = Trials.from_arrays(
-            arms=names,
-            blocks=tuple(block_names),
-            choice_index=choices[at],
-            reward=rewards[at],
-            block_index=block_index,
-            missed=missed[at],
-            number=numbers[at].astype(np.int64) if is_own else np.arange(1, len(at) + 1),
+
+def _optional(value: Any) -> list[Any] | None:
+    return None if value is None else listed(value)
+
+
+def _marks(given: Marks) -> Mapping[str, Any] | None:
+    if not isinstance(given, str):
+        return given
+    name, sign, value = given.partition("=")
+    if not sign and given.casefold() != NONE:
+        raise InputError(f"Rows are marked as COLUMN=VALUE, not {given!r}.")
+    return {name: value} if sign else {}
+
+
+def _numbers_in(column: pd.Series) -> np.ndarray | None:
+    values = cells.numbers(column, {"true": 1.0, "false": 0.0})
+    return None if np.isnan(values).all() else values
+
+
+def _own(trials: Trials, keeps_arms: bool) -> Trials:
+    """One subject's trials, with only their own blocks and the arms that they were offered."""
+    block_index, blocks = pd.factorize(trials.block_index)
+    is_own = (np.diff(trials.number) > 0).all() and (trials.number % 1 == 0).all()
+    number = trials.number.astype(np.int64) if is_own else np.arange(1, len(trials) + 1)
+    trials = trials.replace(
+        blocks=tuple(trials.blocks[b] for b in blocks), block_index=block_index, number=number
+    )
+    if trials.offered is None:
+        return trials
+    has = trials.offered[~trials.missed].any(axis=0)
+    if has.sum() > 1 and not keeps_arms:
+        by_arm = {n: v[:, has] for n, v in trials.arrays().items() if v.ndim == 2}
+        positions = np.append(np.cumsum(has) - 1, -1)[trials.choice_index]
+        trials = trials.replace(
+            arms=tuple(np.array(trials.arms)[has].tolist()), choice_index=positions, **by_arm
         )
-    return Cohort(subjects, [part.table for part in parts], positions, notes)
+    return trials.replace(offered=None) if trials.offered[~trials.missed].all() else trials  # type: ignore[index]
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+def _span(counts: Iterable[int]) -> str:
+    low, high = min(counts := list(counts)), max(counts)
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
-class _Part:
-    """One source's trial rows, and the same under the names of their roles."""
-
-    def __init__(
-        self,
-        source: Any,
-        given: dict[str, str | None],
-        blocks: list[str] | None,
-        where: Mapping[str, Any],
-    ) -> None:
-        self.path = Path(source) if isinstance(source, str | os.PathLike) else None
-        with self.naming_the_file():
-            named = [name for name in (*given.values(), *(blocks or ()), *where) if name]
-            table = read_table(source, named)
-            roles = [name for name in (*given.values(), *(blocks or ())) if name]
-            taken = [named_column(table, name) for name in roles if name.casefold() != NONE]
-            for column, wanted in where.items():
-                table = _select(table, named_column(table, column), _listed(wanted))
-            found = {role: find_column(table, role, given[role], taken) for role in _OUTCOMES}
-            if found["choice"] == found["reward"]:
-                raise InputError("The choice and the reward cannot be the same column.")
-            is_blank = np.all([_is_empty(table[column]) for column in found.values()], axis=0)
-            acted = table[~is_blank] if not is_blank.all() else table
-            for role in ("subject", "trial"):
-                found[role] = find_column(acted, role, given[role], taken)
-            asked: list[Any] = blocks or [None]
-            columns = [find_column(acted, "block", name, taken) for name in asked]
-            block_columns = [column for column in columns if column]
-
-            # Instructions and breaks leave rows with no outcome and no place in the design.
-            places = [
-                table[c] == "" for c in (found["subject"], found["trial"], *block_columns) if c
-            ]
-            self.table = table = table[~(is_blank & np.any(places, axis=0))]
-            if table.empty:
-                raise InputError("The table has no trials.")
-        self.roles = pd.DataFrame({role: table[c] if c else "" for role, c in found.items()})
-        self.roles["block"] = _block_names(table, block_columns)
-        self.has_subject = found["subject"] is not None
-        used = found | {"block": " x ".join(block_columns)}
-        self.note = "Columns: " + ", ".join(f"{role} = {c}" for role, c in used.items() if c)
-
-    @contextmanager
-    def naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}" if self.path else str(error)) from None
-
-
-_OUTCOMES = "choice", "reward"
-_TOTALS = [f(w) for w in ("Total", "Sum", "Mean", "Average") for f in (str, str.lower, str.upper)]
-
-
-def _is_empty(column: pd.Series) -> np.ndarray:
-    return column.isin([t for t in column.unique() if t.casefold() in cells.EMPTY]).to_numpy()
-
-
-def _select(table: pd.DataFrame, column: str, wanted: list[Any]) -> pd.DataFrame:
-    """Rows with the text as typed, so that 007 is not 7, or failing that in any case or form."""
-    texts, kept = list(table[column].unique()), []
-    for value in wanted:
-        exact = [text for text in texts if text.casefold() == str(value).strip().casefold()]
-        matches = exact or [text for text in texts if cells.key(text) == cells.key(value)]
-        if not matches:
-            raise InputError(f"No row has {column} = {value}. Its values include {texts[:12]}.")
-        kept += matches
-    return table[table[column].isin(kept)]
-
-
-def _block_names(table: pd.DataFrame, columns: list[str]) -> Any:
-    if not columns:
-        return "1"
-    encoded = [cells.labels_of(table[column]) for column in columns]
-    combined = np.ravel_multi_index([c for c, _ in encoded], [len(s) for _, s in encoded])
-    _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
-    parts = [np.array(list(spelling.values()), object)[c[firsts]] for c, spelling in encoded]
-    escape = str.maketrans({"/": "//"} if len(columns) > 1 else {})
-    names = [
-        "/".join(name.translate(escape) for name in row) if all(row) else ""
-        for row in zip(*parts, strict=True)
-    ]
-    return np.array(names, object)[codes]
-
-
-def _join(parts: list[_Part]) -> pd.DataFrame:
-    """All the rows. Where no column names the subject, the file does."""
-    stems = [part.path.stem if part.path else str(i + 1) for i, part in enumerate(parts)]
-    if len(set(stems)) < len(stems):
-        stems = [str(part.path) for part in parts]
-    owners: dict[str, list[int]] = {}
-    is_bids = [re.match(r"sub-([^_]+)", Path(stem).name) for stem in stems]
-    for index, (part, bids) in enumerate(zip(parts, is_bids, strict=True)):
-        part.roles["file"] = index
-        if not part.has_subject:
-            part.roles["subject"] = bids[1] if bids else stems[index]
-        for name in part.roles["subject"].unique():
-            owners.setdefault(name, []).append(index)
-    shared = {index for files in owners.values() if len(files) > 1 for index in files}
-    for name, files in owners.items():
-        if len(files) > 1 and not (
-            all(is_bids[i] for i in files) and len({stems[i] for i in files}) == len(files)
-        ):
-            raise InputError(
-                f"The subject {name!r} is in both {parts[files[0]].path} and "
-                f"{parts[files[1]].path}. Join them, or name them by file: `subject='{NONE}'`."
-            )
-    for index in shared:
-        run = re.sub(r"sub-[^_]+_|_events", "", Path(stems[index]).name)
-        parts[index].roles["block"] = [b and f"{run}/{b}" for b in parts[index].roles["block"]]
-        parts[index].note += "; each of a subject's BIDS files starts new blocks"
-    rows = pd.concat([part.roles for part in parts])
-    if len(rows) > MAX_ROWS:
-        raise InputError(f"There are {len(rows):,} rows, and the limit is {MAX_ROWS:,}.")
-    return rows
-
-
-def _check_arms_are_real(
-    choices: np.ndarray, rewards: np.ndarray, names: tuple[str, ...], refuse: cells.Refuse
-) -> None:
-    """A third arm called 0, -1 or 9 that never pays anything is most likely a timeout."""
-    pays = np.nan_to_num(rewards) != 0
-    for arm, name in enumerate(names):
-        chosen = choices == arm
-        if len(names) > 2 and name in ("0", "-1", "9") and pays.any() and not pays[chosen].any():
-            refuse(chosen, cells.suspect_arm(name))
-
-
-def _settle_blanks(
-    choices: np.ndarray,
-    rewards: np.ndarray,
-    blank: Blank | None,
-    refuse: cells.Refuse,
-    notes: list[str],
-) -> np.ndarray:
-    """Which rows were missed. Marks of no response become hidden or missed, in place."""
-    marked, paid = choices == cells.NO_RESPONSE, ~np.isnan(rewards)
-    if blank is None:
-        refuse(
-            marked & paid,
-            "the choice is not an arm, yet there is a reward. Say which is meant with `blank` "
-            "(--blank): 'missed' to ignore the trial and its reward, or 'unseen' if the learner "
-            "chose out of sight",
+def _summary(rows: Rows, subjects: dict[str, Trials]) -> Iterator[str]:
+    everyone, sheet = list(subjects.values()), rows.sheets[0]
+    arms = list(dict.fromkeys(arm for trials in everyone for arm in trials.arms))
+    kinds = {
+        "missed": "missed",
+        "choice_hidden": "with the choice hidden",
+        "reward_hidden": "with the reward hidden",
+        "watched": "watched",
+    }
+    counts = {
+        text: sum(int(np.sum(mask)) for t in everyone if (mask := getattr(t, name)) is not None)
+        for name, text in kinds.items()
+    }
+    gaps = ", ".join(f"{count:,} {text}" for text, count in counts.items() if count)
+    people = "1 person" if len(everyone) == 1 else f"{len(everyone):,} people"
+    each = f" ({_span(map(len, everyone))} each)" * (len(everyone) > 1)
+    yield f"Read {people}, {len(arms)} arms ({', '.join(arms[:12])}{', ...' * (len(arms) > 12)}) and {len(rows):,} trials{each}{': ' * bool(gaps)}{gaps}."
+    if max(len(trials.blocks) for trials in everyone) > 1:
+        yield (
+            f"Beliefs reset at each new {' x '.join(sheet.blocks) or 'file'}: {_span(len(t.blocks) for t in everyone)} blocks a "
+            "person. If learning carries on across them, pass --block none."
         )
-        refuse((choices < 0) & ~paid, AMBIGUOUS_BLANK)
-    missed = (marked | ((choices == HIDDEN) & ~paid)) & (blank == "missed")
-    if marked.any():
-        ignored = f", ignoring the rewards on {n}" if (n := (missed & paid).sum()) else ""
-        notes.append(f"{marked.sum()} choices that are not arms were read as {blank}{ignored}")
-    choices[marked], rewards[missed] = HIDDEN, np.nan
-    return missed
+    else:
+        yield "Beliefs never reset: each person's trials are one block."
+    if rows.options.where:
+        yield f"Only the rows with {', '.join(f'{n} = {v}' for n, v in rows.options.where.items())} were kept.".replace(
+            "['", ""
+        ).replace("']", "")
+    if unused := [name for name in rows.spare if name not in sheet.used]:
+        yield f"Columns with no role: {', '.join(unused[:10])}{f' and {len(unused) - 10} more' * (len(unused) > 10)}."
 
 
-def _trial_numbers(rows: pd.DataFrame, refuse: cells.Refuse) -> np.ndarray:
-    codes, texts = pd.factorize(rows["trial"])
-    numbers = np.array([cells.number(text) for text in texts])[codes]
-    numbers[np.abs(numbers) > 1e15] = np.nan
-    groups = [rows[role].to_numpy(object) for role in ("subject", "block")]
-    steps = pd.Series(numbers).groupby(groups, sort=False).diff().to_numpy()
-    refuse(
-        steps <= 0,
-        "the trial number repeats or goes back. If a new block or subject starts there, name that "
-        "column (--block, --subject). Otherwise sort the rows, or pass `trial='none'` (--trial "
-        "none) to take them as they come",
+def people_table(source: Any) -> pd.DataFrame:
+    """A table of participants as text, indexed by subject: its id column, or else its own index."""
+    table = read_table(source, [])
+    column = find_column(table, "subject", None)
+    is_labelled = isinstance(source, pd.DataFrame) and not isinstance(source.index, pd.RangeIndex)
+    if not (column or is_labelled):
+        raise InputError(
+            f"The table of participants needs a subject column. It has {', '.join(table)}."
+        )
+    ids = table[column] if column else source.index[table.index - 1]
+    return table.astype(object).set_axis(
+        [
+            re.sub("^sub-", "", str(name)) if column == "participant_id" else str(name)
+            for name in ids
+        ]
     )
-    return numbers

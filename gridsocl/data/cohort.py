@@ -1,0 +1,103 @@
+"""The trials of many subjects."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridsocl.data.trials import Trials, label
+from gridsocl.errors import InputError
+
+
+class Cohort(Mapping[str, Trials]):
+    """A mapping from subject to `Trials` that remembers the rows it was read from.
+
+    Any plain mapping of subject to `Trials` serves wherever a cohort is asked for.
+    """
+
+    def __init__(
+        self,
+        subjects: Mapping[str, Trials],
+        tables: Sequence[pd.DataFrame],
+        positions: Mapping[str, np.ndarray],
+        notes: Sequence[str],
+    ) -> None:
+        """`positions` gives each subject's rows among those of the `tables`, end to end."""
+        self._subjects, self._tables, self._positions = subjects, tables, positions
+        self.notes = list(notes)  # how the table was understood
+
+    def __getitem__(self, subject: str) -> Trials:
+        return self._subjects[label(subject)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._subjects)
+
+    def __len__(self) -> int:
+        return len(self._subjects)
+
+    def __repr__(self) -> str:
+        return f"<Cohort: {len(self)} subjects, {sum(map(len, self.values())):,} trials>"
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The input's trial rows, as text."""
+        parts = [table.loc[:, ~table.columns.duplicated()] for table in self._tables]
+        is_own = len(parts) == 1 and parts[0].attrs.get("index") is not None
+        table = pd.concat(parts, ignore_index=True)
+        return table.set_axis(parts[0].attrs["index"].item[parts[0].index - 1]) if is_own else table
+
+    def only(self, subjects: Iterable[str]) -> "Cohort":
+        """The same table, with fewer subjects."""
+        return Cohort(
+            {subject: self[subject] for subject in subjects},
+            self._tables,
+            self._positions,
+            self.notes,
+        )
+
+    def rows(self, subject: str) -> np.ndarray:
+        """The positions in `table` of a subject's trials."""
+        return self._positions[label(subject)]
+
+    def join(self, by_subject: Mapping[str, Mapping[str, np.ndarray]]) -> pd.DataFrame:
+        """The input's trial rows in their order, beside each subject's columns of as many rows."""
+        table, added = self.table, stacked(by_subject)
+        added.index = np.concatenate([self._positions[subject] for subject in by_subject])
+        added = added.rename(columns={name: f"{name}_gridsocl" for name in table}).reindex(
+            range(len(table))
+        )
+        return pd.concat([table.astype(object), added.set_axis(table.index)], axis=1)
+
+
+def stacked(by_subject: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    """Each subject's columns, one below the other. A column that someone lacks is NaN there."""
+    parts = list(by_subject.values())
+    gaps = [np.full(len(next(iter(part.values()))), np.nan) for part in parts]
+    names = dict.fromkeys(name for part in parts for name in part)
+    return pd.DataFrame(
+        {
+            n: np.concatenate([p.get(n, gap) for p, gap in zip(parts, gaps, strict=True)])
+            for n in names
+        }
+    )
+
+
+class Held:
+    """Keeps a DataFrame's own index in `attrs`, where pandas would copy and compare it."""
+
+    def __init__(self, item: pd.Index) -> None:
+        self.item = item
+
+    def __deepcopy__(self, memo: Any) -> "Held":
+        return self
+
+
+def as_subjects(cohort: Any) -> dict[str, Trials]:
+    if not isinstance(cohort, Mapping) or not all(isinstance(t, Trials) for t in cohort.values()):
+        raise InputError("A cohort is a mapping from subject to Trials, as `read_cohort` gives.")
+    subjects = {label(subject): trials for subject, trials in cohort.items()}
+    if not subjects or len(subjects) < len(cohort):
+        raise InputError("A cohort needs at least one subject, and a different name for each.")
+    return subjects

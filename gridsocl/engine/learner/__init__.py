@@ -1,0 +1,19 @@
+"""Compiling a learner: its class is traced to a graph, and the graph is written out as a step."""
+
+from gridsocl.engine.learner.diagnosis import explain
+from gridsocl.engine.learner.graph import Graph
+from gridsocl.engine.learner.step import Step, score_points, score_rows, step_for, whole_vectors
+from gridsocl.engine.learner.symbols import softmax
+from gridsocl.engine.learner.tracing import trace
+
+__all__ = [
+    "Graph",
+    "Step",
+    "explain",
+    "score_points",
+    "score_rows",
+    "softmax",
+    "step_for",
+    "trace",
+    "whole_vectors",
+]

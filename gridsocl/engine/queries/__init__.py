@@ -1,0 +1,17 @@
+"""Answers about single trials: given all the data, given only the past, or simulated."""
+
+from gridsocl.engine.queries.forward import Forward
+from gridsocl.engine.queries.playing import play_design
+from gridsocl.engine.queries.replay import CHANCE_OF_CHOICE, REWARD, SURPRISE, tally_paths
+from gridsocl.engine.queries.smoothing import Smoother, solution_of_draws
+
+__all__ = [
+    "CHANCE_OF_CHOICE",
+    "REWARD",
+    "SURPRISE",
+    "Forward",
+    "Smoother",
+    "play_design",
+    "solution_of_draws",
+    "tally_paths",
+]

@@ -1,0 +1,105 @@
+"""The built-in learners by name, and a user's by file."""
+
+import runpy
+from functools import cache
+from pathlib import Path
+
+from gridsocl.errors import InputError
+from gridsocl.learners import add_ons, classic, kalman, social
+from gridsocl.learners.base import Learner
+
+BASES: dict[str, type[Learner]] = {
+    "delta": classic.Delta,
+    "asymmetric": classic.Asymmetric,
+    "confirmation": classic.Confirmation,
+    "pearce-hall": classic.PearceHall,
+    "kalman": kalman.Kalman,
+    "ucb": kalman.UCB,
+    "thompson": kalman.Thompson,
+    "hybrid": kalman.Hybrid,
+    "random": classic.Random,
+    "wsls": classic.WinStayLoseShift,
+}
+# Each wraps those before it, whatever the order in which they were named.
+ADD_ONS: dict[str, type[Learner]] = {
+    "counterfactual": add_ons.Counterfactual,
+    "symmetric": add_ons.Symmetric,
+    "drift": kalman.Drift,
+    "bonus": kalman.Bonus,
+    "forgetting": add_ons.Forgetting,
+    "value-shaping": social.ValueShaping,
+    "decision-biasing": social.DecisionBiasing,
+    "model-based": social.ModelBasedImitation,
+    "sticky": add_ons.Sticky,
+    "trace": add_ons.Trace,
+    "conformity": social.Conformity,
+    "lapse": add_ons.Lapse,
+    "bias": add_ons.Bias,
+}
+# What an add-on needs its learner to have.
+_BUILDS_ON = {
+    "counterfactual": "outcomes",
+    "symmetric": "outcomes",
+    "drift": "noise_sd",
+    "bonus": "noise_sd beta",
+    "value-shaping": "outcomes",
+    "decision-biasing": "beta",
+    "model-based": "beta",
+}
+
+
+def parts_of(name: str) -> list[str]:
+    """The base, and then the add-ons. The base is delta, or kalman, if none is named."""
+    parts = [part.strip().replace("_", "-") for part in name.lower().split("+")]
+    usual = "kalman" if {"drift", "bonus"} & set(parts) else "delta"
+    bases = [part for part in parts if part not in ADD_ONS] or [usual]
+    if len(bases) > 1 or bases[0] not in BASES:
+        raise InputError(
+            f"There is no learner {name!r}. Take one of {', '.join(BASES)}, and join any of "
+            f"{', '.join(ADD_ONS)} to it with '+'. Or give your own class; on the command line, "
+            "as FILE.py:CLASS."
+        )
+    return bases + [part for part in ADD_ONS if part in parts]
+
+
+@cache
+def named(name: str) -> type[Learner]:
+    """The class of a built-in learner, such as "asymmetric+sticky"."""
+    base, *added = parts_of(name)
+    learner = BASES[base]
+    for part in added:
+        add_on = ADD_ONS[part]
+        if not all(hasattr(learner, needed) for needed in _BUILDS_ON.get(part, "").split()) or (
+            base,
+            part,
+        ) == ("wsls", "forgetting"):
+            raise InputError(f"The add-on {part!r} has no meaning for the learner {base!r}.")
+        own = ["imitation"] if issubclass(add_on, social.Imitation) else vars(add_on)
+        for key in own:
+            if hasattr(getattr(learner, key, None), "dist"):
+                raise InputError(f"In the learner {name!r}, two parts both set {key}.")
+        learner = type(add_on.__name__ + learner.__name__, (add_on, learner), {})
+    return learner
+
+
+def from_file(text: str) -> type[Learner]:
+    """The class in `FILE.py:CLASS`. This runs the file, so only a command line may ask for it."""
+    file, _, name = text.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"There is no file {file or text}. Name a learner as FILE.py:CLASS.")
+    try:
+        found = runpy.run_path(file)
+    except Exception as error:
+        trace, line = error.__traceback__, getattr(error, "lineno", None)
+        while trace:
+            line = trace.tb_lineno if trace.tb_frame.f_code.co_filename == file else line
+            trace = trace.tb_next
+        raise InputError(f"{file}, line {line}: {type(error).__name__}: {error}") from None
+    classes = {
+        key: value
+        for key, value in found.items()
+        if isinstance(value, type) and issubclass(value, Learner)
+    }
+    if name not in classes:
+        raise InputError(f"{file} has no gs.Learner called {name!r}. It has {list(classes)}.")
+    return classes[name]

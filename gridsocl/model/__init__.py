@@ -1,0 +1,16 @@
+"""A model: a learner's rule, priors, and defaults that are scaled to the data."""
+
+from gridsocl.model.model import Model
+from gridsocl.model.priors import Distribution, as_prior, for_engine, for_user, stored_prior
+from gridsocl.model.rule import SETTINGS, as_rule
+
+__all__ = [
+    "SETTINGS",
+    "Distribution",
+    "Model",
+    "as_prior",
+    "as_rule",
+    "for_engine",
+    "for_user",
+    "stored_prior",
+]

@@ -1,0 +1,81 @@
+"""Checks that trials hold what a model needs, and hands them to the engine."""
+
+import numpy as np
+
+from gridsocl import engine
+from gridsocl.data import HIDDEN, Trials, name_rows
+from gridsocl.errors import InputError
+from gridsocl.model.rule import Rule
+
+
+def as_arrays(
+    trials: Trials, rule: Rule, reward_values: tuple[float, float] | None
+) -> engine.TrialArrays:
+    trials = trials.with_inputs(rule.graph.inputs)
+    if reward_values:
+        _check_two_valued(trials, *reward_values)
+    return engine.TrialArrays(
+        np.where(trials.choice_index == HIDDEN, np.nan, trials.choice_index),
+        trials.reward,
+        trials.block_index,
+        len(trials.blocks),
+        trials.missed,
+        trials.watched,
+        trials.offered,
+        trials.forgone,
+        schedule_of(trials, reward_values),
+        tuple(_input(trials, rule, name) for name in rule.graph.inputs),
+    )
+
+
+def _check_two_valued(trials: Trials, low: float, high: float) -> None:
+    for paid in (trials.reward, trials.forgone):
+        if paid is not None and (other := (paid != low) & (paid != high) & (paid == paid)).any():
+            raise InputError(
+                f"The model's rewards are {low:g} or {high:g}, but they are neither on "
+                f"{name_rows(trials.number[other.reshape(len(other), -1).any(axis=1)], 'trial')}."
+            )
+
+
+def _input(trials: Trials, rule: Rule, name: str) -> np.ndarray:
+    graph = rule.graph
+    node = ("input", graph.inputs.index(name))
+    place = next((f", in {graph.places[i]}," for i in graph.places if graph.nodes[i] == node), "")
+    reads = f"The learner {rule.name}{place} reads `trial.{name}`"
+    if name not in trials.inputs:
+        has = f" They have {', '.join(trials.inputs)}." if trials.inputs else ""
+        raise InputError(
+            f"{reads}, but the trials have no such input. Pass it in `inputs`, or read it from a "
+            f"column called {name}, or one for each arm such as {name}_{trials.arms[0]}.{has}"
+        )
+    values = trials.inputs[name]
+    is_gap = np.isnan(values)
+    if values.ndim == 2:
+        is_gap = (is_gap if trials.offered is None else is_gap & trials.offered).any(axis=1)
+    needed = ~trials.missed
+    if trials.watched is not None and not graph.watches:
+        needed = needed & ~trials.watched
+    if (is_gap := is_gap & needed).any():
+        raise InputError(
+            f"{reads}, which is empty or not a number on {name_rows(trials.number[is_gap], 'trial')}."
+        )
+    return np.nan_to_num(values)
+
+
+def schedule_of(trials: Trials, reward_values: tuple[float, float] | None) -> np.ndarray | None:
+    """Each arm's known mean. For two-valued rewards, a schedule within 0 and 1 gives chances."""
+    if trials.payoffs is None:
+        return None
+    schedule = np.where(
+        np.isnan(trials.payoffs), np.nanmean(trials.payoffs) if len(trials) else 0, trials.payoffs
+    )
+    if not reward_values or not len(trials):
+        return schedule
+    low, high = reward_values
+    if schedule.min() >= 0 and schedule.max() <= 1:
+        return low + (high - low) * schedule
+    if schedule.min() < low or schedule.max() > high:
+        raise InputError(
+            f"The payoffs must be chances of the higher reward, or means between {low:g} and {high:g}."
+        )
+    return schedule

@@ -1,0 +1,8 @@
+"""One learner: fitting, querying, following live, and simulating."""
+
+from gridsocl.posterior.inference import as_model, check_limits, infer, log_evidence, log_evidences
+from gridsocl.posterior.observer import Observer, observer_from
+from gridsocl.posterior.posterior import STATISTICS, Posterior
+from gridsocl.posterior.records import solution_from, solution_record, trials_from, trials_record
+from gridsocl.posterior.simulation import Simulation, censor, hidden_as, play, play_arrays, simulate
+from gridsocl.posterior.watching import observer_columns, observer_regressors

@@ -1,0 +1,255 @@
+"""The posterior of one learner: its parameters here, its trials in `queries`."""
+
+import html
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gridsocl import hdf5
+from gridsocl.data import Trials
+from gridsocl.engine import Marginal, Solution
+from gridsocl.errors import InputError, LimitError
+from gridsocl.files import PathName
+from gridsocl.model import Distribution, Model, for_user
+from gridsocl.posterior.modes import joint_mode
+from gridsocl.posterior.queries import TrialQueries, check_mass
+from gridsocl.posterior.records import Record, same_record, solution_record, trials_record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+STATISTICS = pd.Index(["mean", "sd", "hdi_low", "hdi_high"])
+_AT_PRIOR = 0.01  # total variation distance
+_MAX_JOINT = 1 << 27
+
+
+@lru_cache(maxsize=16)
+def _index(*names: str) -> pd.Index:
+    # Building one takes a tenth of a small fit.
+    return pd.Index(names)
+
+
+class Summary(pd.DataFrame):
+    """A DataFrame that also prints the posterior's remarks."""
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self.attrs.get("remarks", ())])
+
+    def _repr_html_(self) -> str:
+        remarks = (f"<p>{html.escape(line)}</p>" for line in self.attrs.get("remarks", ()))
+        return self.to_html(max_rows=60) + "".join(remarks)
+
+
+class Posterior(TrialQueries):
+    """What the trials say about the learner and the arms. Made by `infer` or `load`."""
+
+    def __init__(self, trials: Trials, model: Model, solution: Solution) -> None:
+        self.trials, self.model, self.solution = trials.with_inputs(model.inputs), model, solution
+
+    @property
+    def log_evidence(self) -> float:
+        """The log probability of all that was seen, with the density of Gaussian rewards."""
+        return self.solution.log_evidence
+
+    @property
+    def error(self) -> float:
+        """The largest numerical error in a mean or sd (in sds) or the log evidence (in nats)."""
+        return self.solution.error
+
+    @property
+    def methods(self) -> dict[str, str]:
+        """For each block with hidden trials: "enumerated", which is exact, or "sampled"."""
+        return {self.trials.blocks[block]: name for block, name in self.solution.methods.items()}
+
+    @property
+    def parameters(self) -> list[str]:
+        """The learner's parameters, then `mu[arm]`, or `mu[block,arm]` if there are blocks."""
+        return [*self.model.distributions, *self._mean_names]
+
+    @cached_property
+    def at_prior(self) -> list[str]:
+        """The free parameters whose posterior is within 1% of their prior."""
+        return [
+            name
+            for name, marginal in self._marginals.items()
+            if len(marginal.values) > 1 and marginal.distance_from_prior < _AT_PRIOR
+        ]
+
+    def remarks(self, names: Sequence[str] | None = None) -> list[str]:
+        """What a reader of the summary should know, about all parameters or those in `names`."""
+        shown = self._marginals if names is None else names
+        flat = [name for name in self.at_prior if name in shown]
+        endless = [name for name in shown if self._marginals[name].sd == math.inf]
+        remarks = [f"The data left these at their priors: {', '.join(flat)}"] * bool(flat)
+        if endless:
+            remarks.append(
+                f"The tail of {', '.join(endless)} is too long for an sd to exist. Report the HDI."
+            )
+        if self.solution.has_settled:
+            remarks.append(
+                f"To save time this fit settled for an error of {self.error:.2g}. Give a "
+                "`tolerance` for less."
+            )
+        return remarks
+
+    @cached_property
+    def _marginals(self) -> dict[str, Marginal]:
+        free, means = iter(self.solution.axes), self.solution.means
+        learner = {
+            name: Marginal.fixed(prior) if isinstance(prior, float) else next(free)
+            for name, prior in self.model.distributions.items()
+        }
+        return learner | {name: means[b][arm] for name, (b, arm) in self._mean_names.items()}
+
+    def _marginal(self, name: str) -> Marginal:
+        if name not in self._marginals:
+            raise InputError(f"There is no parameter {name!r}; there are {self.parameters[:12]}.")
+        return self._marginals[name]
+
+    def _distribution(self, name: str) -> Distribution | float:
+        marginal = self._marginal(name)
+        if name in self.model.distributions:
+            return self.model.distributions[name]
+        if self.trials.payoffs is not None:
+            return marginal.mean
+        return self.model.mean_distribution(self.trials.arms[self._mean_names[name][1]])
+
+    def prior(self, name: str) -> Any:
+        """A parameter's prior: a scipy.stats distribution, or the number that fixes it."""
+        return for_user(self._distribution(name))
+
+    def summary(self, mass: float = 0.94) -> pd.DataFrame:
+        """Each parameter's mean, sd, and the shortest interval that holds `mass`.
+
+        A moment that does not exist is inf, or NaN if it has no sign either.
+        """
+        rows, columns = _index(*self._marginals).view(), STATISTICS.view()
+        table = Summary(self.statistics(mass), rows, columns, copy=False)
+        if remarks := self.remarks():
+            table.attrs["remarks"] = remarks
+        return table
+
+    def statistics(self, mass: float = 0.94) -> np.ndarray:
+        """The numbers in `summary`, as a plain array."""
+        check_mass(mass)
+        rows = [(m.mean, m.sd, *m.curve.shortest_interval(mass)) for m in self._marginals.values()]
+        return np.array(rows)
+
+    def quantile(self, probabilities: float | Sequence[float]) -> xr.DataArray:
+        """Quantiles over (parameter, quantile)."""
+        levels = np.asarray(probabilities, float)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise InputError("Quantiles lie between 0 and 1.")
+        values = [marginal.curve.quantile(levels) for marginal in self._marginals.values()]
+        dims = ("parameter", "quantile")[: 1 + levels.ndim]
+        return xr.DataArray(values, {"parameter": self.parameters, "quantile": levels}, dims)
+
+    def cdf(self, name: str, values: Any) -> Any:
+        """The posterior probability that a parameter is at most each of `values`."""
+        return self._marginal(name).curve.probability_below(values)
+
+    def hdi(self, name: str, mass: float = 0.94) -> list[tuple[float, float]]:
+        """The highest-density set, as one (low, high) for each mode that it reaches."""
+        return self._marginal(name).curve.highest_density(check_mass(mass))
+
+    def density(self, name: str) -> xr.DataArray:
+        """A parameter's probability density, interpolated to closely spaced values."""
+        marginal = self._marginal(name)
+        if len(marginal.values) == 1:
+            raise InputError(f"{name} is fixed, so it has no density.")
+        values, density = marginal.curve.density()
+        return xr.DataArray(density, {name: values}, name="density")
+
+    def marginal(self, name: str) -> xr.DataArray:
+        """The probability mass at each of a parameter's nodes. See `joint`."""
+        return self.joint(name)
+
+    def joint(self, *names: str) -> xr.DataArray:
+        """The probability mass at each node of the named parameters, by default the learner's.
+
+        "mu" stands for every arm mean. Nodes are unevenly spaced: divide by the coordinates
+        `<name>_width` for a density.
+        """
+        wanted = [n for name in names for n in (self._mean_names if name == "mu" else [name])]
+        wanted = list(dict.fromkeys(wanted or self.model.distributions))
+        marginals = {name: self._marginal(name) for name in wanted}
+        nodes, coords = {}, {}  # type: ignore[var-annotated]
+        for name, marginal in marginals.items():
+            first, last = np.flatnonzero(marginal.mass >= 1e-12 * (name in self._mean_names))[
+                [0, -1]
+            ]
+            nodes[name] = at = np.arange(first, last + 1)
+            coords |= {name: marginal.values[at], f"{name}_width": (name, marginal.widths[at])}
+        if (size := math.prod(map(len, nodes.values()))) > _MAX_JOINT:
+            raise LimitError(
+                f"That joint needs {size:,} cells, and the limit is {_MAX_JOINT:,}. Name fewer "
+                "parameters, or use `draws`."
+            )
+        if len(wanted) == 1:
+            mass, dims = marginals[wanted[0]].mass[nodes[wanted[0]]], wanted
+        else:
+            mass, dims = self._joint_mass(nodes)
+        return xr.DataArray(mass / mass.sum(), coords, dims, "probability").transpose(*wanted)
+
+    def _joint_mass(self, nodes: dict[str, np.ndarray]) -> tuple[np.ndarray, list[str]]:
+        solution, free = self._smoother.solution, self.model.free
+        dims = [name for name in nodes if name not in self._mean_names]
+        group = np.zeros(len(solution.mass), int)
+        for name in dims:
+            group = group * len(nodes[name]) + (
+                solution.nearest_nodes(free.index(name)) if name in free else 0
+            )
+        shape = [len(nodes[name]) for name in dims]
+        mass = np.bincount(group, solution.mass, math.prod(shape))
+        means = [name for name in self._mean_names if name in nodes]
+        for block in dict.fromkeys(self._mean_names[name][0] for name in means):
+            here = [name for name in means if self._mean_names[name][0] == block]
+            arms, kept = (
+                [self._mean_names[name][1] for name in here],
+                [nodes[name] for name in here],
+            )
+            factor = self._smoother.means_by_group(block, arms, kept, group, len(mass))
+            factor = factor.reshape(len(factor), *[1] * (mass.ndim - 1), *factor.shape[1:])
+            mass = mass.reshape(*mass.shape, *[1] * len(here)) * factor
+        return mass.reshape(*shape, *mass.shape[1:]), dims + means
+
+    def map(self) -> pd.Series:
+        """The mode of the learner's parameters jointly, and of each arm mean on its own."""
+        learner = dict(zip(self.model.free, joint_mode(self.model, self._smoother), strict=True))
+        modes = {name: learner.get(name, m.mode) for name, m in self._marginals.items()}
+        return pd.Series(modes, name="map")
+
+    def plot(self) -> "Figure":
+        """An overview: the marginals, the learner's joint, and beliefs over trials."""
+        from gridsocl.plots import plot_overview
+
+        return plot_overview(self)
+
+    def _record(self, is_joined: bool = True) -> Record:
+        return trials_record(self.trials) | solution_record(self.solution, self.model, is_joined)
+
+    def save(self, path: PathName) -> None:
+        """Write an HDF5 file that `load` reads. A failed save leaves any old file whole."""
+        attrs = {"model": self.model.to_json()}
+        hdf5.write(xr.Dataset(self._record(is_joined=False), attrs=attrs), "posterior", path)
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, Posterior) and self.model == other.model
+        return is_alike and same_record(self._record(), other._record())  # type: ignore[attr-defined]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Posterior, (self.trials, self.model, self.solution)
+
+    def _headline(self) -> str:
+        return f"log evidence {self.log_evidence:.3f}, numerical error {self.error:.1e}"
+
+    def __repr__(self) -> str:
+        return f"<Posterior: {self._headline()}>\n{self.summary()!r}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>Posterior: {self._headline()}</p>{self.summary()._repr_html_()}"

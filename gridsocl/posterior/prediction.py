@@ -1,0 +1,77 @@
+"""The next trial: its row for the engine, and the prediction as a dataset."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gridsocl import engine
+from gridsocl.data import Trials
+from gridsocl.errors import InputError
+from gridsocl.model import Model
+
+
+def next_row(
+    model: Model,
+    trials: Trials,
+    block: int,
+    offered: Iterable[Any] | None,
+    inputs: Mapping[str, Any] | None,
+) -> np.ndarray:
+    """By default the offers are all the arms that the block has offered."""
+    arms, graph = trials.arms, model.rule.graph
+    if lacking := [name for name in graph.inputs_of_choice if name not in (inputs or {})]:
+        raise InputError(f"The learner chooses by `trial.{lacking[0]}`. Give it in `inputs`.")
+    known = {name: np.zeros((1, *values.shape[1:])) for name, values in trials.inputs.items()}
+    given = {
+        name: np.broadcast_to(value, known.get(name, np.zeros(1)).shape)
+        for name, value in (inputs or {}).items()
+    }
+    trial = Trials(
+        [None],
+        [None],
+        arms,
+        blank="unseen",
+        offered=None if offered is None else [offered],
+        inputs=known | given,
+    )
+    mask = np.ones((1, len(arms)), bool) if trial.offered is None else trial.offered
+    if trials.offered is None and not mask.all():
+        raise InputError("These trials always offered every arm, so the next one must too.")
+    if trials.offered is not None:
+        if (
+            offered is None
+            and (past := trials.offered[(trials.block_index == block) & ~trials.missed]).any()
+        ):
+            mask = past.any(axis=0, keepdims=True)
+        trial = trial.replace(offered=mask)
+    if trials.forgone is not None:
+        trial = trial.replace(forgone=np.full(mask.shape, np.nan))
+    return model.problem(trial).rows[-1]
+
+
+@lru_cache(maxsize=16)
+def _template(arms: tuple[str, ...]) -> xr.Dataset:
+    by_arm = dict.fromkeys(("choice", "reward_mean", "reward_sd"), ("arm", np.zeros(len(arms))))
+    return xr.Dataset(
+        by_arm | {"next_reward_mean": 0.0, "next_reward_sd": 0.0}, {"arm": list(arms)}
+    )
+
+
+def prediction(
+    problem: engine.Problem, arms: tuple[str, ...], chances: np.ndarray, moments: np.ndarray
+) -> xr.Dataset:
+    """`moments` are the mean and sd of each arm's mean, given that it is chosen next."""
+    means, sds = moments
+    if change := problem.model.change:
+        means, sds = change.ahead(means, sds, problem.mean_priors)  # type: ignore[arg-type]
+    variances = problem.model.rewards.variance(means, sds)
+    mean = (chances * means).sum()
+    sd = math.sqrt((chances * (variances + (means - mean) ** 2))[chances > 0].sum())
+    values = chances, means, np.sqrt(variances), np.array(mean), np.array(sd)
+    # A copy takes a fifth of the time that building a dataset does, which a live loop feels.
+    template = _template(arms)
+    return template.copy(data=dict(zip(template.data_vars, values, strict=True)))

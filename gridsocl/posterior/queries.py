@@ -1,0 +1,306 @@
+"""A posterior's answers about trials. Each is conditional on all the data, unless it says not."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gridsocl import engine, hdf5
+from gridsocl.data import Trials, label
+from gridsocl.engine import Curve, Marginal, Solution
+from gridsocl.errors import InputError, LimitError
+from gridsocl.files import PathName
+from gridsocl.model import Model
+from gridsocl.posterior import watching
+from gridsocl.posterior.prediction import next_row, prediction
+
+_REWARD_FIELDS = ["mean", "sd", "hdi_low", "hdi_high"]
+_MAX_DRAWN = 1 << 28  # numbers
+
+
+def check_mass(mass: float) -> float:
+    if not 0 < mass < 1:
+        raise InputError(f"An interval's mass lies between 0 and 1, such as 0.94, not {mass:g}.")
+    return mass
+
+
+def _mean_and_sd(moments: np.ndarray, origin: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    first, second = moments[..., 0], moments[..., 1]
+    return origin + first, np.sqrt(np.maximum(second - first**2, 0))
+
+
+class TrialQueries:
+    trials: Trials
+    model: Model
+    solution: Solution
+
+    @cached_property
+    def _mean_names(self) -> dict[str, tuple[int, int]]:
+        return self.trials.mean_names()
+
+    @cached_property
+    def _problem(self) -> engine.Problem:
+        return self.model.problem(self.trials)
+
+    @cached_property
+    def _smoother(self) -> engine.Smoother:
+        return engine.Smoother(self._problem, self.solution.in_order())
+
+    def _state(self, state: str, after: bool, mass: float | None = None) -> dict[str, np.ndarray]:
+        """Over [trial, arm]. A missed trial sees the state that it left alone."""
+        graph, n_arms = self.model.rule.graph, len(self.trials.arms)
+        if state not in graph.states:
+            raise InputError(f"The learner has no state {state!r}; it has {list(graph.states)}.")
+        index, rows = graph.states.index(state), self._problem.row_of - (not after)
+        origin = self.model.assumptions.origin_of(index)
+        moments = self._smoother.tally.states[rows, index * n_arms : (index + 1) * n_arms]
+        fields = dict(zip(("mean", "sd"), _mean_and_sd(moments, origin), strict=True))
+        if mass is not None:
+            levels = (1 - check_mass(mass)) / 2, (1 + mass) / 2
+            fields["low"], fields["high"] = (
+                origin + self._smoother.quantiles(index, levels)[:, rows]
+            )
+        return fields
+
+    def beliefs(self, mass: float | None = 0.94, state: str | None = None) -> xr.Dataset:
+        """The learner's `q`, or another `state`, after each trial's update, over (trial, arm).
+
+        Holds `mean`, `sd`, and the central interval `low` to `high`, which comes from stratified
+        draws. `mass=None` skips the interval.
+        """
+        fields = self._state(state or self.model.rule.graph.belief or "q", True, mass)
+        by_arm = {name: (("trial", "arm"), values) for name, values in fields.items()}
+        return xr.Dataset(by_arm, self.trials.coordinates())
+
+    def choices(self) -> xr.DataArray:
+        """The probability that each arm was chosen, over (trial, arm). NaN on a missed trial."""
+        trials = self.trials
+        chosen, hidden = np.eye(len(trials.arms))[trials.choice_index], trials.choice_hidden
+        if hidden.any():
+            chosen[hidden] = np.clip(
+                self._smoother.tally.chosen[self._problem.row_of[hidden]], 0, 1
+            )
+        chosen[trials.missed] = np.nan
+        return xr.DataArray(chosen, trials.coordinates(), ("trial", "arm"), "probability")
+
+    def rewards(self, mass: float = 0.94) -> xr.Dataset:
+        """Each hidden reward's `mean`, `sd`, `hdi_low` and `hdi_high`, over trial.
+
+        The same fields with the prefix `expected_` describe the mean of the arm that paid it.
+        """
+        check_mass(mass)
+        hidden, problem, table = self.trials.reward_hidden, self._problem, {}
+        for block in np.unique(self.trials.block_index[hidden]).tolist():
+            paths, members = self._smoother.paths(block), problem.trials_of(block)
+            steps = np.flatnonzero(problem.is_hidden[members])
+            wanted = np.flatnonzero(hidden[members[steps]])
+            mixtures = self._smoother.paying_means(block, steps, wanted)
+            for slot, parts in zip(wanted, mixtures, strict=True):
+                paid = problem.model.origin + paths.fillings[1, slot]
+                table[members[steps[slot]]] = (
+                    *self._describe_reward(paid, paths.weight, mass),
+                    *_describe(parts, mass),
+                )
+        rows = np.flatnonzero(hidden)
+        names = _REWARD_FIELDS + [f"expected_{name}" for name in _REWARD_FIELDS]
+        columns = np.array([table[row] for row in rows]).reshape(len(rows), len(names)).T
+        fields = {name: ("trial", column) for name, column in zip(names, columns, strict=True)}
+        return xr.Dataset(fields, self.trials.coordinates(rows)).drop_vars("arm")
+
+    def _describe_reward(
+        self, paid: np.ndarray, weight: np.ndarray, mass: float
+    ) -> tuple[float, ...]:
+        marginal = Marginal.of_sample(paid, weight)
+        if not self.model.reward_values:
+            return marginal.mean, marginal.sd, *marginal.curve.shortest_interval(mass)
+        (low, high), sure = self.model.reward_values, max(mass, 0.5)
+        chance = (marginal.mean - low) / (high - low)
+        return (
+            marginal.mean,
+            marginal.sd,
+            high if chance >= sure else low,
+            low if 1 - chance > sure else high,
+        )
+
+    def means(self, mass: float = 0.94) -> xr.Dataset:
+        """What each arm paid on average on each trial, over (trial, arm).
+
+        Holds `mean`, `sd` and the central interval `low` to `high`. With Gaussian rewards,
+        `reward_low` to `reward_high` is the interval for one reward.
+        """
+        levels, trials = [(1 - check_mass(mass)) / 2, (1 + mass) / 2], self.trials
+        table, rng = np.empty((6, len(trials), len(trials.arms))), np.random.default_rng(0)
+        for block in np.unique(trials.block_index).tolist():
+            draws, rows = self._smoother.means_by_trial(block), trials.block_index == block
+            noise = (self.model.sigma or 0) * rng.permutation(engine.normal_scores(draws.shape[2]))
+            ends = [np.quantile(values, levels, axis=2) for values in (draws, draws + noise)]
+            table[:, rows] = np.array([draws.mean(axis=2), draws.std(axis=2), *np.vstack(ends)])
+            if len(draws) == 1:  # steady means have their moments exactly
+                table[:2, rows] = np.transpose(
+                    [(m.mean, m.sd) for m in self.solution.means[block]]
+                )[:, None]
+        names = ("mean", "sd", "low", "high", "reward_low", "reward_high")[
+            : 6 if self.model.sigma else 4
+        ]
+        fields = {
+            name: (("trial", "arm"), values) for name, values in zip(names, table, strict=False)
+        }
+        return xr.Dataset(fields, trials.coordinates())
+
+    def regressor_columns(self, mass: float | None = 0.94) -> dict[str, np.ndarray]:
+        """The columns that `regressors` adds to the trials, as plain arrays."""
+        trials, graph, tally = self.trials, self.model.rule.graph, self._smoother.tally
+        acted, outcome = np.where(trials.own, 1.0, np.nan), tally.outcome[self._problem.row_of]
+        table: dict[str, Any] = {"missed": trials.missed}
+        if belief := graph.belief:
+            surprise, surprise_sd = _mean_and_sd(outcome[:, engine.SURPRISE :])
+            held = outcome[:, engine.REWARD] - surprise
+            origin = self.model.assumptions.origin_of(graph.states.index(belief))
+            table[f"{belief}_chosen"] = (origin + held) * acted
+            table["prediction_error"] = (surprise + self.model.assumptions.origin - origin) * acted
+            table["prediction_error_sd"] = surprise_sd * acted
+        table["p_chosen"] = outcome[:, engine.CHANCE_OF_CHOICE] * acted
+        by_arm = {"p_choose": tally.chance[self._problem.row_of]}
+        for state in graph.states:
+            for when, level in (("before", None), ("after", mass if state == belief else None)):
+                for name, values in self._state(state, when == "after", level).items():
+                    by_arm[f"{state}_{when}" + f"_{name}" * (name != "mean")] = values
+        return table | trials.columns_by_arm(by_arm)
+
+    def regressors(self, mass: float | None = 0.94) -> pd.DataFrame:
+        """The learner's own quantities on each trial, estimated from **all** the trials.
+
+        These are for the brain or behaviour of the one who learns. They use later trials, so for
+        someone who watches, use `observer_regressors`.
+        """
+        return pd.DataFrame(self.trials.columns() | self.regressor_columns(mass))
+
+    def observer_regressors(self) -> pd.DataFrame:
+        """What an observer believes after each trial, having seen **only the past**."""
+        return watching.observer_regressors(self.trials, self.model)
+
+    def _block_index(self, block: Any) -> int:
+        if block is None:
+            return int(self.trials.block_index[-1]) if len(self.trials) else 0
+        if label(block) not in self.trials.blocks:
+            raise InputError(f"There is no block {block!r}.")
+        return self.trials.blocks.index(label(block))
+
+    def predict(
+        self,
+        block: Any = None,
+        *,
+        offered: Iterable[Any] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+    ) -> xr.Dataset:
+        """The next trial of the last block, or of `block`, with these offers and inputs.
+
+        Over arm: the probability of that `choice`, and the `reward_mean` and `reward_sd` if it is
+        made. `next_reward_mean` and `next_reward_sd` average over the choice.
+        """
+        index = self._block_index(block)
+        row = next_row(self.model, self.trials, index, offered, inputs)
+        weights = self._smoother.next_chances(index, row)
+        means = [
+            self._smoother.means_given(index, arm, w[:, None])[0] for arm, w in enumerate(weights)
+        ]
+        moments = np.array([(mean.mean, mean.sd) for mean in means]).T
+        return prediction(self._problem, self.trials.arms, weights.sum(axis=1), moments)
+
+    def best_arm(self) -> xr.DataArray:
+        """The probability that each arm has the highest mean, over arm or (block, arm).
+
+        Where payoffs change, that is on the block's last trial.
+        """
+        blocks = self.trials.blocks
+        best = xr.DataArray(
+            [self._smoother.best(block) for block in range(len(blocks))],
+            {"block": list(blocks), "arm": list(self.trials.arms)},
+            name="probability",
+        )
+        return best if len(blocks) > 1 else best.squeeze("block", drop=True)
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return watching.scores(self.trials, self.model, self.solution.log_evidence)
+
+    def scores(self, part: Literal["choice", "reward"] | None = None) -> xr.DataArray:
+        """log p(what a trial showed | the trials before it). They add up to the evidence.
+
+        `part` picks the score of the choice, or of the rewards given that choice.
+        """
+        if part not in (None, "choice", "reward"):
+            raise InputError(f"`part` is 'choice' or 'reward', not {part!r}.")
+        total, choice = self._scores
+        values = {None: total, "choice": choice, "reward": total - choice}[part]
+        coords = {name: value for name, value in self.trials.coordinates().items() if name != "arm"}
+        return xr.DataArray(values, coords, "trial", "log_score")
+
+    @cached_property
+    def log_evidence_of_choices(self) -> float:
+        """The sum of the seen choices' scores. It is what packages that ignore rewards report."""
+        if self.solution.methods:
+            return float(self._scores[1].sum())
+        return self.solution.log_evidence - engine.Likelihood(self._problem).seen.log_evidence
+
+    def draws(self, size: int = 4000, seed: int = 0) -> xr.Dataset:
+        """Draws over (chain, draw), in up to four chains as ArviZ expects.
+
+        Holds the learner's parameters, `mu`, and where trials were hidden, `choice` (the arm's
+        position) and `reward` over `hidden_trial`.
+        """
+        trials, problem = self.trials, self._problem
+        each = (
+            len(self.model.free)
+            + len(trials.blocks) * len(trials.arms)
+            + 2 * problem.is_hidden.sum()
+        )
+        each += (
+            len(trials)
+            * len(trials.arms)
+            * (self.model.payoffs != "steady" or trials.payoffs is not None)
+        )
+        if size < 1:
+            raise InputError("Ask for at least one draw.")
+        if size * int(each) > _MAX_DRAWN:
+            raise LimitError(
+                f"The limit is {_MAX_DRAWN // each:,} draws of this posterior, not {size:,}."
+            )
+        values, blocks = self._smoother.draw(size, np.random.default_rng(seed))
+        chains, free = 4 if size % 4 == 0 else 1, dict(zip(self.model.free, values, strict=True))
+        coords = {"chain": range(chains), "draw": range(size // chains), "arm": list(trials.arms)}
+        fields: dict[str, Any] = {
+            name: ((), free[name] if name in free else np.full(size, prior))
+            for name, prior in self.model.distributions.items()
+        }
+        means = np.stack([drawn[-1].T for _, drawn in blocks], axis=1)
+        fields["mu"] = ("arm",), means[:, 0]
+        if len(blocks) > 1:
+            fields["mu"], coords["block"] = (("block", "arm"), means), list(trials.blocks)
+        if len(rows := np.flatnonzero(problem.is_hidden)):
+            coords["hidden_trial"] = trials.number[rows]
+            fillings = np.hstack([filled for filled, _ in blocks])
+            choice, reward = fillings[:, np.argsort(np.argsort(problem.row_of[rows]))]
+            fields["choice"] = ("hidden_trial",), choice.T.astype(np.int8)
+            fields["reward"] = ("hidden_trial",), reward.T + problem.model.origin
+        shaped = {
+            name: (("chain", "draw", *dims), data.reshape(chains, -1, *data.shape[1:]))
+            for name, (dims, data) in fields.items()
+        }
+        return xr.Dataset(shaped, coords)
+
+    def save_draws(self, path: PathName, size: int = 4000, seed: int = 0) -> None:
+        """Write `draws` as a netCDF file for `arviz.from_netcdf`."""
+        hdf5.write_netcdf(self.draws(size, seed), path, group="posterior")
+
+
+def _describe(parts: list[tuple[float, Marginal]], mass: float) -> tuple[float, ...]:
+    """The mean, sd and shortest interval of a mixture."""
+    mean = sum(share * part.mean for share, part in parts)
+    variance = sum(share * (part.sd**2 + (part.mean - mean) ** 2) for share, part in parts)
+    curve = Curve.mixture([(share, part.curve) for share, part in parts])
+    return mean, math.sqrt(variance), *curve.shortest_interval(mass)

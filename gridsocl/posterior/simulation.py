@@ -1,0 +1,323 @@
+"""Seeded demonstrators, and hiding their trials."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gridsocl import engine
+from gridsocl.data import HIDDEN, MAX_ROWS, Trials, check_arms, label
+from gridsocl.errors import InputError
+from gridsocl.model import Model, for_engine
+
+Seed = int | Sequence[int] | np.random.Generator
+Selection = int | float | Iterable[int]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Simulated `trials`, and the truth behind them."""
+
+    trials: Trials
+    parameters: dict[str, float]  # named as in `Posterior.summary`
+    model: Model
+    _means: np.ndarray
+
+    @cached_property
+    def means(self) -> xr.DataArray:
+        """Each arm's true mean on each trial."""
+        return xr.DataArray(self._means, self.trials.coordinates(), ("trial", "arm"))
+
+    @cached_property
+    def states(self) -> xr.Dataset:
+        """The learner's true states after each trial, over (trial, arm)."""
+        problem, names = self.model.problem(self.trials), self.model.rule.graph.states
+        values = problem.model.with_constants(
+            np.reshape([self.parameters[n] for n in self.model.free], (-1, 1))
+        )
+        tally = engine.tally_paths(
+            problem.step, problem.rows, values, np.zeros((2, 0, 1)), np.ones(1), 0
+        )
+        found = tally.states[problem.row_of, :, 0].reshape(
+            len(self.trials), len(names), problem.n_arms
+        )
+        fields = {
+            n: (("trial", "arm"), found[:, i] + problem.model.origin_of(i))
+            for i, n in enumerate(names)
+        }
+        return xr.Dataset(fields, self.trials.coordinates())
+
+    @property
+    def beliefs(self) -> xr.DataArray:
+        """The true Q after each trial, over (trial, arm)."""
+        return self.states[self.model.rule.graph.belief]
+
+
+def simulate(
+    model: Model,
+    trials: int | Trials = 40,
+    *,
+    arms: Iterable[Any] | None = None,
+    blocks: int = 1,
+    mu: Any = None,
+    offered: Any = None,
+    forgone: bool = False,
+    inputs: Mapping[str, Any] | None = None,
+    seed: Seed = 0,
+    **parameters: float,
+) -> Simulation:
+    """Play one learner. Parameters and arm means that are not given come from their priors.
+
+    Parameters
+    ----------
+    model
+        The learner, and how the arms pay.
+    trials
+        The number in each block; or `Trials` whose design is copied: the arms, blocks, misses,
+        offers, watched choices, known payoffs, inputs, and which forgone rewards are shown.
+    arms, blocks
+        The arms' names, and the number of blocks.
+    mu
+        A mean for each arm, a mapping from arm, or an array over [block, arm] or [trial, arm].
+    offered
+        How many arms are on offer, drawn afresh for each trial; or the offers, as in `Trials`.
+    forgone
+        Whether the other offers' rewards are shown.
+    inputs
+        As in `Trials`.
+    seed
+        The same seed gives the same trials.
+    **parameters
+        True values.
+
+    Returns
+    -------
+    Simulation
+
+    Examples
+    --------
+    >>> gs.simulate(gs.Model.paper(), 20, mu=[-1, 1], alpha=0.3, beta=1).trials
+    <Trials: 20 trials, arms A, B; 0 hidden choices, 0 hidden rewards, 0 missed>
+    """
+    rng = np.random.default_rng(seed)
+    design = trials if isinstance(trials, Trials) else _design(model, trials, arms, blocks, mu)
+    design = design.with_inputs(model.inputs)
+    if offered is not None or forgone or inputs:
+        design = _with_task(design, offered, forgone, inputs, rng)
+    priors = (model.replace(**parameters) if parameters else model).distributions
+    truth = {name: float(_draw(prior, rng, 1)[0]) for name, prior in priors.items()}
+    model = (
+        model.replace(**{n: v for n, v in parameters.items() if n not in model.free})
+        if set(parameters) - set(model.free)
+        else model
+    )
+    means = _means(model, design, mu, rng)
+    played = play(
+        model, design, np.reshape([truth[name] for name in model.free], (-1, 1)), means[None], rng
+    )[0]
+    last = {block: trial for trial, block in enumerate(design.block_index.tolist())}
+    truth |= {n: float(means[last[b], a]) for n, (b, a) in design.mean_names().items() if b in last}
+    return Simulation(played, truth, model, means)
+
+
+def showing(design: Trials) -> Trials:
+    """The design with a forgone reward for every arm that would have one if it were not chosen."""
+    if design.forgone is None:
+        return design
+    is_chosen = design.choice_index[:, None] == np.arange(len(design.arms))
+    is_shown = ~np.isnan(design.forgone)
+    is_shown |= is_chosen & is_shown.any(axis=1, keepdims=True)
+    return design.replace(
+        forgone=np.where(is_shown, np.nanmax(design.forgone, initial=-np.inf), np.nan)
+    )
+
+
+def play_arrays(
+    model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choices [run, trial], as in `choice_index`, and what each arm paid [run, trial, arm]."""
+    low = model.reward_values[0] if model.reward_values else 0.0
+    design = showing(design)  # whose rewards say only what is shown
+    blank = {
+        "reward": design.reward * 0 + low,
+        "forgone": None if design.forgone is None else design.forgone * 0 + low,
+    }
+    choices, paid = engine.play_design(model.problem(design.replace(**blank)), free, means, rng)
+    return np.nan_to_num(choices, nan=HIDDEN).astype(np.intp), paid
+
+
+def play(
+    model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
+) -> list[Trials]:
+    """The trials of learners at `free[parameter, run]`, whose arms have `means[run, trial, arm]`."""
+    played, shown = [], showing(design).forgone
+    for choice, paid in zip(*play_arrays(model, design, free, means, rng), strict=True):
+        is_paid = design.own | ~np.isnan(design.reward)
+        parts = {"reward": np.where(is_paid, paid[np.arange(len(design)), choice], np.nan)}
+        if shown is not None:
+            is_other = choice[:, None] != np.arange(len(design.arms))
+            parts["forgone"] = np.where(is_other & ~np.isnan(shown), paid, np.nan)
+        played.append(design.replace(choice_index=choice, **parts))
+    return played
+
+
+def _draw(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:
+    return (
+        np.full(size, prior)
+        if isinstance(prior, float)
+        else for_engine(prior).value(rng.standard_normal(size))
+    )  # type: ignore[union-attr]
+
+
+def _design(model: Model, trials: int, arms: Iterable[Any] | None, blocks: int, mu: Any) -> Trials:
+    if trials < 0 or blocks < 1 or trials * blocks > MAX_ROWS:
+        raise InputError(f"Simulate 0 to {MAX_ROWS:,} trials, in at least one block.")
+    if arms is None:
+        named = mu if mu is not None else model.mean_distributions
+        count = 2 if mu is None or np.ndim(mu) == 0 else np.shape(mu)[-1]
+        letters = [chr(65 + i) if count <= 26 else i + 1 for i in range(count)]
+        arms = named if isinstance(named, Mapping) else letters
+    size = trials * blocks
+    return Trials.from_arrays(
+        arms=check_arms(arms),
+        blocks=tuple(str(block + 1) for block in range(blocks)),
+        choice_index=np.full(size, HIDDEN),
+        reward=np.full(size, np.nan),
+        block_index=np.repeat(np.arange(blocks), trials),
+        missed=np.zeros(size, bool),
+        number=np.arange(1, size + 1),
+    )
+
+
+def _with_task(
+    design: Trials,
+    offered: Any,
+    forgone: bool,
+    inputs: Mapping[str, Any] | None,
+    rng: np.random.Generator,
+) -> Trials:
+    shape, unseen = (len(design), len(design.arms)), [None] * len(design)
+    if isinstance(offered, int):
+        offered = rng.random(shape).argsort(axis=1) < offered
+    given = Trials(unseen, unseen, design.arms, blank="unseen", offered=offered, inputs=inputs)
+    design = design.replace(inputs={**design.inputs, **given.inputs})
+    if offered is not None:
+        design = design.replace(offered=given.offered)
+    if forgone:
+        on_offer = np.ones(shape, bool) if design.offered is None else design.offered
+        design = design.replace(forgone=np.where(on_offer & ~design.missed[:, None], 0.0, np.nan))
+    return design
+
+
+def _means(model: Model, design: Trials, mu: Any, rng: np.random.Generator) -> np.ndarray:
+    """[trial, arm]."""
+    shape, by_trial = (len(design.blocks), len(design.arms)), (len(design), len(design.arms))
+    if mu is None and design.payoffs is not None:
+        return model.schedule(design)
+    if mu is None and model.payoffs == "steady":
+        drawn = [_draw(model.mean_distribution(arm), rng, shape[0]) for arm in design.arms]
+        return np.column_stack(drawn)[design.block_index]
+    if mu is None:
+        means = np.empty(by_trial)
+        for block in range(shape[0]):
+            rows = design.block_index == block
+            means[rows] = _changing_means(model, design.arms, int(rows.sum()), rng)
+        return means
+    if isinstance(mu, Mapping):
+        mu = [{label(arm): v for arm, v in mu.items()}.get(arm, np.nan) for arm in design.arms]
+    means = np.asarray(mu, float)
+    if means.shape not in ((), shape, shape[1:], by_trial) or not np.isfinite(means).all():
+        raise InputError(f"`mu` needs a finite mean for each of the arms {list(design.arms)}.")
+    low, high = model.reward_values or (-np.inf, np.inf)
+    if ((means < low) | (means > high)).any():
+        raise InputError(f"An arm's mean lies between the two rewards, {low:g} and {high:g}.")
+    return (
+        means
+        if means.shape == by_trial != shape
+        else np.broadcast_to(means, shape)[design.block_index]
+    )
+
+
+def _changing_means(
+    model: Model, arms: tuple[str, ...], size: int, rng: np.random.Generator
+) -> np.ndarray:
+    rate = model.change_rate or 0.0
+    if model.payoffs == "drift":
+        x = rng.standard_normal((size, len(arms)))
+        for t in range(1, size):
+            x[t] = math.sqrt(1 - rate**2) * x[t - 1] + rate * x[t]
+    else:
+        moves = (rng.random(size) < rate) * rng.integers(1, len(arms), size)
+        good = (rng.integers(len(arms)) + np.cumsum(moves)) % len(arms)
+        x = np.sort(rng.standard_normal(2))[1 * (good[:, None] == np.arange(len(arms)))]
+    priors: list[Any] = [for_engine(model.mean_distribution(arm)) for arm in arms]
+    return np.column_stack([prior.value(column) for prior, column in zip(priors, x.T, strict=True)])
+
+
+def censor(
+    trials: Trials,
+    *,
+    choices: Selection = 0,
+    rewards: Selection = 0,
+    both: Selection = 0,
+    seed: Seed = 0,
+) -> Trials:
+    """A copy with some of the learner's choices, some rewards, or both, hidden.
+
+    Parameters
+    ----------
+    trials
+        What to hide from.
+    choices, rewards, both
+        A list of trial numbers, a count, or a fraction as a float. Counts and fractions pick at
+        random among the trials that are still fully seen.
+    seed
+        For those picks.
+
+    Returns
+    -------
+    Trials
+
+    Examples
+    --------
+    >>> gs.censor(gs.Trials("ABB", [0, 1, 1]), choices=[2]).choice
+    ['A', None, 'B']
+    """
+    rng = np.random.default_rng(seed)
+    choice, reward = trials.choice_index.copy(), trials.reward.copy()
+    requests = [(choices, True, False), (rewards, False, True), (both, True, True)]
+    for wanted, hides_choice, hides_reward in sorted(requests, key=lambda r: np.isscalar(r[0])):
+        if isinstance(wanted, Iterable):
+            numbers = list(wanted)
+            if absent := set(numbers) - set(trials.number.tolist()):
+                raise InputError(f"There is no trial {min(absent)} to hide.")
+            rows = np.flatnonzero(np.isin(trials.number, numbers) & trials.own)
+        else:
+            seen = np.flatnonzero((choice != HIDDEN) & ~np.isnan(reward) & trials.own)
+            count = round(wanted * trials.own.sum()) if isinstance(wanted, float) else wanted
+            if not 0 <= count <= len(seen):
+                raise InputError(f"Cannot hide {count} trials: {len(seen)} are fully seen.")
+            rows = rng.choice(seen, count, replace=False)
+        if hides_choice:
+            choice[rows] = HIDDEN
+        if hides_reward:
+            reward[rows] = np.nan
+    return hidden_as(trials, choice == HIDDEN, np.isnan(reward))
+
+
+def hidden_as(trials: Trials, choices: np.ndarray, rewards: np.ndarray) -> Trials:
+    """A copy with the marked choices and rewards hidden."""
+    parts = {"choice_index": np.where(choices, HIDDEN, trials.choice_index)}
+    if trials.forgone is not None:
+        # Which arms have a forgone reward would give the choice away.
+        on_offer = np.ones(trials.forgone.shape, bool) if trials.offered is None else trials.offered
+        is_pair = on_offer & (on_offer.sum(axis=1, keepdims=True) == 2)
+        other = np.where(is_pair, np.fmax.reduce(trials.forgone, axis=1, keepdims=True), np.nan)
+        parts["forgone"] = np.where(
+            (choices & (trials.choice_index != HIDDEN))[:, None], other, trials.forgone
+        )
+    return trials.replace(reward=np.where(rewards, np.nan, trials.reward), **parts)

@@ -1,0 +1,175 @@
+"""All the sources' trial rows together, with their subjects, blocks and trial numbers."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gridsocl.data import MAX_ROWS, name_rows
+from gridsocl.errors import InputError
+from gridsocl.reading import cells
+from gridsocl.reading.columns import NONE, named_column
+from gridsocl.reading.sheet import Options, Sheet, matching
+
+_TOTALS = [f(w) for w in ("Total", "Sum", "Mean", "Average") for f in (str, str.lower, str.upper)]
+_BIDS = re.compile(r"sub-([^_]+)")
+
+
+class Rows:
+    """`subject`, `block`, `trial` and `choice` are text. `spare` holds the columns with no role."""
+
+    def __init__(self, sheets: list[Sheet], options: Options) -> None:
+        if all(sheet.path and _BIDS.match(sheet.path.name) for sheet in sheets):
+            sheets = sorted(
+                sheets, key=lambda s: re.sub(r"\d+", lambda n: n[0].zfill(12), s.path.name)
+            )  # type: ignore[union-attr]
+        self.sheets, self.options = sheets, options
+        self.file = np.repeat(np.arange(len(sheets)), [len(sheet.table) for sheet in sheets])
+        if len(self.file) > MAX_ROWS:
+            raise InputError(f"There are {len(self.file):,} rows, and the limit is {MAX_ROWS:,}.")
+        self.notes = list(
+            dict.fromkeys(n for sheet in sheets for n in (sheet.describe(), *sheet.notes))
+        )
+        self.line = np.concatenate([sheet.table.index for sheet in sheets])
+        self.choice, self.trial = (
+            self.column([getattr(s, r) for s in sheets]) for r in ("choice", "trial")
+        )
+        self.watched, self.marked_missed = (
+            self._marked(options.marks[m]) for m in ("watched", "missed")
+        )
+        self.subject = self._subjects()
+        self.block = self._blocks()
+        self.is_total = (
+            self.subject.isin(_TOTALS) | self.block.isin(_TOTALS) | self.trial.isin(_TOTALS)
+        ).to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.file)
+
+    def column(self, names: list[str | None]) -> pd.Series:
+        """From each sheet, the column with its name, or empty cells."""
+        return _stack(
+            [
+                s.table[n] if n else _constant("", len(s.table))
+                for s, n in zip(self.sheets, names, strict=True)
+            ]
+        )
+
+    @cached_property
+    def spare(self) -> dict[str, pd.Series]:
+        free = [
+            set(s.table.columns[~s.table.columns.duplicated(keep=False)]) - s.used
+            for s in self.sheets
+        ]
+        names = [name for name in self.sheets[0].table.columns if all(name in own for own in free)]
+        return {name: self.column([name] * len(self.sheets)) for name in names}
+
+    @cached_property
+    def sequence(self) -> np.ndarray:
+        """A number for each block of each subject."""
+        codes = self.subject.cat.codes.to_numpy(np.int64) * len(self.block.cat.categories)
+        return pd.factorize(codes + self.block.cat.codes.to_numpy())[0]
+
+    def refuse(self, mask: np.ndarray, reason: str) -> None:
+        if mask.any():
+            first = self.file[mask.argmax()]
+            with self.sheets[first].naming_the_file():
+                raise InputError(
+                    f"On {name_rows(self.line[mask & (self.file == first)])} {reason}."
+                )
+
+    def ask(self, question: str) -> None:
+        with self.sheets[0].naming_the_file():
+            raise InputError(question)
+
+    def _marked(self, marks: dict | None) -> np.ndarray:
+        """A value need only occur in one of the files."""
+        table = pd.DataFrame(
+            {n: self.column([named_column(s.table, n) for s in self.sheets]) for n in marks or ()}
+        )
+        return np.any(
+            [np.zeros(len(self), bool), *(matching(table, n, v) for n, v in (marks or {}).items())],
+            axis=0,
+        )
+
+    def _subjects(self) -> pd.Series:
+        """Where no column names the subject, the file does."""
+        stems = [
+            s.path.name.removesuffix(".gz").rpartition(".")[0] or s.path.name
+            if s.path
+            else str(i + 1)
+            for i, s in enumerate(self.sheets)
+        ]
+        self._stems = stems = (
+            [str(s.path) for s in self.sheets] if len(set(stems)) < len(stems) else stems
+        )
+        is_bids, parts, owners = [_BIDS.match(Path(stem).name) for stem in stems], [], {}  # type: ignore[var-annotated]
+        for index, (sheet, bids) in enumerate(zip(self.sheets, is_bids, strict=True)):
+            part = (
+                sheet.table[sheet.subject]
+                if sheet.subject
+                else _constant(bids[1] if bids else stems[index], len(sheet.table))
+            )
+            if sheet.subject in {
+                named_column(sheet.table, name) for name in self.options.marks["watched"] or ()
+            }:
+                part = self._watchers(part, self.file == index)
+            parts.append(part)
+            for name in part.unique():
+                owners.setdefault(name, []).append(index)
+        for name, files in owners.items():
+            if len(files) > 1 and not (
+                all(is_bids[i] for i in files) and len({stems[i] for i in files}) == len(files)
+            ):
+                raise InputError(
+                    f"The subject {name!r} is in both {self.sheets[files[0]].path} and "
+                    f"{self.sheets[files[1]].path}. Join them, or name them by file: `subject='{NONE}'`."
+                )
+        self._shared = {index for files in owners.values() if len(files) > 1 for index in files}
+        return _stack(parts)
+
+    def _watchers(self, ids: pd.Series, rows: np.ndarray) -> pd.Series:
+        """Where the id names the demonstrator, a watched row belongs with the own rows beside it."""
+        owners = ids.mask(self.watched[rows])
+        stretch = np.cumsum(np.diff(cells.numbers(self.trial[rows]), prepend=np.inf) <= 0)
+        return owners.groupby(stretch).bfill().groupby(stretch).ffill().fillna("")
+
+    def _blocks(self) -> pd.Series:
+        parts = [_block_names(sheet.table, sheet.blocks) for sheet in self.sheets]
+        if self._shared and not self.options.carries_on:
+            self.notes.append("Each of a subject's BIDS files starts new blocks.")
+            for index in self._shared:
+                run = re.sub(r"sub-[^_]+_|_events", "", Path(self._stems[index]).name)
+                parts[index] = parts[index].cat.rename_categories(
+                    lambda block, run=run: block and f"{run}/{block}"
+                )
+        return _stack(parts)
+
+
+def _constant(text: str, size: int) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(np.zeros(size, np.int8), [text]))
+
+
+def _stack(parts: list[pd.Series]) -> pd.Series:
+    alike = [part.cat.rename_categories(part.cat.categories.astype(object)) for part in parts]
+    return pd.Series(pd.api.types.union_categoricals(alike))
+
+
+def _block_names(table: pd.DataFrame, columns: list[str]) -> pd.Series:
+    if not columns:
+        return _constant("1", len(table))
+    encoded = [cells.labels_of(table[column]) for column in columns]
+    combined = np.ravel_multi_index([c for c, _ in encoded], [len(s) for _, s in encoded])
+    _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
+    parts = [np.array(list(spelling.values()), object)[c[firsts]] for c, spelling in encoded]
+    escape = str.maketrans({"/": "//"} if len(columns) > 1 else {})
+    names = [
+        "/".join(name.translate(escape) for name in row)
+        if all(name not in ("", "n/a") for name in row)
+        else ""
+        for row in zip(*parts, strict=True)
+    ]
+    merged, distinct = pd.factorize(np.array(names, object))
+    return pd.Series(pd.Categorical.from_codes(merged[codes], distinct))

@@ -1,0 +1,208 @@
+"""One source's trial rows, and which of its columns play which role."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridsocl.errors import InputError
+from gridsocl.reading import cells
+from gridsocl.reading.columns import NONE, find_column, named_column, plain
+from gridsocl.reading.tables import read_table
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user said about the columns. None leaves a role to be found."""
+
+    subject: str | None
+    trial: str | None
+    choice: str | None
+    reward: list[str] | None
+    block: list[str] | None
+    where: Mapping[str, Any]
+    marks: Mapping[str, Mapping[str, Any] | None]  # watched and missed
+    by_arm: Mapping[str, list[str] | None]  # offered, forgone and payoffs
+
+    @property
+    def roles(self) -> list[str]:
+        lists = (self.reward, self.block, *self.by_arm.values())
+        names = [
+            self.subject,
+            self.trial,
+            self.choice,
+            *(name for part in lists for name in part or ()),
+        ]
+        return [name for name in names if name and name.casefold() != NONE]
+
+    @property
+    def carries_on(self) -> bool:
+        return [name.casefold() for name in self.block or ()] == [NONE]
+
+
+def matching(table: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
+    """Rows with the text as typed, so that 007 is not 7, or failing that in any case or form."""
+    column = named_column(table, name)
+    texts, kept = list(table[column].unique()), []
+    for value in listed(wanted):
+        exact = [text for text in texts if text.casefold() == str(value).strip().casefold()]
+        matches = exact or [text for text in texts if cells.key(text) == cells.key(value)]
+        if not matches and value in ("", None):
+            matches = [text for text in texts if cells.is_empty(text)]
+        if not matches:
+            raise InputError(f"No row has {column} = {value}. Its values include {texts[:12]}.")
+        kept += matches
+    return table[column].isin(kept).to_numpy()
+
+
+def signed_column(table: pd.DataFrame, name: str) -> tuple[str, str]:
+    """A reward column, and the sign that was put before its name."""
+    sign = name[0] if name[:1] in ("+", "-") and name not in table else ""
+    return named_column(table, name.removeprefix(sign)), sign
+
+
+class Sheet:
+    def __init__(self, source: Any, options: Options) -> None:
+        self.path = Path(source) if isinstance(source, str | os.PathLike) else None
+        self.notes: list[str] = []
+        with self.naming_the_file():
+            marked = [name for mark in options.marks.values() for name in mark or ()]
+            table = self._in_order(read_table(source, [*options.roles, *options.where, *marked]))
+            taken = [signed_column(table, name)[0] for name in options.roles]
+            for column, wanted in options.where.items():
+                table = table[matching(table, column, wanted)]
+            self.choice = str(find_column(table, "choice", options.choice, taken))
+            named = options.reward or [str(find_column(table, "reward", None, taken))]
+            self.rewards = [signed_column(table, name) for name in named]
+            if self.choice in dict(self.rewards):
+                raise InputError("The choice and the reward cannot be the same column.")
+            self._table = table
+            self._join_events()
+            table, is_blank = self._table, self._empty(self.choice) & self._unpaid()
+            acted = table[~is_blank] if not is_blank.all() else table
+            others = [*taken, self.choice, *dict(self.rewards)]
+            self.subject, self.trial = (
+                find_column(acted, r, getattr(options, r), others) for r in ("subject", "trial")
+            )
+            asked: list[Any] = options.block or [None]
+            self.blocks = [c for name in asked if (c := find_column(acted, "block", name, others))]
+            self.table = self._without_breaks(is_blank, acted)
+            if self.table.empty:
+                raise InputError("The table has no trials.")
+            self.by_arm = {
+                role: [named_column(table, name) for name in names]
+                for role, names in options.by_arm.items()
+                if names and names[0].casefold() != NONE
+            }
+        by_arm = (name for names in self.by_arm.values() for name in names)
+        roles = self.subject, self.trial, self.choice, *dict(self.rewards), *self.blocks, *by_arm
+        self.used = {name for name in roles if name} | {
+            named_column(table, name) for name in marked
+        }
+
+    @contextmanager
+    def naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}" if self.path else str(error)) from None
+
+    def _in_order(self, table: pd.DataFrame) -> pd.DataFrame:
+        """BIDS lets events come in any order."""
+        self.is_events = (
+            bool(self.path and re.search(r"_events\.tsv(\.gz)?$", self.path.name))
+            and "onset" in table
+        )
+        if (
+            self.is_events
+            and not np.isnan(onsets := cells.numbers(table["onset"])).any()
+            and (np.diff(onsets) < 0).any()
+        ):
+            self.notes.append("The events were sorted by onset.")
+            return table.iloc[np.argsort(onsets, kind="stable")]
+        return table
+
+    def _empty(self, column: str) -> np.ndarray:
+        return cells.empty(self._table[column])
+
+    def _unpaid(self) -> np.ndarray:
+        return np.all([self._empty(column) for column, _ in self.rewards], axis=0)
+
+    def _join_events(self) -> None:
+        """Where a choice and its reward have a row each, the reward moves up to its choice."""
+        chose, paid, table = ~self._empty(self.choice), ~self._unpaid(), self._table
+        events = np.flatnonzero(chose | paid)
+        first, second = events[:-1], events[1:]
+        is_pair = chose[first] & ~paid[first] & paid[second] & ~chose[second]
+        if (
+            (chose & paid).any()
+            or is_pair.sum() < max(0.7 * min(chose.sum(), paid.sum()), 3)
+            or is_pair.sum() < 0.3 * len(events) - 1
+        ):
+            return
+        first, second, source = first[is_pair], second[is_pair], np.arange(len(table))
+        source[first], is_kept = second, chose | paid
+        is_kept[second] = False
+        for position in range(table.shape[1]):  # what only the reward's row holds moves up too
+            if cells.empty(table.iloc[first, position]).all():
+                table.isetitem(position, table.iloc[:, position].array[source])
+        kinds = [c for c in table if plain(c) == "trialtype" and self.is_events]
+        for kind in kinds:  # an event of the choices' own kind, with no choice, is a trial too
+            is_lacking = table[kind].isin(set(table[kind].iloc[first])).to_numpy() & ~chose
+            is_kept |= is_lacking & ~np.append((paid & is_kept & ~chose)[1:], False)
+        self._table = table[is_kept]
+        self.notes.append(
+            f"Each choice was joined with the reward on a later row: {len(table):,} rows gave {is_kept.sum():,} trials."
+        )
+
+    def _without_breaks(self, is_blank: np.ndarray, acted: pd.DataFrame) -> pd.DataFrame:
+        """Instructions and breaks leave rows with no outcome and no place in the design."""
+        table = self._table
+        if not is_blank.any():
+            return table
+        places = [c for c in (self.subject, self.trial, *self.blocks) if c]
+        places += [
+            c
+            for c in table.columns[~table.columns.duplicated(keep=False)]
+            if _counts_trials(acted[c])
+        ]
+        is_break = is_blank & np.any(
+            [cells.empty(table[c]) if c != self.subject else table[c] == "" for c in places], axis=0
+        )
+        if self.is_events and "trial_type" in table:
+            is_break |= is_blank & ~table["trial_type"].isin(set(acted["trial_type"])).to_numpy()
+        if is_break.any():
+            self.notes.append(f"{is_break.sum():,} rows that are not trials were left out.")
+        return table[~is_break]
+
+    def describe(self) -> str:
+        reward = " ".join(f"{sign or '+'} {column}" for column, sign in self.rewards).removeprefix(
+            "+ "
+        )
+        used = {
+            "choice": self.choice,
+            "reward": reward,
+            "subject": self.subject,
+            "trial": self.trial,
+        }
+        used |= {"block": " x ".join(self.blocks)} | {
+            r: " ".join(c) for r, c in self.by_arm.items()
+        }
+        return "Columns: " + ", ".join(
+            f"{role} = {column}" for role, column in used.items() if column
+        )
+
+
+def _counts_trials(column: pd.Series) -> bool:
+    steps = np.diff(cells.numbers(column[:2000]))
+    return len(steps) > 4 and not np.isnan(steps).any() and (steps == 1).mean() > 0.7

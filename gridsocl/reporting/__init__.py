@@ -1,0 +1,5 @@
+"""One self-contained page, from a lab's file to a methods paragraph."""
+
+from gridsocl.reporting.report import report
+
+__all__ = ["report"]
