@@ -1,5 +1,6 @@
-"""Whether a contrast is calibrated when the two cohorts come from one population."""
+"""Whether an effect that is not there is found, while the other parameter does change."""
 
+import itertools
 from pathlib import Path
 
 import joblib
@@ -9,42 +10,59 @@ import pandas as pd
 import gridsocl as gs
 
 MODEL, POPULATION = gs.Model(reward_values=(0, 1)), gs.Population()
+KINDS = "within", "between", "score", "interaction"
 
 
-def null_probabilities(paired: bool, seed: int, people: int = 12) -> np.ndarray:
-    """P(difference > 0) for alpha and beta. When paired, a person's parameters vary a little."""
-    rng = np.random.default_rng([paired, seed])
-    latent = rng.normal(0, 0.5, 2) + 0.4 * rng.normal(size=(1 if paired else 2, people, 2))
-    latent = latent + 0.2 * rng.normal(size=(2, people, 2))
-    alpha, beta = (
-        POPULATION.value(MODEL.priors[name], latent[..., i]) for i, name in enumerate(MODEL.free)
+def null_probability(kind: str, still: str, seed: int, people: int = 12, **work: float) -> float:
+    """P(effect > 0) for the parameter `still`, when only the other one has that effect."""
+    rng, tables = np.random.default_rng([KINDS.index(kind), still == "beta", people, seed]), []
+    centre, moves = rng.normal((-0.5, -0.2), 0.3), np.array([name != still for name in MODEL.free])
+    for person in range(people):
+        group, score, level = person % 2, rng.normal(), centre + 0.4 * rng.normal(size=2)
+        for side in range(2 if kind in ("within", "interaction") else 1):
+            dose = {
+                "within": side,
+                "between": group,
+                "score": score / 2,
+                "interaction": side * group,
+            }[kind]
+            latent = level + 0.15 * rng.normal(size=2) + 0.8 * moves * (dose - 0.5)
+            truth = {
+                n: float(POPULATION.value(MODEL.distributions[n], x))
+                for n, x in zip(MODEL.free, latent, strict=True)
+            }
+            table = gs.simulate(MODEL, 30, blocks=3, seed=rng, **truth).trials.to_frame()  # type: ignore[arg-type]
+            tables.append(
+                table.assign(subject=person, side="ab"[side], group="ab"[group], score=score)
+            )
+    study = pd.concat(tables)
+    if kind in ("within", "between"):
+        column = "side" if kind == "within" else "group"
+        first, second = (
+            gs.read_cohort(study, block="block", where={column: level}) for level in "ab"
+        )
+        result = gs.contrast(first, second, MODEL, paired=kind == "within", workers=1, **work)
+        return float(result.summary().loc[still, "p_positive"])
+    formula, cohort = (
+        "score" if kind == "score" else "side * group",
+        gs.read_cohort(study, block=["side", "block"]),
     )
-    first, second = (
-        {
-            s: gs.simulate(
-                MODEL, 30, blocks=3, alpha=alpha[side, s], beta=beta[side, s], seed=rng
-            ).trials
-            for s in range(people)
-        }
-        for side in range(2)
-    )
-    return (
-        gs.contrast(first, second, MODEL, paired=paired, workers=1)
-        .summary()["p_positive"]
-        .to_numpy()
-    )
+    effects = gs.fit_group(cohort, MODEL, formula=formula, workers=1, **work).effects()  # type: ignore[arg-type]
+    return float(effects[effects.index.str.startswith(still)]["p_positive"].iloc[-1])
 
 
 def run(out: Path, studies: int = 100) -> None:
     rows = {}
-    for design, paired in (("between", False), ("within", True)):
-        jobs = (joblib.delayed(null_probabilities)(paired, seed) for seed in range(studies))
-        distance = np.abs(np.array(joblib.Parallel(-1)(jobs)) - 0.5)
-        for name, column in zip(MODEL.free, distance.T, strict=True):
-            rows[design, name] = {
-                "50% covers 0": (column < 0.25).mean(),
-                "94% covers 0": (column < 0.47).mean(),
-            }
-    table = pd.DataFrame(rows).T
-    table.to_csv(out / "contrasts.csv")
-    print(table.round(3).to_string())
+    for people, kind in itertools.product((12, 60), KINDS):
+        still = [MODEL.free[seed % 2] for seed in range(studies)]
+        jobs = (
+            joblib.delayed(null_probability)(kind, name, seed, people, tolerance=0.2)
+            for seed, name in enumerate(still)
+        )
+        distance = pd.Series(np.abs(np.array(joblib.Parallel(-1)(jobs)) - 0.5))
+        rows[people, kind] = {"50%": (distance < 0.25).mean(), "94%": (distance < 0.47).mean()}
+        rows[people, kind] |= (
+            (distance < 0.47).groupby(still).mean().add_prefix("94% of ").to_dict()
+        )
+        print(people, kind, rows[people, kind], flush=True)
+    pd.DataFrame(rows).T.to_csv(out / "contrasts.csv")

@@ -1,7 +1,5 @@
-"""Compares default fits of hard cases with much tighter runs."""
+"""The stated error against the true one, on learners drawn from the default priors."""
 
-import itertools
-import time
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +8,43 @@ import numpy as np
 import pandas as pd
 
 import gridsocl as gs
-from bench.cases import CENSORING, HARDNESS, hard_case, true_error
+from bench import references
+from bench.cases import drawn
 
 
-def check(hardness: str, censoring: str, seed: int, size: int = 24) -> dict[str, Any]:
-    trials, model = hard_case(hardness, censoring, seed, size)
-    row: dict[str, Any] = {"hardness": hardness, "censoring": censoring, "seed": seed}
-    started = time.perf_counter()
-    try:
-        posterior = gs.infer(trials, model, time_limit=10)
-    except gs.LimitError:
-        return row | {"refused": True, "seconds": time.perf_counter() - started}
-    methods = set(posterior.methods.values()) - {"enumerated"}
-    row |= {"refused": False, "seconds": time.perf_counter() - started, "stated": posterior.error}
-    row |= {"method": min(methods, default="exact"), "tolerance": 0.01 if methods else 0.001}
-    for tighter in (100, 10, 4) if not methods else (10, 4):
-        try:
-            best = gs.infer(trials, model, tolerance=row["tolerance"] / tighter, time_limit=4)
-        except gs.LimitError:
-            continue
-        return row | {"tighter": tighter, "true": true_error(posterior, best)}
-    return row | {"true": np.nan}
+def _gap(posterior: gs.Posterior, evidence_gap: float, moments: np.ndarray) -> float:
+    gaps = np.abs(posterior.statistics()[:2, :2] - moments) / moments[:, 1:]
+    return float(max(gaps.max(), abs(evidence_gap)))
 
 
-def run(out: Path, seeds: int = 8) -> None:
-    cases = itertools.product(range(seeds), HARDNESS, CENSORING)
-    jobs = (joblib.delayed(check)(hardness, censoring, seed) for seed, hardness, censoring in cases)
-    table = pd.DataFrame(joblib.Parallel(-1)(jobs))
-    table.to_csv(out / "honesty.csv", index=False)
-    table["excess"] = table["true"] / table["tolerance"]
-    summary = table.groupby("method").agg(
-        cases=("seed", "size"),
-        checked=("true", "count"),
-        over_tolerance=("excess", lambda excess: (excess > 1).sum()),
-        worst_over_tolerance=("excess", "max"),
-        median_seconds=("seconds", "median"),
-        most_seconds=("seconds", "max"),
-    )
-    print(summary.round(3).to_string(), f"\nrefused: {table['refused'].sum()} of {len(table)}")
+def seen(seed: int, most_trials: int = 200) -> dict[str, Any]:
+    trials, model = drawn(seed, False, 4, most_trials)
+    posterior, (evidence, moments) = gs.infer(trials, model), references.dense_grid(trials, model)
+    true = _gap(posterior, posterior.log_evidence_of_choices - evidence, moments)
+    return {"stated": posterior.error, "true": true, "ratio": true / posterior.error}
+
+
+def hidden(seed: int, most_trials: int = 60, paths: int = 1 << 17) -> dict[str, Any]:
+    """The reference is noisy, so the ratio is of what lies beyond three of its standard errors."""
+    trials, model = drawn(seed, True, 4, most_trials)
+    posterior = gs.infer(trials, model)
+    evidence, moments, noise = references.particle_filter(trials, model, paths)
+    true = _gap(posterior, posterior.log_evidence - evidence, moments)
+    return {
+        "stated": posterior.error,
+        "true": true,
+        "noise": noise,
+        "ratio": max(true - 3 * noise, 0) / posterior.error,
+    }
+
+
+def run(out: Path) -> None:
+    for check, count in ((seen, 600), (hidden, 40)):
+        table = pd.DataFrame(
+            joblib.Parallel(-1)(joblib.delayed(check)(seed) for seed in range(1000, 1000 + count))
+        )
+        table.to_csv(out / f"honesty_{check.__name__}.csv")
+        print(
+            f"{check.__name__}: {(table['ratio'] > 1).sum()} of {count} are beyond the stated error"
+        )
+        print(table.quantile([0.5, 0.99, 1]).to_string(float_format="{:.2g}".format), flush=True)

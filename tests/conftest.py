@@ -2,8 +2,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gridsocl.engine import strategy
-from gridsocl.engine.methods import Enumerated
+from gridsocl.engine import tuning
 
 matplotlib.use("agg")
 settings.register_profile(
@@ -18,16 +17,12 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def force_method(monkeypatch):
-    """Makes the engine start with one method, where it would have chosen for itself."""
+    """Makes the engine sample branches that it could list, on a "grid" or at adapted "points"."""
 
-    def force(name):
-        monkeypatch.setattr(Enumerated, "within", lambda *_: None)
-
-        def only(self):
-            self._forecast |= dict.fromkeys(self._next.keys() - {name}, float("inf"))
-            return self._next[name]
-
-        monkeypatch.setattr(strategy.Strategy, "_inexact", only)
+    def force(where):
+        monkeypatch.setattr(tuning, "MOST_EXACT_WORK", 0)
+        if where == "points":
+            monkeypatch.setattr(tuning, "MAX_FREE_ON_SAMPLED_GRID", -1)
 
     return force
 

@@ -6,12 +6,15 @@ import numpy as np
 import gridsocl as gs
 from tests import brute_force
 
+INPUTS = Path(__file__).parent / "reading" / "inputs"
 REFERENCE = Path(__file__).parent / "reference"
 
 
 def reference_case(name):
-    trials = gs.read_trials(REFERENCE / f"{name}.csv", blank="unseen")
-    return trials, json.loads((REFERENCE / f"{name}.json").read_text())
+    expected = json.loads((REFERENCE / f"{name}.json").read_text())
+    return gs.read_trials(
+        REFERENCE / f"{name}.csv", blank="unseen", arms=expected.get("arms")
+    ), expected
 
 
 _ANSWERS = {}
@@ -49,3 +52,10 @@ def gap(posterior, expected, log_evidence):
 
 def gap_between(posterior, other):
     return gap(posterior, moments(other), other.log_evidence)
+
+
+def round_trip(result, tmp_path):
+    result.save(tmp_path / "r.h5")
+    loaded = gs.load(tmp_path / "r.h5")
+    assert loaded == result and repr(loaded) == repr(result)
+    loaded.plot().savefig(tmp_path / "r.png", dpi=30)

@@ -7,7 +7,7 @@ import pytest
 
 import gridsocl as gs
 from gridsocl.cli import main
-from tests.helpers import REFERENCE, reference_case
+from tests.helpers import INPUTS, REFERENCE, reference_case
 
 
 @pytest.fixture
@@ -67,6 +67,9 @@ def test_simulate_then_fit_show_group_and_compare(run, tmp_path):
         ("fit nothing.csv", "no such file"),
         ("fit --example --learner x", "no learner"),
         ("fit --example --prior alpha", "NAME=VALUE"),
+        ("fit --example --prior data=1", "no parameter data"),
+        ("fit --example --learner value-shaping", "needs --watched"),
+        ("fit --example --learner nothing.py:X", "no file nothing.py"),
         ("fit --example --tolerance 0", "tolerance"),
         ("fit --example --out no/such/p.h5", "folder does not exist"),
         ("fit --example --plot p.doc", "--plot needs"),
@@ -86,3 +89,41 @@ def test_help_imports_nothing_heavy():
     assert not [
         name for name in ("numpy", "numba", "xarray", "scipy", "pandas") if name in imported
     ]
+
+
+def test_it_says_what_it_read_and_when_the_fit_is_no_better_than_chance(run):
+    said = run(f"fit {INPUTS / 'block-is-a-bin.csv'}").err
+    assert (
+        "1 person, 2 arms (1, 2) and 120 trials" in said
+        and "--block none" in said
+        and "random" not in said
+    )
+    said = run(f"fit {INPUTS / 'worse-than-chance.csv'}").err
+    assert "no better than random choice" in said and "wrong way round" in said
+    assert "by reversal" in run(f"fit {INPUTS / 'reversal.csv'}").err
+
+
+def test_a_learner_from_a_file(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import gridsocl as gs\nclass Mine(gs.learners.Delta):\n    alpha = 0.3\n"
+    )
+    run("simulate --learner mine.py:Mine --reward-values 0 1 --hide-rewards 3 --out t.csv")
+    printed = run("fit t.csv --learner mine.py:Mine --observer-regressors o.csv").out
+    assert "Model Mine" in printed and "alpha" not in printed
+    assert "observer_beta" in pd.read_csv("o.csv")
+    assert "needs --forgone" in run("learners").out
+
+
+def test_a_report_keeps_ids_as_text_and_says_what_it_could_not_do(run, tmp_path):
+    run("simulate --subjects 3 --reward-values 0 1 --out t.csv")
+    table = pd.read_csv("t.csv")
+    table.assign(
+        subject=table["subject"].map({1: "<script>x</script>", 2: "$x^$", 3: "007"})
+    ).to_csv("t.csv", index=False)
+    run("report t.csv --learner delta --learner wsls --runs 6")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<script>" not in page and "&lt;script&gt;" in page and "was not done" not in page
+    assert page.count("<img") == 6 and "compared as populations" in page
+    assert "The group. A group needs two" in run("report t.csv --where subject=007 --runs 6").err
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "hierarchical" not in page and "Parameter recovery used 6" in page

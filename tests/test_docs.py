@@ -4,10 +4,11 @@ import doctest
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import gridsocl as gs
-from gridsocl import learners, model, trials
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -16,7 +17,6 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(learners, "LEARNERS", dict(learners.LEARNERS))
     text = page.read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
@@ -30,7 +30,38 @@ def test_every_public_name_is_documented():
     assert [name for name in gs.asteroids.__all__ if f"`{name}" not in study] == []
 
 
-@pytest.mark.parametrize("module", [model, trials])
-def test_docstring_examples(module):
-    result = doctest.testmod(module)
+PUBLIC = [getattr(gs, name) for name in gs.__all__]
+FUNCTIONS = [item for item in PUBLIC if not isinstance(item, type)]
+WITH_EXAMPLES = [
+    *FUNCTIONS,
+    gs.Trials,
+    gs.Model,
+    gs.Model.from_data,
+    gs.Learner,
+    gs.Observer,
+    gs.Population,
+]
+WITH_EXAMPLES += [
+    getattr(gs.plots, f"plot_{name}") for name in ("marginal", "joint", "beliefs", "forest")
+]
+
+
+@pytest.mark.parametrize("item", WITH_EXAMPLES, ids=lambda item: item.__name__)
+def test_a_docstring_has_an_example_that_runs(item, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = gs.Model(reward_values=(0, 1))
+    cohort = {
+        s: gs.simulate(model, 60, mu=[0.2, 0.8], alpha=0.3, beta=4, seed=s).trials for s in range(6)
+    }
+    names = {
+        "gs": gs,
+        "np": np,
+        "stats": stats,
+        "cohort": cohort,
+        "posterior": gs.infer(cohort[0], model),
+    }
+    result = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(item.__doc__, names, item.__name__, None, 0)
+    )
     assert result.attempted and not result.failed
+    assert item not in FUNCTIONS or "Parameters\n" in item.__doc__

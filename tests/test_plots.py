@@ -25,3 +25,17 @@ def test_an_overview_with_one_trial_and_awkward_labels(model, tmp_path):
     figure = gs.infer(gs.Trials(["$x^$"], [1], ["$x^$", "_b"]), model).plot()
     figure.savefig(tmp_path / "p.png", dpi=30)
     assert len(figure.axes) >= 4
+
+
+def test_rewards_near_a_billion(tmp_path):
+    trials = gs.simulate(MODEL, 40, mu=[0, 1]).trials
+    posterior = gs.infer(trials.replace(reward=trials.reward + 1e9))
+    posterior.plot().savefig(tmp_path / "p.png", dpi=30)
+    assert posterior.statistics()[:2] == pytest.approx(gs.infer(trials).statistics()[:2], rel=1e-3)
+
+
+def test_the_legend_lists_only_what_is_there():
+    ax = gs.plots.plot_beliefs(
+        gs.infer(gs.Trials("AB", [None, None]), gs.Model(reward_values=(0, 1)))
+    )
+    assert ax.get_legend_handles_labels()[1] == ["arm A", "arm B", "reward hidden"]

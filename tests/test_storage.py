@@ -1,3 +1,4 @@
+import errno
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import xarray as xr
 
 import gridsocl as gs
+from gridsocl import hdf5
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -29,15 +31,15 @@ def test_plain_xarray_and_h5py_open_it(path, posterior):
         assert data["arm"].values.tolist() == ["a/b", "é"]
     assert mean == pytest.approx(posterior.summary().loc["alpha", "mean"])
     with h5py.File(path) as file:
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
 
 
 def test_a_failed_save_leaves_the_old_file(path, posterior, monkeypatch):
-    def fail(self, target, **_):
-        Path(target).write_text("half")
-        raise OSError("disk full")
+    def fail(target, _):
+        target.write_text("half")
+        raise OSError(errno.ENOSPC, "disk full")
 
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", fail)
+    monkeypatch.setattr(Path, "write_bytes", fail)
     with pytest.raises(OSError, match="disk full"):
         posterior.save(path)
     assert gs.load(path) == posterior
@@ -53,15 +55,17 @@ with gridsocl.files.atomic({str(path)!r}) as temporary:
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     assert gs.load(path) == posterior
+    posterior.save(path)
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_files_that_cannot_be_read(path, posterior):
     whole = path.read_bytes()
-    at = whole.index(posterior.solution.mass[:4].tobytes())
+    at = whole.index(np.float64(posterior.log_evidence).tobytes())
     for data in (
         whole[: len(whole) // 2],
         b"trial,choice\n",
-        whole[:at] + b"12345678" + whole[at + 8 :],
+        whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :],
     ):
         path.write_bytes(data)
         with pytest.raises(gs.InputError, match="truncated, damaged or not a gridsocl file"):
@@ -95,7 +99,33 @@ def test_files_of_format_1_still_open():
     np.testing.assert_allclose(
         posterior.beliefs(None)["mean"], fresh.beliefs(None)["mean"], atol=0.02
     )
+    for fit in (posterior, *cohort.values()):
+        assert float(fit.scores().sum()) == pytest.approx(fit.log_evidence)
+        assert len(fit.regressors()) == len(fit.trials) and fit.draws(8).sizes["chain"] == 4
+        assert float(fit.predict()["choice"].sum()) == pytest.approx(1) and len(fit.map())
+        assert len(fit.rewards()["mean"]) == fit.trials.reward_hidden.sum() and fit.plot()
+    assert posterior.model.mu.support() == (-2, 2)  # stored as uniform(-2.0, 4.0)
     assert list(cohort) == ["007", "7"] and list(cohort.failed) == ["gone"]
     assert stored.pop("observer").trials.choice == ["A", None]
     assert stored.pop("network")(np.ones((1, 3))).shape == (1, 2)
-    assert len(stored) == 6 and all(len(result.summary()) for result in stored.values())
+    assert len(stored) == 6 and all(
+        repr(result) and result.plot() and result.to_dict() for result in stored.values()
+    )
+
+
+@pytest.mark.parametrize(
+    "model", ["[]", '{"learner": "delta"}', gs.Model("sticky").to_json()], ids=len
+)
+def test_a_model_of_the_wrong_shape(path, model):
+    hdf5.write(hdf5.read(path).assign_attrs(model=model), "posterior", path)
+    with pytest.raises(gs.InputError, match="damaged"):
+        gs.load(path)
+
+
+def test_a_learner_added_by_name_to_format_1_opens(tmp_path):
+    with xr.open_dataset(FORMAT_1 / "cohort.h5", engine="h5netcdf") as data:
+        renamed = data.attrs["model"].replace('"learner": "', '"learner": "my-')
+        data.load().drop_encoding().assign_attrs(model=renamed).to_netcdf(
+            tmp_path / "c.h5", engine="h5netcdf"
+        )
+    assert gs.load(tmp_path / "c.h5").summary().equals(gs.load(FORMAT_1 / "cohort.h5").summary())

@@ -241,6 +241,8 @@ class Suspicions:
                 continue
             else:
                 gain = self._evidence(self.codes[name]) - self._as_read
+                if not counters and cuts.sum() >= 3 * (self.sequence.max() + 1):
+                    gain = max(gain, self._gain_in_rewards(self.codes[name]))
                 if not (gain > _DECISIVE or (may_be_people and not counters and gain > -2)):
                     continue
                 reason = (
@@ -287,19 +289,20 @@ class Suspicions:
 
     def _gain_apart(self, codes: np.ndarray) -> float:
         """The nats gained by giving each value of a column its own beliefs and arm means."""
-        cell, sizes = np.unique(
-            self.sequence * (codes.max() + 1) + codes, return_inverse=True, return_counts=True
-        )[1:]
+        sizes = np.unique(self.sequence * (codes.max() + 1) + codes, return_counts=True)[1]
         is_factor = len(sizes) <= _MOST_LEVELS * (self.sequence.max() + 1) and np.median(sizes) >= 5
         if not is_factor or self._changes(codes).mean() < 0.15 or self._restates_reward(codes):
             return 0.0
         if self._restates_choice(codes):
             return math.inf if self._deals_arms(codes) else 0.0
-        gain = self._evidence(codes) - self._as_read
-        # Where one arm is best in every problem only the rewards tell, if the column is by design.
-        if np.quantile(sizes, 0.2) >= 0.9 * sizes.max():
-            gain = max(gain, self._reward_score(cell) - self._reward_score(self.sequence))
-        return gain
+        return max(self._evidence(codes) - self._as_read, self._gain_in_rewards(codes))
+
+    def _gain_in_rewards(self, codes: np.ndarray) -> float:
+        """Where one arm is best in every problem only the rewards tell, if the column is by design."""
+        cell = pd.factorize(self.sequence * (codes.max() + 1) + codes)[0]
+        sizes = np.bincount(cell)
+        is_balanced = np.quantile(sizes, 0.2) >= 0.9 * sizes.max()
+        return self._reward_score(cell) - self._reward_score(self.sequence) if is_balanced else 0.0
 
     def _reward_score(self, group: np.ndarray) -> float:
         """A log likelihood of the rewards with a mean for each group and arm, less two for each mean."""

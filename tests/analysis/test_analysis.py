@@ -5,10 +5,11 @@ from scipy import special, stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gridsocl as gs
-from bench.contrasts import null_probabilities
+from bench.contrasts import null_probability
 from gridsocl.analysis.selection import select
-from gridsocl.priors import widened
+from gridsocl.model import as_prior
 from tests import brute_force
+from tests.helpers import round_trip
 
 MODEL = gs.Model(reward_values=(0, 1))
 
@@ -20,19 +21,12 @@ def people(count, model=MODEL, seed=0, **truth):
     }
 
 
-def round_trip(result, tmp_path):
-    result.save(tmp_path / "r.h5")
-    loaded = gs.load(tmp_path / "r.h5")
-    assert loaded == result and repr(loaded) == repr(result)
-    loaded.plot().savefig(tmp_path / "r.png", dpi=30)
-
-
 def test_a_group_gives_the_same_bits_at_any_thread_count():
     fits, groups = gs.fit_cohort(people(12), MODEL), []
     for threads in (1, 2):
         with threadpool_limits(threads, "blas"):
             before = threadpool_info()
-            groups.append(gs.fit_group(fits).data)
+            groups.append(gs.fit_group(fits, workers=threads).data)
             assert threadpool_info() == before
     assert groups[0].identical(groups[1])
 
@@ -98,10 +92,17 @@ def test_a_contrast_finds_a_real_difference(paired, tmp_path):
     round_trip(result, tmp_path)
 
 
-@pytest.mark.parametrize("paired", [False, True])
-def test_a_contrast_rarely_finds_a_difference_that_is_not_there(paired):
-    chances = np.array([null_probabilities(paired, seed, people=6) for seed in range(4)])
-    assert (np.abs(chances - 0.5) > 0.47).sum() <= 2
+@pytest.mark.parametrize("still", ["alpha", "beta"])
+def test_a_change_in_one_parameter_is_not_found_in_the_other(still):
+    """Taking the parameters one at a time gives z scores that average over 1.5 here."""
+    z = stats.norm.ppf(
+        np.clip(
+            [null_probability("within", still, seed, 60, tolerance=0.3) for seed in range(8)],
+            1e-3,
+            0.999,
+        )
+    )
+    assert abs(z.mean()) < 1 and np.square(z).mean() < 2.7
 
 
 def test_selection_in_cases_with_known_answers():
@@ -113,11 +114,20 @@ def test_selection_in_cases_with_known_answers():
 
 
 @pytest.mark.parametrize(
-    "prior", [stats.uniform(), stats.lognorm(1, scale=3), stats.norm(1, 2), stats.halfnorm()]
+    "prior",
+    [
+        stats.uniform(),
+        stats.lognorm(1, scale=3),
+        stats.norm(1, 2),
+        stats.halfnorm(),
+        stats.truncnorm(-1, np.inf, 2, 2),
+        stats.pareto(5),
+    ],
 )
 def test_widening(prior):
-    assert widened(prior, 0.5).std() < prior.std() < widened(prior, 2).std()
-    assert widened(prior, 2).support() == prior.support()
+    narrow, wide = (as_prior("x", prior).widened(factor).source for factor in (0.5, 2))
+    assert narrow.std() < prior.std() < wide.std()
+    assert narrow.support() == wide.support() == prior.support()
 
 
 def test_comparison_finds_the_true_learner(tmp_path):
@@ -134,11 +144,14 @@ def test_comparison_finds_the_true_learner(tmp_path):
 
 def test_recovery(tmp_path):
     design = people(2, alpha=0.3, beta=3)
-    parameters = gs.recover_parameters(design, MODEL, runs=60)
+    parameters = gs.recover_parameters(design, MODEL, runs=60, source="prior")
     assert (parameters.summary()["coverage_94"] > 0.82).all()
     assert parameters.summary().loc["beta", "rank_correlation"] > 0.7
-    models = gs.recover_models(design, ["delta", "wsls"], runs=15)
+    models = gs.recover_models(design, ["delta", "wsls"], runs=15, source="prior")
     assert (np.diag(models.summary()) > 0.6).all()
+    alike = gs.recover_parameters(people(6, alpha=0.3, beta=3), MODEL, runs=60)
+    assert float(alike.data["true"].sel(parameter="alpha").std()) < 0.15  # the prior's is 0.29
+    assert alike.tradeoffs().loc["alpha", "beta"] < -0.2
     round_trip(parameters, tmp_path)
     round_trip(models, tmp_path)
 

@@ -1,5 +1,6 @@
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import distributed
@@ -9,6 +10,7 @@ import pytest
 import gridsocl as gs
 from gridsocl.cohort import fits as fits_module
 from gridsocl.cohort.workers import run_jobs
+from gridsocl.files import locked
 
 MODEL = gs.Model.paper()
 NAMES = ["007", "7", "=1+1", "a/b", "$x^$", "NA"]
@@ -79,6 +81,26 @@ def test_an_interrupted_run_resumes_and_never_mixes(cohort, tmp_path, monkeypatc
     assert len(solved) == 8
     fit(cohort, MODEL.replace(sigma=2))
     assert len(solved) == 14
+    journal.write_bytes(journal.read_bytes()[:-9] + b"damaged!!")
+    assert len(fit(cohort, MODEL.replace(sigma=2))) == 6 and len(solved) == 15
+    with (
+        locked(journal),
+        ThreadPoolExecutor() as other,
+        pytest.raises(gs.InputError, match="Another run"),
+    ):
+        other.submit(fit, cohort, MODEL).result()
+    journal.write_text("somebody's notes")
+    with pytest.raises(gs.InputError, match="Delete it"):
+        fit(cohort, MODEL)
+
+
+def test_regressors_keep_numbers_and_a_frames_own_index(tmp_path):
+    table = pd.DataFrame(
+        {"choice": list("AB"), "reward": [1, 0], "x": ["-1.5e-07", "-1,5"]}, index=["k", "m"]
+    )
+    cohort = gs.read_cohort(table)
+    gs.write_csv(gs.fit_cohort(cohort, MODEL).regressors(cohort), tmp_path / "r.csv")
+    assert pd.read_csv(tmp_path / "r.csv", index_col=0)["x"].to_dict() == table["x"].to_dict()
 
 
 def _die_once_then_fit(job, marker):
@@ -94,7 +116,9 @@ def test_dask_gives_the_same_results_when_a_worker_is_killed(cohort, tmp_path):
         n_workers=2, threads_per_worker=1, dashboard_address=None
     ) as cluster:
         work, jobs = partial(_die_once_then_fit, marker=marker), list(enumerate(cohort.values()))
-        with distributed.Client(cluster) as client:
+        with distributed.Client(cluster, set_as_default=False) as client:
             found = dict(run_jobs(work, jobs, client=client))
+            group = gs.fit_group(cohort, MODEL, tolerance=0.3, client=client)
+        assert group == gs.fit_group(cohort, MODEL, tolerance=0.3)
         assert marker.exists() and [found[i] for i in range(len(jobs))] == list(local.values())
         assert gs.fit_cohort(cohort, MODEL, client=cluster.scheduler_address) == local

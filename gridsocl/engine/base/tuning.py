@@ -60,7 +60,7 @@ OBSERVER_DRIFT = 2.0  # 1 + chi-squared between the posterior now and when its p
 # Groups.
 GROUP_TOLERANCE = 0.05
 GROUP_SETTLED_TOLERANCE = 0.25
-GROUP_PATIENCE = 20.0, 0.15  # seconds, and more for each person
+GROUP_PATIENCE = 10.0, 0.1  # seconds, and more for each person
 GROUP_TIME_LIMIT = 600.0
 GROUP_DRAWS = 2000
 MAX_COEFFICIENTS = 12  # of one person: a level for each parameter, and its changes

@@ -228,7 +228,7 @@ def softmax(preferences: Any) -> Any:
 
     Examples
     --------
-    >>> softmax(np.log([1.0, 3.0]))
+    >>> gs.softmax(np.log([1.0, 3.0]))
     array([0.25, 0.75])
     """
     parts = preferences if isinstance(preferences, list | tuple) else [preferences]

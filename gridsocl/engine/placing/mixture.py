@@ -12,7 +12,7 @@ from gridsocl.engine.base.jit import Array, helper, kernel
 from gridsocl.engine.base.resampling import thin
 
 _FREEDOM: Final = 7.0
-_WIDE_SHARE = 0.05  # for each of two wide components, which bound the weights
+_WIDE_SHARE = 0.05  # for a wide component, which bounds the weights
 _FITTED_POINTS = 1500
 _POINTS_PER_PARAMETER = 3  # effective points that a component needs for each of its parameters
 _CHUNK: Final = 256
@@ -190,9 +190,10 @@ class Mixture(NamedTuple):
         components = int(min(max(effective_size(weight) / needed, 1), most))
         core, mean, overall = _first_guess(x, weight, components)
         _improve(x, weight, core, overall, 8 if components > 1 else 3)
+        broad = min(0.03 * size, 0.4)  # more dimensions have more tails that a fit can miss
         factor = np.linalg.cholesky(overall)  # which reads the lower triangle only
-        parts = [core, cls(np.ones(1), mean[None], 1.6 * factor[None]), *([wide] if wide else [])]
-        shares = [1 - _WIDE_SHARE * (len(parts) - 1), _WIDE_SHARE, _WIDE_SHARE]
+        parts = [core, cls(np.ones(1), mean[None], (1 + 1.1 / size**0.5) * factor[None]), *([wide] if wide else [])]
+        shares = [1 - broad - _WIDE_SHARE * bool(wide), broad, _WIDE_SHARE]
         return cls(
             np.concatenate(
                 [part.shares * share for part, share in zip(parts, shares, strict=False)]

@@ -253,10 +253,11 @@ class Pooling:
             of_populations, variances, floor, evidence_error = self._errors()
             error = _STANDARD_ERRORS * math.sqrt(of_populations**2 + variances.sum())
             if error + floor > budget.tolerance:
-                # Both kinds of point must grow, and the work is their product.
-                seconds = (budget.spent - started) * min(error / budget.tolerance, 1.5)
-                budget.plan(error, seconds, floor)
-                budget.has_settled |= not budget.asked and budget.spent > budget.patience / 2
+                # Both kinds of point must grow, so the next round takes four times this one.
+                is_long = 4 * (budget.spent - started) + budget.spent > budget.patience
+                budget.has_settled |= is_long and not budget.asked
+                if budget.asked or budget.has_settled:
+                    budget.plan(error, budget.spent - started, floor)
             if error + floor <= budget.tolerance:
                 return self._finish(error + floor, evidence_error)
             allowed = ((budget.tolerance - floor) / _STANDARD_ERRORS) ** 2 / 2

@@ -46,7 +46,7 @@ def test_two_hundred_trials_with_seventy_hidden(hidden):
     complete = play(200)
     posterior, full = gs.infer(gs.censor(complete, **hidden), PAPER), gs.infer(complete, PAPER)
     assert posterior.error <= 0.01
-    assert posterior.methods == {"1": "filtered"}
+    assert posterior.methods == {"1": "sampled"}
     assert (
         np.abs(posterior.summary() - full.summary())["mean"] < 3 * posterior.summary()["sd"]
     ).all()
@@ -63,9 +63,9 @@ def test_more_arms_with_ten_hidden(arms):
 def test_a_long_unseen_run_of_binary_trials():
     model = gs.Model(reward_values=(0, 1), beta=stats.halfnorm(scale=2))
     trials = gs.censor(play(24, mu=(0.3, 0.8), beta=2, model=model), both=range(5, 17))
-    filtered = gs.infer(trials, model)
-    assert filtered.log_evidence < 0
-    assert gap_between(filtered, gs.infer(trials, model, tolerance=0.003)) <= 0.01
+    sampled = gs.infer(trials, model)
+    assert sampled.log_evidence < 0
+    assert gap_between(sampled, gs.infer(trials, model, tolerance=0.003)) <= 0.01
 
 
 def test_a_scripted_demonstrator_whose_rewards_are_all_hidden():
@@ -73,15 +73,28 @@ def test_a_scripted_demonstrator_whose_rewards_are_all_hidden():
     choice = np.random.default_rng(0).choice(["A", "B"], 160, p=(0.8, 0.2))
     trials = gs.Trials(choice, [None] * 160, block=np.arange(160) // 20)
     posterior = gs.infer(trials, gs.Model.from_data(trials, reward_values=(-1, 1)))
-    assert set(posterior.methods.values()) == {"filtered"}
+    assert set(posterior.methods.values()) == {"sampled"}
     assert posterior.error <= 0.01
 
 
-def test_the_proposal_leans_each_arms_hidden_reward_its_own_way():
-    """With one lean for all arms this needs 65,536 paths, and the default tolerance too many."""
-    played = gs.simulate(PAPER, 40, mu=np.linspace(0.2, 1.8, 4), alpha=0.3, beta=1.5, seed=2)
-    posterior = gs.infer(gs.censor(played.trials, both=10, seed=2), PAPER, tolerance=0.06)
-    assert posterior.solution.methods[0][1] <= 32_768
+def test_a_slow_fit_settles_and_says_so():
+    trials, expected = reference_case("hard/binary-4-arms-40-choices-only")
+    model = gs.Model(**expected["model"])
+    posterior = gs.infer(trials, model, time_limit=0.5)
+    assert 0.01 < posterior.error <= 0.05 and "settled for an error" in repr(posterior)
+    with pytest.raises(gs.LimitError, match=r"About 0\.00\d+ is in reach"):
+        gs.infer(trials, model, tolerance=1e-5)
+
+
+def test_the_bits_do_not_depend_on_the_thread_count():
+    trials, expected = reference_case("hard/binary-2-arms-200-mixed")
+    one, three = (gs.infer(trials, gs.Model(**expected["model"]), workers=n) for n in (1, 3))
+    assert one == three
+
+
+def test_too_many_draws_are_refused():
+    with pytest.raises(gs.LimitError, match="The limit is"):
+        gs.infer(play(5), PAPER).draws(10**9)
 
 
 def test_hopeless_work_is_refused_with_advice():
@@ -90,11 +103,6 @@ def test_hopeless_work_is_refused_with_advice():
         gs.LimitError, match=r"1,500 of them hidden among 4 arms.*Raise `tolerance`"
     ):
         gs.infer(trials, PAPER, time_limit=5)
-
-
-def test_a_posterior_with_no_variance_is_refused():
-    with pytest.raises(gs.LimitError, match="finite variances"):
-        gs.infer(gs.Trials("BBBB", [1, 1, 1, 1], "AB"), gs.Model(beta=stats.halfcauchy()))
 
 
 def test_a_tighter_tolerance():

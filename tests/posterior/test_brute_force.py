@@ -25,7 +25,7 @@ CASES = {
 
 def check_everything(trials, model, size=28, **constants):
     posterior, true = gs.infer(trials, model), twin(trials, model, size, **constants)
-    is_exact = all(name == "enumerated" for name, *_ in posterior.solution.methods.values())
+    is_exact = not posterior.solution.branches
     tolerance = 0.001 if is_exact else 0.01
     assert posterior.error <= tolerance
     assert (
@@ -76,14 +76,16 @@ def test_default_method(case):
     check_everything(gs.Trials(choice, reward, "AB", blank="unseen"), gs.Model(**settings))
 
 
-@pytest.mark.parametrize("method", ["filtered", "sampled"])
+@pytest.mark.parametrize("method", ["grid", "points"])
 @pytest.mark.parametrize("case", list(CASES)[1:])
 def test_each_inexact_method(case, method, force_method):
     force_method(method)
     settings, choice, reward = CASES[case]
     trials = gs.Trials(choice, reward, "AB", blank="unseen")
     posterior, true = check_everything(trials, gs.Model(**settings))
-    assert posterior.solution.methods[0][0] == method
+    assert posterior.solution.branches and (posterior.solution.nodes is None) == (
+        method == "points"
+    )
 
     (block,) = true.blocks
     joint = posterior.joint("alpha", "mu[A]")
@@ -107,7 +109,7 @@ def test_each_inexact_method(case, method, force_method):
             assert [found["hdi_low"], found["hdi_high"]] == pytest.approx([low, high], abs=0.08)
 
 
-@pytest.mark.parametrize("method", [None, "filtered"])
+@pytest.mark.parametrize("method", [None, "grid"])
 @pytest.mark.parametrize(
     "learner", ["asymmetric", "forgetting", "sticky", "lapse", "bias", "sticky+forgetting"]
 )

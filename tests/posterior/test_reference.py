@@ -1,4 +1,4 @@
-"""Posteriors computed independently of this package, for the paper's model."""
+"""Posteriors computed independently of this package."""
 
 import numpy as np
 import pytest
@@ -32,3 +32,18 @@ def test_expected_reward_is_a_half_normal_at_the_prior_edge(name):
     assert reward["expected_mean"] == pytest.approx(-10 + (2 / np.pi) ** 0.5, abs=0.01)
     assert reward["expected_hdi_low"] == pytest.approx(-10, abs=0.01)
     assert reward["expected_hdi_high"] == pytest.approx(-8.119, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "name", sorted(f"{p.parent.name}/{p.stem}" for p in REFERENCE.glob("*/*.csv"))
+)
+def test_ridges_and_heavy_censoring(name):
+    trials, expected = reference_case(name)
+    posterior = gs.infer(trials, gs.Model(**expected["model"]))
+    values = np.array([[p["mean"], p["sd"]] for p in expected["parameters"].values()])
+    gaps = np.abs(posterior.statistics()[: len(values), :2] - values) / values[:, 1:]
+    assert posterior.error <= expected.get("tolerance", 0.001)
+    assert (
+        max(gaps.max(), abs(posterior.log_evidence - expected["log_evidence"]))
+        <= posterior.error + expected["reference_error"]
+    )

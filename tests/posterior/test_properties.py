@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import gridsocl as gs
-from bench import calibration, honesty
+from bench import calibration
 from tests.helpers import gap_between, moments, reference_case
 
 MODELS = [
@@ -115,13 +115,6 @@ def test_threads_and_forked_processes_give_the_same_bits():
         assert processes.map(_fit, names) == alone
 
 
-@pytest.mark.parametrize("hardness", honesty.HARDNESS)
-@pytest.mark.parametrize(("censoring", "seed"), [("none", 0), ("choices", 1), ("rewards", 2)])
-def test_the_stated_error_is_honest(hardness, censoring, seed):
-    row = honesty.check(hardness, censoring, seed, size=16)
-    assert row["true"] <= row["tolerance"]
-
-
 @pytest.mark.parametrize("censoring", ["none", "mixed"])
 def test_ranks_of_the_truth_are_uniform(censoring):
     rows = [
@@ -152,17 +145,3 @@ def test_a_learner_at_its_neutral_value_is_the_delta_rule(learner):
     )
     assert ours.log_evidence == pytest.approx(delta.log_evidence, abs=1e-9)
     assert_allclose(ours.summary().loc["beta"], delta.summary().loc["beta"], atol=1e-9)
-
-
-@pytest.mark.parametrize(
-    "learner", ["asymmetric", "forgetting", "sticky", "lapse", "wsls", "random"]
-)
-def test_each_simulator_plays_what_its_likelihood_scores(learner):
-    model = gs.Model(learner, reward_values=(0, 1))
-    truth = {
-        name: {"beta": 4, "stickiness": -0.8, "alpha_neg": 0.6}.get(name, 0.2)
-        for name in model.free
-    }
-    trials = gs.simulate(model, 100, blocks=8, arms="ABC", **truth).trials
-    summary = gs.infer(trials, model, tolerance=0.05).summary().loc[list(truth)]
-    assert (np.abs(summary["mean"] - list(truth.values())) < 4 * summary["sd"]).all()

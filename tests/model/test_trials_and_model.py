@@ -57,7 +57,12 @@ def test_missed_and_unseen_differ():
         ({"gamma": 1}, "no parameter gamma"),
         ({"reward_values": (0, 1), "mu": stats.norm()}, "reaches outside"),
         ({"learner": "nope"}, "no learner"),
-        ({"learner": "asymmetric+sticky+lapse"}, r"'asymmetric\+sticky\+lapse' has 5 free"),
+        ({"learner": "asymmetric+forgetting+trace+conformity+lapse"}, "has 9 free"),
+        ({"mu": "uniform(-10, 10)"}, r"'Uniform\(-10, 10\)' for that range"),
+        ({"beta": "gamma(2, 3)"}, r"'gamma\(2, scale=3\)' for a scale"),
+        ({"beta": "halfnorm(5)"}, "more than one way"),
+        ({"beta": "truncnorm(0, 10, 2, 3)"}, "more than one way"),
+        ({"payoffs": "drift", "mu": 1}, "need a distribution for mu"),
     ],
 )
 def test_bad_models(settings, message):
@@ -115,3 +120,46 @@ def test_simulation_is_seeded_and_censoring_is_exact():
     hidden = gs.censor(first, choices=[1, 2], rewards=0.25, both=3)
     assert (hidden.choice_hidden.sum(), hidden.reward_hidden.sum()) == (5, 8)
     assert hidden.choice[:2] == [None, None]
+
+
+def test_priors_are_printed_as_in_a_paper():
+    assert "mu ~ Uniform(-10, 10)" in repr(gs.Model.paper())
+    assert "beta ~ 3 + Gamma(shape=2, scale=1)" in repr(gs.Model(beta=stats.gamma(2, 3)))
+    assert gs.Model(mu="Uniform(-10, 10)") == gs.Model.paper()
+
+
+@pytest.mark.parametrize(
+    ("new", "classic"),
+    [
+        (stats.Uniform(a=1, b=3), stats.uniform(1, 2)),
+        (stats.exp(stats.Normal(mu=0, sigma=0.7)), stats.lognorm(0.7)),
+        (stats.truncate(stats.Normal(mu=1, sigma=2), 0), stats.truncnorm(-0.5, np.inf, 1, 2)),
+        (stats.make_distribution(stats.gamma)(a=2) / 3, stats.gamma(2, scale=1 / 3)),
+    ],
+)
+def test_scipys_newer_distributions(new, classic):
+    trials, model = gs.Trials("ABBB", [0, 1, 2, 1]), gs.Model(beta=new)
+    assert_allclose(
+        moments(gs.infer(trials, model)),
+        moments(gs.infer(trials, gs.Model(beta=classic))),
+        rtol=1e-3,
+    )
+    assert gs.Model.from_json(model.to_json()) == model
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        stats.gamma(0.001, scale=1000),
+        stats.triang(0.3, scale=4),
+        stats.beta(0.3, 0.3),
+        stats.norminvgauss(1, 0.5),
+    ],
+    ids=lambda p: p.dist.name,
+)
+def test_an_awkward_prior_comes_back_with_no_data(prior):
+    name, row = ("beta", 1) if prior.support()[0] == 0 else ("mu", 2)
+    posterior = gs.infer(gs.Trials([], [], "AB"), gs.Model(**{name: prior}))
+    assert_allclose(
+        moments(posterior)[row], [prior.mean(), prior.std()], atol=posterior.error * prior.std()
+    )
