@@ -41,7 +41,7 @@ def run(out: Path, first: int = 5000, count: int = 300) -> None:
     for name, rows in (("all", table), ("two arms", table[table["arms"] == 2])):
         times = ", ".join(f"{seconds:.3g}" for seconds in rows["seconds"].quantile([0.5, 0.9, 1]))
         print(
-            f"{name}: {rows['error'].count()} of {len(rows)} answered, {(rows['error'] <= 0.01).sum()} "
-            f"to 0.01; median, 90th percentile and worst: {times} s"
+            f"{name}: {rows['error'].count()} of {len(rows)} answered, "
+            f"{(rows['error'] <= 0.01).sum()} to 0.01; median, 90th percentile and worst: {times} s"
         )
     print(table.nlargest(12, "seconds").to_string(index=False))

@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -13,7 +14,7 @@ MODEL, POPULATION = gs.Model(reward_values=(0, 1)), gs.Population()
 KINDS = "within", "between", "score", "interaction"
 
 
-def null_probability(kind: str, still: str, seed: int, people: int = 12, **work: float) -> float:
+def null_probability(kind: str, still: str, seed: int, people: int = 12, **work: Any) -> float:
     """P(effect > 0) for the parameter `still`, when only the other one has that effect."""
     rng, tables = np.random.default_rng([KINDS.index(kind), still == "beta", people, seed]), []
     centre, moves = rng.normal((-0.5, -0.2), 0.3), np.array([name != still for name in MODEL.free])
@@ -47,7 +48,7 @@ def null_probability(kind: str, still: str, seed: int, people: int = 12, **work:
         "score" if kind == "score" else "side * group",
         gs.read_cohort(study, block=["side", "block"]),
     )
-    effects = gs.fit_group(cohort, MODEL, formula=formula, workers=1, **work).effects()  # type: ignore[arg-type]
+    effects = gs.fit_group(cohort, MODEL, formula=formula, workers=1, **work).effects()
     return float(effects[effects.index.str.startswith(still)]["p_positive"].iloc[-1])
 
 

@@ -93,7 +93,6 @@ def sample(trials: gs.Trials, model: gs.Model, seed: int, length: int = 500) -> 
         "converged": rhat < 1.01 and least > 400,
         "rhat": round(rhat, 4),
         "ess": round(least),
-        "model": model.to_json(),
         "arms": trials.arms,
         "choice": trials.choice,
         "reward": [None if np.isnan(reward) else reward for reward in trials.reward],

@@ -114,7 +114,7 @@ def particle_filter(
     settings = (
         (1.0, 1.0, 2.0)
         if model.reward_values
-        else (0.0, model.sigma, model.sigma**2 / model.mu.var())
+        else (0.0, model.sigma, (model.sigma or 0) ** 2 / model.mu.var())
     )  # type: ignore[operator]
     data = trials.choice_index, trials.reward - model.q0, starts, len(trials.arms)
     centre, spread = np.zeros(2), np.ones(2)
@@ -124,7 +124,8 @@ def particle_filter(
         values = np.column_stack(
             [model.priors[n].ppf(special.ndtr(x[:, i])) for i, n in enumerate(("alpha", "beta"))]
         )
-        logs = np.array([_particles(*data, *point, size, settings, rng) for point in values])
+        jobs = [(*data, *point, size, settings, rng) for point in values]
+        logs = np.array([_particles(*job) for job in jobs])
         logs += (2.5 * np.log1p(z**2 / 4) + np.log(spread / 0.375) - x**2 / 2).sum(axis=1) - np.log(
             2 * np.pi
         )

@@ -57,7 +57,9 @@ _HOMES = {
     "files": "write_csv",
     "learners": "Learner scaled",
     "model": "Model",
-    "posterior": "Observer Posterior Simulation censor infer log_evidence observer_regressors simulate",
+    "posterior": (
+        "Observer Posterior Simulation censor infer log_evidence observer_regressors simulate"
+    ),
     "reading": "read_cohort read_trials",
     "reporting": "report",
     "storage": "load",

@@ -17,20 +17,23 @@ _AUTHORS_NAMES = {
 
 
 def model_scores(
-    task: asteroids.Task, participants: int, seeds: int, bandits: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Every model's games and each network's validation error. A seed sets all that is random."""
-    scores, errors = {}, []
+    tasks: list[asteroids.Task], participants: int, seeds: int, bandits: int
+) -> tuple[list[pd.DataFrame], pd.DataFrame]:
+    """Every model's games in each task, and each network's validation error."""
+    scores: list[dict] = [{} for _ in tasks]
+    errors = []
     for seed in range(seeds):
-        design = task.design(participants, seed=seed)
-        data = asteroids.training_set(task, bandits, seed=seed)
+        designs = [task.design(participants, seed=seed) for task in tasks]
+        data = asteroids.training_set(tasks[0], bandits, seed=seed)
         for name, estimator in asteroids.standard_estimators(data, seed).items():
             if isinstance(estimator, asteroids.Hybrid):
                 errors.append((name, seed, estimator.network.validation_mse[-1]))
             for solver, player in asteroids.PLAYERS.items():
-                scores[solver, name, seed] = asteroids.run(design, player, estimator, seed)
-    table = pd.concat(scores, names=[*MODEL, "seed", None]).reset_index([*MODEL, "seed"])
-    return table.reset_index(drop=True), pd.DataFrame(
+                for found, design in zip(scores, designs, strict=True):
+                    found[solver, name, seed] = asteroids.run(design, player, estimator, seed)
+    keys = [*MODEL, "seed"]
+    tables = [pd.concat(found, names=[*keys, None]).reset_index(keys) for found in scores]
+    return [table.reset_index(drop=True) for table in tables], pd.DataFrame(
         errors, columns=["estimator", "seed", "validation_mse"]
     )
 
@@ -78,7 +81,9 @@ def regenerate(
         )
         people, participants = asteroids.cell_means(games), games["participant"].nunique()
         tables["table1"] = human_scores.table_1(games)
-    scores, tables["networks"] = model_scores(task, participants, seeds, bandits)
+    tasks = [task, asteroids.Task(best_arm="stated", typical_teachers=False)]
+    (scores, as_stated), tables["networks"] = model_scores(tasks, participants, seeds, bandits)
+    tables["table2_as_stated"] = table_2(as_stated, people, "condition")
     tables["table2"] = table_2(scores, people, "condition")
     if scores_file:
         matched = pd.concat(

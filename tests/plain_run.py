@@ -20,7 +20,9 @@ def run(learner, values, trials, choice, reward, q0=0.5, scale=0.5):
         offered = np.ones(n) if trials.offered is None else 1.0 * trials.offered[t]
         known = {name: column[t] for name, column in trials.inputs.items()}
         known |= {"offered": offered, "arm": np.arange(n), "n_arms": n}
-        given = agent.choose(SimpleNamespace(**state), SimpleNamespace(**known)) * offered
+        given, shown = np.zeros(n), offered > 0  # a softmax is among the offers alone
+        parts = ({k: v[shown] if np.ndim(v) else v for k, v in d.items()} for d in (state, known))
+        given[shown] = agent.choose(*(SimpleNamespace(**part) for part in parts))
         chances.append(given / given.sum())
         if not trials.missed[t]:
             chosen = np.eye(n)[choice[t]]

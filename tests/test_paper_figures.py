@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from paper_figures import asteroids, observer
+import gridsocl as gs
+from paper_figures import asteroids, observer, teachers
 
 
 def test_the_observer_paper(tmp_path):
@@ -12,8 +13,21 @@ def test_the_observer_paper(tmp_path):
 
 
 def test_the_asteroid_paper(tmp_path):
-    asteroids.regenerate(tmp_path, seeds=1, participants=6, bandits=100)
+    asteroids.regenerate(tmp_path, seeds=1, participants=40, bandits=1000)
     assert len(list(tmp_path.glob("*.png"))) == 4
     table = pd.read_csv(tmp_path / "table2.csv")
     assert list(table)[:5] == ["measure", "solver", "estimator", "r", "rmse"]
     assert len(table.dropna()) == 3 * 3 * 4
+    for name in ("table2", "table2_as_stated"):
+        rows = pd.read_csv(tmp_path / f"{name}.csv").query("measure == 'reward'")
+        r = rows.set_index(["estimator", "solver"])["r"]
+        assert (r["choice-only"] > r["naive"]).all() and (r["choice-reward"] > r["naive"]).all()
+
+
+def test_teacher_bands_are_found_again_from_their_games():
+    bands = {"novice": (0.5, 1.0), "expert": (0.0, 0.4)}
+    task = gs.asteroids.Task(teacher_bands=bands)
+    games = gs.asteroids.run(task.design(1000, zones=2000), gs.asteroids.thompson)
+    found = teachers.derive_bands(games, task).set_index("teacher")
+    for teacher, band in bands.items():
+        assert found.loc[teacher, ["low", "high"]].tolist() == pytest.approx(band, abs=0.11)

@@ -20,17 +20,12 @@ STANDARD_ERRORS = 4.5  # about one false alarm in a hundred, over the corpus's 7
 
 def rescaled(prior, factor, shift=0.0):
     """The distribution of factor * x + shift."""
-    shapes = prior.args[: prior.dist.numargs]
-    given = (
-        {"loc": 0, "scale": 1}
-        | dict(zip(("loc", "scale"), prior.args[len(shapes) :], strict=False))
-        | prior.kwds
-    )
-    return prior.dist(*shapes, loc=factor * given["loc"] + shift, scale=factor * given["scale"])
+    loc, scale = prior.kwds["loc"], prior.kwds["scale"]
+    return prior.dist(*prior.args, loc=factor * loc + shift, scale=factor * scale)
 
 
 def check(run, arms=None, factor=1.0, shift=0.0, pads=(), reverse_blocks=False):
-    model = gs.Model.from_json(run["model"])
+    model = corpus.SETTINGS[run["setting"]][0]
     model = model.replace(
         beta=rescaled(model.priors["beta"], 1 / factor),
         mu=rescaled(model.mu, factor, shift),

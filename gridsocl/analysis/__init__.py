@@ -2,7 +2,7 @@
 
 from gridsocl.analysis.chance import against_chance
 from gridsocl.analysis.comparison import Comparison, GroupComparison, compare, compare_groups
-from gridsocl.analysis.contrast import Contrast, contrast
+from gridsocl.analysis.contrasts import Contrast, contrast
 from gridsocl.analysis.group import fit_group
 from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.populations import Population

@@ -64,6 +64,6 @@ def against_chance(fits: CohortFit) -> Iterator[str]:
     if 2 * len(poor) >= len(fits):
         gain = sum(_gain_if_reversed(fits[subject]) for subject in poor[:_MOST_TRIED])
         if gain > _CLEAR:
-            yield "It fits clearly better with the rewards reversed, so they may be coded the wrong way round."
+            yield "It fits clearly better with the rewards reversed. Check how they are coded."
         else:
             yield "Check the columns, and that the rewards are not coded the wrong way round."

@@ -66,7 +66,8 @@ class Comparison(Result):
         moved = self.sensitivity()[["rank", "frequency", "log_bayes_factor"]].unstack("width")
         return {
             "Log evidence": self.log_evidence.map("{:.2f}".format),
-            f"Learners, under a prior of one count for each (the chance that all are equally frequent is {risk:.2g})": self.summary(),
+            "Learners, under a prior of one count for each "
+            f"(the chance that all are equally frequent is {risk:.2g})": self.summary(),
             "With the priors narrowed and widened": moved,
         }
 

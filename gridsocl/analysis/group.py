@@ -101,8 +101,8 @@ class GroupModel:
         ]
         if len(loadings[0]) > tuning.MAX_COEFFICIENTS:
             raise InputError(
-                f"Each person would have {len(loadings[0])} coefficients, one for each parameter and "
-                f"each of its effects within people. The limit is {tuning.MAX_COEFFICIENTS}."
+                f"Each person would have {len(loadings[0])} coefficients, one for each parameter "
+                f"and each of its effects within people. The limit is {tuning.MAX_COEFFICIENTS}."
             )
         self.hierarchy = engine.Hierarchy(
             np.array(loadings), population.location_sd, population.scale_sd
@@ -122,7 +122,8 @@ class GroupModel:
 
     def quantities(self, effects: np.ndarray, scales: np.ndarray) -> dict[str, np.ndarray]:
         """All that is reported about the population, at each of its points."""
-        locations, spreads, others, first, own = {}, {}, {}, 0, 0
+        others: dict[str, Any] = {}
+        locations, spreads, first, own = {}, {}, 0, 0
         for name, terms in self.terms.items():
             mine, value = (
                 effects[first : first + terms.fixed.shape[1]],

@@ -83,7 +83,7 @@ class GroupFit(Result):
         return self._part("left_out").to_series()
 
     def draws(self) -> xr.Dataset:
-        """Joint draws over (chain, draw): of every row of `summary`, and of each subject's parameters."""
+        """Joint draws over (chain, draw), of `summary`'s rows and each subject's parameters."""
         draws, people = self._part("draws"), self.data["subject_draws"]
         fields: dict[str, Any] = {
             name: (("chain", "draw"), column.reshape(4, -1))
@@ -115,7 +115,7 @@ class GroupFit(Result):
         return separated(hdf5.arrays_of(self.data), len(self._part("session")), ["owner"])
 
     def sessions(self) -> Iterator[tuple[Trials, np.ndarray]]:
-        """Each subject's trials in each of their conditions, with draws [parameter, draw] for them."""
+        """Each subject's trials in each of their conditions, with draws [parameter, draw]."""
         for record in self._records:
             draws = self.data["subject_draws"].values[:, record["owner"], record["columns"]]
             yield trials_from(record), draws.T.astype(float)

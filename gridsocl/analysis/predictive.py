@@ -52,7 +52,7 @@ class PredictiveCheck(Result):
 def _counts(
     real: Trials, choice: np.ndarray, reward: np.ndarray, best: np.ndarray, steps: int
 ) -> np.ndarray:
-    """Hits and chances as [run, 2, each step and then loss and win], on what the real trials show."""
+    """Hits and chances as [run, 2, each step, then loss and win], on what was really seen."""
     order = np.argsort(real.block_index, kind="stable")
     order = order if real.watched is None else order[~real.watched[order]]
     block, choice, reward, runs = (
@@ -107,16 +107,16 @@ def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) ->
         means = np.empty((values.shape[1], len(real), len(real.arms)))
         for block, (_, drawn) in enumerate(blocks):
             means[:, real.block_index == block] = np.moveaxis(drawn, 2, 0)
-        # Each draw has its own best arm. One picked by the real rewards would flatter the real choices.
+        # Each draw has its own best arm. One picked by the real rewards would flatter the data.
         best = (means if real.offered is None else np.where(real.offered, means, -np.inf)).argmax(
             axis=2
         )
         choice, paid = play_arrays(fit.model, real, values, means, rng)
         reward = np.take_along_axis(paid, choice[..., None], axis=2)[..., 0]
-        seen = (np.broadcast_to(part, choice.shape) for part in (real.choice_index, real.reward))
+        made, got = (np.broadcast_to(x, choice.shape) for x in (real.choice_index, real.reward))
         counts.append(
-            [_counts(real, *seen, best, steps), _counts(real, choice, reward, best, steps)]
-        )  # type: ignore[call-arg]
+            [_counts(real, made, got, best, steps), _counts(real, choice, reward, best, steps)]
+        )
     observed, predicted = np.concatenate(counts, axis=1)
     return np.concatenate([observed.mean(axis=0, keepdims=True), predicted])
 
@@ -137,7 +137,7 @@ def predictive_check(
     cohort, model
         Trials and a model; or their fits, a group fit, or one posterior.
     draws, seed
-        How many times every subject is replayed, with parameters and arm means from their posterior.
+        How often each subject is replayed, with parameters and arm means from their posterior.
     workers, client
         As in `fit_cohort`.
 
@@ -166,10 +166,10 @@ def predictive_check(
     )
     steps = max(np.bincount(blocks, minlength=1).max() for blocks in own)
     replicate = partial(_replicate, draws=draws, steps=steps, seed=seed)
-    totals = sum(
+    totals: Any = sum(
         in_order(replicate, [(fit, i) for i, fit in enumerate(fits)], workers, client, "replaying")
     )
-    shares = totals[:, 0] / np.where(totals[:, 1], totals[:, 1], np.nan)  # type: ignore[index]
+    shares = totals[:, 0] / np.where(totals[:, 1], totals[:, 1], np.nan)
     fields = {
         "best_observed": ("step", shares[0, :steps]),
         "best_predicted": (("draw", "step"), shares[1:, :steps]),

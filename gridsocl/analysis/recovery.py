@@ -44,7 +44,7 @@ class ParameterRecovery(Result):
         )
 
     def tradeoffs(self) -> pd.DataFrame:
-        """Rank correlations between the parameters' errors. A large one means they stand in for each other."""
+        """Rank correlations between the parameters' errors. A large one is a trade-off."""
         data = self.data.dropna("run")
         return pd.DataFrame((data["mean"] - data["true"]).to_pandas()).corr("spearman")
 
@@ -156,7 +156,7 @@ def recover_parameters(
     runs, seed
         How many learners to simulate.
     source
-        "data" draws them from the people's shrunken posteriors, and "prior" from the model's priors.
+        "data" draws them from the people's shrunken posteriors, and "prior" from the priors.
     workers, client
         As in `fit_cohort`.
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import integrate, special, stats
+from scipy import integrate, special
 
 
 class Selection(NamedTuple):
@@ -33,8 +33,12 @@ def select(log_evidence: np.ndarray) -> Selection:
 
     def exceeds(model: int) -> float:
         others = np.delete(counts, model)
-        all_lower = lambda p: special.gammainc(others, stats.gamma.ppf(p, counts[model])).prod()  # noqa: E731
-        return float(integrate.tanhsinh(np.vectorize(all_lower), 0, 1, atol=1e-9).integral)
+
+        def all_lower(level: np.ndarray) -> np.ndarray:
+            own = special.gammaincinv(counts[model], level)
+            return special.gammainc(others, own[..., None]).prod(axis=-1)
+
+        return float(integrate.tanhsinh(all_lower, 0, 1, atol=1e-9).integral)
 
     exceedance = np.array([exceeds(model) for model in range(models)])
     return Selection(

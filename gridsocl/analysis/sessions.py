@@ -36,7 +36,8 @@ def _by_block(subject: str, trials: Trials, name: str, texts: np.ndarray) -> lis
         if found[block] and found[block] != text:
             raise InputError(
                 f"Subject {subject} has both {found[block]!r} and {text!r} as {name} within one "
-                f"block. Mend it; or if {name} is a condition, add it to the blocks (--block {name})."
+                f"block. Mend it; or if {name} is a condition, add it to the blocks (--block "
+                f"{name})."
             )
         found[block] = text
     return found
@@ -62,7 +63,8 @@ def _predictor(
             found[subject] = [""] * len(trials.blocks)
         else:
             raise InputError(
-                f"The formula names {name}, which is a column of neither the trials nor `participants`."
+                f"The formula names {name}, which is a column of neither the trials nor "
+                "`participants`."
             )
         given = (
             set()
@@ -71,14 +73,15 @@ def _predictor(
         )
         if len(given) > 1 or (given and set(found[subject]) - {"", *given}):
             raise InputError(
-                f"Subject {subject} has more than one value of {name}: {sorted(given | set(found[subject]) - {''})}."
+                f"Subject {subject} has more than one value of {name}: "
+                f"{sorted(given | set(found[subject]) - {''})}."
             )
         found[subject] = [*given] * len(trials.blocks) or found[subject]
     varied = [subject for subject, values in found.items() if len(set(values) - {""}) > 1]
     if 0 < len(varied) < len(found) / 4:
         raise InputError(
-            f"Subject {varied[0]} has more than one value of {name}, {sorted(set(found[varied[0]]))}, "
-            "though most people have one. Mend it."
+            f"Subject {varied[0]} has more than one value of {name}, "
+            f"{sorted(set(found[varied[0]]))}, though most people have one. Mend it."
         )
     for subject, values in found.items():
         found[subject] = values = values if varied else [max(values)] * len(values)
@@ -124,7 +127,8 @@ def predictor_table(sessions: list[Session]) -> pd.DataFrame:
         elif numbers.notna().mean() > 0.5 and numbers.nunique() > 2:
             odd = sessions[int(numbers.isna().argmax())]
             raise InputError(
-                f"Subject {odd.subject} has {odd.predictors[name]!r} as {name}, where others have numbers."
+                f"Subject {odd.subject} has {odd.predictors[name]!r} as {name}, where others have "
+                "numbers."
             )
         else:
             table[name] = pd.Categorical(table[name], in_natural_order(set(table[name])))

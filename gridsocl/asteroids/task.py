@@ -1,7 +1,7 @@
 """Zones, teachers and conditions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from gridsocl.errors import InputError
 # The paper states one range for the best arm, and its published results behave like another.
 BEST_ARM = {"stated": (0.75, 1.0), "inferred": (0.8, 0.9)}
 # Bands of rank among Thompson runs that give watch games like those which the study showed.
-TYPICAL_TEACHERS = {"novice": (0.1, 0.6), "expert": (0.3, 0.85)}
+# `python -m paper_figures teachers` derives them.
+TYPICAL_TEACHERS = {"novice": (0.0, 0.75), "expert": (0.35, 0.8)}
 NO_TEACHER = "no teacher"
 
 
@@ -56,7 +57,7 @@ class Task:
     """The paper's task by default. `best_arm` is "inferred", "stated" or a range of payoffs.
 
     A novice shows the first `shots` of `teacher_steps` Thompson steps, and an expert the last.
-    `typical_teachers` keeps only runs in `TYPICAL_TEACHERS`, ranked by expected reward.
+    `typical_teachers` keeps only runs in `teacher_bands`, ranked by expected reward.
     With `live_rewards`, the teacher's rewards are drawn afresh when it is watched.
     """
 
@@ -71,12 +72,18 @@ class Task:
     typical_teachers: bool = True
     live_rewards: bool = True
     conditions: Sequence[Condition] = CONDITIONS
+    teacher_bands: Mapping[str, tuple[float, float]] = field(
+        default_factory=TYPICAL_TEACHERS.copy, hash=False
+    )
 
     def __post_init__(self) -> None:
         if not (2 <= self.arms <= MAX_ARMS and 0 <= self.poor_arms < self.arms):
             raise InputError(f"A zone has 2 to {MAX_ARMS} arms, and at least one that is not poor.")
         if self.teachers_per_zone < 1:
             raise InputError("A zone needs at least one teacher.")
+        bands = [self.teacher_bands.get(name, (1, 0)) for name in TYPICAL_TEACHERS]
+        if not all(0 <= low < high <= 1 for low, high in bands):
+            raise InputError("`teacher_bands` gives 'novice' and 'expert' a range within (0, 1).")
         if not 1 <= self.shots <= self.teacher_steps:
             raise InputError(f"A game has from 1 to `teacher_steps` ({self.teacher_steps}) shots.")
         if isinstance(self.best_arm, str) and self.best_arm not in BEST_ARM:
@@ -110,7 +117,7 @@ class Task:
         chances, stored = np.take_along_axis(repeated, arm.astype(np.intp), axis=1), {}
         for name, window in (("novice", slice(self.shots)), ("expert", slice(-self.shots, None))):
             order = chances[:, window].sum(axis=1).reshape(-1, runs).argsort(axis=1, kind="stable")
-            low, high = TYPICAL_TEACHERS[name] if self.typical_teachers else (0, 1)
+            low, high = self.teacher_bands[name] if self.typical_teachers else (0, 1)
             ranks = runs * (low + (high - low) * (np.arange(kept) + 0.5) / kept)
             rows = order[:, ranks.astype(int)] + runs * np.arange(len(payoffs))[:, None]
             stored[name] = Shots(arm[rows][..., window], reward[rows][..., window])

@@ -67,7 +67,8 @@ def group(options: Namespace) -> None:
     is_contrast = options.between or options.within
     if is_contrast and (options.formula or options.regressors or options.draws):
         raise InputError(
-            f"For --formula, --regressors or --draws, drop the contrast and use --formula '~ {is_contrast[0]}'."
+            "For --formula, --regressors or --draws, drop the contrast and use --formula '~ "
+            f"{is_contrast[0]}'."
         )
     cohorts = _sides(options) or [shared.read_cohort(options)]
     everyone = [trials for cohort in cohorts for trials in cohort.values()]
@@ -113,7 +114,7 @@ def report(options: Namespace) -> None:
     model, *rivals = shared.make_models(
         options, list(cohort.values()), options.learner or ["delta"]
     ).values()
-    settings = (
+    settings: dict[str, Any] = (
         _predictors(options)
         | shared.work_settings(options)
         | {"population": shared.population_of(options)}

@@ -139,7 +139,8 @@ def check_outputs(options: Namespace) -> None:
         if name := getattr(options, option, None):
             if (target := check_destination(name)) in taken:
                 raise InputError(
-                    f"--{option.replace('_', '-')} {name} would overwrite another file of this command."
+                    f"--{option.replace('_', '-')} {name} would overwrite another file of this "
+                    "command."
                 )
             taken.add(target)
     if (plot := getattr(options, "plot", None)) and Path(plot).suffix.lower() not in _PICTURES:
@@ -212,7 +213,8 @@ def model_settings(
             raise InputError(f"{name} takes no prior. It has its own option.")
         if not is_one_of_many:
             raise InputError(
-                f"The learner {rule.name!r} has no parameter {name}; it has {', '.join(rule.parameters)}."
+                f"The learner {rule.name!r} has no parameter {name}; it has "
+                f"{', '.join(rule.parameters)}."
             )
         del priors[name]
     values = list(_reward_values(options).values())
@@ -254,7 +256,8 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
         raise InputError(f"None of the learners has a parameter {min(unused)}.")
     if (kind := model.payoffs) != "steady" and not _kind_of_payoffs(options):
         note(
-            f"The rewards are best explained by payoffs that change, by {kind}. --payoffs steady says that they do not."
+            f"The rewards are best explained by payoffs that change, by {kind}. --payoffs steady "
+            "says that they do not."
         )
     return models
 
@@ -262,7 +265,7 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
 def _check_needs(learner: Any, model: gs.Model, data: list[gs.Trials]) -> None:
     """Without its columns, a learner would quietly be a simpler one."""
     kinds = (gs.learners.named(learner) if isinstance(learner, str) else learner).__mro__
-    for option in {vars(kind).get("needs") for kind in kinds} & {"--forgone", "--watched"}:
+    for option in {vars(kind).get("needs", "") for kind in kinds} & {"--forgone", "--watched"}:
         if all(getattr(trials, option[2:]) is None for trials in data):
             raise InputError(f"The learner {model.learner!r} needs {option}.")
 

@@ -250,7 +250,7 @@ class Trials:
         return self.replace(**arrays, **named)
 
     def with_inputs(self, names: Iterable[str]) -> "Trials":
-        """With these inputs taken from the table's columns: `name`, or `name_<arm>` for each arm."""
+        """With these inputs taken from the table's columns: `name`, or each `name_<arm>`."""
         if not (wanted := [name for name in names if name not in self.inputs]):
             return self
         spare, found = {plain(name): values for name, values in self.spare.items()}, {}
@@ -349,7 +349,9 @@ class Trials:
             elif values is not None:
                 is_offers = name == "offered"
                 columns = (
-                    np.where(values, np.array(self.arms, object), None) if is_offers else values
+                    np.where(values, np.array(self.arms, object), np.array(None))
+                    if is_offers
+                    else values
                 )
                 table |= {f"{name}_{arm}": columns[:, i] for i, arm in enumerate(self.arms)}
         return table

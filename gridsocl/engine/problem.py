@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,9 @@ class Assumptions:
         is_smooth = self.graph.is_smooth and all(
             p.shape.name in tuning.SMOOTH_PRIORS for p in self.free_priors
         )
-        return tuning.SMOOTH_GAP_SHARE if is_smooth else 1.0
+        if is_smooth:
+            return tuning.SMOOTH_GAP_SHARE
+        return tuning.KINKED_GAP_SHARE if len(self.free) > 2 else 1.0
 
     @cached_property
     def constants(self) -> Array:
@@ -120,7 +122,7 @@ class Problem:
 
     def first(self, count: int) -> "Problem":
         """The problem of the first `count` trials."""
-        parts = {
+        parts: dict[str, Any] = {
             n: v[:count] for n, v in self.trials._asdict().items() if isinstance(v, np.ndarray)
         }
         inputs = tuple(values[:count] for values in self.trials.inputs)

@@ -192,7 +192,8 @@ class Model:
         if "alpha" in self.distributions and "alpha_pos" in rule.parameters:
             kept |= dict.fromkeys(("alpha_pos", "alpha_neg"), self.distributions["alpha"])
         bandit = self._bandit() | ({"change_rate": None} if "payoffs" in changes else {})
-        return Model(rule, **(kept | bandit | {"mu": self.mean_distributions} | changes))
+        settings: dict[str, Any] = {**kept, **bandit, "mu": self.mean_distributions, **changes}
+        return Model(rule, **settings)
 
     def with_learner(self, learner: Any, **priors: Any) -> "Model":
         """The same bandit, for another learner with its own default priors."""
@@ -239,7 +240,7 @@ class Model:
         if self.reward_values:
             rewards = "rewards {:g} or {:g}".format(*self.reward_values)
         payoffs = {
-            "steady": "steady payoffs",
+            "steady": "steady or known payoffs",
             "drift": "payoffs drift by {:.2g} prior sds a trial",
             "reversal": "payoffs reverse with chance {:.2g} a trial",
         }

@@ -49,7 +49,7 @@ def describe(family: str, shapes: tuple[float, ...], loc: float, scale: float) -
 
 
 def ambiguity(family: str, args: tuple[float, ...], n_shapes: int, keywords: Sized) -> str:
-    """The clear spellings, if a reader and scipy could take these positional arguments differently."""
+    """The clear spellings, if a reader and scipy could take these arguments differently."""
     shapes, placed = ", ".join(f"{arg:g}" for arg in args[:n_shapes]), args[n_shapes:]
     start = f"{family}({shapes}{', ' * bool(shapes)}"
     if family == "truncnorm" and args and (len(args) > 2 or len(keywords)):

@@ -171,7 +171,7 @@ def _from_scipy(source: Any) -> Distribution:
     if isinstance(getattr(source, "dist", None), stats.rv_continuous):
         if type(getattr(stats, source.dist.name, None)) is not type(source.dist):
             raise TypeError("it must be one of scipy.stats' own distributions")
-        return _classic(source.dist.name, source.args, source.kwds)
+        return _classic(source.dist.name, source.args, source.kwds)  # type: ignore[union-attr]
     if not hasattr(source, "icdf") or "Discrete" in str(type(source).__mro__):
         raise TypeError("it is not a number or a continuous distribution")
     if isinstance(source, stats.Normal):

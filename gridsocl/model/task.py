@@ -1,5 +1,7 @@
 """Checks that trials hold what a model needs, and hands them to the engine."""
 
+from typing import Any
+
 import numpy as np
 
 from gridsocl import engine
@@ -49,7 +51,7 @@ def _input(trials: Trials, rule: Rule, name: str) -> np.ndarray:
             f"column called {name}, or one for each arm such as {name}_{trials.arms[0]}.{has}"
         )
     values = trials.inputs[name]
-    is_gap = np.isnan(values)
+    is_gap: Any = np.isnan(values)
     if values.ndim == 2:
         is_gap = (is_gap if trials.offered is None else is_gap & trials.offered).any(axis=1)
     needed = ~trials.missed
@@ -57,7 +59,8 @@ def _input(trials: Trials, rule: Rule, name: str) -> np.ndarray:
         needed = needed & ~trials.watched
     if (is_gap := is_gap & needed).any():
         raise InputError(
-            f"{reads}, which is empty or not a number on {name_rows(trials.number[is_gap], 'trial')}."
+            f"{reads}, which is empty or not a number on "
+            f"{name_rows(trials.number[is_gap], 'trial')}."
         )
     return np.nan_to_num(values)
 
@@ -76,6 +79,7 @@ def schedule_of(trials: Trials, reward_values: tuple[float, float] | None) -> np
         return low + (high - low) * schedule
     if schedule.min() < low or schedule.max() > high:
         raise InputError(
-            f"The payoffs must be chances of the higher reward, or means between {low:g} and {high:g}."
+            f"The payoffs must be chances of the higher reward, or means between {low:g} and "
+            f"{high:g}."
         )
     return schedule

@@ -29,7 +29,7 @@ def draw_forest(
     name: str,
     conditions: Sequence[str] = ("",),
 ) -> Axes:
-    """`rows[subject, condition]` holds a mean, low and high. Too many to name are sorted instead."""
+    """`rows[subject, condition]` holds a mean, low and high. Too many to name are sorted."""
     if len(subjects) <= _MOST_NAMED:
         ax.set_yticks(range(len(subjects)), map(literal, subjects), fontsize="small")
         ax.set_ylabel("subject")

@@ -106,6 +106,8 @@ class Observer:
         count, total = (
             (0, 0.0) if self.model.change_rate else self._paid.get((block, arm), (0, 0.0))
         )
+        if count and not rewards.is_binary and abs(reward - total / count) < 4 * rewards.unit:
+            return  # it is like those that passed
         counts, averages = (
             np.array([count + 1.0]),
             np.array([rewards.in_units((total + reward) / (count + 1))]),

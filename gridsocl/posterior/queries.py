@@ -282,7 +282,7 @@ class TrialQueries:
         if len(blocks) > 1:
             fields["mu"], coords["block"] = (("block", "arm"), means), list(trials.blocks)
         if len(rows := np.flatnonzero(problem.is_hidden)):
-            coords["hidden_trial"] = trials.number[rows]
+            coords["hidden_trial"] = trials.number[rows].tolist()
             fillings = np.hstack([filled for filled, _ in blocks])
             choice, reward = fillings[:, np.argsort(np.argsort(problem.row_of[rows]))]
             fields["choice"] = ("hidden_trial",), choice.T.astype(np.int8)

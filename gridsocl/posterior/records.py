@@ -36,7 +36,7 @@ def trials_from(arrays: Mapping[str, Array]) -> Trials:
     )
     shapes = {(len(trials),), (len(trials), len(trials.arms))}
     is_sound = all(values.shape in shapes for values in trials.arrays().values())
-    is_sound &= np.isin(trials.choice_index, range(-1, len(trials.arms))).all()
+    is_sound &= bool(np.isin(trials.choice_index, range(-1, len(trials.arms))).all())
     if not (is_sound and np.isin(trials.block_index, range(len(trials.blocks))).all()):
         raise ValueError("its trials do not fit together")
     return trials

@@ -153,7 +153,7 @@ def play_arrays(
 def play(
     model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
 ) -> list[Trials]:
-    """The trials of learners at `free[parameter, run]`, whose arms have `means[run, trial, arm]`."""
+    """The trials of learners at `free[parameter, run]`, with arm `means[run, trial, arm]`."""
     played, shown = [], showing(design).forgone
     for choice, paid in zip(*play_arrays(model, design, free, means, rng), strict=True):
         is_paid = design.own | ~np.isnan(design.reward)
@@ -169,7 +169,7 @@ def _draw(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:
     return (
         np.full(size, prior)
         if isinstance(prior, float)
-        else for_engine(prior).value(rng.standard_normal(size))
+        else prior.for_engine.value(rng.standard_normal(size))
     )  # type: ignore[union-attr]
 
 

@@ -29,9 +29,9 @@ def _follow(
 
 
 def scores(trials: Trials, model: Model, log_evidence: float) -> np.ndarray:
-    """[(total, choice), trial]. The fit's evidence is the better sum, so the gap to it is shared out."""
+    """[(total, choice), trial]. The fit's evidence is the better sum, so the gap is shared out."""
     found = np.reshape(
-        [forward.take(*trial) for forward, *trial in _follow(trials, model)], (-1, 2)
+        [forward.take(row, known) for forward, row, known in _follow(trials, model)], (-1, 2)
     ).T
     is_shown = ~np.isnan(trials.reward) | (trials.choice_index != HIDDEN)
     found[
@@ -40,14 +40,15 @@ def scores(trials: Trials, model: Model, log_evidence: float) -> np.ndarray:
     is_noisy = np.logical_or.accumulate(trials.choice_hidden | trials.reward_hidden) & is_shown
     shares = is_noisy if is_noisy.any() else is_shown
     extra = shares * np.nan_to_num(log_evidence - found[0].sum()) / max(shares.sum(), 1)
-    return found + [extra, extra * (trials.own & ~trials.choice_hidden)]
+    return found + np.array([extra, extra * (trials.own & ~trials.choice_hidden)])
 
 
 def beliefs_now(
     forward: engine.Forward, model: Model
 ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
     """The observer's means and sds: of single numbers, and of those with a value for each arm."""
-    single, by_arm = {}, {}
+    single: dict[str, float] = {}
+    by_arm: dict[str, np.ndarray] = {}
     for name, (mean, sd) in zip(model.free, forward.parameters(), strict=True):
         single |= {name: mean, f"{name}_sd": sd}
     for index, (name, (mean, sd)) in enumerate(
@@ -72,14 +73,14 @@ def observer_columns(trials: Trials, model: Model) -> dict[str, np.ndarray]:
         )
     if not rows:
         raise InputError("There are no trials to observe.")
-    single, by_arm = (
+    numbers, vectors = (
         {name: np.array([row[i][name] for row in rows]) for name in rows[0][i]} for i in (0, 1)
     )
-    single["choice_surprise"][~trials.own | trials.choice_hidden] = np.nan
-    single["reward_surprise"][np.isnan(trials.reward)] = np.nan
+    numbers["choice_surprise"][~trials.own | trials.choice_hidden] = np.nan
+    numbers["reward_surprise"][np.isnan(trials.reward)] = np.nan
     return {
         f"observer_{name}": values
-        for name, values in (single | trials.columns_by_arm(by_arm)).items()
+        for name, values in (numbers | trials.columns_by_arm(vectors)).items()
     }
 
 

@@ -42,7 +42,10 @@ _NO_RESPONSE_WORDS = set(
     ]
 )
 _STRAY_MARKS = ".,;:!*'\"[]()\0 "
-_STRAY_ADVICE = "If it was not paid, pass it as `missing` (--missing); if it was, pass `missing=[]` (--missing '')"
+_STRAY_ADVICE = (
+    "If it was not paid, pass it as `missing` (--missing); "
+    "if it was, pass `missing=[]` (--missing '')"
+)
 _SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
 
 
@@ -240,7 +243,7 @@ def check_strays(rewards: np.ndarray, refuse: Refuse) -> None:
     if counts.sum() < 30 or len(values) < 3:
         return
     few, commonest = max(counts.sum() / 200, 1), np.argsort(-counts, kind="stable")
-    odd = (
+    odd: np.ndarray = (
         values[commonest[2:]]
         if counts[commonest[2:]].sum() <= few < counts[commonest[1]] / 3
         else []
@@ -253,5 +256,6 @@ def check_strays(rewards: np.ndarray, refuse: Refuse) -> None:
     for value in [*odd, *values[ends]]:
         refuse(
             rewards == value,
-            f"the reward {value:g} is unlike all the others, and would change the model for everyone. {_STRAY_ADVICE}",
+            f"the reward {value:g} is unlike all the others, and would change the model for "
+            f"everyone. {_STRAY_ADVICE}",
         )

@@ -24,9 +24,11 @@ USUAL_NAMES = {
 }
 # Words that a header may hold among others.
 _WORDS = {
-    "subject": "subject subj participant ppt ppn proband vp animal mouse rat monkey patient volunteer",
+    "subject": "subject subj participant ppt ppn proband vp animal mouse rat monkey patient "
+    "volunteer",
     "loss": "loss losses lost penalty penalties fee fees cost costs fine punishment deduction tax",
-    "miss": "miss missed missing timeout timedout timed late slow omitted omission valid invalid responded noresponse",
+    "miss": "miss missed missing timeout timedout timed late slow "
+    "omitted omission valid invalid responded noresponse",
     "time": "rt latency reaction responsetime reactiontime rtime",
 }
 _ID_WORDS = {

@@ -38,18 +38,21 @@ def trial_numbers(rows: Rows, choice: np.ndarray) -> np.ndarray:
         value = rows.spare[name][np.flatnonzero(is_repeat)[-1]]
         rows.refuse(
             is_back,
-            f"{start} Each trial seems to have a row for each {name!r}. Keep one kind, as with --where '{name}={value}'",
+            f"{start} Each trial seems to have a row for each {name!r}. Keep one kind, as with "
+            f"--where '{name}={value}'",
         )
     if name:
         rows.refuse(
             is_back,
-            f"{start} It rises within each {name!r}. If that names people, pass --subject '{name}'; if blocks, --block '{name}'",
+            f"{start} It rises within each {name!r}. If that names people, pass --subject "
+            f"'{name}'; if blocks, --block '{name}'",
         )
     # Taking the rows as they come is safe only if no number is used twice.
     if pd.DataFrame({"sequence": rows.sequence, "number": numbers}).dropna().duplicated().any():
         rows.refuse(
             is_back,
-            f"{start} Each person and each block needs its own value in a column, named with --subject or --block. If a row was logged twice, remove it",
+            f"{start} Each person and each block needs its own value in a column, named with "
+            "--subject or --block. If a row was logged twice, remove it",
         )
     rows.refuse(
         is_back,

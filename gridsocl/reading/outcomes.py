@@ -74,7 +74,7 @@ class Outcomes:
         return total
 
     def always_pays_nothing(self, mask: np.ndarray) -> float:
-        """How likely it is by chance that the marked rows all pay zero, or the least. It is 1 if they do not."""
+        """The chance that the marked rows would all pay zero, or the least. 1 if they do not."""
         own, others = (
             self.reward[part & ~np.isnan(self.reward)]
             for part in (mask, ~mask & (self.choice >= 0))
@@ -116,7 +116,8 @@ class Outcomes:
             self.rows.refuse(
                 self.choice == counts.argmin(),
                 f"the choice {name!r} is so rare that it may be a slip, yet it would give everyone "
-                "another arm. Pass it as `missing` (--missing), or list all the arms in `arms` (--arms)",
+                "another arm. Pass it as `missing` (--missing), or list all the arms in `arms` "
+                "(--arms)",
             )
 
     def settle_blanks(self, blank: Blank | None) -> np.ndarray:
@@ -132,17 +133,17 @@ class Outcomes:
             if blank is None:
                 rows.refuse(
                     is_unnamed,
-                    f"there is no choice, and the reward is always {self.reward[is_unnamed][0]:g}, as for "
-                    "a timeout. Say which is meant with `blank` (--blank): 'missed' if nothing "
-                    "happened, or 'unseen' if the learner chose out of sight",
+                    f"there is no choice, and the reward is always {self.reward[is_unnamed][0]:g}, "
+                    "as for a timeout. Say which is meant with `blank` (--blank): 'missed' if "
+                    "nothing happened, or 'unseen' if the learner chose out of sight",
                 )
             marked |= is_unnamed
         if blank is None:
             rows.refuse(
                 marked & paid,
                 "the choice is not an arm, yet there is a reward. Say which is meant with `blank` "
-                "(--blank): 'missed' to ignore the trial and its reward, or 'unseen' if the learner "
-                "chose out of sight",
+                "(--blank): 'missed' to ignore the trial and its reward, or 'unseen' if the "
+                "learner chose out of sight",
             )
             is_blank = (choice < 0) & ~paid & ~is_settled
             rows.refuse(is_blank, AMBIGUOUS_BLANK + self._hint(is_blank))
@@ -165,5 +166,5 @@ class Outcomes:
         for name, column in self.rows.spare.items() if is_blank.mean() > 0.3 else ():
             kinds = set(column[~is_blank])
             if len(kinds) == 1 and not column[is_blank].isin(kinds).any():
-                return f". If they are not trials, keep only the others: --where '{name}={kinds.pop()}'"
+                return f". If they are not trials, keep the others: --where '{name}={kinds.pop()}'"
         return ""

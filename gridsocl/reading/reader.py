@@ -212,20 +212,23 @@ def _summary(rows: Rows, subjects: dict[str, Trials]) -> Iterator[str]:
     gaps = ", ".join(f"{count:,} {text}" for text, count in counts.items() if count)
     people = "1 person" if len(everyone) == 1 else f"{len(everyone):,} people"
     each = f" ({_span(map(len, everyone))} each)" * (len(everyone) > 1)
-    yield f"Read {people}, {len(arms)} arms ({', '.join(arms[:12])}{', ...' * (len(arms) > 12)}) and {len(rows):,} trials{each}{': ' * bool(gaps)}{gaps}."
+    named = ", ".join(arms[:12]) + ", ..." * (len(arms) > 12)
+    counted = f"{len(rows):,} trials{each}{': ' * bool(gaps)}{gaps}"
+    yield f"Read {people}, {len(arms)} arms ({named}) and {counted}."
     if max(len(trials.blocks) for trials in everyone) > 1:
         yield (
-            f"Beliefs reset at each new {' x '.join(sheet.blocks) or 'file'}: {_span(len(t.blocks) for t in everyone)} blocks a "
-            "person. If learning carries on across them, pass --block none."
+            f"Beliefs reset at each new {' x '.join(sheet.blocks) or 'file'}: "
+            f"{_span(len(t.blocks) for t in everyone)} blocks a person. If learning carries on "
+            "across them, pass --block none."
         )
     else:
         yield "Beliefs never reset: each person's trials are one block."
     if rows.options.where:
-        yield f"Only the rows with {', '.join(f'{n} = {v}' for n, v in rows.options.where.items())} were kept.".replace(
-            "['", ""
-        ).replace("']", "")
+        kept = ", ".join(f"{name} = {value}" for name, value in rows.options.where.items())
+        yield f"Only the rows with {kept} were kept.".replace("['", "").replace("']", "")
     if unused := [name for name in rows.spare if name not in sheet.used]:
-        yield f"Columns with no role: {', '.join(unused[:10])}{f' and {len(unused) - 10} more' * (len(unused) > 10)}."
+        more = f" and {len(unused) - 10} more" * (len(unused) > 10)
+        yield f"Columns with no role: {', '.join(unused[:10])}{more}."
 
 
 def people_table(source: Any) -> pd.DataFrame:

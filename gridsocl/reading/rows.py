@@ -1,6 +1,7 @@
 """All the sources' trial rows together, with their subjects, blocks and trial numbers."""
 
 import re
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -23,7 +24,8 @@ class Rows:
     def __init__(self, sheets: list[Sheet], options: Options) -> None:
         if all(sheet.path and _BIDS.match(sheet.path.name) for sheet in sheets):
             sheets = sorted(
-                sheets, key=lambda s: re.sub(r"\d+", lambda n: n[0].zfill(12), s.path.name)
+                sheets,
+                key=lambda s: re.sub(r"\d+", lambda n: n[0].zfill(12), Path(s.path or "").name),
             )  # type: ignore[union-attr]
         self.sheets, self.options = sheets, options
         self.file = np.repeat(np.arange(len(sheets)), [len(sheet.table) for sheet in sheets])
@@ -84,7 +86,7 @@ class Rows:
         with self.sheets[0].naming_the_file():
             raise InputError(question)
 
-    def _marked(self, marks: dict | None) -> np.ndarray:
+    def _marked(self, marks: Mapping | None) -> np.ndarray:
         """A value need only occur in one of the files."""
         table = pd.DataFrame(
             {n: self.column([named_column(s.table, n) for s in self.sheets]) for n in marks or ()}
@@ -125,13 +127,14 @@ class Rows:
             ):
                 raise InputError(
                     f"The subject {name!r} is in both {self.sheets[files[0]].path} and "
-                    f"{self.sheets[files[1]].path}. Join them, or name them by file: `subject='{NONE}'`."
+                    f"{self.sheets[files[1]].path}. Join them, or name them by file: "
+                    f"`subject='{NONE}'`."
                 )
         self._shared = {index for files in owners.values() if len(files) > 1 for index in files}
         return _stack(parts)
 
     def _watchers(self, ids: pd.Series, rows: np.ndarray) -> pd.Series:
-        """Where the id names the demonstrator, a watched row belongs with the own rows beside it."""
+        """Where the id names the demonstrator, a watched row goes with the own rows beside it."""
         owners = ids.mask(self.watched[rows])
         stretch = np.cumsum(np.diff(cells.numbers(self.trial[rows]), prepend=np.inf) <= 0)
         return owners.groupby(stretch).bfill().groupby(stretch).ffill().fillna("")

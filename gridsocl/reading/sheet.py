@@ -162,7 +162,8 @@ class Sheet:
             is_kept |= is_lacking & ~np.append((paid & is_kept & ~chose)[1:], False)
         self._table = table[is_kept]
         self.notes.append(
-            f"Each choice was joined with the reward on a later row: {len(table):,} rows gave {is_kept.sum():,} trials."
+            f"Each choice was joined with the reward on a later row: {len(table):,} rows gave "
+            f"{is_kept.sum():,} trials."
         )
 
     def _without_breaks(self, is_blank: np.ndarray, acted: pd.DataFrame) -> pd.DataFrame:

@@ -80,7 +80,7 @@ class Suspicions:
         ]
 
     def _evidence(self, split: np.ndarray | None = None, reward: np.ndarray | None = None) -> float:
-        """Of the choices, if beliefs are kept apart for each value of `split`, or the reward is another."""
+        """Of the choices, with beliefs apart for each value of `split`, or another reward."""
         reward, total = self.reward if reward is None else reward, 0.0
         keys = self.sequence if split is None else self.sequence * (split.max() + 1) + split
         for rows in self._fitted:
@@ -148,9 +148,10 @@ class Suspicions:
                     for code in (is_kind.argmax(), np.argmax(sizes * (unpaid < sizes / 4)))
                 )
                 yield (
-                    f"No row with {name} = {bare} has a reward. If each trial has several rows, pass --where "
-                    f"'{name}={full}'. If someone else chose on them, pass --watched '{name}={bare}'. If "
-                    "the learner was paid out of sight, pass --blank unseen."
+                    f"No row with {name} = {bare} has a reward. If each trial has several rows, "
+                    "pass --where "
+                    f"'{name}={full}'. If someone else chose on them, pass --watched "
+                    f"'{name}={bare}'. If the learner was paid out of sight, pass --blank unseen."
                 )
             period = codes.max() + 1
             is_inside = (codes[1:] != codes[0]) & self.goes_on
@@ -158,8 +159,10 @@ class Suspicions:
             is_cyclic = period <= 8 and (codes[period:] == codes[:-period]).mean() > 0.9
             if is_cyclic and is_same[is_inside].all() and is_same[~is_inside].mean() < 0.9:
                 yield (
-                    f"Each trial seems to have a row for each {name!r}, with the same choice and reward. "
-                    f"Keep one kind, as with --where '{name}={self.columns[name].iloc[period - 1]}'."
+                    f"Each trial seems to have a row for each {name!r}, with the same choice and "
+                    "reward. "
+                    "Keep one kind, as with --where "
+                    f"'{name}={self.columns[name].iloc[period - 1]}'."
                 )
 
     def _flagged_misses(self) -> Iterator[str]:
@@ -192,9 +195,10 @@ class Suspicions:
             )
             if (is_odd and not is_restated) or (is_named and (not is_time or flagged.sum() > 1)):
                 yield (
-                    f"On {flagged.sum()} rows, from row {self.rows.line[self.at[flagged.argmax()]]}, {name} is "
-                    f"{text!r}, as if the trial was missed, yet there is a choice. If it was, pass "
-                    f"--missed '{name}={text}'. If not, pass --missed none."
+                    f"On {flagged.sum()} rows, from row "
+                    f"{self.rows.line[self.at[flagged.argmax()]]}, {name} is {text!r}, as if the "
+                    "trial was missed, yet there is a choice. If it was, pass --missed "
+                    f"'{name}={text}'. If not, pass --missed none."
                 )
 
     def _explains_errors(self, flagged: np.ndarray) -> bool:
@@ -251,14 +255,19 @@ class Suspicions:
                     else "nothing shows that one person played them all"
                 )
             yield (
-                f"The column {name!r} cuts the rows into {cuts.sum() + (~self.goes_on).sum() + 1} stretches, and {reason}. "
-                f"If it names people, pass --subject '{name}'. If it names blocks, pass --block '{name}'"
-                f"{' and --subject none' * may_be_people}. If learning carries on across it, pass {settle}."
+                f"The column {name!r} cuts the rows into {cuts.sum() + (~self.goes_on).sum() + 1} "
+                f"stretches, and {reason}. "
+                f"If it names people, pass --subject '{name}'. If it names blocks, pass --block "
+                f"'{name}'"
+                f"{' and --subject none' * may_be_people}. If learning carries on across it, pass "
+                f"{settle}."
             )
         for name in restarts if not (self.options.block or self.options.subject) else ():
             yield (
-                f"The column {name!r} counts trials, and starts again on row {self.rows.line[self.at[restarts[name].argmax() + 1]]}. "
-                f"Each person and each block needs its own value in a column, named with --subject or --block. If learning carries on, pass {settle}."
+                f"The column {name!r} counts trials, and starts again on row "
+                f"{self.rows.line[self.at[restarts[name].argmax() + 1]]}. "
+                "Each person and each block needs its own value in a column, named with --subject "
+                f"or --block. If learning carries on, pass {settle}."
             )
 
     def _interleaved(self) -> Iterator[str]:
@@ -285,7 +294,8 @@ class Suspicions:
         people = f" If it names people, pass --subject '{name}'." * (
             not self.rows.sheets[0].subject
         )
-        yield f"{question}{people} If they are all one problem, pass --block {' --block '.join(blocks) or 'none'}."
+        as_now = " --block ".join(blocks) or "none"
+        yield f"{question}{people} If they are all one problem, pass --block {as_now}."
 
     def _gain_apart(self, codes: np.ndarray) -> float:
         """The nats gained by giving each value of a column its own beliefs and arm means."""
@@ -298,14 +308,14 @@ class Suspicions:
         return max(self._evidence(codes) - self._as_read, self._gain_in_rewards(codes))
 
     def _gain_in_rewards(self, codes: np.ndarray) -> float:
-        """Where one arm is best in every problem only the rewards tell, if the column is by design."""
+        """Where one arm is always best only the rewards tell, if the column is by design."""
         cell = pd.factorize(self.sequence * (codes.max() + 1) + codes)[0]
         sizes = np.bincount(cell)
         is_balanced = np.quantile(sizes, 0.2) >= 0.9 * sizes.max()
         return self._reward_score(cell) - self._reward_score(self.sequence) if is_balanced else 0.0
 
     def _reward_score(self, group: np.ndarray) -> float:
-        """A log likelihood of the rewards with a mean for each group and arm, less two for each mean."""
+        """The rewards' log likelihood with a mean for each group and arm, less two a mean."""
         is_seen = (self.choice != HIDDEN) & ~np.isnan(self.reward)
         cell, paid = (
             pd.factorize((group * len(self.outcomes.arms) + self.choice)[is_seen])[0],
@@ -319,7 +329,7 @@ class Suspicions:
         ) - 2 * (cell.max() + 1)
 
     def _deals_arms(self, codes: np.ndarray) -> bool:
-        """Whether each value has arms of its own, and comes up by the task's design, not by choice."""
+        """Whether each value has arms of its own, and comes up by design, not by choice."""
         is_made = self.choice != HIDDEN
         counts = pd.crosstab(codes[is_made], self.choice[is_made]).to_numpy()
         shares, has = counts.sum(axis=1) / counts.sum(), counts > 0
@@ -362,8 +372,8 @@ class Suspicions:
                 option = f"--reward=-{name}" if values.max() > 0 else f"--reward '{name}'"
                 yield (
                     f"The column {name!r} looks like a loss that {reward!r} leaves out"
-                    f"{f', as {total!r} adds it up' * bool(total)}. To count it, pass --reward '{reward}' "
-                    f"{option}. To leave it out, pass --reward '{reward}' alone."
+                    f"{f', as {total!r} adds it up' * bool(total)}. To count it, pass --reward "
+                    f"'{reward}' {option}. To leave it out, pass --reward '{reward}' alone."
                 )
 
     def _is_total(self, column: np.ndarray, net: np.ndarray) -> bool:
@@ -389,6 +399,8 @@ def check_demonstrator(outcomes: Outcomes) -> None:
     if is_paid.any() and not rows.options.subject and (found := ~is_paid & (stretches > 1)).any():
         name = rows.subject.cat.categories[found.argmax()]
         rows.ask(
-            f"The id {name!r} in {column!r} has no rewards, and its rows lie among other people's. If "
-            f"they watched it, pass --watched {column}={name}. If it is a subject, pass --subject {column}."
+            f"The id {name!r} in {column!r} has no rewards, and its rows lie among other people's. "
+            "If "
+            f"they watched it, pass --watched {column}={name}. If it is a subject, pass --subject "
+            f"{column}."
         )

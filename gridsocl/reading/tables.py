@@ -203,12 +203,12 @@ def _check_shape(names: list[str]) -> None:
         )
     stems = Counter(plain(re.sub(r"\d+", "", name)) for name in filled if re.search(r"\d", name))
     usual = USUAL_NAMES["choice"].split()
-    if sum(stems.values()) >= 0.7 * len(filled) and max(stems.values(), default=0) >= 8:
-        if not any(plain(name) in usual for name in filled):
-            raise InputError(
-                f"The table is wide, with a column for each trial ({filled[1]}, {filled[2]}, ...). "
-                "Reshape it to one row for each trial, with subject, choice and reward columns."
-            )
+    is_numbered = sum(stems.values()) >= 0.7 * len(filled) and max(stems.values(), default=0) >= 8
+    if is_numbered and not any(plain(name) in usual for name in filled):
+        raise InputError(
+            f"The table is wide, with a column for each trial ({filled[1]}, {filled[2]}, ...). "
+            "Reshape it to one row for each trial, with subject, choice and reward columns."
+        )
 
 
 def _finish(header: list[Any], cells: pd.DataFrame) -> pd.DataFrame:

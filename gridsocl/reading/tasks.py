@@ -70,7 +70,8 @@ def _listed_offers(outcomes: Outcomes) -> np.ndarray | None:
             listed = np.array([candidates[name] for name in names])
             if ((listed[:, is_made] == choice).sum(axis=0) == 1).all():
                 rows.notes.append(
-                    f"The columns {' and '.join(names)} list the arms on offer; --offered none says that all were."
+                    f"The columns {' and '.join(names)} list the arms on offer; --offered none "
+                    "says that all were."
                 )
                 rows.sheets[0].used.update(names)
                 return _mask(list(listed), n_arms)
@@ -78,7 +79,8 @@ def _listed_offers(outcomes: Outcomes) -> np.ndarray | None:
         if (arms[is_made] >= 0).all() and (arms[is_made] != choice).all():
             rows.ask(
                 f"The column {name!r} always names an arm that was not chosen. If only those two "
-                f"were on offer, pass --offered {rows.sheets[0].choice} {name}. If all were, pass --offered none."
+                f"were on offer, pass --offered {rows.sheets[0].choice} {name}. If all were, pass "
+                "--offered none."
             )
     return None
 
@@ -92,22 +94,28 @@ def _offers_by_block(outcomes: Outcomes) -> np.ndarray | None:
     ).toarray()
     n_sets, sets = sparse.csgraph.connected_components(counts.T @ counts > 0)
     sizes, used = np.bincount(sets), (counts[counts.sum(axis=1) >= _LONG_BLOCK] > 0).sum(axis=1)
-    advice = "Name the columns that list the offers (--offered), or if every arm was always on offer, pass --offered none."
+    advice = (
+        "Name the columns that list the offers (--offered), or if every arm was always on offer, "
+        "pass --offered none."
+    )
     if n_sets == 1 or np.bincount(sets, counts.sum(axis=0)).min() < _LONG_BLOCK / 2:
         if len(used) >= 4 and 2 <= used.min() == used.max() < shape[1]:
             rows.ask(
-                f"Every block uses just {used[0]} of the {shape[1]} arms in {rows.sheets[0].choice!r}. {advice}"
+                f"Every block uses just {used[0]} of the {shape[1]} arms in "
+                f"{rows.sheets[0].choice!r}. {advice}"
             )
         return None
     if sizes.min() < 2:
         lone = outcomes.arms[int(np.flatnonzero(sizes[sets] == 1)[0])]
         rows.ask(
-            f"The arms in {rows.sheets[0].choice!r} differ between blocks or people, and {lone!r} is the only one chosen in its own. {advice}"
+            f"The arms in {rows.sheets[0].choice!r} differ between blocks or people, and {lone!r} "
+            f"is the only one chosen in its own. {advice}"
         )
     groups = [", ".join(np.array(outcomes.arms)[sets == index]) for index in range(min(n_sets, 4))]
     rows.notes.append(
-        f"The arms come in {n_sets} sets that never meet ({'; '.join(groups)}{'; ...' * (n_sets > 4)}), so "
-        "each block offers only its own. --offered none says that all were on offer."
+        f"The arms come in {n_sets} sets that never meet "
+        f"({'; '.join(groups)}{'; ...' * (n_sets > 4)}), so each block offers only its own. "
+        "--offered none says that all were on offer."
     )
     return ((sets[counts.argmax(axis=1)][:, None] == sets) | ~counts.any(axis=1, keepdims=True))[
         rows.sequence
@@ -148,7 +156,8 @@ def by_arm(outcomes: Outcomes, role: str) -> np.ndarray | None:
         return table[:, : len(arms)]
     if len(given) != len(arms):
         raise InputError(
-            f"--{role} needs a column for each of the arms {', '.join(arms)}, or for each --offered column."
+            f"--{role} needs a column for each of the arms {', '.join(arms)}, or for each "
+            "--offered column."
         )
     outcomes.rows.notes.append(
         f"The {role} columns were taken in the order of the arms: {', '.join(arms)}."

@@ -1,5 +1,5 @@
 """One self-contained page, from a lab's file to a methods paragraph."""
 
-from gridsocl.reporting.report import report
+from gridsocl.reporting.steps import report
 
 __all__ = ["report"]

@@ -32,7 +32,7 @@ def _model(text: str, dataset: xr.Dataset) -> Model:
 
 
 def _own_learner(settings: dict[str, Any], dataset: xr.Dataset) -> dict[str, Any]:
-    """A learner that a user added by name fixed some parameters, which the grid holds as one node."""
+    """A learner that a user added by name fixed some parameters, each stored as one node."""
     stored = {name: dataset.get(name, dataset.get(f"fit_{name}")) for name in _AXES}
     fixed = {
         n: float(v[0]) for n, v in stored.items() if v is not None and n not in settings and v.size

@@ -48,7 +48,7 @@ def group(study):
 
 
 def test_a_formula_against_plain_quadrature(study, group):
-    """Each person's level and change are summed on a lattice, and the populations by importance sampling."""
+    """Each person's level and change are summed on a lattice, and the populations sampled."""
     wins = (
         (study["choice"] == "A")
         .groupby([study["subject"], study["condition"]], sort=False)

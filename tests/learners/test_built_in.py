@@ -111,7 +111,7 @@ def design(size, blocks):
 def test_it_follows_its_equations_and_recovers_its_parameters(name):
     model = gs.Model(name, reward_values=(-1, 1))
     truth = {parameter: VALUES[parameter] for parameter in model.free}
-    trials = gs.simulate(model, design(40, 30), seed=1, **truth).trials
+    trials = gs.simulate(model, design(40, 15 * max(len(truth), 2)), seed=1, **truth).trials
     fixed = gs.infer(trials, model.replace(**truth))
     assert fixed.log_evidence_of_choices == pytest.approx(
         plain_log_likelihood(name, trials), abs=1e-8

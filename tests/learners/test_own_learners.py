@@ -74,13 +74,27 @@ LEAVES = st.sampled_from(
         "len(s.q)",
     ]
 )
-FORMS = (
-    "({} + {})|({} - {})|({} * {})|({} / (1.5 + np.tanh({})))|np.maximum({}, {})|np.minimum({}, {})|"
-    "np.where({} > 0.4171, {}, 0.1)|(1.0 * ({} <= 0.4171) * {})|(np.abs({}) + 0.5) ** np.tanh({})|"
-    "np.exp(-({}) ** 2) * {}|np.log(1 + abs({})) - {}|np.sqrt(0.1 + np.abs({})) * {}|"
-    "special.expit({} - {})|special.ndtr({} * {})|np.sum(s.q * {}) + {}|(s.m + {}).mean() * {}|"
-    "np.max(s.q + {}) - {}|(s.q * {}).min() + {}|s.q[1] * {} + s.m[::-1] * {}"
-).split("|")
+FORMS = [
+    "({} + {})",
+    "({} - {})",
+    "({} * {})",
+    "({} / (1.5 + np.tanh({})))",
+    "np.maximum({}, {})",
+    "np.minimum({}, {})",
+    "np.where({} > 0.4171, {}, 0.1)",
+    "(1.0 * ({} <= 0.4171) * {})",
+    "(np.abs({}) + 0.5) ** np.tanh({})",
+    "np.exp(-({}) ** 2) * {}",
+    "np.log(1 + abs({})) - {}",
+    "np.sqrt(0.1 + np.abs({})) * {}",
+    "special.expit({} - {})",
+    "special.ndtr({} * {})",
+    "np.sum(s.q * {}) + {}",
+    "(s.m + {}).mean() * {}",
+    "np.max(s.q + {}) - {}",
+    "(s.q * {}).min() + {}",
+    "s.q[1] * {} + s.m[::-1] * {}",
+]
 EXPRESSIONS = st.recursive(
     LEAVES,
     lambda inner: st.builds(
@@ -178,7 +192,8 @@ def test_it_is_stored_and_sent_without_its_code(tmp_path):
     model = gs.Model(PearceHall, **BINARY, eta=0.3)
     posterior = gs.infer(TRIALS, model)
     posterior.save(tmp_path / "p.h5")
-    script = "import sys, gridsocl as gs; print(gs.load(sys.argv[1]).regressors().to_json(double_precision=15))"
+    script = "import sys, gridsocl as gs; table = gs.load(sys.argv[1]).regressors(); "
+    script += "print(table.to_json(double_precision=15))"
     printed = subprocess.run(
         [sys.executable, "-c", script, tmp_path / "p.h5"], capture_output=True, check=True
     )

@@ -36,7 +36,7 @@ def test_with_a_tight_tolerance_or_a_wide_prior(tolerance, sigma):
     ("alpha", "count"), [(stats.uniform(), 1), (stats.beta(2, 2), 2), (0.3, 2)]
 )
 def test_a_moment_is_given_only_if_it_exists(alpha, count):
-    """As beta grows, a small alpha keeps the likelihood up, with the prior chance of alpha < 1 / beta."""
+    """As beta grows, the likelihood falls only as the prior chance of alpha < 1 / beta."""
     model = gs.Model(reward_values=(0, 1), alpha=alpha, beta=stats.halfcauchy())
     posterior = gs.infer(gs.simulate(model, 150, mu=[0.3, 0.7], alpha=0.3, beta=3).trials, model)
     assert np.isfinite(posterior.statistics()[1, :2]).sum() == count
@@ -51,7 +51,7 @@ def test_a_greedy_learner_and_an_unseen_arm_have_no_mean():
 
 
 class Coins(gs.Learner):
-    """Each parameter is the chance of the first arm on its own trials, so the posterior is known."""
+    """Each parameter is the chance of the first arm on its own trials: a known posterior."""
 
     a = b = c = d = e = f = g = stats.uniform(0, 1)
     sign = stats.norm(0, 1)

@@ -154,7 +154,8 @@ def test_the_default_takes_the_payoffs_that_the_rewards_support(payoffs, bandit)
 
 @pytest.mark.parametrize("options", [{}, {"payoffs": ["p1", "p2"]}])
 def test_true_learners_under_reversal_pass_the_check(options):
-    table = gs.predictive_check(gs.read_cohort(INPUTS / "reversal.csv", **options)).summary()
+    cohort = gs.read_cohort(INPUTS / "reversal.csv", **options)
+    table = gs.predictive_check(cohort, draws=4000).summary()
     assert ((table["low"] <= table["observed"]) & (table["observed"] <= table["high"])).all()
 
 

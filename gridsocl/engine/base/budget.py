@@ -43,7 +43,7 @@ class Budget:
             is_trusted = self.spent > min(_TRUSTED_AFTER, allowed / 8) or needed() > 1000 * allowed
             return is_trusted and needed() > allowed
 
-        if not self.asked and passes(min(self.patience, self.limit)):
+        if not self.asked and passes(min(self.patience, self.limit / 2)):
             self.has_settled = True
         if passes(self.limit) and (self.asked or needed() > 4 * self.limit):
             reach = 1.3 * (fixed + error * (seconds / self.limit) ** 0.5)

@@ -107,7 +107,8 @@ event.register("numba:compile", _Announcer())
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the result on disk where there is somewhere to write."""
-    compiled: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **(_MATH | options))(function)
+    options = {"nogil": True, "no_cfunc_wrapper": True, **_MATH, **options}
+    compiled: Any = numba.njit(**options)(function)
     if _CACHE_FOLDER:
         with suppress(OSError, RuntimeError):
             compiled._cache = _Cache(function)
@@ -146,13 +147,14 @@ def compile_step(source: str, names: dict[str, Any]) -> Any:
     exec(compile(source, path, "exec"), scope)
     options = _MATH | {"_nrt": False}
     with global_compiler_lock:
-        step = ccallback.CFunc(scope[name], (_STEP_ARGUMENTS, types.void), {}, options)
+        function: Any = scope[name]
+        step: Any = ccallback.CFunc(function, (_STEP_ARGUMENTS, types.void), {}, options)
         with suppress(OSError, RuntimeError):
             if _CACHE_FOLDER:
                 if not path.exists():
                     with atomic(path) as temporary:
                         temporary.write_text(source)
-                step._cache = _Cache(scope[name])
+                step._cache = _Cache(function)
         step.compile()
     return step
 

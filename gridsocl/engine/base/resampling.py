@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, kernel, lean_kernel
+from gridsocl.engine.base.jit import Array, helper, kernel, lean_kernel
 
 
 @lean_kernel
@@ -25,9 +25,23 @@ def resample(weight: Array, offset: float, first: int, picks: Array) -> None:
         picks[i] = latest
 
 
+@helper
+def _place(stratum: int, offset: float) -> float:
+    """Where to pick in each unit of weight. Even spacing would resonate with repeating weights."""
+    return stratum + (offset + stratum * 0.6180339887498949) % 1
+
+
+@kernel
 def drawn(weight: Array, size: int, offset: float = 0.5) -> Array:
-    picks = np.empty(size, np.int32)
-    resample(weight, offset, 0, picks)
+    """`size` positions in `weight`, in proportion to it and in order."""
+    picks, unit = np.empty(size, np.int64), vecmath.total(weight) / size
+    position, reached = 0, weight[0]
+    for stratum in range(size):
+        target = _place(stratum, offset) * unit
+        while reached <= target and position < len(weight) - 1:
+            position += 1
+            reached += weight[position]
+        picks[stratum] = position
     return picks
 
 
@@ -38,11 +52,15 @@ def thin(weight: Array, threshold: float, offset: float) -> tuple[Array, Array]:
     A point lighter than `threshold` is kept with a chance in proportion to it, at that weight.
     """
     kept, weights, count = np.empty(len(weight), np.int64), np.empty(len(weight)), 0
+    reached, taken, target = 0.0, 0, offset
     for i in range(len(weight)):
-        is_heavy = weight[i] >= threshold
-        offset += 0.0 if is_heavy else weight[i] / threshold
-        if is_heavy or offset >= 1:
-            offset -= not is_heavy
-            kept[count], weights[count] = i, max(weight[i], threshold)
+        share = weight[i]
+        if share < threshold:
+            reached, share = reached + share / threshold, 0.0
+            while target < reached:
+                taken, share = taken + 1, share + threshold
+                target = _place(taken, offset)
+        if share:
+            kept[count], weights[count] = i, share
             count += 1
     return kept[:count], weights[:count]

@@ -13,6 +13,7 @@ STANDARD_ERRORS = 3.1  # in a stated error, so that it covers the largest of a f
 TIME_LIMIT = 120.0
 PATIENCE = 5.0
 SECONDS_PER_CALL = 0.05  # Ctrl-C is heard between kernel calls
+SECONDS_PER_WAVE = 2e-4  # the Python around one wave of new cells
 NANOSECONDS_PER_OPERATION = 0.016
 NANOSECONDS_PER_BRANCH = 1.9  # on a hidden trial, beside the step
 NANOSECONDS_PER_BRANCH_AND_ARM = 0.25
@@ -31,6 +32,7 @@ STRETCH = 3.0  # nodes spread out beyond this many posterior sds
 MOST_ZOOM = 6.0  # in one round
 # With no kink in the learner or the priors, the trapezoid rule converges exponentially.
 SMOOTH_GAP_SHARE = 0.3
+KINKED_GAP_SHARE = 0.5  # with three or more axes, where the gap is the largest of many
 SMOOTH_PRIORS = {"uniform", "norm", "halfnorm", "lognorm", "beta", "gamma", "expon", "truncnorm"}
 
 # Hidden trials.

@@ -18,7 +18,7 @@ def _normal_tail_polynomial() -> tuple[float, ...]:
     def scaled(y: Array) -> Array:
         return special.erfcx((8 / (y + 1) - 4) / math.sqrt(2)) / (y + 1)
 
-    series = np.polynomial.chebyshev.chebinterpolate(scaled, 19)
+    series: Array = np.polynomial.chebyshev.chebinterpolate(scaled, 19)  # type: ignore[type-var]
     return tuple(np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist())
 
 
@@ -105,7 +105,7 @@ def largest(values: Array) -> float:
     best = -(1 << 63)
     for i in range(len(values)):
         bits = np.float64(values[i]).view(np.int64)
-        best = max(best, bits ^ ((bits >> 63) & ((1 << 63) - 1)))
+        best = max(best, bits ^ ((bits >> 63) & ((1 << 63) - 1)))  # type: ignore[assignment]
     return np.int64(best ^ ((best >> 63) & ((1 << 63) - 1))).view(np.float64)
 
 

@@ -26,7 +26,7 @@ class Likelihood:
     def __init__(
         self, problem: Problem, tolerance: float | None = None, seen: SeenMeans | None = None
     ) -> None:
-        """`seen` can be handed on from another learner's likelihood of the same trials and bandit."""
+        """`seen` can come from another learner's likelihood of the same trials and bandit."""
         self.problem, self.model = problem, problem.model
         self.tolerance = min(tolerance or 1, tuning.EXACT_TOLERANCE)
         self.seen = (

@@ -48,7 +48,9 @@ def assemble(
 
 def _check_ends(grid: Grid, budget: Budget, target: float) -> None:
     if grid.is_placed and grid.at_ends > target > grid.unresolved:
-        budget.refuse("the posterior runs on to where a prior cannot be computed.")
+        ends = [prior.shape.reach for prior in grid.priors]
+        if (np.abs(grid.spans()) > 0.7 * np.abs(ends)).any():  # else a window is yet to widen
+            budget.refuse("the posterior runs on to where a prior cannot be computed.")
 
 
 def solve_exactly(
@@ -79,7 +81,7 @@ def solve_exactly(
             most = int(tuning.SECONDS_PER_CALL / 4 / seconds)
             grid.flood_seen(problem.step.seen, lanes, slots, problem.rows, most)
             budget.spend(seconds * grid.span[0])
-        grid.flood(log_mass)
+        grid.flood(log_mass, seconds)
         grid.measure()
         if not math.isfinite(grid.log_total):
             likelihood.checked(grid.logs[: len(grid)], grid.points()[0])
@@ -102,12 +104,11 @@ class _Pilot:
     def __init__(self, likelihood: Likelihood, budget: Budget, room: int) -> None:
         self.likelihood, self.budget, self.room = likelihood, budget, room
         self.spread, self.floor = np.zeros(0), -math.inf
+        self.seconds = likelihood.seen_seconds + room * likelihood.filter.seconds
 
     def __call__(self, values: Array, log_prior: Array) -> Array:
         likelihood, rooms = self.likelihood, np.full(len(log_prior), self.room)
-        self.budget.spend(
-            len(rooms) * (likelihood.seen_seconds + self.room * likelihood.filter.seconds)
-        )
+        self.budget.spend(len(rooms) * self.seconds)
         found = likelihood.sampled(values, rooms, len(self.spread), 0.4)
         self.spread = np.concatenate([self.spread, found.spread])
         logs = likelihood.of_seen_blocks(values) + found.log_likelihood
@@ -123,7 +124,7 @@ class _Pilot:
         self.floor = float((grid.mass * np.maximum(logs, -1e300)).sum()) - _BENEFIT_OF_DOUBT
         if (self.spread > self.room / 4).any():
             grid.reopen(log_prior + self._hopeful(logs, self.spread))
-            grid.flood(self)
+            grid.flood(self, self.seconds)
             grid.measure()
 
 
@@ -152,13 +153,14 @@ def sample_until(
         shares, hoped = passes.shares(neighbours)
         so_far = passes.branches * seconds
         needed = budget.plan(tuning.STANDARD_ERRORS * hoped, so_far, fixed + others) / so_far
-        if error + others <= budget.tolerance:
-            return error
         # Sobol points often beat the square-root law, so a long way is taken in steps.
         more = 1.15 * needed - min((hoped / errors[0]) ** 2, 1)
         growth = max(more, 0.3) if more < _MOST_GROWTH else min(more / 5, _MOST_GROWTH)
         growth = min(growth, max((budget.limit - budget.spent) / so_far, 0.3))
         wanted = shares * passes.branches * growth
+        budget.has_settled |= not budget.asked and budget.spent + so_far * growth > budget.limit
+        if error + others <= budget.tolerance:
+            return error
 
 
 def solve_sampled(
@@ -169,7 +171,7 @@ def solve_sampled(
     gap, outside = min(1.5 * budget.tolerance, 0.03), budget.tolerance / 40
     for attempt in range(_MAX_ROUNDS):
         pilot = _Pilot(likelihood, budget, room)
-        grid.flood(pilot)
+        grid.flood(pilot, pilot.seconds)
         grid.measure()
         check_possible(grid.log_total)
         variance = float((grid.mass * pilot.spread).sum())
@@ -181,12 +183,13 @@ def solve_sampled(
             room //= 4
         if variance > 1:  # the branches will cost more than the cells, however many those are
             gap = min(gap, budget.tolerance**3)
-        is_coarse = variance < 0.1 and grid.gap > gap and attempt < 3
+        is_coarse = variance < 0.1 and grid.gap * likelihood.model.gap_share > gap and attempt < 3
         if is_rough or is_coarse or not grid.is_placed:
             grid.is_placed &= not is_rough
             grid = grid.refined(gap, budget.tolerance if variance < 1 else math.inf, outside)
             continue
-        pilot.widen(grid)
+        if variance > 0.03:
+            pilot.widen(grid)
         need = np.sqrt(grid.mass * (1 + np.square(grid.tracked()).max(axis=0)))
         passes, noise = (
             Passes(likelihood, *grid.points(), 1000 * (attempt + 1), pilot.spread),
@@ -219,7 +222,7 @@ def _judge(
     grid.measure()
     standard_error = passes.standard_error(grid.tracked(), with_means)
     noise[0] = 2.5 * standard_error + 1e-12  # a gap is as noisy as the sum itself
-    fixed = max(grid.gap - noise[0], 0) / 2 + grid.tails
+    fixed = max(grid.gap - noise[0], 0) * passes.likelihood.model.gap_share / 2 + grid.tails
     return (standard_error, fixed) if fixed < 0.6 * budget.tolerance else None
 
 

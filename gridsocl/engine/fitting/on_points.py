@@ -123,9 +123,9 @@ def solve_on_points(
             )
     means = likelihood.filter.exact_marginals(masses) if masses else {}
     if runs and with_means:
-        samples = np.concatenate([run.samples for run in runs])
-        weight = np.repeat(share, len(samples) // total)
-        means = likelihood.filter.sampled_marginals(pooled, samples, weight)
+        kept = np.concatenate([run.samples for run in runs])
+        weight = np.repeat(share, len(kept) // total)
+        means = likelihood.filter.sampled_marginals(pooled, kept, weight)
     points = scattered(priors, x, values, share)
     return assemble(likelihood, points, means, log_total, error, 0.0 if is_exact else total * room)
 

@@ -32,7 +32,7 @@ def solve(
     time_limit: float = tuning.TIME_LIMIT,
     with_moments: bool = True,
 ) -> Solution:
-    """Without `with_moments` only the evidence and the bulk must be right, which is far less work."""
+    """Without `with_moments` only the evidence and the bulk must be right, which is quicker."""
     problem = likelihood.problem
     budget, size = Budget(tolerance, time_limit, problem.describe()), len(problem.model.free)
     counts = [0] * size

@@ -147,7 +147,7 @@ class BranchFilter:
                 picks = drawn(
                     (weight / weight.sum(axis=1, keepdims=True)).ravel(), part.shape[1] * kept
                 )
-                return trace_back(history, picks.astype(np.int64))
+                return trace_back(history, picks)
 
             choice, _, excess, spread = np.concatenate(
                 list(map(work, range(0, values.shape[1], size))), axis=2
@@ -375,7 +375,7 @@ class BranchFilter:
             weight = (weight * ((shares / repeats)[members] / weight.sum(axis=1))[:, None]).ravel()
             offset = np.random.default_rng(own).random()
             if even:
-                kept = drawn(weight, round(weight.sum()), offset).astype(np.int64)
+                kept = drawn(weight, round(weight.sum()), offset)
                 weight = np.ones(len(kept))
             else:
                 kept, weight = thin(weight, 1.0, offset)

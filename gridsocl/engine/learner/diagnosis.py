@@ -53,7 +53,7 @@ def explain(step: Step, rows: Array, values: Array) -> str:
             kind, offered = row[at.KIND], np.ones(arms)
             if kind in (at.SEEN, at.HIDDEN):
                 offered = row[layout.offered :][:arms] if layout.offered else offered
-                row[at.CHOICE] = np.nan_to_num(row[at.CHOICE], nan=offered.argmax())
+                row[at.CHOICE] = np.nan_to_num(row[at.CHOICE], nan=int(offered.argmax()))
                 row[at.REWARD] = np.nan_to_num(row[at.REWARD], nan=values[-2] + values[-1])
             outputs = {at.START: graph.start, at.WATCHED: graph.watch}.get(kind, graph.learn)
             asked = (graph.choose,) * (outputs is graph.learn) + outputs
@@ -62,7 +62,8 @@ def explain(step: Step, rows: Array, values: Array) -> str:
                 source = next((p for p, value in found.items() if np.isnan(value).any()), None)
             if len(asked) > len(outputs) and (fault := _fault_in(found[graph.choose], offered)):
                 at_fault = source if source is not None and "NaN" in fault else graph.choose
-                return f"The learner's probabilities {fault} at {where}. See {place(at_fault)}. {advice}"
+                cause = f"The learner's probabilities {fault} at {where}."
+                return f"{cause} See {place(at_fault)}. {advice}"
             for state, output in enumerate(outputs):
                 for arm, value in enumerate(found[output]):
                     lanes[(layout.states + state * arms + arm) * at.STRIDE] = value

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
+import scipy
 
 from gridsocl.engine.learner.graph import Node
 from gridsocl.errors import InputError
 
-_LIBRARIES = tuple(str(folder) for folder in (Path(__file__).parent, Path(np.__file__).parent)) + (
-    str(Path(np.__file__).parents[1] / "scipy"),
-)
+_LIBRARIES = tuple(str(Path(file).parent) for file in (__file__, np.__file__, scipy.__file__))
 SUPPORTED = (
     "arithmetic, comparisons, np.where, exp, log, sqrt, abs, minimum, maximum, clip, sign, tanh, "
     "scipy.special.expit and ndtr, gs.softmax, and sum, mean, max and min over the arms"
@@ -34,14 +33,18 @@ class Recorder:
         self.arms, self.was_counted = arms, False
         self.nodes: dict[Node, int] = {}
         self.places: dict[int, str] = {}
+        self.method: Any = Recorder.make.__code__  # the one being traced
 
     def make(self, operation: str, *arguments: Any) -> "Symbol":
         node = (operation, *arguments)
         if node not in self.nodes:
             frame: Any = sys._getframe(1)
-            while frame.f_back and not is_users(frame.f_code.co_filename):
+            while frame.f_code.co_name != "_call" and not is_users(frame.f_code.co_filename):
                 frame = frame.f_back
-            self.places[len(self.nodes)] = describe_line(frame.f_code.co_filename, frame.f_lineno)
+            place = frame.f_code.co_filename, frame.f_lineno
+            if frame.f_code.co_name == "_call":  # what the method returned is being read
+                place = self.method.co_filename, self.method.co_firstlineno
+            self.places[len(self.nodes)] = describe_line(*place)
             self.nodes[node] = len(self.nodes)
         return Symbol(self, self.nodes[node])
 
@@ -69,10 +72,12 @@ class Recorder:
         if not isinstance(value, int | float | np.number | np.bool_):
             raise InputError(f"{value!r} is not a number, or a value for each arm.")
         if self.was_counted and value:
-            for fewer in (0, 1):
-                if self.arms - fewer in (value, round(1 / value, 9)):
+            for fewer in (0, 1):  # as in len(q) - 1 or 0.1 / len(q)
+                top = float(value) * (self.arms - fewer)
+                is_share = abs(top - round(top, 6)) < 1e-12 < abs(value - round(float(value), 6))
+                if is_share or value == self.arms - fewer:
                     count = self.make("n_arms") - self.make("constant", float(fewer))
-                    return count if value > 1 else 1 / count
+                    return self.make("constant", round(top, 6)) / count if is_share else count
         return self.make("constant", float(value))
 
 

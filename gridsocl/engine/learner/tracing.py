@@ -87,6 +87,7 @@ class _Tracer:
 
     def _call(self, method: str, interpret: Callable[[Any], Any]) -> Any:
         function = getattr(self.instance, method)
+        self.recorder.method = function.__code__
         fields = _Fields(self._state), _Fields(lambda name: self._trial(method, name))
         attributes = {name: id(value) for name, value in vars(self.instance).items()}
         try:
@@ -141,7 +142,7 @@ class _Tracer:
 def trace(learner: type, parameters: tuple[str, ...]) -> Graph:
     """The graph of a class with `start`, `choose`, `learn` and `watch`."""
     # `len` must answer with a plain number. Two that no task has show if only the count mattered.
-    first, second = (_Tracer(learner, parameters, arms).graph() for arms in (67, 71))
+    first, second = (_Tracer(learner, parameters, arms).graph() for arms in (83, 107))
     if first != second:
         raise InputError(
             f"The learner {learner.__name__} gives another rule each time it is called. It cannot "

@@ -125,7 +125,7 @@ class ArmMean:
         most: int,
         fineness: float = 1.0,
     ) -> None:
-        """`seen` is a count and an average. `strays` are rewards that may be this arm's, in units."""
+        """`seen` is a count and an average. `strays` may be this arm's rewards, in units."""
         self.rewards, self.prior, (count, average) = rewards, prior, seen
         more = (
             np.unique([1, (len(strays) + 1) // 2, len(strays)]) if len(strays) else np.zeros(0, int)

@@ -1,4 +1,4 @@
-"""The two kinds of reward. The engine measures both in units: of sigma, or of the two values' gap."""
+"""The two kinds of reward. Both are measured in units: of sigma, or of the two values' gap."""
 
 from typing import Any, NamedTuple
 

@@ -15,6 +15,7 @@ from gridsocl.engine.base.prior import Prior, Shape
 from gridsocl.engine.placing import lattice as on
 
 _COVER_WIDTH = 1.5
+_MOST_REACH = 6
 
 
 class Placement(NamedTuple):
@@ -63,11 +64,22 @@ class Grid:
     """One round of cells. `flood` finds them, `measure` judges them, and `refined` goes on."""
 
     def __init__(
-        self, priors: Sequence[Prior], places: list[Placement], facts: Array, outside: float
+        self,
+        priors: Sequence[Prior],
+        places: list[Placement],
+        facts: Array,
+        outside: float,
+        windows: Sequence[tuple[float, float]] = (),
     ) -> None:
-        """`outside` bounds the share of any moment that lies outside the cells."""
+        """`outside` bounds the share of any moment that lies outside the cells.
+
+        `windows` shorten the axes, which keeps the index of a grid with many of them small.
+        """
         self.priors, self.places, self.facts, self.outside = priors, places, facts, outside
         axes = [_axis(prior.shape, where) for prior, where in zip(priors, places, strict=True)]
+        for index, window in enumerate(windows):
+            first, stop = np.searchsorted(axes[index][on.LATENT], window)
+            axes[index] = axes[index][:, max(first - 1, 0) : stop + 1]
         self.starts = np.array([0, *itertools.accumulate(axis.shape[1] for axis in axes)])
         self.table = np.concatenate(axes, axis=1)
         on.prepare(self.table, self.starts, facts)
@@ -90,7 +102,7 @@ class Grid:
     def _make_room(self, count: int) -> None:
         size = 1 << max(13, (4 * count).bit_length())
         self.cells = np.empty((size, on.NODES + len(self.priors)), np.int32)
-        self.index, self.logs = np.zeros(2 * size, np.int32), np.empty(size)
+        self.index, self.logs = on.new_index(self.starts, size), np.empty(size)
 
     def _start(self, count: int) -> None:
         count = on.enter(self.cells, count, self.index)
@@ -109,23 +121,33 @@ class Grid:
         arrays = self.table, self.starts, self.cells, self.index, self.logs, self.span, self.sums
         on.flood_seen(step, lanes, slots, rows, *arrays, most)
 
-    def flood(self, log_mass: Callable[[Array, Array], Array]) -> None:
-        """`log_mass` takes what `points` gives, for one wave of cells at a time."""
+    def flood(self, log_mass: Callable[[Array, Array], Array], seconds: float) -> None:
+        """`log_mass` takes what `points` gives, for one wave of cells, each costing `seconds`."""
+        waves = 0
         while self.span[0] < self.span[1]:
             first, stop = self.span[:2].tolist()
             self.logs[first:stop] = log_mass(*self.points(slice(first, stop)))
-            self._expand()
+            # Late, small waves follow a tail, and cost less than their calls do.
+            waves, is_small = waves + 1, (stop - first) * seconds < tuning.SECONDS_PER_WAVE
+            self._expand(min(max(waves - 1, 1), _MOST_REACH) if is_small else 1)
 
-    def _expand(self) -> None:
+    def _expand(self, reach: int = 1) -> None:
         first = self.span[0]
         while self.span[0] == first:
-            if self.span[3] + 2 * len(self.starts) >= len(self.cells):
+            if self.span[3] + 2 * reach * len(self.starts) >= len(self.cells):
                 count, cells, logs = int(self.span[3]), self.cells, self.logs
                 self._make_room(count // 2)
                 self.cells[:count], self.logs[:count] = cells[:count], logs[:count]
                 on.enter(self.cells, count, self.index)
             on.expand(
-                self.table, self.starts, self.cells, self.index, self.logs, self.span, self.sums
+                self.table,
+                self.starts,
+                self.cells,
+                self.index,
+                self.logs,
+                self.span,
+                self.sums,
+                reach,
             )
 
     def reopen(self, logs: Array) -> None:
@@ -151,6 +173,11 @@ class Grid:
         )
         self.gap, self.unresolved = self.facts[:, on.GAP :].max(axis=0).tolist()
         self.tails = self.outside / 2 + self.at_ends + 2 * rim
+
+    def spans(self) -> list[tuple[float, float]]:
+        """The range of each axis' nodes that hold any mass, on the latent scale."""
+        parts = np.split(self.table[[on.LATENT, on.MARGINAL]], self.starts[1:-1], axis=1)
+        return [(x[mass > 0][0], x[mass > 0][-1]) for x, mass in parts]
 
     def tracked(self) -> Array:
         """[axis, cell]: the tracked quantities, in sds from their means."""
@@ -183,7 +210,8 @@ class Grid:
             spacing /= min(zoom, tuning.MOST_ZOOM)
             where = Placement(fact[on.CENTRE], max(stretch, 12 * spacing), spacing).rounded()
             places.append(old if zoom == 1 else where)
-        grid = Grid(self.priors, places, facts, outside if is_placed else 1e-2)
+        windows = [(low - 1.5, high + 1.5) for low, high in self.spans()] if len(places) > 2 else []
+        grid = Grid(self.priors, places, facts, outside if is_placed else 1e-2, windows)
         grid.is_placed = is_placed
         if noise:  # a pilot run may miss what the longer ones found
             marks[marks >= 0] = on.FORCED

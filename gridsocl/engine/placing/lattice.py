@@ -4,6 +4,7 @@
 """
 
 import math
+import mmap
 from typing import Final
 
 import numpy as np
@@ -49,6 +50,8 @@ FORCED: Final = 2
 EXPANDED: Final = 3
 
 BENDS: Final = 48  # classes of curvature: four to an octave, from 1 / 2
+_KEYS: Final = (1 << 30) - 1
+_LARGEST_BOX = 1 << 28
 _VALLEY = 6.0  # nats: a dip in importance this deep is crossed anyway
 _LOWEST_PEAK = 40.0  # nats below the top
 
@@ -77,20 +80,51 @@ def prepare(table: Array, starts: Array, facts: Array) -> None:
                 gain[i] = max(gain[i], best + x[i] ** 2 / 2 - _VALLEY)
 
 
+def new_index(starts: Array, room: int) -> Array:
+    """A place for each cell of the whole box, most of which is never touched; or a hash table.
+
+    After the places come the first one's key, whether they are hashed, and the strides in reverse.
+    """
+    sizes = (np.diff(starts) + 2).tolist()
+    is_hashed, strides = math.prod(sizes) > _LARGEST_BOX, [1]
+    for size in sizes:
+        strides.append(strides[-1] * (0x9E3779B1 if is_hashed else size) & _KEYS)
+    size = (2 * room if is_hashed else strides[-1]) + len(strides) + 1
+    # NumPy would ask for huge pages, and so touch it all.
+    memory = (
+        mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY) if size > 1 << 16 else bytearray(4 * size)
+    )
+    index = np.frombuffer(memory, np.int32)
+    index[: -len(sizes) - 1 : -1] = strides[:-1]
+    index[-len(sizes) - 1] = is_hashed
+    index[-len(sizes) - 2] = 0 if is_hashed else int(np.dot(1 - starts[:-1], strides[:-1])) & _KEYS
+    return index
+
+
 @inline
-def _find(cells: Array, index: Array, cell: int, axis: int, move: int) -> int:
+def _key(cells: Array, index: Array, cell: int) -> int:
+    axes = cells.shape[1] - NODES
+    key = np.int64(index[len(index) - 2 - axes])
+    for axis in range(axes):
+        key += np.int64(cells[cell, NODES + axis]) * index[len(index) - 1 - axis]
+    return key & _KEYS  # type: ignore[return-value]
+
+
+@inline
+def _find(cells: Array, index: Array, cell: int, key: int, axis: int, move: int) -> int:
     """The place in `index` of the cell that is `move` nodes along `axis`. It holds 0 if none is."""
-    key = 0
-    for column in range(NODES, cells.shape[1]):
-        key = (key + cells[cell, column] + move * (column == NODES + axis)) * 0x1E3779B97F4A7C15
-    place = (key >> 30) & (len(index) - 1)
+    axes, place = cells.shape[1] - NODES, key + move * index[len(index) - 1 - axis]
+    if not index[len(index) - 1 - axes]:
+        return place
+    mask = len(index) - axes - 3
+    place = ((place & _KEYS) * 0x1E3779B97F4A7C15 >> 30) & mask
     while index[place]:
         other, differs = index[place] - 1, False
         for column in range(NODES, cells.shape[1]):
             differs |= cells[other, column] != cells[cell, column] + move * (column == NODES + axis)
         if not differs:
             break
-        place = (place + 1) & (len(index) - 1)
+        place = (place + 1) & mask
     return place
 
 
@@ -99,7 +133,7 @@ def enter(cells: Array, count: int, index: Array) -> int:
     """Index the first `count` cells, dropping repeats, and return how many are left."""
     kept = 0
     for cell in range(count):
-        place = _find(cells, index, cell, 0, 0)
+        place = _find(cells, index, cell, _key(cells, index, cell), 0, 0)
         if not index[place]:
             vecmath.copy(cells[cell], cells[kept])
             kept += 1
@@ -120,9 +154,16 @@ def _importance(table: Array, cells: Array, cell: int) -> float:
 
 @lean_kernel
 def expand(
-    table: Array, starts: Array, cells: Array, index: Array, logs: Array, span: Array, sums: Array
+    table: Array,
+    starts: Array,
+    cells: Array,
+    index: Array,
+    logs: Array,
+    span: Array,
+    sums: Array,
+    reach: int,
 ) -> None:
-    """Add the neighbours of the new cells that matter, and move `span` on to them.
+    """Add cells up to `reach` nodes from the new ones that matter, and move `span` on to them.
 
     `sums` holds the log of the mass so far, and the log of the share that may be left out. If
     there is no room, `span[2]` says where to go on.
@@ -141,7 +182,7 @@ def expand(
         sums[0] = peak + math.log(mass + math.exp(sums[0] - peak))
     count = span[3]
     for cell in range(span[2], stop):
-        if count + 2 * len(starts) > len(cells):
+        if count + 2 * reach * len(starts) > len(cells):
             span[2], span[3] = cell, count
             return
         mark = cells[cell, MARK]
@@ -149,11 +190,16 @@ def expand(
         if not matters and mark == WAITING:
             continue
         cells[cell, MARK], cells[cell, PARENT] = EXPANDED, -1
+        key = _key(cells, index, cell)
         for axis in range(len(starts) - 1):
-            for move in (-1, 1):
-                node = cells[cell, NODES + axis] + move
-                place = _find(cells, index, cell, axis, move)
-                if starts[axis] <= node < starts[axis + 1] and not index[place]:
+            for side in (-1, 1):
+                for move in range(side, side * (reach + 1), side):
+                    node = cells[cell, NODES + axis] + move
+                    if not starts[axis] <= node < starts[axis + 1]:
+                        break
+                    place = _find(cells, index, cell, key, axis, move)
+                    if index[place]:
+                        break
                     vecmath.copy(cells[cell], cells[count])
                     cells[count, NODES + axis], cells[count, MARK] = node, WAITING
                     cells[count, PARENT] = cell if mark == CLIMBING else -1
@@ -193,11 +239,11 @@ def flood_seen(
     sums: Array,
     most: int,
 ) -> None:
-    """Score and expand in turn, for up to `most` cells. A small fit has no time to do it in Python."""
+    """Score and expand in turn, for up to `most` cells. Python would be most of a small fit."""
     while span[0] < span[1] <= most and span[1] + 8 * (span[1] - span[0]) + 16 < len(cells):
         first, stop = span[0], span[1]
         _score_cells(step, lanes, slots, rows, table, cells[first:stop], logs[first:stop])
-        expand(table, starts, cells, index, logs, span, sums)
+        expand(table, starts, cells, index, logs, span, sums, min(most, 1))
 
 
 @kernel
@@ -205,8 +251,10 @@ def neighbours(cells: Array, index: Array) -> Array:
     """[cell, 2 * axis + side]: the cell next to it, or -1."""
     found = np.empty((len(cells), 2 * (cells.shape[1] - NODES)), np.int32)
     for cell in range(len(cells)):
+        key = _key(cells, index, cell)
         for side in range(found.shape[1]):
-            found[cell, side] = index[_find(cells, index, cell, side // 2, side % 2 * 2 - 1)] - 1
+            place = _find(cells, index, cell, key, side >> 1, (side & 1) * 2 - 1)
+            found[cell, side] = index[place] - 1
     return found
 
 

@@ -26,7 +26,7 @@ def _radii() -> Array:
 
 @helper
 def _log_terms(x: Array, first: int, mixture: "Mixture", work: Array, out: Array) -> None:
-    """Fill `out[component, point]` with weighted log densities, and `work[-1 - k]` with distances."""
+    """Fill `out[component, point]` with weighted log densities, `work[-1 - k]` with distances."""
     size, count = len(x), out.shape[1]
     constant = math.lgamma((_FREEDOM + size) / 2) - math.lgamma(_FREEDOM / 2)
     constant -= size / 2 * math.log(_FREEDOM * math.pi)
@@ -192,7 +192,11 @@ class Mixture(NamedTuple):
         _improve(x, weight, core, overall, 8 if components > 1 else 3)
         broad = min(0.03 * size, 0.4)  # more dimensions have more tails that a fit can miss
         factor = np.linalg.cholesky(overall)  # which reads the lower triangle only
-        parts = [core, cls(np.ones(1), mean[None], (1 + 1.1 / size**0.5) * factor[None]), *([wide] if wide else [])]
+        parts = [
+            core,
+            cls(np.ones(1), mean[None], (1 + 1.1 / size**0.5) * factor[None]),
+            *([wide] if wide else []),
+        ]
         shares = [1 - broad - _WIDE_SHARE * bool(wide), broad, _WIDE_SHARE]
         return cls(
             np.concatenate(

@@ -22,7 +22,7 @@ def finite_moments(priors: Sequence[Prior], log_likelihood: Callable[[Array], Ar
     vanishing learning rate does for a huge beta. `log_likelihood` takes values [parameter, point].
     """
     counts = [prior.shape.finite_moments for prior in priors]
-    for index in np.flatnonzero(np.array(counts) < 2):
+    for index in np.flatnonzero(np.array(counts) < 2).tolist():
         shape = priors[index].shape
         sides = [i for i, bound in enumerate((shape.lower, shape.upper)) if np.isinf(bound)]
         power = min(_tail_power(priors, index, side, log_likelihood) for side in sides)

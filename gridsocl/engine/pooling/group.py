@@ -116,7 +116,7 @@ class Pooling:
                     for name in ("x", "log_weight")
                 )
                 mode, covariance = hierarchy.laplace(x, logs, mode, max(0.3 / attempt, 0.06))
-                effects, spread = hierarchy.split(mode)
+                effects, _ = hierarchy.split(mode)
                 count, loadings = len(effects), hierarchy.loadings
                 self._doubt = hierarchy.effect_sd * np.sqrt(
                     np.einsum("pce,ef,pcf->pc", loadings, covariance[:count, :count], loadings)
@@ -195,7 +195,7 @@ class Pooling:
         self._each(refit, "placing people", who)
 
     def _errors(self) -> tuple[float, Array, float, float]:
-        """From the populations; from each person's points, as variances; of the floor; of the evidence."""
+        """Of the populations; each person's points, as variances; the floor; the evidence."""
         weight, replicates = self.populations.weight, tuning.REPLICATES
         z = standardised(self._quantities(self.populations.effects, self._scales), self._log_weight)
         terms = influences(z) * weight[:, None]
@@ -217,7 +217,7 @@ class Pooling:
         )
 
     def _adapt(self) -> tuple[Mixture, Mixture]:
-        """A proposal for the populations, and the wide one inside it, from few points of each kind."""
+        """A proposal for the populations, and the wide one inside it, from few points."""
         everyone, proposal, before = range(len(self.people)), self._find_mode(), 0.0
         wide = proposal._replace(factors=1.5 * proposal.factors)
         enough = 100 + 8 * self.hierarchy.size**2  # effective points, to fit a good proposal to

@@ -49,7 +49,7 @@ class Person:
         )
 
     def refit(self, log_weight: Array, wide: Mixture, to_tails: bool = False) -> bool:
-        """Fit the proposal to weights on the points. Returns whether they were too uneven to trust."""
+        """Fit the proposal to weights on the points. Returns whether they were too uneven."""
         x = self.x.astype(float)
         if to_tails:
             log_weight = toward_tails(log_weight, self.values_at(x))

@@ -1,7 +1,7 @@
-"""Reweights one person's points for many populations. Single precision is ample, and twice as fast."""
+"""Reweights one person's points for many populations. Single precision is ample, and faster."""
 
 import math
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Normals(NamedTuple):
 
 
 @inline
-def _exp2(t: float) -> float:
+def _exp2(t: Any) -> Any:
     t = t if t > _F(-100) else _F(-100)
     t = t if t < _F(100) else _F(100)
     whole = np.floor(t)
@@ -60,7 +60,7 @@ def _terms(x: Array, log_weight: Array, normals: Normals, h: int, out: Array) ->
     for i in range(len(out)):
         out[i] = _exp2(out[i])
         total += out[i]
-    return total
+    return total  # type: ignore[return-value]
 
 
 class Chunks(NamedTuple):

@@ -113,7 +113,7 @@ class Forward:
             if self._is_branched:
                 centres = [mean.centre for mean in smoother.likelihood.seen.conditionals(block)]
                 sums += counts * (centres - self._stand_ins[:, 0])[:, None]
-            trial, arm, paid = (
+            _, arm, paid = (
                 part[problem.trials.block[problem.observations[0]] == block]
                 for part in problem.observations
             )
@@ -292,7 +292,7 @@ class Forward:
         )
 
     def means(self, given_choice: bool = False) -> Array:
-        """[(mean, sd), arm]. `given_choice` is for the arm being chosen on the last `chances` row."""
+        """[(mean, sd), arm]. `given_choice`: if the arm is chosen on the last `chances` row."""
         if not self._is_steady:
             return np.array([(mean.mean, mean.sd) for mean in self._changing]).T
         layout, rewards, found = (
@@ -323,7 +323,7 @@ class Forward:
 
     def best(self) -> Array:
         """The probability that each arm has the highest mean."""
-        n_arms = self.step.layout.n_arms
+        layout, n_arms = self.step.layout, self.step.layout.n_arms
         if not self._is_steady:
             problem = self._history(self.length)
             return Smoother(
@@ -334,6 +334,7 @@ class Forward:
             fits = [self._fits(arm, self._cases(arm, slice(1), 1)) for arm in range(n_arms)]
             return best_of([fit.marginals()[0].curve for fit in fits])
         picks, values = drawn(self.weight, _BEST_DRAWS), np.empty((n_arms, _BEST_DRAWS))
+        picks = picks[np.lexsort(self._lanes[layout.counts : layout.label, picks])]
         for arm in range(n_arms):
             cases = self._cases(arm, picks, 0.2)
             _, nodes, mass, *_ = self._fits(arm, cases)

@@ -117,16 +117,20 @@ def _run(step: Step, state: int, arrays: tuple[Array, ...], tallies: bool, trace
         np.zeros((count, slots, 2)), np.zeros(by_arm), np.zeros(by_arm), np.zeros((count, 5))
     )
     belief, lanes = layout.states + state * layout.n_arms, at.scratch_lanes(layout)
+    rows, values, fillings, weight = map(np.ascontiguousarray, arrays)
     _replay(
         step.seen,
         step.open,
         layout,
         lanes,
-        *map(np.ascontiguousarray, arrays),
+        rows,
+        values,
+        fillings,
+        weight,
         belief,
         tally,
         trace,
-    )  # type: ignore[call-arg]
+    )
     return tally
 
 

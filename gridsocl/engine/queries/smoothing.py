@@ -1,6 +1,7 @@
 """What a fit says about single trials, given all the data. It all comes from weighted paths."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -20,6 +21,7 @@ from gridsocl.engine.queries.replay import Tally, tally_paths, trace_state
 _FINENESS = 3.0  # of the means' nodes beside a fit's, since draws are taken between them
 _PRECISION = 0.02
 _MEAN_PATHS = 4096
+_RAKINGS = 30
 _TRACED_VALUES = 1 << 26
 
 
@@ -243,12 +245,15 @@ class Smoother:
         if self._depends_on_paths(block):
             pairs = zip(self._conditionals(block, paths), levels, strict=True)
             return np.array([mean.draw(cases, level) for (mean, cases), level in pairs])
-        pairs = zip(self.solution.means[block], levels, strict=True)  # type: ignore[assignment]
-        return np.array([mean.curve.quantile(level) for mean, level in pairs])  # type: ignore[attr-defined]
+        means = zip(self.solution.means[block], levels, strict=True)
+        return np.array([mean.curve.quantile(level) for mean, level in means])
 
     def even_paths(self, block: int, size: int) -> Paths:
         paths = self.paths(block)
-        picks = drawn(paths.weight, size)
+        # Like paths go together, so that each kind meets an even spread of Sobol points.
+        layout = self.problem.step.layout
+        order = np.lexsort([paths.point, *paths.last[layout.counts - layout.states : -1]])
+        picks = order[drawn(paths.weight[order], size)]
         return Paths(*(field[..., picks] for field in paths))._replace(
             weight=np.full(size, 1 / size)
         )
@@ -279,7 +284,7 @@ class Smoother:
         return (is_best / is_best.sum(axis=0)).mean(axis=1)
 
     def _on_offer(self, block: int) -> Array:
-        offered = self.problem.trials.offered
+        offered: Any = self.problem.trials.offered
         rows = self.problem.trials_of(block)
         return (
             np.ones(self.problem.n_arms, bool)
@@ -288,7 +293,7 @@ class Smoother:
         )
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, list[tuple[Array, Array]]]:
-        """Values [parameter, draw]; and for each block, the fillings and means [trial, arm, draw]."""
+        """Values [parameter, draw], and each block's fillings and means [trial, arm, draw]."""
         points = rng.permutation(drawn(self.solution.mass, size, rng.random()))
         distinct, counts = np.unique(points, return_counts=True)
         found, empty = [], np.zeros((0, len(points)))
@@ -335,7 +340,16 @@ class Smoother:
         shape = [len(kept) for kept in nodes]
         cells = group[paths.point], np.ravel_multi_index(places, shape)
         joint = sparse.coo_array((paths.weight, cells), (size, int(np.prod(shape)))).toarray()
-        joint += 1e-12 * joint.sum(axis=0)  # for groups too light to have been drawn
+        joint = joint.reshape(size, *shape)
+        margins = [np.bincount(group, self.solution.mass, size)]
+        margins += [mean.mass[kept] for mean, kept in zip(means, nodes, strict=True)]
+        joint += 1e-4 * reduce(np.multiply.outer, margins) + 1e-300  # cells too light to be drawn
+        for _ in range(_RAKINGS):  # the draws give the dependence, and the fit the margins
+            for axis, margin in reversed(list(enumerate(margins))):
+                others = tuple(i for i in range(joint.ndim) if i != axis)
+                factor = (margin + 1e-200) / joint.sum(axis=others)
+                joint *= np.expand_dims(factor, others)
+        joint = joint.reshape(size, -1)
         return (joint / joint.sum(axis=1, keepdims=True)).reshape(size, *shape)
 
 

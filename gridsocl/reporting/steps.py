@@ -103,12 +103,13 @@ class _Study:
         )
         self.methods.append(
             f"{people} computed {' or '.join(sorted(ways))}, with the learner {self.model.learner} "
-            f"({'; '.join(self.model.statements())}). The largest numerical error in a mean, sd or log "
-            f"evidence was {max(fit.error for fit in fits.values()):.1g} posterior sds or nats."
+            f"({'; '.join(self.model.statements())}). The largest numerical error in a mean, sd or "
+            f"log evidence was {max(fit.error for fit in fits.values()):.1g} posterior sds or nats."
         )
         if hidden:
             self.methods.append(
-                f"The {hidden:,} trials with a hidden choice or reward were summed out ({' and '.join(sorted(summed))})."
+                f"The {hidden:,} trials with a hidden choice or reward were summed out "
+                f"({' and '.join(sorted(summed))})."
             )
         self.methods += [f"The {missed:,} missed trials changed no belief."] * bool(missed)
         self.methods += [f"{len(fits.failed)} people could not be fitted."] * bool(fits.failed)
@@ -120,10 +121,11 @@ class _Study:
         section.show(pooled)
         effects = pooled.effects().index
         self.methods.append(
-            f"A hierarchical model of {pooled.data.sizes['subject']:,} people gave each parameter a normal "
-            f"population on its prior's latent scale ({self._group['population']})"
-            f"{', with the effects ' + ', '.join(effects) if len(effects) else ''}. It was computed by "
-            f"adaptive importance sampling, to a numerical error of {pooled.error:.2g} sds."
+            f"A hierarchical model of {pooled.data.sizes['subject']:,} people gave each parameter "
+            f"a normal population on its prior's latent scale ({self._group['population']})"
+            f"{', with the effects ' + ', '.join(effects) if len(effects) else ''}. It was "
+            f"computed by adaptive importance sampling, to a numerical error of {pooled.error:.2g} "
+            "sds."
         )
 
     def comparison(self, section: Section) -> None:
@@ -136,9 +138,10 @@ class _Study:
         section.show(analysis.compare(self.cohort, learners, **self._limits, **self._where))
         del section.tables["Log evidence"]
         self.methods.append(
-            f"The learners {', '.join(model.learner for model in learners)} were compared by each person's "
-            "log evidence and by random-effects selection (Stephan et al. 2009; Rigoux et al. 2014) with "
-            "a prior count of one for each, also under priors half and twice as wide."
+            f"The learners {', '.join(model.learner for model in learners)} were compared by each "
+            "person's "
+            "log evidence and by random-effects selection (Stephan et al. 2009; Rigoux et al. "
+            "2014) with a prior count of one for each, also under priors half and twice as wide."
         )
         if self.pooled is not None:
             section.show(
@@ -147,7 +150,8 @@ class _Study:
                 )
             )
             self.methods.append(
-                "They were also compared as populations, by group evidence and by leaving out one person at a time."
+                "They were also compared as populations, by group evidence and by leaving out one "
+                "person at a time."
             )
 
     def _fitted(self) -> Any:
@@ -167,12 +171,14 @@ class _Study:
         design = self.pooled if self.pooled is not None else self._fitted()
         section.show(analysis.recover_parameters(design, self.model, self.runs, **self._where))
         self.methods.append(
-            f"Parameter recovery used {self.runs} simulated learners like those in the data, on the same design."
+            f"Parameter recovery used {self.runs} simulated learners like those in the data, on "
+            "the same design."
         )
 
     def write_up(self, section: Section) -> None:
         stack = ", ".join(f"{name} {version(name.lower())}" for name in ("NumPy", "SciPy", "Numba"))
-        opening = f"The analysis used gridsocl {version('gridsocl')} (Python {platform.python_version()}, {stack})."
+        stack = f"Python {platform.python_version()}, {stack}"
+        opening = f"The analysis used gridsocl {version('gridsocl')} ({stack})."
         section.text = [" ".join([opening, *self.methods])]
 
 

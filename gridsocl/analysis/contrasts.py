@@ -31,7 +31,8 @@ class Contrast(Result):
     def sections(self) -> dict[str, pd.DataFrame]:
         error = f"; numerical error {float(self.data['error']):.2g}" if "error" in self.data else ""
         return {
-            f"Second minus first, {self.data.attrs['design']}{error}{self._settled()}": self.summary()
+            f"Second minus first, {self.data.attrs['design']}"
+            f"{error}{self._settled()}": self.summary()
         }
 
 
@@ -61,7 +62,7 @@ def contrast(
 
     Examples
     --------
-    >>> halves = [{name: t[part] for name, t in cohort.items()} for part in (slice(30), slice(30, 60))]
+    >>> halves = [{s: t[i : i + 30] for s, t in cohort.items()} for i in (0, 30)]
     >>> list(gs.contrast(*halves, paired=True).summary())
     ['mean', 'sd', 'hdi_low', 'hdi_high', 'p_positive']
     """
