@@ -1,19 +1,24 @@
-"""python -m bench [NAME ...]"""
+"""python -m bench NAME ..."""
 
 import argparse
+import inspect
 import os
 from importlib import import_module
 from pathlib import Path
 
 BENCHMARKS = {
     "peers": "time and error beside PyMC and SciPy (needs the peers extra)",
-    "kernels": "cost per cell and trial, vector instructions, and other processors' targets",
-    "scaling": "time and memory against trials, hidden trials, arms and participants",
+    "stan": "six parameters beside CmdStan (needs it, cmdstanpy, --data and --reference)",
+    "jobs": "everyday jobs (needs --data; --before adds the ratios to another release)",
+    "kernels": "each learner's cost for a cell and trial, and its time to compile",
+    "scaling": "time and memory against size; the observer, groups and two cores",
     "startup": "the first fit, later fits and --help",
-    "honesty": "true against stated errors on hard cases",
+    "honesty": "stated errors against independent references",
+    "censoring": "times and refusals on drawn data sets with hidden trials",
     "calibration": "simulation-based calibration",
-    "contrasts": "contrasts when there is no difference",
-    "real_data": "the Gershman, Najar and Bahrami files (needs --data)",
+    "contrasts": "effects that are not there",
+    "checks": "how often the predictive check rejects",
+    "real_data": "coverage of true payoffs, and hiding against dropping (needs --data)",
     "corpus": "regenerates the tests' PyMC runs (needs the peers extra)",
 }
 
@@ -23,19 +28,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m bench", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: the first four")
-    parser.add_argument("--out", type=Path, default=Path("figures"), help="default: %(default)s")
-    parser.add_argument("--data", type=Path, help="the folder of other labs' files")
+    add = parser.add_argument
+    add("names", nargs="+", metavar="NAME", choices=BENCHMARKS)
+    add("--out", type=Path, default=Path("figures"), help="default: %(default)s")
+    add("--data", type=Path, help="the folder of other labs' files")
+    add("--reference", type=Path, help="the folder with six.stan and six.json")
+    add("--before", type=Path, metavar="PYTHON", help="an interpreter with another release")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(BENCHMARKS):
-        parser.error(f"no benchmark is called {unknown.pop()}")
-    # One core for every method, unless a benchmark starts processes of its own.
+    # One core for every method, unless a benchmark starts workers of its own.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MPLBACKEND="agg")
     options.out.mkdir(parents=True, exist_ok=True)
-    for name in options.names or list(BENCHMARKS)[:4]:
+    for name in options.names:
         print(f"\n== {name}", flush=True)
-        data = [options.data] if name in ("peers", "real_data") else []
-        import_module(f"bench.{name}").run(options.out, *data)
+        run = import_module(f"bench.{name}").run
+        wanted = inspect.signature(run).parameters
+        given = {key: value for key, value in vars(options).items() if key in wanted and value}
+        for key in wanted.keys() - given.keys():
+            if wanted[key].default is inspect.Parameter.empty:
+                parser.error(f"{name} needs --{key}")
+        run(**given)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def _warm_seconds(work: Callable[[], Any]) -> float:
     return float(np.median(times[1:]))
 
 
-def run(out: Path, data: Path, before: Path | None) -> None:
+def run(out: Path, data: Path, before: Path | None = None) -> None:
     times = {}
     for name, python in {"now": sys.executable, "before": before}.items():
         if python:

@@ -1,16 +1,13 @@
-"""Other labs' files: coverage of true means, hiding against dropping, and whole workflows."""
+"""Other labs' files: coverage of true payoffs, and hiding against dropping."""
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import gridsocl as gs
 from bench.timing import timed
-
-LEARNERS = ["delta", "asymmetric", "sticky", "wsls", "random"]
 
 
 def coverage(path: Path, fits: gs.CohortFit) -> float:
@@ -51,40 +48,23 @@ def hide_or_drop(cohort: gs.Cohort, full: gs.CohortFit) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def workflow(cohort: gs.Cohort) -> gs.CohortFit:
-    def step(name: str, *arguments: Any, **options: Any) -> Any:
-        seconds, result = timed(partial(getattr(gs, name), *arguments, **options))
-        print(f"  {name}: {seconds:.1f} s, {len(result.failed)} failed", flush=True)
-        return result
-
-    fits = step("fit_cohort", cohort)
-    step("fit_group", fits)
-    halves = [
-        {s: t[np.arange(len(t)) * 2 // len(t) == half] for s, t in cohort.items()}
-        for half in (0, 1)
-    ]
-    step("contrast", *halves, fits.model, paired=True)
-    print(step("compare", cohort, LEARNERS).summary().round(3).to_string())
-    step("recover_parameters", cohort, fits.model)
-    step("recover_models", cohort, LEARNERS, runs=20)
-    step("predictive_check", fits)
-    return fits
+def unchosen_coverage(path: Path) -> float:
+    """Of the payoffs that the Bahrami file holds for the arms that were not chosen."""
+    fits = gs.fit_cohort(gs.read_cohort(path, blank="missed"))
+    print(fits.model)
+    table, inside = pd.read_csv(path, dtype={"user": str}), []
+    for subject, fit in fits.items():
+        paid, found = table[table["user"] == subject].filter(like="reward_").values, fit.means()
+        covers = (found["reward_low"].values <= paid) & (paid <= found["reward_high"].values)
+        inside.append(covers[fit.trials.choice_index[:, None] != np.arange(4)])
+    return float(np.concatenate(inside).mean())
 
 
-def run(out: Path, data: Path | None) -> None:
-    if data is None:
-        raise SystemExit("Name the folder of data with --data.")
-    print("Gershman")
+def run(out: Path, data: Path) -> None:
+    print(f"Bahrami, unchosen payoffs: {unchosen_coverage(data / 'bahrami2020_4arm.csv'):.1%}")
     gershman = gs.read_cohort(data / "gershman2018_exp2.csv")
-    fits = workflow(gershman)
-    print(f"true means in 94% intervals: {coverage(data / 'gershman2018_exp2.csv', fits):.1%}")
+    fits = gs.fit_cohort(gershman)
+    print(f"Gershman, true means: {coverage(data / 'gershman2018_exp2.csv', fits):.1%}")
     table = hide_or_drop(gershman, fits)
     table.to_csv(out / "hide_or_drop.csv")
-    print(table.round(2).to_string(), "\nBahrami")
-    workflow(gs.read_cohort(data / "bahrami2020_4arm.csv", blank="missed"))
-
-    columns = {"subject": "expid", "block": "state", "choice": "cgb", "reward": "out"}
-    shown = gs.read_cohort(data / "najar2020_exp1.csv", where={"id": "dem"}, **columns)  # type: ignore[arg-type]
-    seconds, fits = timed(partial(gs.fit_cohort, shown, gs.Model(reward_values=(-1, 1))))
-    means = fits.summary().query("parameter in ('alpha', 'beta')").groupby("parameter")["mean"]
-    print(f"Najar's demonstrators: {fits!r} in {seconds:.0f} s\n{means.describe().round(3)}")
+    print(table.round(2).to_string())

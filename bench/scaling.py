@@ -1,4 +1,4 @@
-"""Time and peak memory as the work grows tenfold, the live observer, and two cores."""
+"""Time and peak memory as the work grows; the live observer, groups and two cores."""
 
 import multiprocessing
 import resource
@@ -13,8 +13,10 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy import special
 
 import gridsocl as gs
+from bench.cases import BINARY, GAUSSIAN
 from bench.timing import timed, warm_median
 
 MODEL = gs.Model.paper()
@@ -31,7 +33,7 @@ def _cohort(size: int) -> dict[int, gs.Trials]:
 
 
 def _fit(trials: gs.Trials) -> Callable[[], Any]:
-    return lambda: gs.infer(trials, MODEL).summary()
+    return lambda: gs.infer(trials, MODEL, workers=1).summary()
 
 
 CURVES: dict[str, tuple[tuple[int, ...], Callable[[int], Callable[[], Any]]]] = {
@@ -70,11 +72,43 @@ def _whole_cohort(size: int) -> tuple[float, float]:
     return timed(work)[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def _follow(trials: gs.Trials) -> None:
-    observer = gs.Observer(MODEL, trials.arms)
-    for choice, reward in zip(trials.choice, trials.reward, strict=True):
+def _group(size: int) -> tuple[float, float, float]:
+    """Seconds for a group with four parameters on one core, its error, and the peak gigabytes."""
+    rng, model = np.random.default_rng(0), gs.Model("asymmetric+sticky", reward_values=(0, 1))
+    cohort = {}
+    for subject in range(size):
+        x = (-0.2, -0.7, 0, 0.4) + 0.4 * rng.normal(size=4)
+        levels = zip(model.free, special.ndtr(x), strict=True)
+        truth = {name: model.priors[name].ppf(level) for name, level in levels}
+        cohort[subject] = gs.simulate(model, 25, blocks=4, seed=rng, **truth).trials
+    gs.fit_group(dict(list(cohort.items())[:3]), model, tolerance=0.25, workers=1)
+    seconds, group = timed(partial(gs.fit_group, cohort, model, workers=1))
+    return seconds, group.error, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def _follow(trials: gs.Trials, model: gs.Model = MODEL) -> list[float]:
+    """The seconds of each update with its prediction."""
+    observer = gs.Observer(model, trials.arms)
+
+    def step(choice: str, reward: float) -> None:
         observer.update(choice, reward)
         observer.predict()
+
+    return [timed(partial(step, *t))[0] for t in zip(trials.choice, trials.reward, strict=True)]
+
+
+def _observer_of_choices() -> None:
+    for arms in (2, 3, 4):
+        rows = []
+        for seed, model in enumerate([BINARY, GAUSSIAN] * 3):
+            trials = gs.censor(
+                gs.simulate(model, 40, arms=range(arms), seed=seed).trials, rewards=40
+            )
+            _follow(trials[:4], model)
+            fit, steps = timed(partial(gs.infer, trials, model))[0], _follow(trials, model)
+            rows.append((sum(steps) / fit, max(steps)))
+        (usual, _), (worst, slowest) = np.quantile(rows, [0.5, 1], axis=0)
+        print(f"{arms} arms: {usual:.1f} fits, {worst:.1f} at worst; slowest step {slowest:.2f} s")
 
 
 def run(out: Path) -> None:
@@ -100,18 +134,24 @@ def run(out: Path) -> None:
     table.to_csv(out / "scaling.csv", index=False)
     print(table.to_string(index=False, float_format="{:.3g}".format))
 
+    _observer_of_choices()
     _follow(_play(5))
-    short, long = (timed(partial(_follow, _play(size)))[0] for size in (1000, 10_000))
+    short, long = (sum(_follow(_play(size))) for size in (1000, 10_000))
     print(f"observer: 1,000 updates {short:.1f} s, 10,000 {long:.1f} s ({long / short:.1f}x)")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        (few, _), (many, gigabytes) = process.map(_whole_cohort, (1000, 10_000))
-    print(
-        f"1,000 people: {few:.1f} s; 10,000: {many:.1f} s ({many / few:.1f}x), {gigabytes:.2f} GB"
+    for work, sizes in ((_whole_cohort, (1000, 10_000)), (_group, (100, 1000))):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            print(work.__name__, dict(zip(sizes, process.map(work, sizes), strict=True)))
+    censored = {name: gs.censor(t, rewards=10, seed=name) for name, t in _cohort(100).items()}
+    long_fit = gs.censor(
+        gs.simulate(BINARY, 60, arms=range(4), alpha=0.3, beta=5).trials, rewards=60
     )
-    censored = {name: gs.censor(t, rewards=10, seed=name) for name, t in _cohort(200).items()}
-    for name, cohort in (("200 with hidden rewards", censored), ("4,000 seen", _cohort(4000))):
-        fit = partial(gs.fit_cohort, cohort, MODEL)
-        seconds = [timed(partial(fit, workers=workers))[0] for workers in (2, *(1, 2) * 3)]
+    fits = {
+        "100 with hidden rewards": partial(gs.fit_cohort, censored, MODEL),
+        "4,000 seen": partial(gs.fit_cohort, _cohort(4000), MODEL),
+        "one long fit": partial(gs.infer, long_fit, BINARY, tolerance=0.004),
+    }
+    for name, fit in fits.items():
+        seconds = [timed(partial(fit, workers=workers))[0] for workers in (2, *(1, 2) * 2)]
         one, two = np.median(seconds[1::2]), np.median(seconds[2::2])
         print(
             f"{name}: {one:.1f} s on one core, {one / two:.2f}x on two (first: {seconds[0]:.1f} s)"

@@ -1,0 +1,49 @@
+"""A group with six parameters beside CmdStan, on one core. One short chain is timed, and scaled."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from cmdstanpy import CmdStanModel
+
+import gridsocl as gs
+from bench.timing import timed
+
+_TIMED, _FULL = (150, 50), (500, 1000)  # warm-up and draws of a chain; the reference ran four
+
+
+def run(out: Path, data: Path, reference: Path) -> None:
+    cohort = gs.read_cohort(data / "gershman2018_exp2.csv")
+    model = gs.Model.from_data(cohort, "asymmetric+forgetting+trace")
+    gs.fit_group(dict(list(cohort.items())[:3]), model, tolerance=0.25, workers=1)  # compiles
+    ours, group = timed(lambda: gs.fit_group(cohort, model, workers=1))
+    expected, found = json.loads((reference / "six.json").read_text()), group.summary()
+    shares = [
+        abs(found.loc[name, moment] - true[moment]) / (0.05 * true["sd"] + 3 * true["mcse"])
+        for name, true in expected["group"].items()
+        for moment in ("mean", "sd")
+    ]
+    print(f"{ours:.1f} s, error {group.error:.2g}; {max(shares):.2f} of the allowed gap at worst")
+
+    people = list(cohort.values())
+    rewards = np.concatenate([trials.reward for trials in people])
+    inputs = {
+        "N": len(people),
+        "K": 2,
+        "R": len(rewards),
+        "start": np.cumsum([1, *map(len, people)]),
+        "choice": np.concatenate([trials.choice_index + 1 for trials in people]),
+        "first": np.concatenate([np.diff(t.block_index, prepend=-1) != 0 for t in people]) * 1,
+        "reward": (rewards - expected["q0"]) / expected["reward_sd"],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        program = CmdStanModel(stan_file=shutil.copy(reference / "six.stan", folder))
+        chain = program.sample(
+            inputs, 1, seed=1, iter_warmup=_TIMED[0], iter_sampling=_TIMED[1], show_progress=False
+        )
+        (seconds,) = chain.time
+    # Later warm-up is counted at the pace of sampling, which is the faster.
+    theirs = 4 * (seconds["warmup"] + seconds["sampling"] / _TIMED[1] * (sum(_FULL) - _TIMED[0]))
+    print(f"Stan: {seconds}, so {theirs:.0f} s for four chains, or {theirs / ours:.0f} times ours")
