@@ -58,8 +58,7 @@ def _nanoseconds(learner: Any, arms: int) -> tuple[float, int]:
     likelihood = engine.Likelihood(problem)
     with engine.limit_threads(1):
         seconds = warm_median(lambda: likelihood.of_seen_blocks(values), 0.3)[0]
-    operations = 1e9 * problem.step.seconds / engine.tuning.NANOSECONDS_PER_OPERATION
-    return 1e9 * seconds / _TRIALS / _POINTS, round(operations)
+    return 1e9 * seconds / _TRIALS / _POINTS, problem.step.operations
 
 
 def run(out: Path) -> None:

@@ -1,6 +1,6 @@
 import matplotlib
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from gridsocl.engine import tuning
 
@@ -10,6 +10,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking would compile for minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -99,7 +99,7 @@ def test_it_says_what_it_read_and_when_the_fit_is_no_better_than_chance(run):
         and "random" not in said
     )
     said = run(f"fit {INPUTS / 'worse-than-chance.csv'}").err
-    assert "no better than random choice" in said and "wrong way round" in said
+    assert "no better than random choice" in said and "rewards reversed" in said
     assert "by reversal" in run(f"fit {INPUTS / 'reversal.csv'}").err
 
 

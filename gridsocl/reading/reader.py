@@ -228,7 +228,7 @@ def _summary(rows: Rows, subjects: dict[str, Trials]) -> Iterator[str]:
         yield f"Only the rows with {kept} were kept.".replace("['", "").replace("']", "")
     if unused := [name for name in rows.spare if name not in sheet.used]:
         more = f" and {len(unused) - 10} more" * (len(unused) > 10)
-        yield f"Columns with no role: {', '.join(unused[:10])}{more}."
+        yield f"Other columns: {', '.join(unused[:10])}{more}."
 
 
 def people_table(source: Any) -> pd.DataFrame:

@@ -71,7 +71,7 @@ LEAVES = st.sampled_from(
         "t.arm",
         "0.3",
         "-2",
-        "len(s.q)",
+        "t.n_arms",
     ]
 )
 FORMS = [
@@ -109,7 +109,7 @@ EXPRESSIONS = st.recursive(
 def test_generated_learners_agree_with_plain_numpy(liking, rate, memory, has_lapses):
     scope = {"np": np, "special": special, "gs": gs}
     choice = (
-        f"gs.softmax(p.beta * s.q + np.tanh({liking}))" + " * 0.9 + 0.1 / len(s.q)" * has_lapses
+        f"gs.softmax(p.beta * s.q + np.tanh({liking}))" + " * 0.9 + 0.1 / t.n_arms" * has_lapses
     )
     q = f"s.q + t.chosen * special.expit({rate}) * (t.reward - s.q)"
     methods = {
@@ -157,6 +157,7 @@ def test_a_softmax_written_by_hand_does_not_overflow():
         ({"choose": lambda p, s, t: gs.softmax(s.qq)}, "no state `qq`.*mean `q`"),
         ({"choose": lambda p, s, t: gs.softmax(t.reward * s.q)}, "cannot read `trial.reward`"),
         ({"choose": lambda p, s, t: gs.softmax(t.price * s.q)}, "`trial.price`.*no such input"),
+        ({"choose": lambda p, s, t: 1 / len(s.q)}, "number of arms is `trial.n_arms`"),
         ({"choose": lambda p, s, t: s.q}, r"sum to 1\.5, not 1"),
         ({"choose": lambda p, s, t: (t.arm - 0.5) / 1.5}, "are negative"),
         ({"choose": lambda p, s, t: gs.softmax(np.log(s.q - 0.6))}, "are NaN"),

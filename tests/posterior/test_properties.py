@@ -139,9 +139,11 @@ NEUTRAL = {
 @pytest.mark.parametrize("learner", NEUTRAL)
 def test_a_learner_at_its_neutral_value_is_the_delta_rule(learner):
     trials = reference_case("close-3-unseen")[0]
+    trials, grid = trials[~trials.reward_hidden], {"beta": np.linspace(0.01, 6, 80)}
+    trials = gs.censor(trials, choices=[3, 8])
     ours, delta = (
-        gs.infer(trials, gs.Model(learner, **NEUTRAL[learner])),
-        gs.infer(trials, gs.Model(alpha=0.3)),
+        gs.infer(trials, gs.Model(learner, **NEUTRAL[learner]), grid=grid),
+        gs.infer(trials, gs.Model(alpha=0.3), grid=grid),
     )
     assert ours.log_evidence == pytest.approx(delta.log_evidence, abs=1e-9)
     assert_allclose(ours.summary().loc["beta"], delta.summary().loc["beta"], atol=1e-9)

@@ -109,6 +109,9 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the result on disk where there is somewhere to write."""
     options = {"nogil": True, "no_cfunc_wrapper": True, **_MATH, **options}
     compiled: Any = numba.njit(**options)(function)
+    # Numba would compile it again for each constant that a caller passes.
+    typed = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: typed(tuple(map(types.unliteral, args)), named)
     if _CACHE_FOLDER:
         with suppress(OSError, RuntimeError):
             compiled._cache = _Cache(function)

@@ -23,6 +23,7 @@ MAX_FREE = 8
 MAX_FREE_ON_GRID = 4
 MAX_FREE_ON_SAMPLED_GRID = 2
 MAX_CELLS = 1 << 23
+CELLS_LIKE_POINTS = 1500  # over the tolerance: a larger grid is slower than adapted points
 
 # The grid. Lengths are on the latent scale, where each prior is a standard normal.
 SCAN_SPACING = 0.8

@@ -64,10 +64,10 @@ def solve_exactly(
     gap_share = model.gap_share
 
     def log_mass(values: Array, log_prior: Array) -> Array:
-        is_large = len(grid) > tuning.MAX_CELLS
+        is_large = len(grid) * budget.tolerance > tuning.CELLS_LIKE_POINTS
         if may_give_up and (is_large or budget.spent > budget.patience):
             raise GridTooLargeError
-        if is_large:
+        if len(grid) > tuning.MAX_CELLS:
             budget.refuse(f"the grid would pass {tuning.MAX_CELLS:,} cells.")
         budget.spend(seconds * len(log_prior))
         return likelihood.exact(values, log_prior, masses)

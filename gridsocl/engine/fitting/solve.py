@@ -58,7 +58,7 @@ def solve(
                 else solve_on_cells(likelihood, [], budget, is_exact)
             )
         except GridTooLargeError:
-            budget.aim, budget.has_settled = tuning.SAMPLED_TOLERANCE, not tolerance
+            budget.aim = tuning.SAMPLED_TOLERANCE
     elif size <= tuning.MAX_FREE_ON_SAMPLED_GRID and not likelihood.seen.changing:
         solution = (
             solve_sampled(likelihood, counts, budget, with_moments)

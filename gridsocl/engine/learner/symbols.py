@@ -27,10 +27,9 @@ def is_users(file: str) -> bool:
 
 
 class Recorder:
-    """Collects nodes, each once. `arms` is what `len` answers: a stand-in for any count."""
+    """Collects nodes, each once."""
 
-    def __init__(self, arms: int) -> None:
-        self.arms, self.was_counted = arms, False
+    def __init__(self) -> None:
         self.nodes: dict[Node, int] = {}
         self.places: dict[int, str] = {}
         self.method: Any = Recorder.make.__code__  # the one being traced
@@ -63,21 +62,9 @@ class Recorder:
         if isinstance(value, Symbol):
             return value
         if isinstance(value, list | tuple | np.ndarray):
-            if self.was_counted and len(value) == self.arms:
-                if len(set(map(repr, value))) == 1:
-                    return self.apply("each", value[0])
-                if np.array_equal(value, range(self.arms)):
-                    return self.make("arm")
             return self.apply("stack", *value)
         if not isinstance(value, int | float | np.number | np.bool_):
             raise InputError(f"{value!r} is not a number, or a value for each arm.")
-        if self.was_counted and value:
-            for fewer in (0, 1):  # as in len(q) - 1 or 0.1 / len(q)
-                top = float(value) * (self.arms - fewer)
-                is_share = abs(top - round(top, 6)) < 1e-12 < abs(value - round(float(value), 6))
-                if is_share or value == self.arms - fewer:
-                    count = self.make("n_arms") - self.make("constant", float(fewer))
-                    return self.make("constant", round(top, 6)) / count if is_share else count
         return self.make("constant", float(value))
 
 
@@ -149,12 +136,10 @@ class Symbol:
         """Lets `np.array([p, 1 - p])` hold symbols."""
         return np.fromiter([self], object, 1).reshape(())
 
-    def __len__(self) -> int:
-        self.recorder.was_counted = True
-        return self.recorder.arms
+    def __len__(self) -> NoReturn:
+        raise InputError("The number of arms is `trial.n_arms`, and `np.ones_like` gives ones.")
 
-    size = property(__len__)
-    shape = property(lambda self: (len(self),))
+    size = shape = property(__len__)
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
         return self.recorder.apply("sum", self)

@@ -34,8 +34,8 @@ def _no_such_state(name: str, states: Iterable[str]) -> str:
 
 
 class _Tracer:
-    def __init__(self, learner: type, parameters: tuple[str, ...], arms: int) -> None:
-        self.recorder, self.parameters = Recorder(arms), parameters
+    def __init__(self, learner: type, parameters: tuple[str, ...]) -> None:
+        self.recorder, self.parameters = Recorder(), parameters
         self.name, self.instance = learner.__name__, object.__new__(learner)  # type: ignore[var-annotated]
         self.states: list[str] = []
         self.inputs: list[str] = []
@@ -141,11 +141,10 @@ class _Tracer:
 
 def trace(learner: type, parameters: tuple[str, ...]) -> Graph:
     """The graph of a class with `start`, `choose`, `learn` and `watch`."""
-    # `len` must answer with a plain number. Two that no task has show if only the count mattered.
-    first, second = (_Tracer(learner, parameters, arms).graph() for arms in (83, 107))
+    first, second = (_Tracer(learner, parameters).graph() for _ in range(2))
     if first != second:
         raise InputError(
             f"The learner {learner.__name__} gives another rule each time it is called. It cannot "
-            "draw random numbers, and for the number of arms it should use `trial.n_arms`."
+            "draw random numbers."
         )
     return first

@@ -68,9 +68,8 @@ class Smoother:
         work = len(problem.rows) * max(problem.n_arms / 2, 1)
         size = most or min(max(tuning.REPLAY_WORK / work, 8192), tuning.MOST_PATHS)
         if block in problem.hidden_blocks:
-            size = (
-                min(size, max(self.solution.branches, 1 << 15)) if self.solution.branches else size
-            )
+            if self.solution.branches:
+                size = min(size, max(self.solution.branches, 1 << 15, 2e6 / work))
             points, shares = thin(mass * size, max(size / 8192, 4.0), 0.5)
             paths = self._filtered(block, points, shares, 1, even=False)
         else:
