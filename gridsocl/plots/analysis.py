@@ -182,12 +182,17 @@ def plot_model_recovery(data: xr.Dataset) -> Figure:
 def plot_predictive_check(data: xr.Dataset) -> Figure:
     figure, (curve, stay) = panels(2)
     figure.set_figwidth(10)
+    width = -(-data.sizes["step"] // 25)  # single trials of a long block are mostly noise
+    data = data.coarsen(step=width, boundary="pad").mean()  # type: ignore[attr-defined]
     low, high = np.quantile(data["best_predicted"], [0.03, 0.97], axis=0)
     curve.fill_between(
         data["step"], low, high, color=colour(0), alpha=0.3, lw=0, label="model, 94%"
     )
     curve.plot(data["step"], data["best_observed"], ".-", color="k", lw=0.8, ms=4, label="data")
-    curve.set(xlabel="trial in block", ylabel="share choosing the best arm")
+    curve.set(
+        xlabel="trial in block" + f", {width} at a time" * (width > 1),
+        ylabel="share choosing the best arm",
+    )
     curve.xaxis.set_major_locator(MaxNLocator(integer=True))
     curve.legend(frameon=False)
     low, high = np.quantile(data["stay_predicted"], [0.03, 0.97], axis=0)

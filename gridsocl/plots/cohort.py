@@ -19,7 +19,7 @@ _MOST_NAMED = 60
 
 
 def forest_height(subjects: int) -> float:
-    return max(3.0, 1 + 0.17 * min(subjects, _MOST_NAMED))
+    return max(3.0, 1 + 0.17 * subjects) if subjects <= _MOST_NAMED else 6.0
 
 
 def draw_forest(
@@ -73,7 +73,13 @@ def draw_forest(
         log_axis(ax, "x", start, 1.3 * rows[np.isfinite(rows)].max())
         beyond = at[rows[:, 1] < start]
         ax.plot(
-            [start] * len(beyond), beyond, "<", color=colour(5), ms=3 * width + 1, clip_on=False
+            [start] * len(beyond),
+            beyond,
+            "<",
+            color=colour(5),
+            ms=3 * width + 1,
+            clip_on=False,
+            in_layout=False,
         )
     ax.set(xlabel=f"{title_of(name)}: mean and 94% HDI", ylim=(len(subjects), -1))
     return ax
