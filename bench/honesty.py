@@ -25,17 +25,19 @@ def seen(seed: int, most_trials: int = 200) -> dict[str, Any]:
 
 
 def hidden(seed: int, most_trials: int = 60, paths: int = 1 << 17) -> dict[str, Any]:
-    """The reference is noisy, so the ratio is of what lies beyond three of its standard errors."""
+    """The reference is noisy, so a ratio is of what lies beyond three of its standard errors.
+
+    A fit at a tolerance of 0.1 is judged too, since its error stands clear of that noise.
+    """
     trials, model = drawn(seed, True, 4, most_trials)
-    posterior = gs.infer(trials, model)
     evidence, moments, noise = references.particle_filter(trials, model, paths)
-    true = _gap(posterior, posterior.log_evidence - evidence, moments)
-    return {
-        "stated": posterior.error,
-        "true": true,
-        "noise": noise,
-        "ratio": max(true - 3 * noise, 0) / posterior.error,
-    }
+    found = {"noise": noise}
+    for kind, tolerance in (("", None), ("loose ", 0.1)):
+        posterior = gs.infer(trials, model, tolerance=tolerance)
+        true = _gap(posterior, posterior.log_evidence - evidence, moments)
+        found |= {f"{kind}stated": posterior.error, f"{kind}true": true}
+        found[f"{kind}ratio"] = max(true - 3 * noise, 0) / posterior.error
+    return found
 
 
 def run(out: Path) -> None:

@@ -69,7 +69,7 @@ def run(out: Path) -> None:
             cost, count = _nanoseconds(learner, arms)
             name = getattr(learner, "__name__", learner)
             print(
-                f"{name}, {arms} arms: {cost:.2f} ns, {cost / count / each:.1f} x {count} operations"
+                f"{name}, {arms} arms: {cost:.2f} ns, {cost / count / each:.1f} x {count} ops"
             )
     bare = timed(
         lambda: subprocess.run([sys.executable, "-c", "import numba, xarray, scipy.stats"])

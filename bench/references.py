@@ -15,17 +15,20 @@ def _log_likelihoods(
 ) -> np.ndarray:
     out = np.zeros((len(alphas), len(betas)))
     for i, alpha in enumerate(alphas):
-        q = np.zeros(n_arms)
+        q, gaps = np.zeros(n_arms), np.empty((len(choice), n_arms))
         for t in range(len(choice)):
             q *= not starts[t]
-            gaps = q - q.max()
-            for j, beta in enumerate(betas):
-                if out[i, j] > -1500:
-                    total = 0.0
-                    for gap in gaps:
-                        total += np.exp(beta * gap) if gap else 1.0
-                    out[i, j] += beta * gaps[choice[t]] - np.log(total)
+            gaps[t] = q - q.max()
+            out[i] += betas * gaps[t, choice[t]]
             q[choice[t]] += alpha * (reward[t] - q[choice[t]])
+        for j, beta in enumerate(betas):
+            norms = 1.0
+            for t in range(len(choice) if out[i, j] > -1500 else 0):
+                total = 0.0
+                for arm in range(n_arms):
+                    total += np.exp(beta * gaps[t, arm]) if gaps[t, arm] else 1.0
+                norms *= total
+            out[i, j] -= np.log(norms)
     return out
 
 
@@ -124,7 +127,7 @@ def particle_filter(
         values = np.column_stack(
             [model.priors[n].ppf(special.ndtr(x[:, i])) for i, n in enumerate(("alpha", "beta"))]
         )
-        jobs = [(*data, *point, size, settings, rng) for point in values]
+        jobs: list[Any] = [(*data, *point, size, settings, rng) for point in values]
         logs = np.array([_particles(*job) for job in jobs])
         logs += (2.5 * np.log1p(z**2 / 4) + np.log(spread / 0.375) - x**2 / 2).sum(axis=1) - np.log(
             2 * np.pi

@@ -90,7 +90,7 @@ def _follow(trials: gs.Trials, model: gs.Model = MODEL) -> list[float]:
     """The seconds of each update with its prediction."""
     observer = gs.Observer(model, trials.arms)
 
-    def step(choice: str, reward: float) -> None:
+    def step(choice: Any, reward: float) -> None:
         observer.update(choice, reward)
         observer.predict()
 
@@ -145,7 +145,7 @@ def run(out: Path) -> None:
     long_fit = gs.censor(
         gs.simulate(BINARY, 60, arms=range(4), alpha=0.3, beta=5).trials, rewards=60
     )
-    fits = {
+    fits: dict[str, Callable[..., Any]] = {
         "100 with hidden rewards": partial(gs.fit_cohort, censored, MODEL),
         "4,000 seen": partial(gs.fit_cohort, _cohort(4000), MODEL),
         "one long fit": partial(gs.infer, long_fit, BINARY, tolerance=0.004),

@@ -246,7 +246,7 @@ def check_strays(rewards: np.ndarray, refuse: Refuse) -> None:
     odd: np.ndarray = (
         values[commonest[2:]]
         if counts[commonest[2:]].sum() <= few < counts[commonest[1]] / 3
-        else []
+        else values[:0]
     )
     ends = [
         i

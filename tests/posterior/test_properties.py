@@ -115,12 +115,12 @@ def test_threads_and_forked_processes_give_the_same_bits():
         assert processes.map(_fit, names) == alone
 
 
-@pytest.mark.parametrize("censoring", ["none", "mixed"])
-def test_ranks_of_the_truth_are_uniform(censoring):
+@pytest.mark.parametrize("case", ["nothing hidden", "own learner, mixed"])
+def test_ranks_of_the_truth_are_uniform(case):
     rows = [
         row
-        for seed in range(150 if censoring == "none" else 60)
-        for row in calibration.ranks(censoring, seed)
+        for seed in range(150 if case == "nothing hidden" else 60)
+        for row in calibration.ranks(case, seed)
     ]
     for quantity in {name for name, _ in rows}:
         ranks = [rank for name, rank in rows if name == quantity]
