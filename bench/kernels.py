@@ -68,9 +68,7 @@ def run(out: Path) -> None:
         for arms in (2, 4):
             cost, count = _nanoseconds(learner, arms)
             name = getattr(learner, "__name__", learner)
-            print(
-                f"{name}, {arms} arms: {cost:.2f} ns, {cost / count / each:.1f} x {count} ops"
-            )
+            print(f"{name}, {arms} arms: {cost:.2f} ns, {cost / count / each:.1f} x {count} ops")
     bare = timed(
         lambda: subprocess.run([sys.executable, "-c", "import numba, xarray, scipy.stats"])
     )

@@ -40,12 +40,22 @@ def _moments(values: np.ndarray, mass: np.ndarray) -> list[float]:
 def dense_grid(trials: gs.Trials, model: gs.Model) -> tuple[float, np.ndarray]:
     """The choices' log evidence and [alpha or beta, mean or sd], with nothing hidden.
 
-    The nodes are even in logit alpha and log beta, over one very wide box.
+    The nodes are even in logit alpha and log beta, over one very wide box. A near-greedy learner
+    has thin ridges, so their spacing is halved until the moments stand still.
     """
+    evidence, moments = _on_box(trials, model, 0.08)
+    for step in (0.04, 0.02, 0.01):
+        before, (evidence, moments) = moments, _on_box(trials, model, step)
+        if (np.abs(moments - before) < 3e-5 * moments[:, 1:]).all():
+            break
+    return evidence, moments
+
+
+def _on_box(trials: gs.Trials, model: gs.Model, step: float) -> tuple[float, np.ndarray]:
     beta = model.priors["beta"]
     low, high = np.log([beta.ppf(1e-11), beta.isf(1e-20)])
-    logits = np.arange(-max(high + 6, 22), 22, 0.04)
-    alphas, betas = special.expit(logits), np.exp(np.arange(low, high, 0.04))
+    logits = np.arange(-max(high + 6, 22), 22, step)
+    alphas, betas = special.expit(logits), np.exp(np.arange(low, high, step))
     starts = np.diff(trials.block_index, prepend=-1) != 0
     logs = _log_likelihoods(
         trials.choice_index, trials.reward - model.q0, starts, len(trials.arms), alphas, betas
@@ -53,7 +63,7 @@ def dense_grid(trials: gs.Trials, model: gs.Model) -> tuple[float, np.ndarray]:
     logs += (model.priors["alpha"].logpdf(alphas) + np.log(alphas) + special.log_expit(-logits))[
         :, None
     ]
-    logs += beta.logpdf(betas) + np.log(betas * 0.04**2)
+    logs += beta.logpdf(betas) + np.log(betas * step**2)
     mass = special.softmax(logs)
     return special.logsumexp(logs), np.array(
         [_moments(alphas, mass.sum(1)), _moments(betas, mass.sum(0))]

@@ -41,7 +41,12 @@ def run(out: Path, data: Path, reference: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         program = CmdStanModel(stan_file=shutil.copy(reference / "six.stan", folder))
         chain = program.sample(
-            inputs, chains=1, seed=1, iter_warmup=_TIMED[0], iter_sampling=_TIMED[1], show_progress=False
+            inputs,
+            chains=1,
+            seed=1,
+            iter_warmup=_TIMED[0],
+            iter_sampling=_TIMED[1],
+            show_progress=False,
         )
         (seconds,) = chain.time
     # Later warm-up is counted at the pace of sampling, which is the faster.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
 from gridsocl import engine
 from gridsocl.analysis.group_fit import GroupFit
@@ -49,48 +50,37 @@ class PredictiveCheck(Result):
         return {f"The data against the model's 94% intervals: {verdict}": table}
 
 
+def _sums(values: np.ndarray, group: np.ndarray, size: int) -> np.ndarray:
+    """[run, group], from `values[run, trial]`."""
+    members = sparse.csc_array(
+        (np.ones(len(group)), group, np.arange(len(group) + 1)), (size, len(group))
+    )
+    return (members @ values.T).T
+
+
 def _counts(
     real: Trials, choice: np.ndarray, reward: np.ndarray, best: np.ndarray, steps: int
 ) -> np.ndarray:
     """Hits and chances as [run, 2, each step, then loss and win], on what was really seen."""
     order = np.argsort(real.block_index, kind="stable")
     order = order if real.watched is None else order[~real.watched[order]]
-    block, choice, reward, runs = (
-        real.block_index[order],
-        choice[:, order],
-        reward[:, order],
-        np.arange(len(choice))[:, None],
-    )
-    offered = (
-        np.ones((len(order), len(real.arms)), bool) if real.offered is None else real.offered[order]
-    )
-    is_free = (real.choice_index[order] != HIDDEN) & (offered.sum(axis=1) > 1)
-    is_paid, step = (
-        ~np.isnan(real.reward[order]),
-        np.arange(len(block)) - np.searchsorted(block, block),
-    )
+    block, choice, reward = real.block_index[order], choice[:, order], reward[:, order]
+    is_seen, is_paid = real.choice_index[order] != HIDDEN, ~np.isnan(real.reward[order])
+    is_free = is_seen if real.offered is None else is_seen & (real.offered[order].sum(axis=1) > 1)
+    step = np.arange(len(block)) - np.searchsorted(block, block)
+    counts = np.zeros((len(choice), 2, steps + 2))
+    counts[:, 0, :steps] = _sums((choice == best[:, order]) & is_free, step, steps)
+    counts[:, 1, :steps] = np.bincount(step, is_free, steps)
+
     size = len(real.blocks)
-    totals = np.bincount(
-        (runs * size + block[is_paid]).ravel(), reward[:, is_paid].ravel(), len(runs) * size
-    )
-    usual = totals.reshape(-1, size) / np.maximum(np.bincount(block[is_paid], minlength=size), 1)
-    pairs = np.flatnonzero(
-        (real.choice_index[order] != HIDDEN)[:-1] & is_paid[:-1] & is_free[1:] & (step[1:] > 0)
-    )
-    could_stay = offered[pairs + 1, choice[:, pairs]]
-    bins = np.hstack(
-        [
-            np.tile(step[is_free], (len(runs), 1)),
-            steps + (reward[:, pairs] > usual[:, block[pairs]]),
-        ]
-    )
-    hits = np.hstack(
-        [(choice == best[..., order])[:, is_free], choice[:, pairs] == choice[:, pairs + 1]]
-    )
-    chances = np.hstack([np.ones((len(runs), is_free.sum())), could_stay])
-    bins = (bins + runs * (steps + 2)).ravel()
-    counts = [np.bincount(bins, part.ravel(), len(runs) * (steps + 2)) for part in (hits, chances)]
-    return np.reshape(counts, (2, len(runs), -1)).swapaxes(0, 1)
+    usual = _sums(np.where(is_paid, reward, 0), block, size)
+    usual /= np.maximum(np.bincount(block, is_paid, size), 1)
+    pairs = np.flatnonzero(is_seen[:-1] & is_paid[:-1] & is_free[1:] & (step[1:] > 0))
+    before, won = choice[:, pairs], reward[:, pairs] > usual[:, block[pairs]]
+    could_stay = True if real.offered is None else real.offered[order][pairs + 1, before]
+    for row, events in enumerate((before == choice[:, pairs + 1], could_stay)):
+        counts[:, row, steps:] = np.count_nonzero([events & ~won, events & won], axis=2).T
+    return counts
 
 
 def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) -> np.ndarray:
@@ -104,9 +94,10 @@ def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) ->
     )
     for first in range(0, draws, size):
         values, blocks = smoother.draw(min(size, draws - first), rng)
-        means = np.empty((values.shape[1], len(real), len(real.arms)))
+        means = np.empty((len(real), len(real.arms), values.shape[1]))
         for block, (_, drawn) in enumerate(blocks):
-            means[:, real.block_index == block] = np.moveaxis(drawn, 2, 0)
+            means[real.block_index == block] = drawn
+        means = np.moveaxis(means, 2, 0)
         # Each draw has its own best arm. One picked by the real rewards would flatter the data.
         best = (means if real.offered is None else np.where(real.offered, means, -np.inf)).argmax(
             axis=2

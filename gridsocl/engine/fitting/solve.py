@@ -47,7 +47,9 @@ def solve(
         is_exact = cells * likelihood.filter.exact_seconds < (0.05 if is_loose else tuning.PATIENCE)
         is_exact |= max(likelihood.filter.counts) <= tuning.FEWEST_BRANCHES
     solution = None
-    if is_exact and size <= tuning.MAX_FREE_ON_GRID:
+    # For the evidence alone, points overtake the grid one parameter sooner.
+    is_rough = not with_moments and (tolerance or 1) >= tuning.SAMPLED_TOLERANCE
+    if is_exact and size <= tuning.MAX_FREE_ON_GRID - is_rough:
         usual = tuning.EXACT_TOLERANCE if with_moments else tuning.SAMPLED_TOLERANCE
         budget.aim = max(usual, 2 * likelihood.seen.error)
         try:

@@ -150,7 +150,8 @@ def _some(runs: Runs, first: int, count: int) -> Runs:
     part = slice(first, first + count)
     runs.progress[0] = 0
     logs, spread = runs.log_likelihood[part], runs.spread[part]
-    return Runs(runs.seeds[part], logs, spread, runs.parents, runs.progress, runs.points)
+    rooms = runs.parents, runs.progress, runs.points, runs.totals
+    return Runs(runs.seeds[part], logs, spread, *rooms)
 
 
 @kernel

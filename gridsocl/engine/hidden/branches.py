@@ -44,12 +44,13 @@ class Runs(NamedTuple):
     parents: Array  # [lane]: where each branch came from on the last hidden trial
     progress: Array  # [Sobol dimensions used, whether sampling has begun]
     points: Array  # room for one Sobol dimension
+    totals: Array  # room for a number for each run
 
     @classmethod
     def of(cls, seeds: Array) -> "Runs":
         parents, progress = np.empty(at.MAX_LANES, np.int32), np.zeros(2, np.int64)
-        sums, points = np.zeros((2, len(seeds))), np.empty(at.MAX_LANES, np.uint16)
-        return cls(seeds, sums[0], sums[1], parents, progress, points)
+        sums, points = np.zeros((3, len(seeds))), np.empty(at.MAX_LANES, np.uint16)
+        return cls(seeds, sums[0], sums[1], parents, progress, points, sums[2])
 
 
 @helper
@@ -87,27 +88,39 @@ def _weigh_outcomes(
 
 @lean_kernel
 def normalise(lanes: Array, runs: Runs, count: int) -> None:
-    for run in range(len(runs.seeds)):
-        weight = lanes[at.WEIGHT, run * count : (run + 1) * count]
-        mass = vecmath.total(weight)
-        if mass > 1e-300:
-            runs.log_likelihood[run] += vecmath.log_normal(mass)
-            vecmath.scale(weight, 1 / mass)
+    """The runs' logs and reciprocals are taken together, since runs can be very short."""
+    weight, mass = lanes[at.WEIGHT], runs.totals[: len(runs.seeds)]
+    if count == 1:
+        vecmath.copy(weight[: len(mass)], mass)
+        vecmath.fill(weight[: len(mass)], 1.0)
+    for run in range(len(mass) if count > 1 else 0):
+        mass[run] = vecmath.total(weight[run * count : (run + 1) * count])
+    for run in range(len(mass)):
+        is_alive = mass[run] > 1e-300
+        dead = select(mass[run] == mass[run], -math.inf, math.nan)
+        runs.log_likelihood[run] += select(is_alive, vecmath.log_normal(mass[run]), dead)
+        mass[run] = select(is_alive, 1 / mass[run], 0.0)
+    for run in range(len(mass) if count > 1 else 0):
+        if mass[run]:
+            vecmath.scale(weight[run * count : (run + 1) * count], mass[run])
         else:
-            runs.log_likelihood[run] += -math.inf if mass == mass else mass
-            vecmath.fill(weight, 1 / count)
+            vecmath.fill(weight[run * count : (run + 1) * count], 1 / count)
 
 
 @lean_kernel
 def take_scores(lanes: Array, runs: Runs, count: int) -> None:
     """Weigh the branches by the seen choices that `score_rows` has just scored."""
+    logs, weight = lanes[at.TOTAL], lanes[at.WEIGHT]
+    if count == 1:
+        for run in range(len(runs.seeds)):
+            runs.log_likelihood[run] += logs[run]
+        return
     for run in range(len(runs.seeds)):
-        logs = lanes[at.TOTAL, run * count : (run + 1) * count]
-        peak = max(vecmath.largest(logs), -1e300)
+        part = logs[run * count : (run + 1) * count]
+        peak = max(vecmath.largest(part), -1e300)
         runs.log_likelihood[run] += peak
         for i in range(count):
-            logs[i] -= peak
-    logs, weight = lanes[at.TOTAL], lanes[at.WEIGHT]
+            part[i] -= peak
     for i in range(len(runs.seeds) * count):
         weight[i] *= vecmath.exp_below(logs[i])
     normalise(lanes, runs, count)
@@ -154,16 +167,18 @@ def _split(
                     factor[size] *= mean if won else 1 - mean
                 size += 1
     for run in range(len(runs.seeds)):
-        for child in range(size):
-            parent, arm = np.uint32(runs.parents[child] + run * count), int(lanes[at.CHOSEN, child])
-            lane, chance = np.uint32(run * size + child), lanes[at.FIRST_CHANCE + arm, parent]
+        for child in range(np.uint32(size)):
+            parent = np.uint32(runs.parents[child] + run * count)
+            lane, arm = np.uint32(run * size + child), lanes[at.CHOSEN, child]
+            chance = lanes[np.uint32(at.FIRST_CHANCE + np.int32(arm)), parent]
             lanes[at.SPARE, lane] = lanes[at.WEIGHT, parent] * chance * factor[child]
             runs.parents[lane], lanes[at.CHOSEN, lane] = parent, arm
             lanes[at.PAID, lane] = lanes[at.PAID, child]
     total = len(runs.seeds) * size
     vecmath.copy(lanes[at.SPARE, :total], lanes[at.WEIGHT])
     normalise(lanes, runs, size)
-    _gather(lanes, runs.parents[:total], layout.parameters, layout.label + 1)
+    if size > count:  # or else each branch has one child, which is already in its place
+        _gather(lanes, runs.parents[:total], layout.parameters, layout.label + 1)
     return size
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import sequences, vecmath
-from gridsocl.engine.base.jit import Array, kernel
+from gridsocl.engine.base.jit import Array, inline, kernel
 from gridsocl.engine.base.marginal import Marginal, moments
 from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.payoffs.rewards import LOG_ROOT_TAU, Rewards
@@ -50,6 +50,19 @@ class Chain(NamedTuple):
     means: Array  # [arm, state], in units
 
 
+@inline
+def _move(chain: Chain, padded: Array, margin: int, now: Array) -> None:
+    """The offsets are odd in number, and two at a time halve the stores."""
+    source, chance = padded[margin + chain.offsets[0] :], chain.moves[0]
+    for i in range(len(now)):
+        now[i] = chance[i] * source[i]
+    for k in range(1, len(chain.offsets), 2):
+        source, chance = padded[margin + chain.offsets[k] :], chain.moves[k]
+        other, other_chance = padded[margin + chain.offsets[k + 1] :], chain.moves[k + 1]
+        for i in range(len(now)):
+            now[i] += chance[i] * source[i] + other_chance[i] * other[i]
+
+
 @kernel
 def _forward(chain: Chain, is_binary: bool, paid: Array, history: Array) -> tuple[float, Array]:
     """The log evidence of `paid[trial, arm]`, and the last state. `history` may have no rows."""
@@ -60,11 +73,7 @@ def _forward(chain: Chain, is_binary: bool, paid: Array, history: Array) -> tupl
     for t in range(len(paid)):
         if t:
             vecmath.copy(now, padded[margin:])
-            vecmath.fill(now, 0.0)
-            for k in range(len(chain.offsets)):
-                source, chance = padded[margin + chain.offsets[k] :], chain.moves[k]
-                for i in range(size):
-                    now[i] += chance[i] * source[i]
+            _move(chain, padded, margin, now)
         for arm in range(paid.shape[1]):
             reward, means = paid[t, arm], chain.means[arm]
             if reward != reward:

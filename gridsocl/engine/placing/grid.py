@@ -16,6 +16,7 @@ from gridsocl.engine.placing import lattice as on
 
 _COVER_WIDTH = 1.5
 _MOST_REACH = 6
+_SEARCH_SLACK = 1.5  # a grid that only looks for the posterior can be this much coarser
 
 
 class Placement(NamedTuple):
@@ -100,7 +101,7 @@ class Grid:
         return grid
 
     def _make_room(self, count: int) -> None:
-        size = 1 << max(13, (4 * count).bit_length())
+        size = 1 << max(14, (4 * count).bit_length())
         self.cells = np.empty((size, on.NODES + len(self.priors)), np.int32)
         self.index, self.logs = on.new_index(self.starts, size), np.empty(size)
 
@@ -113,8 +114,7 @@ class Grid:
 
     def points(self, cells: slice = slice(None)) -> tuple[Array, Array]:
         """The values as [axis, cell], and the log of each cell's prior mass."""
-        nodes = self.cells[: len(self)][cells, on.NODES :].T
-        return self.table[on.VALUE][nodes], self.table[on.LOG_PRIOR][nodes].sum(axis=0)
+        return on.points(self.table, self.cells[: len(self)][cells])
 
     def flood_seen(self, step: int, lanes: Array, slots: Array, rows: Array, most: int) -> None:
         """The first `most` cells of a `flood`, for trials with nothing hidden."""
@@ -191,7 +191,7 @@ class Grid:
         marks = on.seeds(self.table, cells, self.neighbours, self.logs[: len(self)], floor)
         # For a Gaussian, the gap is about 20 exp(-pi^2 sd^2 / (2 spacing^2)).
         wanted = 0.9 * math.pi / math.sqrt(2 * math.log(20 / gap))
-        places, is_placed = [], True
+        steps, is_placed = [], True
         for fact, old, bends in zip(facts.tolist(), self.places, self._bends, strict=True):
             spacing = old.spacing * math.hypot(1, (fact[on.CENTRE] - old.centre) / old.stretch)
             stretch = tuning.STRETCH * fact[on.SPREAD]
@@ -207,8 +207,11 @@ class Grid:
                 zoom = max(zoom, spacing / (wanted * min(fact[on.SPREAD], 1)))
                 is_placed &= zoom <= tuning.MOST_ZOOM
                 zoom = max(zoom, min(for_bends, 2 * zoom))
-            spacing /= min(zoom, tuning.MOST_ZOOM)
-            where = Placement(fact[on.CENTRE], max(stretch, 12 * spacing), spacing).rounded()
+            steps.append((fact[on.CENTRE], stretch, spacing, zoom))
+        places, slack = [], 1 if is_placed or len(steps) < 3 else _SEARCH_SLACK
+        for old, (centre, stretch, spacing, zoom) in zip(self.places, steps, strict=True):
+            spacing /= min(zoom / slack, tuning.MOST_ZOOM)
+            where = Placement(centre, max(stretch, 12 * spacing), spacing).rounded()
             places.append(old if zoom == 1 else where)
         windows = [(low - 1.5, high + 1.5) for low, high in self.spans()] if len(places) > 2 else []
         grid = Grid(self.priors, places, facts, outside if is_placed else 1e-2, windows)

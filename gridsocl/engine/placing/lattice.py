@@ -3,6 +3,7 @@
 `table` has a column for each node of each axis, end to end, and a cell is a row of column numbers.
 """
 
+import itertools
 import math
 import mmap
 from typing import Final
@@ -85,7 +86,8 @@ def new_index(starts: Array, room: int) -> Array:
 
     After the places come the first one's key, whether they are hashed, and the strides in reverse.
     """
-    sizes = (np.diff(starts) + 2).tolist()
+    firsts = starts.tolist()
+    sizes = [stop - first + 2 for first, stop in itertools.pairwise(firsts)]
     is_hashed, strides = math.prod(sizes) > _LARGEST_BOX, [1]
     for size in sizes:
         strides.append(strides[-1] * (0x9E3779B1 if is_hashed else size) & _KEYS)
@@ -95,9 +97,8 @@ def new_index(starts: Array, room: int) -> Array:
         mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY) if size > 1 << 16 else bytearray(4 * size)
     )
     index = np.frombuffer(memory, np.int32)
-    index[: -len(sizes) - 1 : -1] = strides[:-1]
-    index[-len(sizes) - 1] = is_hashed
-    index[-len(sizes) - 2] = 0 if is_hashed else int(np.dot(1 - starts[:-1], strides[:-1])) & _KEYS
+    key = sum((1 - first) * stride for first, stride in zip(firsts[:-1], strides, strict=False))
+    index[-len(sizes) - 2 :] = 0 if is_hashed else key & _KEYS, is_hashed, *strides[-2::-1]
     return index
 
 
@@ -147,8 +148,8 @@ def _importance(table: Array, cells: Array, cell: int) -> float:
     """What to add to a cell's log share to see whether it can be left out."""
     gain = cover = 0.0
     for column in range(NODES, cells.shape[1]):
-        gain = max(gain, table[LOG_GAIN, cells[cell, column]])
-        cover += table[LOG_COVER, cells[cell, column]]
+        node = np.uint32(cells[cell, column])
+        gain, cover = max(gain, table[LOG_GAIN, node]), cover + table[LOG_COVER, node]
     return gain - cover
 
 
@@ -197,15 +198,27 @@ def expand(
                     node = cells[cell, NODES + axis] + move
                     if not starts[axis] <= node < starts[axis + 1]:
                         break
-                    place = _find(cells, index, cell, key, axis, move)
+                    place = np.uint32(_find(cells, index, cell, key, axis, move))
                     if index[place]:
                         break
-                    vecmath.copy(cells[cell], cells[count])
+                    for column in range(NODES, cells.shape[1]):
+                        cells[count, column] = cells[cell, column]
                     cells[count, NODES + axis], cells[count, MARK] = node, WAITING
                     cells[count, PARENT] = cell if mark == CLIMBING else -1
                     count += 1
                     index[place] = count
     span[0], span[1], span[2], span[3] = stop, count, stop, count
+
+
+@kernel
+def points(table: Array, cells: Array) -> tuple[Array, Array]:
+    values, log_prior = np.empty((cells.shape[1] - NODES, len(cells))), np.zeros(len(cells))
+    for axis in range(len(values)):
+        for cell in range(len(cells)):
+            node = np.uint32(cells[cell, NODES + axis])
+            values[axis, cell] = table[VALUE, node]
+            log_prior[cell] += table[LOG_PRIOR, node]
+    return values, log_prior
 
 
 @helper
@@ -250,11 +263,13 @@ def flood_seen(
 def neighbours(cells: Array, index: Array) -> Array:
     """[cell, 2 * axis + side]: the cell next to it, or -1."""
     found = np.empty((len(cells), 2 * (cells.shape[1] - NODES)), np.int32)
+    vecmath.fill(found.ravel(), -1)
     for cell in range(len(cells)):
         key = _key(cells, index, cell)
-        for side in range(found.shape[1]):
-            place = _find(cells, index, cell, key, side >> 1, (side & 1) * 2 - 1)
-            found[cell, side] = index[place] - 1
+        for axis in range(found.shape[1] // 2):
+            above = index[np.uint32(_find(cells, index, cell, key, axis, 1))] - 1
+            if above >= 0:
+                found[cell, 2 * axis + 1], found[np.uint32(above), 2 * axis] = above, cell
     return found
 
 
@@ -339,18 +354,20 @@ def survey(
     A gap can vanish by chance where a thin ridge falls between the nodes. Its curvature cannot.
     """
     root, bends, rim = np.zeros(len(cells) + 1), np.zeros((len(facts), BENDS)), 0.0
-    fits = logs.copy()
+    fits, gains = np.empty(len(cells)), np.empty((len(facts), table.shape[1]))
+    for axis in range(len(facts)):
+        for i in range(table.shape[1]):
+            z = (table[TRACKED, i] - facts[axis, MEAN]) / facts[axis, SD]
+            gains[axis, i] = min(z * z, 1e200)
     for cell in range(len(cells)):
+        fit, gain = logs[cell], 0.0
         for axis in range(len(facts)):
-            fits[cell] -= table[LOG_PRIOR, cells[cell, NODES + axis]]
+            node = np.uint32(cells[cell, NODES + axis])
+            fit, gain = fit - table[LOG_PRIOR, node], max(gain, gains[axis, node])
+        fits[cell], root[cell] = fit, math.sqrt(mass[cell] * (1 + gain / 2))
     best = vecmath.largest(fits)
     for cell in range(len(cells)):
-        gain = 0.0
-        for axis in range(len(facts)):
-            z = (table[TRACKED, cells[cell, NODES + axis]] - facts[axis, MEAN]) / facts[axis, SD]
-            gain = max(gain, min(z * z, 1e200))
-        importance = mass[cell] * (1 + gain / 2)
-        root[cell] = math.sqrt(importance)
+        importance = root[cell] ** 2
         if cells[cell, MARK] != EXPANDED:
             rim += importance
             continue
@@ -366,11 +383,14 @@ def survey(
                     height = min(min(tilt, bend) ** 2 / bend / 4, best - fits[cell])
                     bends[axis, octaves] += importance * (math.exp(min(height, 600.0)) - 1)
     # Overlaps at two lags give the average curvature, with no bias from noise in the cells.
-    for axis in range(len(facts)):
-        near = far = 1e-300
-        for cell in range(len(cells)):
+    overlaps = np.full((len(facts), 2), 1e-300)
+    for cell in range(len(cells)):
+        for axis in range(len(facts)):
             above = root[beside[cell, 2 * axis + 1]]
-            near, far = near + above * root[cell], far + above * root[beside[cell, 2 * axis]]
+            overlaps[axis, 0] += above * root[cell]
+            overlaps[axis, 1] += above * root[beside[cell, 2 * axis]]
+    for axis in range(len(facts)):
+        near, far = overlaps[axis, 0], overlaps[axis, 1]
         facts[axis, CURVATURE] = math.log(near / far) * 8 / 3 if far > 1e-200 else math.inf
         facts[axis, UNRESOLVED] = unresolved(bends[axis], 1.0)
     return bends, rim

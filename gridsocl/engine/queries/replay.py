@@ -176,28 +176,34 @@ def play(
     `payouts[run, row, arm]` is what each arm would pay. The rows say what is offered and shown,
     and what was watched. A choice is NaN where the probabilities are.
     """
-    choices, row = np.empty(levels.shape), np.empty(rows.shape[1])
-    for run in range(len(levels)):
+    choices, row, per_batch = np.empty(levels.shape), np.empty(rows.shape[1]), LANES_IN_CACHE
+    for t in range(len(rows)):
+        if layout.forgone or rows[t, at.KIND] == at.WATCHED:
+            per_batch = 1  # such rewards reach the learner through the row, which lanes share
+    for first in range(0, len(levels), per_batch):
+        count = min(per_batch, len(levels) - first)
         for parameter in range(len(values)):
-            lanes[layout.parameters + parameter, 0] = values[parameter, run]
+            vecmath.copy(
+                values[parameter, first : first + count], lanes[layout.parameters + parameter]
+            )
         for t in range(len(rows)):
             vecmath.copy(rows[t], row)
-            if row[at.KIND] == at.SEEN or row[at.KIND] == at.HIDDEN:
-                call_step(open_step, lanes, 1, row, at.CHOOSE)
-                left, row[at.CHOICE], row[at.KIND], row[at.REWARD] = (
-                    levels[run, t],
-                    np.nan,
-                    at.SEEN,
-                    0,
-                )
-                for arm in range(layout.n_arms):
-                    chance = lanes[at.FIRST_CHANCE + arm, 0]
-                    row[at.CHOICE] = arm if left >= 0 and chance > 0 else row[at.CHOICE]
-                    left -= chance
-            if row[at.CHOICE] == row[at.CHOICE] and row[at.REWARD] == row[at.REWARD]:
-                row[at.REWARD] = payouts[run, t, int(row[at.CHOICE])]
             for arm in range(layout.n_arms * (layout.forgone > 0)):
-                row[layout.forgone + arm] += payouts[run, t, arm] - rows[t, layout.forgone + arm]
-            choices[run, t] = row[at.CHOICE]
-            call_step(seen, lanes, 1, row, 1)
+                row[layout.forgone + arm] += payouts[first, t, arm] - rows[t, layout.forgone + arm]
+            if row[at.KIND] != at.SEEN and row[at.KIND] != at.HIDDEN:
+                if row[at.CHOICE] == row[at.CHOICE] and row[at.REWARD] == row[at.REWARD]:
+                    row[at.REWARD] = payouts[first, t, int(row[at.CHOICE])]
+                vecmath.fill(choices[first : first + count, t], row[at.CHOICE])
+                call_step(seen, lanes, whole_vectors(count), row, 1)
+                continue
+            call_step(open_step, lanes, whole_vectors(count), row, at.CHOOSE)
+            for i in range(count):
+                left, chosen = levels[first + i, t], -1
+                for arm in range(layout.n_arms):
+                    chance = lanes[at.FIRST_CHANCE + arm, i]
+                    chosen = arm if (left >= 0) & (chance > 0) else chosen
+                    left -= chance
+                choices[first + i, t] = lanes[at.CHOSEN, i] = chosen if chosen >= 0 else np.nan
+                lanes[at.PAID, i] = payouts[first + i, t, chosen]
+            call_step(open_step, lanes, whole_vectors(count), row, at.LEARN)
     return choices
