@@ -9,7 +9,7 @@ import pandas as pd
 
 import gridsocl as gs
 from bench import references
-from bench.cases import drawn
+from bench.cases import GAUSSIAN, drawn
 
 
 def _gap(posterior: gs.Posterior, evidence_gap: float, moments: np.ndarray) -> float:
@@ -21,6 +21,17 @@ def seen(seed: int, most_trials: int = 200) -> dict[str, Any]:
     trials, model = drawn(seed, False, 4, most_trials)
     posterior, (evidence, moments) = gs.infer(trials, model), references.dense_grid(trials, model)
     true = _gap(posterior, posterior.log_evidence_of_choices - evidence, moments)
+    return {"stated": posterior.error, "true": true, "ratio": true / posterior.error}
+
+
+def one_hidden(seed: int) -> dict[str, Any]:
+    """A sampled fit beside a reference with no noise. The learner is greedy, which is hardest."""
+    rng = np.random.default_rng(seed)
+    beta = GAUSSIAN.priors["beta"].ppf(rng.uniform(0.7, 1))
+    played = gs.simulate(GAUSSIAN, 25, arms=range(rng.integers(2, 5)), beta=beta, seed=rng)
+    trials = gs.censor(played.trials, rewards=1, seed=seed)
+    posterior = gs.infer(trials, GAUSSIAN)
+    true = _gap(posterior, 0, references.one_hidden_reward(trials, GAUSSIAN))
     return {"stated": posterior.error, "true": true, "ratio": true / posterior.error}
 
 
@@ -41,7 +52,7 @@ def hidden(seed: int, most_trials: int = 60, paths: int = 1 << 17) -> dict[str, 
 
 
 def run(out: Path) -> None:
-    for check, count in ((seen, 600), (hidden, 40)):
+    for check, count in ((seen, 600), (one_hidden, 100), (hidden, 40)):
         table = pd.DataFrame(
             joblib.Parallel(-1)(joblib.delayed(check)(seed) for seed in range(1000, 1000 + count))
         )

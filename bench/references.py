@@ -1,6 +1,6 @@
 """Posteriors of the delta rule by plain methods. Only the inputs come from gridsocl."""
 
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -70,6 +70,21 @@ def _on_box(trials: gs.Trials, model: gs.Model, step: float) -> tuple[float, np.
     )
 
 
+def one_hidden_reward(trials: gs.Trials, model: gs.Model) -> np.ndarray:
+    """`dense_grid`'s moments, summed over nodes of one hidden reward. All must be Gaussian."""
+    (row,) = np.flatnonzero(trials.reward_hidden)
+    is_kin = (trials.choice_index == trials.choice_index[row]) & ~trials.reward_hidden
+    others = trials.reward[is_kin & (trials.block_index == trials.block_index[row])] - model.q0
+    sigma, prior = model.sigma or 0, cast(Any, model.mu)
+    known, z = len(others) + sigma**2 / prior.var(), np.linspace(-5.5, 5.5, 111)
+    paid = model.q0 + others.sum() / known + sigma * np.sqrt(1 + 1 / known) * z
+    filled = (trials.replace(reward=np.where(trials.reward_hidden, r, trials.reward)) for r in paid)
+    logs, moments = map(np.array, zip(*(_on_box(t, model, 0.08) for t in filled), strict=True))
+    share, means, sds = special.softmax(logs - z * z / 2), moments[..., 0], moments[..., 1]
+    spread = np.sqrt(share @ (sds**2 + (means - share @ means) ** 2))
+    return np.column_stack([share @ means, spread])
+
+
 @numba.njit
 def _particles(
     choice: Any,
@@ -84,34 +99,45 @@ def _particles(
 ) -> float:
     """A bootstrap filter with conjugate arms, resampled on every trial. Rewards are from q0."""
     is_binary, sigma, prior_count = settings
-    state, total, weight = np.zeros((size, 3, n_arms)), 0.0, np.empty(size)
+    state, other = np.zeros((size, 3, n_arms)), np.empty((size, 3, n_arms))  # q, counts and sums
+    total, weight, odds = 0.0, np.empty(size), np.empty(n_arms)
     for t in range(len(choice)):
-        state *= not starts[t]
+        if starts[t]:
+            state[:] = 0
         for i in range(size):
-            q, counts, sums = state[i]
-            top, norm, left, arm = q.max(), 0.0, rng.random(), choice[t]
+            top, norm, arm = -np.inf, 0.0, choice[t]
             for a in range(n_arms):
-                norm += np.exp(beta * (q[a] - top))
-            weight[i] = 1.0 if arm < 0 else np.exp(beta * (q[arm] - top)) / norm
-            while choice[t] < 0 and left >= 0 and arm < n_arms - 1:
+                top = max(top, state[i, 0, a])
+            for a in range(n_arms):
+                odds[a] = np.exp(beta * (state[i, 0, a] - top))
+                norm += odds[a]
+            weight[i], left = (1.0, rng.random() * norm) if arm < 0 else (odds[arm] / norm, -1.0)
+            while left >= 0 and arm < n_arms - 1:
                 arm += 1
-                left -= np.exp(beta * (q[arm] - top)) / norm
-            mean, paid = sums[arm] / (counts[arm] + prior_count), reward[t]
-            sd = sigma * np.sqrt(1 + 1 / (counts[arm] + prior_count))
+                left -= odds[arm]
+            known, paid = state[i, 1, arm] + prior_count, reward[t]
+            mean, sd = state[i, 2, arm] / known, sigma * np.sqrt(1 + 1 / known)
             if np.isnan(paid):
                 paid = (rng.random() < 0.5 + mean) - 0.5 if is_binary else mean + sd * rng.normal()
             elif is_binary:
                 weight[i] *= 0.5 + 2 * paid * mean
             else:
                 weight[i] *= np.exp(-(((paid - mean) / sd) ** 2) / 2) / sd / np.sqrt(2 * np.pi)
-            q[arm] += alpha * (paid - q[arm])
-            counts[arm] += 1
-            sums[arm] += paid
-        if not weight.sum() > 0:
+            state[i, 0, arm] += alpha * (paid - state[i, 0, arm])
+            state[i, 1, arm] += 1
+            state[i, 2, arm] += paid
+        mean, parent = weight.mean(), 0
+        if not mean > 1e-300:
             return -np.inf
-        total += np.log(weight.mean())
-        levels = (np.arange(size) + rng.random()) / size * weight.sum()
-        state = state[np.minimum(np.searchsorted(np.cumsum(weight), levels), size - 1)]
+        total, left = total + np.log(mean), rng.random() * mean
+        for i in range(size):
+            while left >= weight[parent] and parent < size - 1:
+                left, parent = left - weight[parent], parent + 1
+            left += mean
+            for part in range(3):
+                for a in range(n_arms):
+                    other[i, part, a] = state[parent, part, a]
+        state, other = other, state
     return total
 
 
@@ -143,10 +169,11 @@ def particle_filter(
             2 * np.pi
         )
         share = special.softmax(logs)
-        centre, spread = np.transpose([_moments(column, share) for column in x.T])
+        moments = np.array([_moments(column, share) for column in values.T])
+        z = (values - moments[:, 0]) / moments[:, 1]
+        # Beta's sd is made far out in its tail, so the proposal goes there too.
+        centre, spread = np.transpose([_moments(c, share * (1 + z[:, 1] ** 2)) for c in x.T])
         spread = 1.3 * spread + 0.1
-    moments = np.array([_moments(column, share) for column in values.T])
-    z = (values - moments[:, 0]) / moments[:, 1]
     pulls = (
         np.column_stack([1 - 1 / runs / np.maximum(share, 1e-150), z, (z * z - 1) / 2])
         * share[:, None]

@@ -19,6 +19,11 @@ def test_with_hidden_trials(seed):
     assert honesty.hidden(seed, most_trials=24, paths=1 << 13)["ratio"] <= 1
 
 
+@pytest.mark.parametrize("seed", [17, 19])
+def test_where_a_greedy_learner_has_steps_in_alpha(seed):
+    assert honesty.one_hidden(seed)["ratio"] <= 1
+
+
 @pytest.mark.parametrize(("tolerance", "sigma"), [(1e-6, 1.25), (None, 5)])
 def test_with_a_tight_tolerance_or_a_wide_prior(tolerance, sigma):
     model = gs.Model(reward_values=(0, 1), beta=stats.lognorm(sigma, scale=6))

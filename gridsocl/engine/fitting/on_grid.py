@@ -222,7 +222,13 @@ def _judge(
     grid.measure()
     standard_error = passes.standard_error(grid.tracked(), with_means)
     noise[0] = 2.5 * standard_error + 1e-12  # a gap is as noisy as the sum itself
-    fixed = max(grid.gap - noise[0], 0) * passes.likelihood.model.gap_share / 2 + grid.tails
+    rough = np.sqrt((grid.roughness() ** 2 - 4 * passes.variances_of_sds).max(axis=1, initial=0))
+    smooth = max(grid.gap - noise[0], 0) * passes.likelihood.model.gap_share / 2
+    fixed = max(smooth, rough.max()) + grid.tails
+    if fixed >= 0.6 * budget.tolerance and not budget.asked:
+        budget.has_settled |= budget.spent > budget.patience / 2  # a finer grid starts afresh
+    # A step's error only halves with the spacing.
+    grid.least_zooms = np.clip(rough / (0.35 * budget.tolerance), 1, 3).tolist()
     return (standard_error, fixed) if fixed < 0.6 * budget.tolerance else None
 
 

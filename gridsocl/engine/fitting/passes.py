@@ -124,6 +124,10 @@ class Passes:
         self._variances = np.einsum("r,rs,rs->s", freedom, terms, terms)
         return math.sqrt(self._variances.max())
 
+    @property
+    def variances_of_sds(self) -> Array:
+        return self._variances[1 + len(self.free) : 1 + 2 * len(self.free)]
+
     def shares(self, neighbours: Array) -> tuple[Array, float]:
         """How to share out more branches, and the standard error that as many again would have."""
         mass = np.bincount(self._cell, self._share)

@@ -16,6 +16,8 @@ from gridsocl.engine.placing import lattice as on
 
 _COVER_WIDTH = 1.5
 _MOST_REACH = 6
+_TAIL = 3.0  # sds
+_HIGH_PASS = np.array([(-1) ** i * math.comb(16, i) for i in range(17)]) / math.comb(32, 16) ** 0.5
 _SEARCH_SLACK = 1.5  # a grid that only looks for the posterior can be this much coarser
 
 
@@ -86,6 +88,7 @@ class Grid:
         on.prepare(self.table, self.starts, facts)
         self.sums = np.array([-1e300, math.log(outside)])
         self.is_placed = False  # whether the spacing is the one that the posterior asked for
+        self.least_zooms = [1.0] * len(axes)  # for `refined`
 
     @classmethod
     def scan(cls, priors: Sequence[Prior], moments: Sequence[int]) -> "Grid":
@@ -184,6 +187,20 @@ class Grid:
         values = self.table[on.TRACKED][self.cells[: len(self), on.NODES :].T]
         return (values - self.facts[:, on.MEAN, None]) / self.facts[:, on.SD, None]
 
+    def roughness(self) -> Array:
+        """[axis, other axis]: the likely error in the other's sd from steps along the axis.
+
+        Far out in beta's tail a learner is greedy, and its likelihood has steps in alpha. Their
+        gaps can cancel by chance. Their high differences cannot, and a smooth curve has few.
+        """
+        nodes, squares = self.cells[: len(self), on.NODES :].T, np.square(self.tracked())
+        pulls = self.mass * squares / 2 / (1 + (_TAIL**2 / (squares + 1e-9)) ** 2)
+        found = np.zeros((len(nodes), len(nodes)))
+        for axis, other in itertools.permutations(range(len(nodes)), 2):
+            sums = np.bincount(nodes[axis] - self.starts[axis], pulls[other])
+            found[axis, other] = np.linalg.norm(np.convolve(sums, _HIGH_PASS))
+        return found
+
     def refined(self, gap: float, unresolved: float, outside: float, noise: float = 0.0) -> "Grid":
         """A grid that should meet these bounds. Gaps within `noise` are not held against it."""
         cells, facts = self.cells[: len(self)], self.facts.copy()
@@ -192,14 +209,16 @@ class Grid:
         # For a Gaussian, the gap is about 20 exp(-pi^2 sd^2 / (2 spacing^2)).
         wanted = 0.9 * math.pi / math.sqrt(2 * math.log(20 / gap))
         steps, is_placed = [], True
-        for fact, old, bends in zip(facts.tolist(), self.places, self._bends, strict=True):
+        for fact, old, bends, least in zip(
+            facts.tolist(), self.places, self._bends, self.least_zooms, strict=True
+        ):
             spacing = old.spacing * math.hypot(1, (fact[on.CENTRE] - old.centre) / old.stretch)
             stretch = tuning.STRETCH * fact[on.SPREAD]
             for_bends = on.zoom_to_resolve(bends, unresolved / 3)
             if self.is_placed:
                 excess = min(max(fact[on.GAP] - noise, 1e-300), 0.5)
                 zoom = min(1.1 * math.log(gap / 4) / math.log(excess / 2), 2) if excess > gap else 1
-                zoom = max(zoom, min(for_bends, 3))
+                zoom = max(zoom, min(for_bends, 3), least)
                 # A ridge is as thin in the tail as at the peak, so the nodes even out too.
                 stretch = max(stretch, old.stretch * zoom)
             else:
