@@ -52,18 +52,23 @@ def null_probability(kind: str, still: str, seed: int, people: int = 12, **work:
     return float(effects[effects.index.str.startswith(still)]["p_positive"].iloc[-1])
 
 
+def _or_refusal(*study: Any) -> float:
+    try:
+        return null_probability(*study, tolerance=0.2)
+    except gs.LimitError:
+        return np.nan
+
+
 def run(out: Path, studies: int = 100) -> None:
     rows = {}
     for people, kind in itertools.product((12, 60), KINDS):
         still = [MODEL.free[seed % 2] for seed in range(studies)]
         jobs = (
-            joblib.delayed(null_probability)(kind, name, seed, people, tolerance=0.2)
-            for seed, name in enumerate(still)
+            joblib.delayed(_or_refusal)(kind, name, seed, people) for seed, name in enumerate(still)
         )
-        distance = pd.Series(np.abs(np.array(joblib.Parallel(-1)(jobs)) - 0.5))
+        distance = pd.Series(np.abs(np.array(joblib.Parallel(-1)(jobs)) - 0.5), still).dropna()
+        covered = (distance < 0.47).groupby(level=0).mean().add_prefix("94% of ")
         rows[people, kind] = {"50%": (distance < 0.25).mean(), "94%": (distance < 0.47).mean()}
-        rows[people, kind] |= (
-            (distance < 0.47).groupby(still).mean().add_prefix("94% of ").to_dict()
-        )
+        rows[people, kind] |= covered.to_dict() | {"refused": studies - len(distance)}
         print(people, kind, rows[people, kind], flush=True)
     pd.DataFrame(rows).T.to_csv(out / "contrasts.csv")

@@ -27,6 +27,7 @@ Evaluate = Callable[[list[tuple[int, Array, float, int]]], Iterable[tuple[Array,
 
 _STANDARD_ERRORS = 2.6  # fewer than for one fit: the largest of many estimates is already too large
 _POINTS_AT_ONCE = 1 << 21
+_MOST_POPULATIONS = 1 << 16  # that are drawn for the sake of people's own sds
 
 
 @dataclass
@@ -259,7 +260,15 @@ class Pooling:
                 if budget.asked or budget.has_settled:
                     budget.plan(error, budget.spent - started, floor)
             if error + floor <= budget.tolerance:
-                return self._finish(error + floor, evidence_error)
+                pooled = self._finish(error + floor, evidence_error)
+                is_patient = budget.asked or 4 * budget.spent < budget.patience
+                if pooled.error > (budget.tolerance if is_patient else budget.fallback):
+                    if count < _MOST_POPULATIONS:
+                        proposal, who, count = self._refit_populations(wide)[0], [], 4 * count
+                        continue
+                    if budget.asked:
+                        budget.refuse(f"some people's sds are good only to {pooled.error:.2g}.")
+                return pooled
             allowed = ((budget.tolerance - floor) / _STANDARD_ERRORS) ** 2 / 2
             proposal, who = self._refit_populations(wide)[0], []
             count *= 2 if of_populations**2 > allowed else 1
@@ -285,51 +294,46 @@ class Pooling:
         size = max(int(tuning.GROUP_DRAWS * (0.05 / budget.tolerance) ** 2), tuning.GROUP_DRAWS)
         picks = np.random.default_rng(0).permutation(drawn(weight, size))
         some, who = self.populations.take(picks, np.ones(size)), list(everyone)
-        found: dict[int, tuple[float, float, Array, Array, Array]] = {}
+        found: dict[int, tuple[float, float, Array, Array]] = {}
+        draws: dict[int, Array] = {}
+        # A person's long tail comes from rare, wide populations, which equal draws may well miss.
+        gain = 1 + standardised(self._scales, self._log_weight).max(axis=0, initial=0) ** 4
+        members, shares = thin(weight * gain, weight @ gain / (8 * size), 0.5)
+        tailed = self.populations.take(members, shares / gain[members])
 
-        def shrink(i: int, is_first: bool) -> tuple[float, float, Array, Array, Array]:
-            person = self.people[i]
-            logs = self._logs[i][picks] if is_first else person.likelihoods(some)[0]
-            halves, coefficients = person.shrunken(some, logs, tuning.GROUP_DRAWS, i)
+        def shrink(i: int, is_first: bool) -> tuple[float, float, Array, Array]:
+            person, under = self.people[i], some if is_first else tailed
+            logs = self._logs[i][picks] if is_first else person.likelihoods(under)[0]
+            halves, coefficients = person.shrunken(under, logs, is_first * tuning.GROUP_DRAWS, i)
+            if is_first:
+                draws[i] = person.values_at(coefficients)
             share, values = halves.mean(axis=0), person.values_at(person.x.astype(float))
             table = np.array([describe(row, share) for row in values])
-            return (
-                *errors(values, halves),
-                table,
-                share.astype(np.float32),
-                person.values_at(coefficients),
-            )
+            return *errors(values, halves), table, share.astype(np.float32)
 
-        for attempt in range(5):
-            budget.spend(
-                size
-                * sum(self.people[i].count for i in who)
-                * self._each_pair
-                * (1 + bool(attempt))
-            )
-            found |= zip(
-                who,
-                self._each(partial(shrink, is_first=not attempt), "shrinking", who),
-                strict=True,
-            )
+        for attempt in range(6):
+            pairs = (2 * len(members) if attempt else size) * sum(self.people[i].count for i in who)
+            budget.spend(pairs * self._each_pair)
+            work = partial(shrink, is_first=not attempt)
+            found |= zip(who, self._each(work, "shrinking", who), strict=True)
+            gaps = {i: math.hypot(_STANDARD_ERRORS * a, b) for i, (a, b, *_) in found.items()}
             needs = {
-                i: (_STANDARD_ERRORS * found[i][0] / (0.9 * budget.tolerance)) ** 2
-                for i in everyone
+                i: (_STANDARD_ERRORS * found[i][0] / (0.7 * budget.tolerance)) ** 2 for i in who
             }
-            who = [i for i in everyone if needs[i] > 1]
-            if not who or attempt == 4 or (not budget.asked and budget.spent > 2 * budget.patience):
+            who = [i for i in who if gaps[i] > budget.tolerance and (needs[i] > 1 or not attempt)]
+            short = [i for i in who if needs[i] > 1]
+            if not who or attempt == 5 or (not budget.asked and budget.spent > 2 * budget.patience):
                 break
-            self._refit_people(who, {i: found[i][3] + 1e-30 for i in who})
-            self._grow(who, [int(power_of_two(min(needs[i], 4))) for i in who])
-            self._draw_people(who)
-        error = max(error, *(math.hypot(_STANDARD_ERRORS * a, b) for a, b, *_ in found.values()))
-        if budget.asked and error > budget.asked:
-            budget.refuse(f"some people's sds are good only to {error:.2g}.")
+            if short:
+                self._refit_people(short, {i: found[i][3] + 1e-30 for i in short})
+                self._grow(short, [int(power_of_two(min(needs[i], 4))) for i in short])
+                self._draw_people(short)
+        error = max(error, *gaps.values())
         kept = slice(tuning.GROUP_DRAWS)
         return Pooled(
             self.populations._replace(scales=self._scales),
             Populations(some.effects[:, kept], self._scales[:, picks[kept]], some.weight[kept]),
-            [found[i][4] for i in everyone],
+            [draws[i] for i in everyone],
             [found[i][2] for i in everyone],
             left_out,
             float(special.logsumexp(self._log_weight)),
