@@ -120,8 +120,10 @@ class GroupModel:
         )
         return _Person(self.model, self.population, sessions, labels, parameters, mixing, used)
 
-    def quantities(self, effects: np.ndarray, scales: np.ndarray) -> dict[str, np.ndarray]:
-        """All that is reported about the population, at each of its points."""
+    def quantities(
+        self, effects: np.ndarray, scales: np.ndarray, with_cells: bool = False
+    ) -> dict[str, np.ndarray]:
+        """What is reported about the population, at each of its points."""
         others: dict[str, Any] = {}
         locations, spreads, first, own = {}, {}, 0, 0
         for name, terms in self.terms.items():
@@ -130,9 +132,8 @@ class GroupModel:
                 partial(self.population.value, self.model.distributions[name]),
             )
             locations[f"{name}_at_location"], spreads[f"scale_{name}"] = value(mine[0]), scales[own]
-            others |= {
-                f"{name}_at_location{cell}": value(row @ mine) for cell, row in terms.cells.items()
-            }
+            for cell, row in terms.cells.items() if with_cells else ():
+                others[f"{name}_at_location{cell}"] = value(row @ mine)
             others |= {f"{name}:{effect}": row @ mine for effect, row in terms.effects.items()}
             others |= {f"scale_{name}:{c}": scales[own + i] for i, c in enumerate(terms.changes, 1)}
             first, own = first + len(mine), own + terms.own.shape[1]
@@ -145,6 +146,7 @@ class GroupModel:
         time_limit: float = tuning.GROUP_TIME_LIMIT,
         workers: int | None = None,
         client: Any = None,
+        with_cells: bool = False,
     ) -> engine.Pooled:
         check_limits(tolerance, time_limit)
         check_workers(workers)
@@ -172,14 +174,18 @@ class GroupModel:
                 return engine.in_threads(_evaluate, tasks, "evaluating people")
 
             def tracked(effects: np.ndarray, scales: np.ndarray) -> np.ndarray:
-                return np.array(list(self.quantities(effects, scales).values()))
+                return np.array(list(self.quantities(effects, scales, with_cells).values()))
 
             values_at = [person.values_at for person in self.people]
             return engine.Pooling(self.hierarchy, values_at, evaluate, tracked, budget).fit()
 
     def result(self, pooled: engine.Pooled, failed: dict[str, str]) -> GroupFit:
-        *points, weight = pooled.populations
-        values, drawn = self.quantities(*points), self.quantities(*pooled.draws[:2])
+        weight = pooled.populations.weight
+        values, drawn = (
+            self.quantities(*pooled.populations[:2]),
+            self.quantities(*pooled.draws[:2], True),
+        )
+        cells = {name: drawn.pop(name) for name in list(drawn) if name not in values}
         labels = sorted(
             {n for person in self.people for n in person.labels},
             key=lambda n: (self.model.free.index(n.partition("[")[0]), n),
@@ -226,6 +232,9 @@ class GroupModel:
         }
         coords = {"quantity": list(values), "statistic": list(STATISTICS), "level": LEVELS}
         coords |= {"subject": list(self.members), "parameter": labels, "session": names}
+        if cells:
+            fields["cell_draws"] = ("draw", "cell"), np.transpose(list(cells.values()))
+            coords["cell"] = list(cells)
         return GroupFit(xr.Dataset(fields, coords, self.attributes(pooled, failed)))
 
     def attributes(self, pooled: engine.Pooled, failed: dict[str, str]) -> dict[str, Any]:

@@ -67,6 +67,17 @@ class GroupFit(Result):
         chance = (self.data["quantiles"].sel(quantity=names) > 0).mean("level")
         return self.summary().loc[names].assign(p_positive=chance.to_numpy())
 
+    def cells(self) -> pd.DataFrame:
+        """The median person in each combination of factors: a median and central 94% interval.
+
+        There is no sd, which for a few people's beta would rest on a far, thin tail.
+        """
+        levels = self._cell_draws().quantile([0.5, 0.03, 0.97]).T
+        return levels.set_axis(["median", "low", "high"], axis=1)
+
+    def _cell_draws(self) -> pd.DataFrame:
+        return self.data["cell_draws"].to_pandas() if "cell" in self.data.dims else pd.DataFrame()  # type: ignore[return-value]
+
     @property
     def _free(self) -> list[str]:
         return list(
@@ -83,11 +94,12 @@ class GroupFit(Result):
         return self._part("left_out").to_series()
 
     def draws(self) -> xr.Dataset:
-        """Joint draws over (chain, draw), of `summary`'s rows and each subject's parameters."""
+        """Joint draws over (chain, draw), of `summary`, `cells` and each subject's parameters."""
         draws, people = self._part("draws"), self.data["subject_draws"]
         fields: dict[str, Any] = {
-            name: (("chain", "draw"), column.reshape(4, -1))
-            for name, column in zip(draws["quantity"].values.tolist(), draws.values.T, strict=True)
+            str(name): (("chain", "draw"), column.to_numpy().reshape(4, -1))
+            for table in (draws.to_pandas(), self._cell_draws())
+            for name, column in table.items()
         }
         for index, name in enumerate(people["parameter"].values.tolist()):
             fields[name] = (
@@ -200,4 +212,6 @@ class GroupFit(Result):
         found = {title: self.summary().drop(effects.index)}
         if len(effects):
             found[f"Effects on the latent scale ({formulas})"] = effects
+        if "cell" in self.data.dims:
+            found["The median person in each cell, with a central 94% interval"] = self.cells()
         return found | {"Subjects, shrunken": self.subjects()}

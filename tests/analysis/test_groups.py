@@ -100,6 +100,8 @@ def test_its_draws_give_any_derived_quantity(group, tmp_path):
     with xr.open_dataset(tmp_path / "d.nc", group="posterior", engine="h5netcdf") as draws:
         change = draws["lean_at_location[condition=b]"] - draws["lean_at_location[condition=a]"]
         assert_allclose(change, draws["lean:condition[T.b]"], atol=1e-9)
+        median = group.cells().loc["lean_at_location[condition=b]", "median"]
+        assert median == pytest.approx(float(draws["lean_at_location[condition=b]"].median()))
         own, row = (
             draws["lean[condition=a]"].sel(subject="p3"),
             group.subjects().loc[("p3", "lean[condition=a]")],

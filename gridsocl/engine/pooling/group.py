@@ -176,7 +176,11 @@ class Pooling:
         return Mixture.fitted(self._u, weight, wide, most=4), is_rough
 
     def _thinned(self, count: int) -> tuple[Array, Populations]:
-        kept, weight = thin(self.populations.weight, 1 / count, 0.5)
+        """With more of the rare populations that make an sd, which need people's points too."""
+        tracked = self._quantities(self.populations.effects, self._scales)
+        gain = 1 + np.square(standardised(tracked, self._log_weight)).max(axis=0)
+        wanted = self.populations.weight * gain
+        kept, weight = thin(wanted, wanted.sum() / count, 0.5)
         return kept, self.populations.take(kept, weight)
 
     def _refit_people(self, who: Sequence[int], weights: dict[int, Array] | None = None) -> None:
