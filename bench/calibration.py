@@ -92,7 +92,10 @@ def run(out: Path, data_sets: int = 1000) -> None:
     )
     for (row, column), ax in np.ndenumerate(axes):
         key = list(CASES)[row], quantities[column]
-        ax.set(title=key[1] if row == 0 else "", ylabel=key[0] if column == 0 else "")
+        ax.set(
+            title=key[1] if row == 0 else "",
+            ylabel=key[0].replace(", ", ",\n") if column == 0 else "",
+        )
         ax.set_frame_on(key in groups.groups)
         if key in groups.groups:
             ax.axhspan(*stats.binom.interval(0.99, data_sets, 1 / 20), color="lightgrey")

@@ -294,7 +294,8 @@ class Pooling:
     def _finish(self, error: float, evidence_error: float) -> Pooled:
         """People's own moments can need more of their points than the population did."""
         everyone, budget, weight = range(len(self.people)), self.budget, self.populations.weight
-        left_out = np.array([-special.logsumexp(-logs, b=weight) for logs in self._logs])
+        log_shares = special.log_softmax(self._log_weight)
+        left_out = np.array([-special.logsumexp(log_shares - logs) for logs in self._logs])
         size = max(int(tuning.GROUP_DRAWS * (0.05 / budget.tolerance) ** 2), tuning.GROUP_DRAWS)
         picks = np.random.default_rng(0).permutation(drawn(weight, size))
         some, who = self.populations.take(picks, np.ones(size)), list(everyone)
