@@ -51,10 +51,12 @@ def dense_grid(trials: gs.Trials, model: gs.Model) -> tuple[float, np.ndarray]:
     return evidence, moments
 
 
-def _on_box(trials: gs.Trials, model: gs.Model, step: float) -> tuple[float, np.ndarray]:
+def _on_box(
+    trials: gs.Trials, model: gs.Model, step: float, shift: float = 0.0
+) -> tuple[float, np.ndarray]:
     beta = model.priors["beta"]
     low, high = np.log([beta.ppf(1e-11), beta.isf(1e-20)])
-    logits = np.arange(-max(high + 6, 22), 22, step)
+    logits = np.arange(-max(high + 6, 22), 22, step) + shift % 1 * step
     alphas, betas = special.expit(logits), np.exp(np.arange(low, high, step))
     starts = np.diff(trials.block_index, prepend=-1) != 0
     logs = _log_likelihoods(
@@ -79,7 +81,9 @@ def one_hidden_reward(trials: gs.Trials, model: gs.Model) -> np.ndarray:
     known, z = len(others) + sigma**2 / prior.var(), np.linspace(-5.5, 5.5, 111)
     paid = model.q0 + others.sum() / known + sigma * np.sqrt(1 + 1 / known) * z
     filled = (trials.replace(reward=np.where(trials.reward_hidden, r, trials.reward)) for r in paid)
-    logs, moments = map(np.array, zip(*(_on_box(t, model, 0.08) for t in filled), strict=True))
+    # Each reward shifts alpha's nodes, so that together they resolve a thin ridge.
+    boxes = (_on_box(each, model, 0.08, 0.618 * index) for index, each in enumerate(filled))
+    logs, moments = map(np.array, zip(*boxes, strict=True))
     share, means, sds = special.softmax(logs - z * z / 2), moments[..., 0], moments[..., 1]
     spread = np.sqrt(share @ (sds**2 + (means - share @ means) ** 2))
     return np.column_stack([share @ means, spread])

@@ -74,7 +74,7 @@ def group(options: Namespace) -> None:
     everyone = [trials for cohort in cohorts for trials in cohort.values()]
     (model,) = shared.make_models(options, everyone, [options.learner]).values()
     population, work = shared.population_of(options), shared.work_settings(options)
-    shared.note(f"{model!r}\nPopulation: {population}")
+    shared.note(f"{model}\nPopulation: {population}")
     with shared.claimed(options):
         if is_contrast:
             result: Any = gs.contrast(
@@ -94,7 +94,7 @@ def compare(options: Namespace) -> None:
     cohort, work = shared.read_cohort(options), shared.work_settings(options)
     models = shared.make_models(options, list(cohort.values()), options.learner)
     for model in models.values():
-        shared.note(repr(model))
+        shared.note(str(model))
     with shared.claimed(options):
         if options.groups or options.formula:
             result: Any = gs.compare_groups(

@@ -49,7 +49,7 @@ def fit(options: Namespace) -> None:
         raise InputError("--draws is for one subject. Use --out, then `show --subject ID --draws`.")
     (model,) = shared.make_models(options, list(cohort.values()), [options.learner]).values()
     if options.json:
-        shared.note(repr(model))
+        shared.note(str(model))
     progress = Path(f"{options.out}.partial") if options.out and len(cohort) > 1 else None
     with shared.claimed(options):
         fits = gs.fit_cohort(cohort, model, resume=progress, **shared.work_settings(options))
@@ -110,7 +110,7 @@ def _report(fits: gs.CohortFit, options: Namespace, cohort: gs.Cohort | None) ->
         failed = {"failed": fits.failed} if fits.failed else {}
         print(shared.as_json({"fits": [_as_json(*item) for item in fits.items()]} | failed))
         return
-    print(repr(fits.model).strip("<>"))
+    print(fits.model)
     for subject, posterior in fits.items():
         print(f"\n{_as_text(subject, posterior)}")
 

@@ -251,8 +251,11 @@ class Model:
             payoffs[self.payoffs].format(self.change_rate),
         ]
 
+    def __str__(self) -> str:
+        return f"Model {self.learner}: {'; '.join(self.statements())}"
+
     def __repr__(self) -> str:
-        return f"<Model {self.learner}: {'; '.join(self.statements())}>"
+        return f"<{self}>"
 
     @cached_property
     def assumptions(self) -> engine.Assumptions:

@@ -351,7 +351,6 @@ class Pooling:
 def describe(values: Array, weight: Array) -> list[float]:
     """The mean, sd and shortest 94% interval of weighted values."""
     kept, shares = thin(weight, weight.sum() / 4000, 0.5)
-    return [
-        *moments(values, weight),
-        *Curve.of_sample(values[kept], shares).shortest_interval(0.94),
-    ]
+    low, high = Curve.of_sample(values[kept], shares).shortest_interval(0.94)
+    # Points only approach a bound of 0, but an interval that runs to the last one means it.
+    return [*moments(values, weight), 0.0 if 0 < low < 2e-3 * high else low, high]
