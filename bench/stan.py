@@ -1,6 +1,7 @@
 """A group with six parameters beside CmdStan, on one core. One short chain is timed, and scaled."""
 
 import json
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -48,7 +49,10 @@ def run(out: Path, data: Path, reference: Path) -> None:
             iter_sampling=_TIMED[1],
             show_progress=False,
         )
-        (seconds,) = chain.time
+        log = Path(chain.runset.csv_files[0]).read_text()
+    warmup, sampling, _ = map(float, re.findall(r"([\d.]+) seconds", log))
     # Later warm-up is counted at the pace of sampling, which is the faster.
-    theirs = 4 * (seconds["warmup"] + seconds["sampling"] / _TIMED[1] * (sum(_FULL) - _TIMED[0]))
-    print(f"Stan: {seconds}, so {theirs:.0f} s for four chains, or {theirs / ours:.0f} times ours")
+    theirs = 4 * (warmup + sampling / _TIMED[1] * (sum(_FULL) - _TIMED[0]))
+    print(
+        f"Stan: {warmup + sampling:.0f} s, so {theirs:.0f} s for four, or {theirs / ours:.0f} times ours"
+    )

@@ -316,16 +316,15 @@ class Pooling:
             table = np.array([describe(row, share) for row in values])
             return *errors(values, halves), table, share.astype(np.float32)
 
+        target = budget.asked or max(budget.aim, error)
         for attempt in range(6):
             pairs = (2 * len(members) if attempt else size) * sum(self.people[i].count for i in who)
             budget.spend(pairs * self._each_pair)
             work = partial(shrink, is_first=not attempt)
             found |= zip(who, self._each(work, "shrinking", who), strict=True)
             gaps = {i: math.hypot(_STANDARD_ERRORS * a, b) for i, (a, b, *_) in found.items()}
-            needs = {
-                i: (_STANDARD_ERRORS * found[i][0] / (0.7 * budget.tolerance)) ** 2 for i in who
-            }
-            who = [i for i in who if gaps[i] > budget.tolerance and (needs[i] > 1 or not attempt)]
+            needs = {i: (_STANDARD_ERRORS * found[i][0] / (0.7 * target)) ** 2 for i in who}
+            who = [i for i in who if gaps[i] > target and (needs[i] > 1 or not attempt)]
             short = [i for i in who if needs[i] > 1]
             if not who or attempt == 5 or (not budget.asked and budget.spent > 2 * budget.patience):
                 break
