@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from cmdstanpy import CmdStanModel
@@ -41,15 +42,9 @@ def run(out: Path, data: Path, reference: Path) -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         program = CmdStanModel(stan_file=shutil.copy(reference / "six.stan", folder))
-        chain = program.sample(
-            inputs,
-            chains=1,
-            seed=1,
-            iter_warmup=_TIMED[0],
-            iter_sampling=_TIMED[1],
-            show_progress=False,
-        )
-        log = Path(chain.runset.csv_files[0]).read_text()
+        lengths: dict[str, Any] = {"iter_warmup": _TIMED[0], "iter_sampling": _TIMED[1]}
+        program.sample(inputs, chains=1, seed=1, show_progress=False, output_dir=folder, **lengths)
+        log = next(Path(folder).rglob("*.csv")).read_text()
     warmup, sampling, _ = map(float, re.findall(r"([\d.]+) seconds", log))
     # Later warm-up is counted at the pace of sampling, which is the faster.
     theirs = 4 * (warmup + sampling / _TIMED[1] * (sum(_FULL) - _TIMED[0]))
