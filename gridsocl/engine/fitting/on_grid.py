@@ -104,6 +104,8 @@ class _Pilot:
     def __init__(self, likelihood: Likelihood, budget: Budget, room: int) -> None:
         self.likelihood, self.budget, self.room = likelihood, budget, room
         self.spread, self.floor = np.zeros(0), -math.inf
+        # Hundreds of hidden trials gather much spread in small steps, with no collapse.
+        self.collapsed = np.clip(likelihood.problem.is_hidden.sum() / 2 - 100, room / 4, 0.9 * room)
         self.seconds = likelihood.seen_seconds + room * likelihood.filter.seconds
 
     def __call__(self, values: Array, log_prior: Array) -> Array:
@@ -115,14 +117,14 @@ class _Pilot:
         return log_prior + self._hopeful(logs, found.spread)
 
     def _hopeful(self, logs: Array, spread: Array) -> Array:
-        return np.where(spread > self.room / 4, np.maximum(logs, self.floor), logs)
+        return np.where(spread > self.collapsed, np.maximum(logs, self.floor), logs)
 
     def widen(self, grid: Grid) -> None:
         """A run whose branches collapsed may have missed a rare heavy one, so flood on past it."""
         log_prior = grid.points()[1]
         logs = grid.logs[: len(grid)] - log_prior
         self.floor = float((grid.mass * np.maximum(logs, -1e300)).sum()) - _BENEFIT_OF_DOUBT
-        if (self.spread > self.room / 4).any():
+        if (self.spread > self.collapsed).any():
             grid.reopen(log_prior + self._hopeful(logs, self.spread))
             grid.flood(self, self.seconds)
             grid.measure()
