@@ -48,6 +48,5 @@ def run(out: Path, data: Path, reference: Path) -> None:
     warmup, sampling, _ = map(float, re.findall(r"([\d.]+) seconds", log))
     # Later warm-up is counted at the pace of sampling, which is the faster.
     theirs = 4 * (warmup + sampling / _TIMED[1] * (sum(_FULL) - _TIMED[0]))
-    print(
-        f"Stan: {warmup + sampling:.0f} s, so {theirs:.0f} s for four, or {theirs / ours:.0f} times ours"
-    )
+    print(f"Stan: one short chain in {warmup + sampling:.0f} s")
+    print(f"four full ones in {theirs:.0f} s, or {theirs / ours:.0f} times ours")
