@@ -95,8 +95,8 @@ def contrast(
         sessions, model, population or Population(), dict.fromkeys(model.free, "side")
     )
     pooled = group.pool(**work, with_cells=True)
-    *points, weight = pooled.populations
-    values = group.quantities(points[0], points[1], with_cells=True)
+    effects, scales, weight = pooled.populations
+    values = group.quantities(effects, scales, with_cells=True)
     gaps = [
         values[f"{n}_at_location[side=second]"] - values[f"{n}_at_location[side=first]"]
         for n in model.free

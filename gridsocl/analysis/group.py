@@ -180,11 +180,9 @@ class GroupModel:
             return engine.Pooling(self.hierarchy, values_at, evaluate, tracked, budget).fit()
 
     def result(self, pooled: engine.Pooled, failed: dict[str, str]) -> GroupFit:
-        weight = pooled.populations.weight
-        values, drawn = (
-            self.quantities(*pooled.populations[:2]),
-            self.quantities(*pooled.draws[:2], True),
-        )
+        effects, scales, weight = pooled.populations
+        values = self.quantities(effects, scales)
+        drawn = self.quantities(pooled.draws.effects, pooled.draws.scales, with_cells=True)
         cells = {name: drawn.pop(name) for name in list(drawn) if name not in values}
         labels = sorted(
             {n for person in self.people for n in person.labels},

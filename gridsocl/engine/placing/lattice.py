@@ -148,8 +148,8 @@ def _importance(table: Array, cells: Array, cell: int) -> float:
     """What to add to a cell's log share to see whether it can be left out."""
     gain = cover = 0.0
     for column in range(NODES, cells.shape[1]):
-        node = np.uint32(cells[cell, column])
-        gain, cover = max(gain, table[LOG_GAIN, node]), cover + table[LOG_COVER, node]
+        gain = max(gain, table[LOG_GAIN, cells[cell, column]])
+        cover += table[LOG_COVER, cells[cell, column]]
     return gain - cover
 
 
@@ -198,11 +198,10 @@ def expand(
                     node = cells[cell, NODES + axis] + move
                     if not starts[axis] <= node < starts[axis + 1]:
                         break
-                    place = np.uint32(_find(cells, index, cell, key, axis, move))
+                    place = _find(cells, index, cell, key, axis, move)
                     if index[place]:
                         break
-                    for column in range(NODES, cells.shape[1]):
-                        cells[count, column] = cells[cell, column]
+                    vecmath.copy(cells[cell], cells[count])
                     cells[count, NODES + axis], cells[count, MARK] = node, WAITING
                     cells[count, PARENT] = cell if mark == CLIMBING else -1
                     count += 1
@@ -263,13 +262,11 @@ def flood_seen(
 def neighbours(cells: Array, index: Array) -> Array:
     """[cell, 2 * axis + side]: the cell next to it, or -1."""
     found = np.empty((len(cells), 2 * (cells.shape[1] - NODES)), np.int32)
-    vecmath.fill(found.ravel(), -1)
     for cell in range(len(cells)):
         key = _key(cells, index, cell)
-        for axis in range(found.shape[1] // 2):
-            above = index[np.uint32(_find(cells, index, cell, key, axis, 1))] - 1
-            if above >= 0:
-                found[cell, 2 * axis + 1], found[np.uint32(above), 2 * axis] = above, cell
+        for side in range(found.shape[1]):
+            place = _find(cells, index, cell, key, side >> 1, (side & 1) * 2 - 1)
+            found[cell, side] = index[place] - 1
     return found
 
 

@@ -164,21 +164,18 @@ class Pooling:
             sum(self._logs) + log_standard_normal(self._u) - log_density - math.log(count)
         )
         self.populations = floored._replace(weight=special.softmax(self._log_weight))
+        self._tracked = self._quantities(effects, self._scales)
 
     def _refit_populations(self, wide: Mixture) -> tuple[Mixture, bool]:
-        tracked, least = (
-            self._quantities(self.populations.effects, self._scales),
-            20 + self.hierarchy.size**2 / 2,
-        )
+        least = 20 + self.hierarchy.size**2 / 2
         weight, is_rough = tempered(
-            toward_tails(self._log_weight, tracked), min(least, len(self._log_weight) / 6)
+            toward_tails(self._log_weight, self._tracked), min(least, len(self._log_weight) / 6)
         )
         return Mixture.fitted(self._u, weight, wide, most=4), is_rough
 
     def _thinned(self, count: int) -> tuple[Array, Populations]:
         """With more of the rare populations that make an sd, which need people's points too."""
-        tracked = self._quantities(self.populations.effects, self._scales)
-        gain = 1 + np.square(standardised(tracked, self._log_weight)).max(axis=0)
+        gain = 1 + np.square(standardised(self._tracked, self._log_weight)).max(axis=0)
         wanted = self.populations.weight * gain
         kept, weight = thin(wanted, wanted.sum() / count, 0.5)
         return kept, self.populations.take(kept, weight)
@@ -202,7 +199,7 @@ class Pooling:
     def _errors(self) -> tuple[float, Array, float, float]:
         """Of the populations; each person's points, as variances; the floor; the evidence."""
         weight, replicates = self.populations.weight, tuning.REPLICATES
-        z = standardised(self._quantities(self.populations.effects, self._scales), self._log_weight)
+        z = standardised(self._tracked, self._log_weight)
         terms = influences(z) * weight[:, None]
         spreads = (
             terms.reshape(replicates, -1, terms.shape[1]).sum(axis=1).std(axis=0, ddof=1)
