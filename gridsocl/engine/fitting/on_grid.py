@@ -15,16 +15,12 @@ from gridsocl.engine.fitting.influence import standardised
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.fitting.passes import Passes
 from gridsocl.engine.fitting.solution import Solution
-from gridsocl.engine.placing import Grid
+from gridsocl.engine.placing import Grid, GridTooLargeError, refinements
 
 _MAX_ROUNDS = 40
 _SAMPLING_FLOOR = 3e-5  # from drawing normal rewards among 65,536 quantiles
 _BENEFIT_OF_DOUBT = 5.0  # nats below the typical likelihood
 _MOST_GROWTH = 10  # of one pass over those before it
-
-
-class GridTooLargeError(Exception):
-    """Adapted points are the faster way."""
 
 
 def assemble(
@@ -59,21 +55,19 @@ def solve_exactly(
     """With every branch visited, so that the only error is the grid's."""
     problem, model, seconds = likelihood.problem, likelihood.model, likelihood.exact_seconds
     target = max(budget.tolerance - likelihood.seen.error, budget.tolerance / 4)
-    outside, layout = tuning.OUTSIDE_SHARE * target, problem.step.layout
+    layout = problem.step.layout
     masses: list[tuple[float, Array]] = []
-    gap_share = model.gap_share
 
-    def log_mass(values: Array, log_prior: Array) -> Array:
-        is_large = len(grid) * budget.tolerance > tuning.CELLS_LIKE_POINTS
-        if may_give_up and (is_large or budget.spent > budget.patience):
-            raise GridTooLargeError
-        if len(grid) > tuning.MAX_CELLS:
-            budget.refuse(f"the grid would pass {tuning.MAX_CELLS:,} cells.")
-        budget.spend(seconds * len(log_prior))
-        return likelihood.exact(values, log_prior, masses)
+    def flood(grid: Grid) -> None:
+        def log_mass(values: Array, log_prior: Array) -> Array:
+            is_large = len(grid) * budget.tolerance > tuning.CELLS_LIKE_POINTS
+            if may_give_up and (is_large or budget.spent > budget.patience):
+                raise GridTooLargeError
+            if len(grid) > tuning.MAX_CELLS:
+                budget.refuse(f"the grid would pass {tuning.MAX_CELLS:,} cells.")
+            budget.spend(seconds * len(log_prior))
+            return likelihood.exact(values, log_prior, masses)
 
-    grid = Grid.scan(model.free_priors, moments)
-    for _ in range(_MAX_ROUNDS):
         masses.clear()
         if not problem.hidden_blocks:
             lanes, slots = at.scratch_lanes(layout), layout.parameters + np.array(model.free)
@@ -82,19 +76,18 @@ def solve_exactly(
             grid.flood_seen(problem.step.seen, lanes, slots, problem.rows, most)
             budget.spend(seconds * grid.span[0])
         grid.flood(log_mass, seconds)
-        grid.measure()
+
+    scan = Grid.scan(model.free_priors, moments)
+    for grid, error in refinements(scan, flood, target, model.gap_share):
         if not math.isfinite(grid.log_total):
             likelihood.checked(grid.logs[: len(grid)], grid.points()[0])
             check_possible(grid.log_total)
-        inside = grid.gap * gap_share + grid.unresolved
-        if inside + grid.tails <= target:
+        if error <= target:
             axes, nodes = grid.marginals()
             means = likelihood.filter.exact_marginals(masses) if masses else {}
             points = axes, grid.mass, nodes, None
-            return assemble(likelihood, points, means, grid.log_total, inside + grid.tails)
+            return assemble(likelihood, points, means, grid.log_total, error)
         _check_ends(grid, budget, target / 2)
-        outside /= 4 if grid.is_placed and inside < target / 2 else 1
-        grid = grid.refined(min(0.5 * target / gap_share, 0.1), 0.5 * target, outside)
     budget.refuse("the grid does not converge.")
 
 

@@ -1,0 +1,43 @@
+"""The grid on integrals whose values are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from gridsocl.engine.placing import integrate_on_grid
+
+
+def _gaussian(dimensions, seed):
+    """A correlated normal likelihood, and the log total, means and sds that it gives."""
+    rng = np.random.default_rng(seed)
+    factor = rng.normal(size=(dimensions, dimensions)) * 0.2
+    noise = factor @ factor.T + 0.003 * np.eye(dimensions)
+    seen = rng.normal(size=dimensions)
+    gain = np.linalg.inv(np.eye(dimensions) + noise)
+    log_total = stats.multivariate_normal(cov=np.eye(dimensions) + noise).logpdf(seen)
+    density = stats.multivariate_normal(seen, noise)
+    return lambda x: density.logpdf(x.T), log_total, gain @ seen, np.sqrt(1 - np.diag(gain))
+
+
+def _true_error(found, log_total, means, sds):
+    mean = found.points @ found.mass
+    sd = np.sqrt((found.points - mean[:, None]) ** 2 @ found.mass)
+    return max(abs(found.log_total - log_total), *abs(mean - means) / sds, *abs(sd / sds - 1))
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_error_is_within_the_tolerance_and_true(dimensions, seed):
+    log_likelihood, *truth = _gaussian(dimensions, seed)
+    found = integrate_on_grid(log_likelihood, dimensions, 1e-4)
+    assert _true_error(found, *truth) <= found.error <= 1e-4
+
+
+@pytest.mark.parametrize("most_points", [1500, 5000])
+@pytest.mark.parametrize("seed", range(3))
+def test_with_too_few_points_the_error_is_larger_and_still_true(most_points, seed):
+    log_likelihood, *truth = _gaussian(3, seed)
+    found = integrate_on_grid(log_likelihood, 3, 1e-8, most_points)
+    assert len(found.mass) <= most_points
+    assert found.error > 1e-8
+    assert _true_error(found, *truth) <= found.error
