@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numba
 import numpy as np
 import pytest
@@ -56,28 +52,3 @@ def test_two_modes_give_two_intervals():
     assert_allclose(
         Curve(edges, cdf).highest_density(0.95), [(-7.96, -4.04), (4.04, 7.96)], atol=0.02
     )
-
-
-SCRIPT = """
-import numpy as np
-from gridsocl.engine.base.resampling import drawn
-print(drawn(np.array([1.0, 3.0]), 4).tolist())
-"""
-
-
-def test_a_damaged_kernel_cache_is_compiled_again(tmp_path):
-    def run():
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        return subprocess.run(
-            [sys.executable, "-c", SCRIPT], env=environment, capture_output=True, check=True
-        ).stdout
-
-    assert run().strip() == b"[0, 1, 1, 1]"
-    for path in tmp_path.rglob("*.nb?"):
-        data = path.read_bytes()
-        path.write_bytes(
-            data[:20]
-            if path.suffix == ".nbi" and "resample" in path.name
-            else data[:-900] + b"x" * 99 + data[-801:]
-        )
-    assert run().strip() == b"[0, 1, 1, 1]"

@@ -1,43 +1,93 @@
-"""Every Numba option, and the cache of compiled code."""
+"""How code is compiled: the decorators for kernels, and the cache of machine code.
+
+A kernel is a function that Numba compiles on first use. Which decorator it takes depends on what it
+does:
+
+    kernel          Python calls it, and it may allocate arrays
+    lean_kernel     Python calls it, and it allocates nothing
+    helper          kernels call it; it neither allocates nor returns arrays
+    inline          a helper that is compiled into its caller's loop
+    reduction       a helper whose sums may be reordered
+    method          a helper that belongs to a NamedTuple under `with_compiled_methods`
+    inline_method   the same, compiled into its caller's loop
+
+With NUMBA_DISABLE_JIT=1 they all run as plain Python, generated steps too, so that a debugger can
+enter them.
+"""
 
 import hashlib
 import logging
 import os
-import pickle
 import re
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.core import caching, ccallback, event
-from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
+from numba.core import event
+from numba.extending import intrinsic, overload_method
 from numpy.typing import NDArray
 
 from gridsocl.files import atomic
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
 
-# NaN must propagate, and reassociation would undo the rounding trick in `vecmath`.
-# No `parallel` either, which kills forked children and aborts under Python threads.
+_config: Any = numba.config
+IS_COMPILED = not _config.DISABLE_JIT
+
+_private: Any
+try:
+    from gridsocl.engine.base import numba_private as _private
+except ImportError:
+    _private = None  # Kernels give the same results, more slowly, and are not kept on disk.
+
+# Full `fastmath` would drop NaN, and reassociation would undo the rounding trick in `vecmath`.
+# There is no `parallel` either, which kills forked children and aborts under Python threads.
 _MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_NO_RUNTIME = _private.NO_RUNTIME if _private else {}
+_KERNEL = _MATH | {"nogil": True} | (_private.NO_C_WRAPPER if _private else {})
+_HELPER = _KERNEL | _NO_RUNTIME | (_private.NO_PYTHON_WRAPPER if _private else {})
+_INLINE = _HELPER | {"forceinline": True}
+_REDUCTION = _HELPER | {"fastmath": _MATH["fastmath"] | {"reassoc"}}
+
+# step(lanes, count, rows, mode)
 _STEP_ARGUMENTS = (types.CPointer(types.float64), types.int64) * 2
+
+# A file with one of these holds compiled code, or a type or constant that is compiled into it.
+_COMPILED_MARKS = re.compile(
+    rb"@(kernel|lean_kernel|helper|inline|reduction|method|with_compiled_methods|intrinsic)"
+    rb"|NamedTuple\):|Final\b|import numba"
+)
+
+
+def _cache_name() -> str:
+    """A name for everything that decides the machine code.
+
+    Numba misses a change to a callee in another file, so the name covers all the kernels' source.
+    It writes its cache without a lock, so two kinds of CPU on one disk must not share a folder.
+    """
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        if _COMPILED_MARKS.search(source := path.read_bytes()):
+            digest.update(source)
+    with suppress(RuntimeError):  # LLVM cannot list the features of every CPU.
+        digest.update((_config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).encode())
+    cpu = _config.CPU_NAME or binding.get_host_cpu_name()
+    return f"{cpu}-numba-{numba.__version__}-{digest.hexdigest()[:16]}"
 
 
 def _cache_folder() -> str:
-    """A folder named for all the kernels' source, as Numba misses changes to a callee's file."""
-    files = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    marks = rb"@(lean_)?kernel|@inline|@helper|NamedTuple\):|Final\b"
-    source = b"".join(text for text in files if re.search(marks, text))
+    """Where machine code is kept, or "" if there is nowhere to write."""
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gridsocl")
-    folder = Path(root, hashlib.sha256(source).hexdigest()[:16])
+    folder = Path(root, _cache_name())
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return str(folder) if os.access(folder, os.W_OK) else ""
@@ -46,127 +96,167 @@ def _cache_folder() -> str:
 _CACHE_FOLDER = _cache_folder()
 
 
-class _CheckedFile(caching.IndexDataCacheFile):
-    """Compression adds a checksum, so damaged machine code is never run."""
-
-    def _save_data(self, name: str, data: Any) -> None:
-        with self._open_for_write(self._data_path(name)) as file:
-            file.write(zlib.compress(self._dump(data), 1))
-
-    def _load_data(self, name: str) -> Any:
-        return pickle.loads(zlib.decompress(Path(self._data_path(name)).read_bytes()))
-
-
-class _Cache(caching.FunctionCache):
-    """A damaged entry or a full disk costs a compilation, and nothing else."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        config: Any = numba.config
-        theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
-        try:
-            super().__init__(function)
-        finally:
-            config.CACHE_DIR = theirs
-        self._cache_file.__class__ = _CheckedFile
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
-
-
 class _Announcer(event.Listener):
     """Says once why the first fit is slow."""
 
     has_spoken = False
 
     def on_start(self, compilation: Any) -> None:
-        dispatcher = compilation.data["dispatcher"]
-        is_kernel = "no_cpython_wrapper" not in dispatcher.targetoptions
-        is_ours = (dispatcher.py_func.__module__ or "").startswith("gridsocl.")
-        if is_kernel and is_ours and not self.has_spoken:
-            self.has_spoken = True
-            later = (
-                "Later runs reuse them." if _CACHE_FOLDER else "Set NUMBA_CACHE_DIR to keep them."
-            )
-            logging.getLogger("gridsocl").warning("gridsocl is compiling its kernels. %s", later)
+        if self.has_spoken or compilation.data["dispatcher"].py_func not in _called_from_python:
+            return
+        self.has_spoken = True
+        if not _private:
+            later = f"They cannot be kept under Numba {numba.__version__}."
+        elif not _CACHE_FOLDER:
+            later = "Set NUMBA_CACHE_DIR to keep them."
+        else:
+            later = "Later runs reuse them."
+        logging.getLogger("gridsocl").warning("gridsocl is compiling its kernels. %s", later)
 
     def on_end(self, compilation: Any) -> None:
         pass
 
 
+_called_from_python: set[Callable[..., Any]] = set()
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def _compiled(function: Function, options: dict[str, Any]) -> Function:
+    if not IS_COMPILED:
+        return function
+    if not _private:
+        return cast(Function, numba.njit(**options)(function))
+    return cast(Function, _private.compile_kernel(function, options, _CACHE_FOLDER))
+
+
+def _entry(function: Function, options: dict[str, Any]) -> Function:
+    if IS_COMPILED:
+        _called_from_python.add(function)
+        return _compiled(function, options)
+
+    @wraps(function)
+    def quietly(*args: Any, **kwargs: Any) -> Any:
+        with np.errstate(all="ignore"):  # Compiled code overflows and makes NaN in silence.
+            return function(*args, **kwargs)
+
+    return cast(Function, quietly)
+
+
+def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk where there is somewhere to write."""
-    options = {"nogil": True, "no_cfunc_wrapper": True, **_MATH, **options}
-    compiled: Any = numba.njit(**options)(function)
-    # Numba would compile it again for each constant that a caller passes.
-    typed = compiled.get_call_template
-    compiled.get_call_template = lambda args, named: typed(tuple(map(types.unliteral, args)), named)
-    if _CACHE_FOLDER:
-        with suppress(OSError, RuntimeError):
-            compiled._cache = _Cache(function)
-    return cast(Function, compiled)
+    return _entry(function, _KERNEL)
 
 
 def lean_kernel(function: Function) -> Function:
-    """For a kernel that allocates nothing.
+    """For a kernel that allocates nothing, and so needs no reference counts."""
+    return _entry(function, _KERNEL | _NO_RUNTIME)
 
-    Without Numba's runtime it skips the atomic reference counts, which cost more than a trial.
+
+def helper(function: Function) -> Function:
+    """For a piece of a kernel. It neither allocates nor returns arrays.
+
+    If Python calls it, it runs as Python.
     """
-    return kernel(function, _nrt=False)
-
-
-def helper(function: Function, **options: Any) -> Function:
-    """For a piece of a kernel that Python never calls. It neither allocates nor returns arrays."""
-    return kernel(function, _nrt=False, no_cpython_wrapper=True, **options)
+    return _compiled(function, _HELPER)
 
 
 def inline(function: Function) -> Function:
     """For a helper that is compiled into its caller's loop."""
-    return helper(function, forceinline=True)
+    return _compiled(function, _INLINE)
 
 
 def reduction(function: Function) -> Function:
     """For a helper whose sums may be reordered, so that they run in vectors."""
-    return helper(function, fastmath={"contract", "nsz", "reassoc"})
+    return _compiled(function, _REDUCTION)
 
 
-def compile_step(source: str, names: dict[str, Any]) -> Any:
-    """Compile generated source that defines `step`. The result has the function's `address`."""
+def method(function: Function) -> Function:
+    """Mark a method that kernels call as they would a `helper`. See `with_compiled_methods`."""
+    vars(function)["jit_options"] = _HELPER
+    return function
+
+
+def inline_method(function: Function) -> Function:
+    """Mark a method on scalars, which is compiled into its caller's loop."""
+    vars(function)["jit_options"] = _INLINE
+    return function
+
+
+def with_compiled_methods(cls: Class) -> Class:
+    """Let kernels call the marked methods of a NamedTuple, with positional arguments.
+
+    Classes may share the names of their methods. A kernel is then compiled once for each class that
+    it is given, so the choice of method costs nothing when it runs. Outside kernels, the methods
+    are plain Python.
+
+        @with_compiled_methods
+        class Gaussian(NamedTuple):
+            sd: float
+
+            @inline_method
+            def log_density(self, error: float) -> float:
+                return -0.5 * (error / self.sd) ** 2
+    """
+    for name, function in vars(cls).items():
+        if hasattr(function, "jit_options"):
+            _methods_called(name)[cls] = _compiled(function, function.jit_options)
+    return cls
+
+
+@cache
+def _methods_called(name: str) -> dict[type, Any]:
+    """Each class's compiled method of this name. The first call teaches Numba the name."""
+    by_class: dict[type, Any] = {}
+
+    # Under this wider type, a NamedTuple's field of the same name is still found first.
+    @overload_method(types.BaseTuple, name, jit_options=_INLINE)
+    def dispatch(self, *args):  # type: ignore[no-untyped-def]
+        compiled = by_class.get(getattr(self, "instance_class", tuple))
+        if compiled is None:
+            return None
+        return lambda self, *args: compiled(self, *args)
+
+    return by_class
+
+
+# Every step by its address. Machine code lives only as long as the object that holds it.
+_steps: dict[int, Any] = {}
+
+
+def compile_step(source: str, names: dict[str, Any]) -> int:
+    """Compile generated source that defines `step`, and return an address for `call_step`.
+
+    `names` are the globals that the source may use.
+    """
     name = "step_" + hashlib.sha256(source.encode()).hexdigest()[:20]
-    source, path = source.replace("def step(", f"def {name}("), Path(_CACHE_FOLDER, f"{name}.py")
-    # What runs is the text made here. The file is for Numba's cache, and for the curious.
+    source = source.replace("def step(", f"def {name}(")
+    # What runs is the text made here. The file is for Numba's cache, and for a debugger.
+    path = Path(_CACHE_FOLDER, f"{name}.py")
+    if _CACHE_FOLDER and not path.exists():
+        with suppress(OSError), atomic(path) as temporary:
+            temporary.write_text(source)
     scope = names | {"__name__": __name__}
     exec(compile(source, path, "exec"), scope)
-    options = _MATH | {"_nrt": False}
-    with global_compiler_lock:
-        function: Any = scope[name]
-        step: Any = ccallback.CFunc(function, (_STEP_ARGUMENTS, types.void), {}, options)
-        with suppress(OSError, RuntimeError):
-            if _CACHE_FOLDER:
-                if not path.exists():
-                    with atomic(path) as temporary:
-                        temporary.write_text(source)
-                step._cache = _Cache(function)
-        step.compile()
-    return step
+    step: Any = scope[name]
+    if not IS_COMPILED:
+        _steps[id(step)] = step
+        return id(step)
+    if _private:
+        step = _private.compile_callback(step, _STEP_ARGUMENTS, _MATH | _NO_RUNTIME, _CACHE_FOLDER)
+    else:
+        step = numba.cfunc(types.void(*_STEP_ARGUMENTS), **_MATH)(step)
+    _steps[step.address] = step
+    return step.address
 
 
 @intrinsic
 def _call(_typing: Any, address: Any, lanes: Any, count: Any, rows: Any, mode: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = [context.make_array(signature.args[i])(context, builder, values[i]) for i in (1, 3)]
-        arguments = [data[0].data, values[2], data[1].data, values[4]]
+        def pointer(argument: int) -> Any:
+            array = context.make_array(signature.args[argument])
+            return array(context, builder, values[argument]).data
+
+        arguments = [pointer(1), values[2], pointer(3), values[4]]
         kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
         builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
         return context.get_dummy_value()
@@ -174,14 +264,14 @@ def _call(_typing: Any, address: Any, lanes: Any, count: Any, rows: Any, mode: A
     return types.none(types.int64, lanes, types.int64, rows, types.int64), emit
 
 
-@intrinsic
-def _prefer_512_bits(_typing: Any) -> Any:
-    def emit(context: Any, builder: Any, *_: Any) -> Any:
-        # llvmlite's own `add` admits no attribute that takes a value.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
+def _memory_from(view: Array) -> Array:
+    """What a pointer to the view's first element reaches: the rest of the array that owns it."""
+    owner = view.base if isinstance(view.base, np.ndarray) else view
+    return owner.ravel("K")[(view.ctypes.data - owner.ctypes.data) // view.itemsize :]
 
-    return types.none(), emit
+
+def _call_in_python(address: int, lanes: Array, count: int, rows: Array, mode: int) -> None:
+    _steps[address](_memory_from(lanes), count, _memory_from(rows), mode)
 
 
 @intrinsic
@@ -192,9 +282,24 @@ def _select(_typing: Any, condition: Any, first: Any, second: Any) -> Any:
     return types.float64(types.boolean, types.float64, types.float64), emit
 
 
-# `a if condition else b` with no branch, which Numba compiles several times sooner.
-select: Any = _select
-# Calling a step by its address lets every kernel be compiled once for all learners.
-call_step: Any = _call
-# Lets the calling function use 512-bit vectors, which LLVM passes over on Intel chips.
-wide_vectors: Any = _prefer_512_bits
+def _select_in_python(condition: bool, first: float, second: float) -> float:
+    return np.float64(first if condition else second)
+
+
+@intrinsic
+def _wide_vectors(_typing: Any) -> Any:
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        if _private:
+            _private.allow_512_bit_vectors(builder)
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+# call_step(address, lanes, count, rows, mode) passes the two arrays as pointers to their first
+# elements. Calling a step by its address lets every kernel be compiled once for all learners.
+call_step: Any = _call if IS_COMPILED else _call_in_python
+# select(condition, a, b) is `a if condition else b` with no branch, which compiles much sooner.
+select: Any = _select if IS_COMPILED else _select_in_python
+# wide_vectors() lets the calling function use 512-bit vectors, which LLVM avoids on Intel chips.
+wide_vectors: Any = _wide_vectors if IS_COMPILED else lambda: None

@@ -1,4 +1,11 @@
-"""Reproducible random numbers: a hash, and shifted Sobol points."""
+"""Reproducible random numbers: a hash, and shifted Sobol points.
+
+A number here is a function of a seed and a count, and no generator holds a state. A result then
+does not depend on how its work was split among threads.
+
+The hash is SplitMix64, from Steele, Lea and Flood (2014), Fast splittable pseudorandom number
+generators. For digital shifts, see Lemieux (2009), Monte Carlo and Quasi-Monte Carlo Sampling.
+"""
 
 from functools import cache
 from typing import Final
@@ -9,15 +16,15 @@ from scipy.stats import qmc
 
 from gridsocl.engine.base.jit import Array, inline
 
-BITS: Final = 16
+BITS: Final = 16  # of a Sobol coordinate, which then indexes a table of quantiles directly
 LEVELS: Final = 1 << BITS
-DIMENSIONS: Final = 64
+DIMENSIONS: Final = 64  # of the table, which then takes 8 MB
 
 
 @inline
 def mix(seed: int, count: int) -> int:
     """A non-negative hash of two integers (SplitMix64's finaliser)."""
-    z = np.uint64(seed) + np.uint64(count + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = np.uint64(np.int64(seed)) + np.uint64(count + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
@@ -25,6 +32,7 @@ def mix(seed: int, count: int) -> int:
 
 @inline
 def uniform(seed: int, count: int) -> float:
+    """A number strictly between 0 and 1, from the hash's top 52 bits."""
     return ((mix(seed, count) >> 11) + 0.5) * 2.0**-52
 
 

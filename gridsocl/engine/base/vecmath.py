@@ -1,4 +1,13 @@
-"""Functions as polynomials. Numba's own are scalar calls, which stop a loop vectorising."""
+"""Functions and sums in a form that runs in vectors.
+
+Numba's own `exp` and `log` are scalar calls, which stop a loop vectorising. These are polynomials
+after the usual reduction of the argument:
+
+    exp(x) = 2^k exp(f),            k = round(x / ln 2), |f| <= ln 2 / 2, by Taylor's series
+    log(x) = k ln 2 + 2 atanh(s),   x = 2^k m, s = (m - 1) / (m + 1), sqrt(1/2) <= m < sqrt(2)
+
+See Cody and Waite (1980), Software Manual for the Elementary Functions.
+"""
 
 import math
 
@@ -8,18 +17,31 @@ from scipy import special
 from gridsocl.engine.base.jit import Array, inline, reduction
 
 _LN2 = math.log(2)
-_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves the biased, rounded exponent in the low bits
+_MANTISSA_BITS = 52
+_ALL_BUT_SIGN = (1 << 63) - 1
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+# Adding this rounds a float to a whole number, and leaves that plus the exponent's bias in the
+# low bits.
+_ROUNDER = 1.5 * 2.0**_MANTISSA_BITS + 1023
+# Between these, 2^k is a normal float. Above 710, exp overflows.
+_LOWEST_EXPONENT = -708
+_HIGHEST_EXPONENT = 709
+# A number below this may be subnormal, and is multiplied by 2^_BOOST before its bits are read.
+_TINY = 1e-300
+_BOOST = 100
+_NORMAL_TAIL_DEGREE = 19  # enough for a relative error of 1e-10 in the far tail
 
 
 def _normal_tail_polynomial() -> tuple[float, ...]:
-    """Phi(-x) exp(x^2 / 2) / t as a polynomial in 2 t - 1, where t = 1 / (1 + x / 4)."""
+    """Phi(-x) exp(x^2 / 2) / t as a polynomial in y = 2 t - 1, where t = 1 / (1 + x / 4)."""
 
-    def scaled(y: Array) -> Array:
-        return special.erfcx((8 / (y + 1) - 4) / math.sqrt(2)) / (y + 1)
+    def scaled_tail(y: Array) -> Array:
+        x = 8 / (y + 1) - 4
+        return special.erfcx(x / math.sqrt(2)) / (y + 1)
 
-    series: Array = np.polynomial.chebyshev.chebinterpolate(scaled, 19)  # type: ignore[type-var]
-    return tuple(np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist())
+    chebyshev = np.polynomial.chebyshev
+    series: Array = chebyshev.chebinterpolate(scaled_tail, _NORMAL_TAIL_DEGREE)  # type: ignore[type-var]
+    return tuple(chebyshev.cheb2poly(series)[::-1].tolist())
 
 
 _NORMAL_TAIL = _normal_tail_polynomial()
@@ -30,26 +52,28 @@ def exp_below(x: float) -> float:
     """exp(x) to a relative 4e-13, for x up to 709. It is 0 below -708."""
     rounded = x * (1 / _LN2) + _ROUNDER
     f = x - (rounded - _ROUNDER) * _LN2
-    power_of_two = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
+    power_of_two = np.int64(np.float64(rounded).view(np.int64) << _MANTISSA_BITS).view(np.float64)
+    # The even and the odd terms are summed apart, so that the processor can overlap them.
     g = f * f
     even = 1 + g * (1 / 2 + g * (1 / 24 + g * (1 / 720 + g * (1 / 40320 + g * (1 / 3628800)))))
     odd = 1 + g * (1 / 6 + g * (1 / 120 + g * (1 / 5040 + g * (1 / 362880))))
-    return 0.0 if x < -708 else (even + f * odd) * power_of_two
+    return 0.0 if x < _LOWEST_EXPONENT else (even + f * odd) * power_of_two
 
 
 @inline
 def exp(x: float) -> float:
-    is_large = x > 709
+    """exp(x), for any x."""
+    is_large = x > _HIGHEST_EXPONENT
     value = exp_below(x - 1 if is_large else x) * (math.e if is_large else 1.0)
-    return math.inf if x > 710 else value
+    return math.inf if x > _HIGHEST_EXPONENT + 1 else value
 
 
 @inline
 def log_normal(x: float) -> float:
-    """log(x) of a positive normal number, to an absolute 1e-13."""
+    """log(x) to an absolute 1e-13, where x is a positive float that is finite and not subnormal."""
     bits = np.float64(x).view(np.int64)
-    exponent = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    exponent = (bits - _SQRT_HALF_BITS) >> _MANTISSA_BITS
+    mantissa = np.int64(bits - (exponent << _MANTISSA_BITS)).view(np.float64)
     s = (mantissa - 1) / (mantissa + 1)
     g = s * s
     tail = 1 / 7 + g * (1 / 9 + g * (1 / 11 + g * (1 / 13 + g * (1 / 15))))
@@ -58,23 +82,27 @@ def log_normal(x: float) -> float:
 
 @inline
 def log(x: float) -> float:
-    is_tiny = x < 1e-300
-    value = log_normal(x * 2.0**100 if is_tiny else x) - (100 * _LN2 if is_tiny else 0.0)
+    """log(x), for any x."""
+    is_tiny = x < _TINY
+    value = log_normal(x * 2.0**_BOOST if is_tiny else x) - (_BOOST * _LN2 if is_tiny else 0.0)
     value = value if x < math.inf else x
     return value if x > 0 else (-math.inf if x == 0 else math.nan)
 
 
 @inline
 def power(base: float, exponent: float) -> float:
-    value = exp(exponent * log(abs(base)))
-    is_whole, is_even = exponent == np.floor(exponent), exponent / 2 == np.floor(exponent / 2)
-    negative = (value if is_even else -value) if is_whole else math.nan
-    value = negative if base < 0 else value
+    """base ** exponent, as NumPy gives it: NaN for a negative base and a fractional exponent."""
+    size = exp(exponent * log(abs(base)))
+    is_whole = exponent == np.floor(exponent)
+    is_even = exponent / 2 == np.floor(exponent / 2)
+    of_negative_base = (size if is_even else -size) if is_whole else math.nan
+    value = of_negative_base if base < 0 else size
     return 1.0 if (exponent == 0) | (base == 1) else value
 
 
 @inline
 def normal_cdf(x: float) -> float:
+    """The standard normal distribution function, with a small relative error in the lower tail."""
     t = 1 / (1 + abs(x) / 4)
     series = 0.0
     for i in range(len(_NORMAL_TAIL)):
@@ -85,6 +113,7 @@ def normal_cdf(x: float) -> float:
 
 @reduction
 def total(values: Array) -> float:
+    """The sum of the values."""
     result = 0.0
     for i in range(len(values)):
         result += values[i]
@@ -93,6 +122,7 @@ def total(values: Array) -> float:
 
 @reduction
 def dot(left: Array, right: Array) -> float:
+    """The sum of products, over the length of `left`."""
     result = 0.0
     for i in range(len(left)):
         result += left[i] * right[i]
@@ -100,39 +130,47 @@ def dot(left: Array, right: Array) -> float:
 
 
 @inline
+def _in_float_order(bits: int) -> int:
+    """Flips a negative float's bits, so that integers sort as their floats do. It undoes itself."""
+    return bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
+
+
+@inline
 def largest(values: Array) -> float:
     """The maximum, found on the bits: LLVM vectorises that, and not a maximum of floats."""
-    best = -(1 << 63)
+    best = -_ALL_BUT_SIGN - 1
     for i in range(len(values)):
-        bits = np.float64(values[i]).view(np.int64)
-        best = max(best, bits ^ ((bits >> 63) & ((1 << 63) - 1)))  # type: ignore[assignment]
-    return np.int64(best ^ ((best >> 63) & ((1 << 63) - 1))).view(np.float64)
+        best = max(best, _in_float_order(np.float64(values[i]).view(np.int64)))  # type: ignore[arg-type]
+    return np.int64(_in_float_order(best)).view(np.float64)
 
 
 @inline
-def fill(values: Array, value: float) -> None:
-    for i in range(len(values)):
-        values[i] = value
+def fill(out: Array, value: float) -> None:
+    """Set all of `out` to one value."""
+    for i in range(len(out)):
+        out[i] = value
 
 
 @inline
-def copy(source: Array, target: Array) -> None:
+def copy(source: Array, out: Array) -> None:
+    """Write `source` into the start of `out`."""
     for i in range(len(source)):
-        target[i] = source[i]
+        out[i] = source[i]
 
 
 @inline
 def scale(values: Array, factor: float) -> None:
+    """Multiply the values in place."""
     for i in range(len(values)):
         values[i] *= factor
 
 
 @inline
 def normalise_logs(values: Array) -> float:
-    """Turn log masses into shares that sum to one, and return the log of their total."""
+    """Turn log masses, in place, into shares that sum to one. Returns the log of their total."""
     peak = largest(values)
     for i in range(len(values)):
         values[i] = exp_below(values[i] - peak)
     mass = total(values)
     scale(values, 1 / mass)
-    return peak + math.log(mass)
+    return peak + np.log(mass)

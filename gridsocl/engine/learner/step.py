@@ -1,7 +1,6 @@
 """A learner compiled for one shape of task, and the kernels that run it over seen trials."""
 
 from functools import cache, cached_property
-from typing import Any
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
@@ -14,7 +13,7 @@ _ROWS_PER_LOG = 128  # 64 arms ** 128 is still finite
 
 
 @cache
-def _compiled(text: str) -> Any:
+def _address(text: str) -> int:
     return compile_step(text, source.NAMES)
 
 
@@ -43,11 +42,11 @@ class Step:
 
     @cached_property
     def seen(self) -> int:
-        return _compiled(self._seen_source).address
+        return _address(self._seen_source)
 
     @cached_property
     def open(self) -> int:
-        return _compiled(source.open_source(self.graph, self.layout, self.widths)).address
+        return _address(source.open_source(self.graph, self.layout, self.widths))
 
 
 step_for = cache(Step)

@@ -1,0 +1,146 @@
+import json
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gridsocl.engine.base import jit, vecmath
+
+
+def run(script, **environment):
+    done = subprocess.run(
+        [sys.executable, "-W", "error::RuntimeWarning", "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@jit.with_compiled_methods
+class Line(NamedTuple):
+    slope: float
+
+    @jit.inline_method
+    def height(self, x):
+        return self.slope * x
+
+    @jit.method
+    def apply(self, values, out):
+        for i in range(len(values)):
+            out[i] = self.height(values[i])
+
+
+@jit.with_compiled_methods
+class Growth(NamedTuple):
+    slope: float
+
+    @jit.method
+    def height(self, x):
+        return vecmath.exp(self.slope * x)
+
+    @jit.method
+    def apply(self, values, out):
+        for i in range(len(values)):
+            out[i] = self.height(values[i])
+
+
+class Box(NamedTuple):
+    height: float  # a field with a method's name
+
+
+def test_kernels_call_the_method_of_each_class(monkeypatch):
+    monkeypatch.setattr(jit, "_CACHE_FOLDER", "")
+
+    @jit.lean_kernel
+    def heights(curve, box, values, out):
+        curve.apply(values, out)
+        return curve.height(box.height)
+
+    x, out = np.array([0.0, 1.0, 2.0]), np.empty(3)
+    assert heights(Line(2.0), Box(5.0), x, out) == 10
+    assert_allclose(out, 2 * x)
+    assert heights(Growth(2.0), Box(5.0), x, out) == pytest.approx(np.exp(10))
+    assert_allclose(out, np.exp(2 * x))
+    assert Growth(2.0).height(1.0) == pytest.approx(np.exp(2))  # as plain Python
+
+
+FITS = """
+import json
+import gridsocl as gs
+
+model = gs.Model("delta+lapse", beta=2, lapse=0.1, reward_values=(0, 1))
+seen = gs.infer(gs.Trials("ABBA", [1, 0, 1, 1]), model)
+hidden = gs.infer(gs.Trials(["A", None, "B"], [1, 0, 1]), model.replace(alpha=0.3))
+played = gs.simulate(model, 6, seed=1).trials
+answers = [seen.log_evidence, *seen.regressors(None)["p_chosen"], hidden.log_evidence]
+answers += [*hidden.choices().values.flat, *played.choice_index.tolist()]
+"""
+
+
+def test_fits_and_queries_run_as_plain_python():
+    plain = run(FITS + "print(json.dumps(answers))", NUMBA_DISABLE_JIT="1")
+    compiled = {}
+    exec(FITS, compiled)
+    assert_allclose(plain, compiled["answers"], atol=1e-9)
+
+
+WITHOUT_PRIVATE_NAMES = """
+import numba.core.caching, numba.np.ufunc, numpy as np
+del numba.core.caching.IndexDataCacheFile._dump
+from gridsocl.engine.base import jit
+assert jit._private is None
+
+@jit.lean_kernel
+def call(step, lanes, rows):
+    jit.call_step(step, lanes, 2, rows, 1)
+
+source = "def step(lanes, n, rows, mode):\\n    wide_vectors()\\n    lanes[mode] = n * rows[0]\\n"
+lanes = np.zeros(2)
+call(jit.compile_step(source, {"wide_vectors": jit.wide_vectors}), lanes, np.array([3.0]))
+print(lanes.tolist())
+"""
+
+
+def test_kernels_compile_when_numbas_private_names_change():
+    assert run(WITHOUT_PRIVATE_NAMES) == [0, 6]
+
+
+TWO_KERNELS = """
+import numpy as np
+from gridsocl.engine.base import jit
+
+@jit.lean_kernel
+def double(x):
+    return 2 * x
+
+@jit.lean_kernel
+def halve(x):
+    return x / 2
+"""
+
+
+def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(jit, "_CACHE_FOLDER", str(tmp_path / "cache"))
+    (source := tmp_path / "kernels.py").write_text(TWO_KERNELS)
+
+    def loaded_from_cache():
+        scope = {"__name__": __name__}
+        exec(compile(TWO_KERNELS, source, "exec"), scope)
+        assert (scope["double"](3.0), scope["halve"](3.0)) == (6, 1.5)
+        return [bool(scope[name].stats.cache_hits) for name in ("double", "halve")]
+
+    assert loaded_from_cache() == [False, False]
+    assert loaded_from_cache() == [True, True]
+    (index,) = tmp_path.rglob("*double*.nbi")
+    index.write_bytes(index.read_bytes()[:20])
+    (code,) = tmp_path.rglob("*halve*.nbc")
+    data = code.read_bytes()
+    code.write_bytes(data[:-900] + b"x" * 99 + data[-801:])
+    assert loaded_from_cache() == [False, False]
+    assert loaded_from_cache() == [True, True]
