@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridsocl.analysis.design import Formulas, by_parameter
+from gridsocl.analysis.formulas import Formulas, by_parameter
 from gridsocl.analysis.group import fit_group, usable
 from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import Result

@@ -1,52 +1,72 @@
-"""Formulas, and the matrices that they give each parameter."""
+"""The matrices that a formula gives one parameter.
+
+Over sessions, the latent location is X b, where X is the formula's model matrix and b its effects.
+The engine wants coefficients c with one prior sd for all, so it is given X T, and b = T c. T is
+chosen so that the prior does not depend on a score's units or origin, or on the order of terms.
+The same is done for a person's own coefficients: their level, and their effects within.
+"""
 
 import itertools
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gridsocl.analysis.formulas import columns_of, parsed
 from gridsocl.data import label
 from gridsocl.errors import InputError
 
-Formulas = str | Iterable[str] | Mapping[str, str] | None
-_MOST_CELLS = 16
+_MOST_CELLS = 16  # a longer table of cells would not be read
 
 
-def _parsed(text: str) -> Any:
-    import formulaic  # which takes a third of a second, and most fits have no formula
+@dataclass
+class Terms:
+    """One parameter's design. The matrices are over sessions, and start with the intercept."""
 
-    try:
-        return formulaic.Formula(text)
-    except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise InputError(
-            f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}"
-        ) from None
+    fixed: np.ndarray  # X T
+    own: np.ndarray  # the same, for the person's own coefficients
+    effects: dict[str, np.ndarray]  # each effect's row of T
+    changes: dict[str, np.ndarray]  # the same, for each of the person's own effects
+    cells: dict[str, np.ndarray]  # a row of `fixed` for each combination of factors
+    conditions: list[str]  # by session: what tells it from the person's others
+    coding: dict[str, str]  # by predictor, in words
 
+    @classmethod
+    def of(cls, text: str | None, table: pd.DataFrame, subjects: list[str]) -> "Terms":
+        """From a right-hand side, each session's predictors, and each session's subject."""
+        conditions = [""] * len(subjects)
+        if text is None:
+            ones = np.ones((len(subjects), 1))
+            return cls(ones, ones, {}, {}, {}, conditions, {})
+        formula = parsed(text)
+        used = sorted(columns_of(factor for term in formula for factor in term.factors))
+        table = table[used]  # another formula's column `center` would hide `center()`
+        within = [name for name in used if table[name].groupby(subjects).nunique().max() > 1]
+        if within:
+            conditions = [_name(row) for row in table[within].to_dict("records")]
+        matrix = _matrix(formula, table)
+        own = _matrix(_part_within(formula, within), table)
+        transform = _standardising(matrix, table)
+        own_transform = _standardising(own, table)
+        return cls(
+            fixed=matrix.to_numpy(float) @ transform,
+            own=own.to_numpy(float) @ own_transform,
+            effects=dict(zip(matrix.columns[1:], transform[1:], strict=True)),
+            changes=dict(zip(own.columns[1:], own_transform[1:], strict=True)),
+            cells={name: row @ transform for name, row in _cells(matrix, table).items()},
+            conditions=conditions,
+            coding=_coding(matrix, table),
+        )
 
-def by_parameter(formulas: Formulas, free: tuple[str, ...]) -> dict[str, str]:
-    """Each parameter's right-hand side. A formula with no left side is for all of them."""
-    if isinstance(formulas, Mapping):
-        formulas = [f"{name} ~ {text.rpartition('~')[2]}" for name, text in formulas.items()]
-    found: dict[str, str] = {}
-    for text in [formulas] if isinstance(formulas, str) else formulas or ():
-        left, _, right = text.rpartition("~")
-        if "|" in right:
-            raise InputError(
-                f"Leave the '|' out of {text!r}: every effect within people varies by person."
-            )
-        for name in left.replace(",", " ").replace("+", " ").split() or free:
-            if name not in free or name in found:
-                fault = "has two formulas" if name in found else f"is not one of {', '.join(free)}"
-                raise InputError(f"In the formula {text!r}, {name} {fault}.")
-            found[name] = right.strip()
-    return found
+    def spreads(self, scales: np.ndarray) -> dict[str, np.ndarray]:
+        """The sd over people of each effect within them, in the units of that effect.
 
-
-def variables(formulas: Mapping[str, str]) -> set[str]:
-    return {str(name) for text in formulas.values() for name in _parsed(text).required_variables}
+        `scales[coefficient, ...]` are the sds of the independent coefficients of `own`.
+        """
+        return {name: np.sqrt(row**2 @ scales**2) for name, row in self.changes.items()}
 
 
 def _matrix(formula: Any, table: pd.DataFrame) -> Any:
@@ -61,68 +81,106 @@ def _matrix(formula: Any, table: pd.DataFrame) -> Any:
     values = matrix.to_numpy(float)
     if list(matrix.columns[:1]) != ["Intercept"] or not np.isfinite(values).all():
         raise InputError(f"The formula {formula} must keep its intercept, and give finite numbers.")
-    if (
-        np.linalg.matrix_rank(values / np.maximum(np.abs(values).max(axis=0), 1e-300))
-        < values.shape[1]
-    ):
+    in_own_units = values / np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    if np.linalg.matrix_rank(in_own_units) < values.shape[1]:
         raise InputError(f"These people cannot tell the terms of {formula} apart. Drop one.")
     return matrix
 
 
-def _standardising(values: np.ndarray) -> np.ndarray:
-    """What makes each column orthogonal to those before it, with the sd of a balanced 0 or 1.
-
-    The prior is on that scale, so it does not depend on a score's units or origin.
-    """
-    triangle = np.linalg.qr(values, mode="r")
-    sizes = (
-        np.sign(np.diag(triangle)) * np.sqrt(len(values)) * np.r_[1, [0.5] * (len(triangle) - 1)]
-    )
-    return np.linalg.inv(triangle) * sizes
-
-
-@dataclass
-class Terms:
-    """One parameter's design. The matrices are over sessions, and start with the intercept."""
-
-    fixed: np.ndarray
-    own: np.ndarray  # of the person's own coefficients
-    effects: dict[str, np.ndarray]  # each of the formula's coefficients, from the standardised ones
-    changes: list[str]  # the names of `own`'s other columns
-    cells: dict[str, np.ndarray]  # a row of `fixed` for each combination of factors
-    conditions: list[str]  # by session: what tells it from the person's others
-
-    @classmethod
-    def of(cls, text: str | None, table: pd.DataFrame, subjects: list[str]) -> "Terms":
-        if text is None:
-            ones = np.ones((len(subjects), 1))
-            return cls(ones, ones, {}, [], {}, [""] * len(subjects))
-        formula = _parsed(text)
-        used = sorted(map(str, formula.required_variables))
-        within = [name for name in used if table[name].groupby(subjects).nunique().max() > 1]
-        matrix = _matrix(formula, table)
-        parts = (
-            [f for f in term.factors if not set(map(str, f.required_variables)).isdisjoint(within)]
-            for term in formula
-        )
-        changes = dict.fromkeys(":".join(map(_quoted, factors)) for factors in parts if factors)
-        own = _matrix(_parsed(" + ".join(["1", *changes])), table)
-        fixed, person = (each.to_numpy(float) for each in (matrix, own))
-        transform = _standardising(fixed)
-        return cls(
-            fixed @ transform,
-            person @ _standardising(person),
-            dict(zip(matrix.columns[1:], transform[1:], strict=True)),
-            list(own.columns[1:]),
-            {name: row @ transform for name, row in _cells(matrix, table[used]).items()},
-            [_name(row) for row in table[within].to_dict("records")]
-            if within
-            else [""] * len(subjects),
-        )
+def _part_within(formula: Any, within: list[str]) -> Any:
+    """The formula of a person's own coefficients: each term without its factors between people."""
+    terms = ["1"]
+    for term in formula:
+        factors = [_quoted(f) for f in term.factors if not columns_of([f]).isdisjoint(within)]
+        if factors:
+            terms.append(":".join(factors))
+    return parsed(" + ".join(dict.fromkeys(terms)))
 
 
 def _quoted(factor: Any) -> str:
     return f"`{factor.expr}`" if factor.eval_method.value == "lookup" else f"{{{factor.expr}}}"
+
+
+def _values(factor: Any, table: pd.DataFrame) -> np.ndarray:
+    """A factor's columns, as [session, column]."""
+    return parsed(_quoted(factor)).get_model_matrix(table, context={}).to_numpy(float)[:, 1:]
+
+
+def _column_sd(factor: Any, matrix: Any, table: pd.DataFrame) -> float:
+    """The sd of a column whose coefficient is one sd of a score, or the gap between two levels.
+
+    Levels with shares p and independent effects of variance 1/2 differ by an sd of 1. They give
+    the sessions a variance of (1 - sum p^2) / 2, which their columns share equally.
+    """
+    _, counts = np.unique(_values(factor, table), axis=0, return_counts=True)
+    has_levels = factor in matrix.model_spec.factor_contrasts or len(counts) == 2
+    if not has_levels:
+        return 1.0
+    shares = counts / counts.sum()
+    return math.sqrt((1 - shares @ shares) / 2 / (len(counts) - 1))
+
+
+def _standardising(matrix: Any, table: pd.DataFrame) -> np.ndarray:
+    """T. It takes out of each term what the terms inside it explain, and whitens the rest."""
+    values = matrix.to_numpy(float)
+    terms = {term: own for term, own in matrix.model_spec.term_indices.items() if own}
+    transform = np.eye(values.shape[1])
+    for term, own in list(terms.items())[1:]:
+        named = columns_of(term.factors)
+        inside = []
+        for other, columns in terms.items():
+            others = columns_of(other.factors)
+            if others < named or (others == named and columns[0] < own[0]):
+                inside += columns
+        # With X = Q R, the last columns of X R^-1 are orthonormal, and orthogonal to the first.
+        triangle = np.linalg.qr(values[:, inside + own], mode="r")
+        whitening = np.linalg.inv(triangle) * np.sign(np.diag(triangle)) * math.sqrt(len(values))
+        sd = math.prod(_column_sd(factor, matrix, table) for factor in term.factors)
+        transform[np.ix_(inside + own, own)] = sd * whitening[:, len(inside) :]
+    return transform
+
+
+def _coding(matrix: Any, table: pd.DataFrame) -> dict[str, str]:
+    """What each predictor's effects mean, and where it is held for those it interacts with."""
+    spec = matrix.model_spec
+    found = {}
+    for factor in dict.fromkeys(f for term in list(spec.formula)[1:] for f in term.factors):
+        if factor in spec.factor_contrasts:
+            text, origin = _factor_coding(spec.factor_contrasts[factor].get_coding_matrix())
+        else:
+            text, origin = _score_coding(_values(factor, table))
+        partners = dict.fromkeys(
+            other.expr
+            for term in spec.formula
+            for other in term.factors
+            if factor in term.factors and other != factor
+        )
+        if partners:
+            text += f"; the main effect of {' and of '.join(partners)} is {origin}"
+        found[factor.expr] = text
+    return found
+
+
+def _factor_coding(codes: pd.DataFrame) -> tuple[str, str]:
+    """From `codes[level, effect]`: the coding in words, and where all its columns are 0."""
+    levels = [label(level) for level in codes.index]
+    values = codes.to_numpy(float)
+    is_reference = ~values.any(axis=1)
+    if is_reference.sum() == 1 and np.array_equal(values[~is_reference], np.eye(len(levels) - 1)):
+        reference = levels.pop(int(is_reference.argmax()))
+        return f"a factor, with {', '.join(levels)} against {reference}", f"at {reference}"
+    rows = [
+        f"{level} = {' '.join(f'{code:.3g}' for code in row)}"
+        for level, row in zip(levels, values, strict=True)
+    ]
+    return f"a factor, coded {', '.join(rows)}", "where these codes are 0"
+
+
+def _score_coding(values: np.ndarray) -> tuple[str, str]:
+    if values.shape[1] > 1:
+        return f"a curve, with an effect for each of {values.shape[1]} columns", "where those are 0"
+    mean = round(values.mean(), 12) + 0.0  # a centred score's is 0, without its rounding error
+    return f"a score with mean {mean:.4g} and sd {values.std():.4g}, per unit", "where it is 0"
 
 
 def _name(levels: Mapping[Any, Any]) -> str:
@@ -131,23 +189,20 @@ def _name(levels: Mapping[Any, Any]) -> str:
 
 def _cells(matrix: Any, table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Each combination of the factors' levels, with the scores averaged over everyone."""
-    coded = {
-        str(v) for factor in matrix.model_spec.factor_contrasts for v in factor.required_variables
-    }
+    coded = columns_of(matrix.model_spec.factor_contrasts)
     levels = {
-        n: sorted(set(c)) if c.dtype.kind == "f" else list(c.cat.categories)
-        for n, c in table.items()
-        if n in coded or c.nunique() == 2
+        name: sorted(set(column)) if column.dtype.kind == "f" else list(column.cat.categories)
+        for name, column in table.items()
+        if name in coded or column.nunique() == 2
     }
-    if not levels or np.prod([len(each) for each in levels.values()]) > _MOST_CELLS:
+    if not levels or math.prod(map(len, levels.values())) > _MOST_CELLS:
         return {}
     cells = {}
     for combination in itertools.product(*levels.values()):
         chosen = dict(zip(levels, combination, strict=True))
-        everyone = table.assign(
-            **{str(n): pd.Series(v, table.index, table[n].dtype) for n, v in chosen.items()}
-        )
-        cells[_name(chosen)] = (
-            matrix.model_spec.get_model_matrix(everyone).to_numpy(float).mean(axis=0)
-        )
+        everyone = table.copy()
+        for name, level in chosen.items():
+            everyone[name] = pd.Series(level, table.index, table[name].dtype)
+        rows = matrix.model_spec.get_model_matrix(everyone).to_numpy(float)
+        cells[_name(chosen)] = rows.mean(axis=0)
     return cells

@@ -11,7 +11,8 @@ import xarray as xr
 from scipy import linalg
 
 from gridsocl import engine
-from gridsocl.analysis.design import Formulas, Terms, by_parameter, variables
+from gridsocl.analysis.design import Terms
+from gridsocl.analysis.formulas import Formulas, by_parameter, variables
 from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import LEVELS
@@ -135,7 +136,8 @@ class GroupModel:
             for cell, row in terms.cells.items() if with_cells else ():
                 others[f"{name}_at_location{cell}"] = value(row @ mine)
             others |= {f"{name}:{effect}": row @ mine for effect, row in terms.effects.items()}
-            others |= {f"scale_{name}:{c}": scales[own + i] for i, c in enumerate(terms.changes, 1)}
+            changes = terms.spreads(scales[own : own + terms.own.shape[1]])
+            others |= {f"scale_{name}:{change}": spread for change, spread in changes.items()}
             first, own = first + len(mine), own + terms.own.shape[1]
         return locations | spreads | others
 
@@ -236,7 +238,10 @@ class GroupModel:
         return GroupFit(xr.Dataset(fields, coords, self.attributes(pooled, failed)))
 
     def attributes(self, pooled: engine.Pooled, failed: dict[str, str]) -> dict[str, Any]:
-        texts = {"population": asdict(self.population), "failed": failed, "formulas": self.formulas}
+        texts: dict[str, Any] = {"population": asdict(self.population), "failed": failed}
+        texts["formulas"] = self.formulas
+        texts["coding"] = {n: text for t in self.terms.values() for n, text in t.coding.items()}
+        texts["predictors"] = [session.predictors for session in self.sessions]
         found = {name: json.dumps(value) for name, value in texts.items()}
         return found | {"model": self.model.to_json(), "has_settled": int(pooled.has_settled)}
 

@@ -12,7 +12,9 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine, hdf5
+from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import Result
+from gridsocl.analysis.sessions import Session
 from gridsocl.cohort import CohortFit, beside_trials, in_order, regressor_columns, separated
 from gridsocl.data import Cohort, Trials, stacked
 from gridsocl.errors import InputError
@@ -46,6 +48,21 @@ class GroupFit(Result):
     def model(self) -> Model:
         self._part("draws")
         return Model.from_json(self.data.attrs["model"])
+
+    @property
+    def population(self) -> Population:
+        """The prior over populations."""
+        return Population(**json.loads(self.data.attrs["population"]))
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """The right-hand side for each parameter that has one."""
+        return dict(json.loads(self.data.attrs.get("formulas", "{}")))
+
+    @property
+    def coding(self) -> dict[str, str]:
+        """How each predictor is coded, in words: its reference level, or its units."""
+        return dict(json.loads(self.data.attrs.get("coding", "{}")))
 
     def _part(self, name: str) -> xr.DataArray:
         if name not in self.data:
@@ -132,6 +149,17 @@ class GroupFit(Result):
             draws = self.data["subject_draws"].values[:, record["owner"], record["columns"]]
             yield trials_from(record), draws.T.astype(float)
 
+    def design(self) -> list[Session]:
+        """Whose each of the `sessions` is, and its predictors, which older files do not hold."""
+        subjects = self.data["subject"].values.tolist()
+        predictors = [{}] * len(self._records)
+        if "predictors" in self.data.attrs:
+            predictors = json.loads(self.data.attrs["predictors"])
+        return [
+            Session(subjects[record["owner"]], trials_from(record), record["rows"], values)
+            for record, values in zip(self._records, predictors, strict=True)
+        ]
+
     @cached_property
     def fits(self) -> CohortFit:
         """Each subject's shrunken `Posterior`; with conditions, as `subject[name=level]`.
@@ -196,6 +224,7 @@ class GroupFit(Result):
         return {
             "group": self.summary()[["mean", "sd"]].to_dict("index"),
             "subjects": {subject: rows.droplevel(0).to_dict("index") for subject, rows in moments},
+            "coding": self.coding,
             "log_evidence": self.log_evidence,
             "error": self.error,
         }
@@ -205,13 +234,14 @@ class GroupFit(Result):
             f"Group of {self.data.sizes['subject']}: log evidence {self.log_evidence:.2f} ± "
             f"{self.evidence_error:.2f}, numerical error {self.error:.2g}{self._settled()}"
         )
-        formulas = "; ".join(
-            f"{n} ~ {text}" for n, text in json.loads(self.data.attrs.get("formulas", "{}")).items()
-        )
+        formulas = "; ".join(f"{name} ~ {text}" for name, text in self.formulas.items())
         effects = self.effects()
         found = {title: self.summary().drop(effects.index)}
         if len(effects):
             found[f"Effects on the latent scale ({formulas})"] = effects
+        if self.coding:
+            coding = pd.DataFrame({"coding": self.coding}).rename_axis("predictor")
+            found["How the predictors are coded (`_at_location` is at their average)"] = coding
         if "cell" in self.data.dims:
             found["The median person in each cell, with a central 94% interval"] = self.cells()
         return found | {"Subjects, shrunken": self.subjects()}

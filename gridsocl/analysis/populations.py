@@ -36,7 +36,8 @@ class Population:
     Parameters
     ----------
     location_sd
-        The prior sd of each location, and of each effect on it.
+        The prior sd of each location, of the gap between two levels of a factor, and of the effect
+        of one sd of a score.
     scale_sd
         Each scale's prior is half-normal with this sd.
     approximate_phi

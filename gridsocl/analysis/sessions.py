@@ -117,6 +117,33 @@ def split(
     return sessions
 
 
+def rejoined(sessions: Iterable[Session]) -> dict[str, Trials]:
+    """Each subject's whole trials again: the inverse of `split`."""
+    by_subject: dict[str, list[Session]] = {}
+    for session in sessions:
+        by_subject.setdefault(session.subject, []).append(session)
+    return {subject: _whole(parts) for subject, parts in by_subject.items()}
+
+
+def _whole(sessions: list[Session]) -> Trials:
+    order = np.argsort(np.concatenate([session.rows for session in sessions]))
+    parts = [session.trials for session in sessions]
+
+    def in_order(arrays: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate(list(arrays))[order]
+
+    first = parts[0]
+    fields = {
+        name: in_order(getattr(part, name) for part in parts)
+        for name, value in vars(first).items()
+        if isinstance(value, np.ndarray)
+    }
+    inputs = {name: in_order(part.inputs[name] for part in parts) for name in first.inputs}
+    block_names = in_order(np.array(part.blocks)[part.block_index] for part in parts)
+    fields["block_index"], blocks = pd.factorize(block_names)
+    return first.replace(**fields, blocks=tuple(blocks.tolist()), inputs=inputs, spare={})
+
+
 def predictor_table(sessions: list[Session]) -> pd.DataFrame:
     """Numbers are scores, and words are factors with their levels in natural order."""
     table = pd.DataFrame([session.predictors for session in sessions], index=range(len(sessions)))

@@ -57,7 +57,7 @@ def test_a_formula_against_plain_quadrature(study, group):
         .reshape(-1, 2)
     )
     score = study.groupby("subject", sort=False)["score"].first().to_numpy()
-    z, x = (score - score.mean()) / score.std() / 2, np.linspace(-3, 3, 151)
+    z, x = (score - score.mean()) / score.std(), np.linspace(-3, 3, 151)
     fits = [
         np.prod(
             [
@@ -68,7 +68,7 @@ def test_a_formula_against_plain_quadrature(study, group):
         )
         for row in wins
     ]
-    proposal = stats.norm([0.5, 1, 0.8, 0, 0], [0.3, 0.3, 0.5, 0.45, 0.45])
+    proposal = stats.norm([0.5, 1, 0.4, 0, 0], [0.3, 0.3, 0.25, 0.45, 0.45])
     h = proposal.ppf(stats.qmc.Sobol(5, rng=0).random(1 << 15))
     scales = np.maximum(np.abs(h[:, 3:]), 0.03)
     weight = np.exp(
@@ -84,7 +84,7 @@ def test_a_formula_against_plain_quadrature(study, group):
     values = {
         "lean_at_location": h[:, 0],
         "lean:condition[T.b]": h[:, 1],
-        "lean:score": h[:, 2] / score.std() / 2,
+        "lean:score": h[:, 2] / score.std(),
     }
     values |= {"scale_lean": np.abs(h[:, 3]), "scale_lean:condition[T.b]": np.abs(h[:, 4])}
     for name, drawn in values.items():
