@@ -1,41 +1,55 @@
-"""Systematic resampling, and thinning that keeps the heavy points as they are."""
+"""Three ways to turn weighted points into fewer or more even ones, all without bias.
+
+Each lays the weights end to end along a line, and picks one point in every unit of its length.
+"""
+
+from typing import Final
 
 import numpy as np
 
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, helper, kernel, lean_kernel
 
+_GOLDEN: Final = 0.6180339887498949  # steps of this size, modulo one, spread evenly
+
 
 @lean_kernel
-def resample(weight: Array, offset: float, first: int, picks: Array) -> None:
-    """Fill `picks` with `first` plus positions in `weight`, in proportion to it."""
-    size = len(picks)
-    factor, reached = size / vecmath.total(weight), offset
+def resample(weight: Array, offset: float, first: int, out: Array) -> None:
+    """Systematic resampling. It must not allocate, so it fills `out`.
+
+    Each entry is `first` plus a position in `weight`. `offset` is uniform between 0 and 1.
+    """
+    size = len(out)
+    copies_per_weight = size / vecmath.total(weight)
     for i in range(size):
-        picks[i] = first
+        out[i] = first
     # Each point marks where its copies start, which needs no branch that could be mispredicted.
+    reached = offset
     for i in range(len(weight)):
         start = int(reached) if reached < size else size
         if start < size:
-            picks[start] = first + i
-        reached += weight[i] * factor
-    latest = picks[0]
+            out[start] = first + i
+        reached += weight[i] * copies_per_weight
+    # A running maximum then carries each mark forward to the next.
+    latest = out[0]
     for i in range(size):
-        latest = max(latest, picks[i])
-        picks[i] = latest
+        latest = max(latest, out[i])
+        out[i] = latest
 
 
 @helper
 def _place(stratum: int, offset: float) -> float:
     """Where to pick in each unit of weight. Even spacing would resonate with repeating weights."""
-    return stratum + (offset + stratum * 0.6180339887498949) % 1
+    return stratum + (offset + stratum * _GOLDEN) % 1
 
 
 @kernel
 def drawn(weight: Array, size: int, offset: float = 0.5) -> Array:
-    """`size` positions in `weight`, in proportion to it and in order."""
-    picks, unit = np.empty(size, np.int64), vecmath.total(weight) / size
-    position, reached = 0, weight[0]
+    """Stratified resampling: `size` positions in `weight`, in proportion to it and in order."""
+    picks = np.empty(size, np.int64)
+    unit = vecmath.total(weight) / size
+    position = 0
+    reached = weight[0]
     for stratum in range(size):
         target = _place(stratum, offset) * unit
         while reached <= target and position < len(weight) - 1:
@@ -47,20 +61,29 @@ def drawn(weight: Array, size: int, offset: float = 0.5) -> Array:
 
 @kernel
 def thin(weight: Array, threshold: float, offset: float) -> tuple[Array, Array]:
-    """The positions kept and their weights, without bias (Fearnhead and Clifford 2003).
+    """The positions kept and their new weights (Fearnhead and Clifford 2003).
 
-    A point lighter than `threshold` is kept with a chance in proportion to it, at that weight.
+    A point lighter than `threshold` is kept with a chance in proportion to its weight, and then
+    weighs `threshold`. A heavier one is kept as it is.
     """
-    kept, weights, count = np.empty(len(weight), np.int64), np.empty(len(weight)), 0
-    reached, taken, target = 0.0, 0, offset
+    kept = np.empty(len(weight), np.int64)
+    kept_weight = np.empty(len(weight))
+    count = 0
+    reached = 0.0  # the light points' weight so far, in thresholds
+    stratum = 0
+    target = offset
     for i in range(len(weight)):
-        share = weight[i]
-        if share < threshold:
-            reached, share = reached + share / threshold, 0.0
+        if weight[i] >= threshold:
+            new_weight = weight[i]
+        else:
+            new_weight = 0.0
+            reached += weight[i] / threshold
             while target < reached:
-                taken, share = taken + 1, share + threshold
-                target = _place(taken, offset)
-        if share:
-            kept[count], weights[count] = i, share
+                new_weight += threshold
+                stratum += 1
+                target = _place(stratum, offset)
+        if new_weight > 0:
+            kept[count] = i
+            kept_weight[count] = new_weight
             count += 1
-    return kept[:count], weights[:count]
+    return kept[:count], kept_weight[:count]

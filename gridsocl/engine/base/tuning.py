@@ -50,10 +50,6 @@ LANES_PER_BATCH: Final = 1024
 LANES_IN_CACHE: Final = 256
 SHAPE_SAMPLES = 1 << 14  # branches kept for the shape of the arm means' marginals
 
-# Adapted points.
-REPLICATES = 16
-STORED_POINTS = 1 << 13
-
 # Queries.
 MOST_PATHS = 1 << 18
 REPLAY_WORK = 2e7  # paths times trials

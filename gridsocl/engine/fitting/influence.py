@@ -1,51 +1,40 @@
-"""How much each weighted point pulls on the statistics that the error covers."""
+"""The influence of each run of the filter on the arms' posterior means and sds.
 
-import math
+A run gives the first two moments of each arm's mean, not one value of it. So the influence
+functions of `placing.influence`, z and (z^2 - 1) / 2, are replaced by their means in the run.
+"""
 
 import numpy as np
 
 from gridsocl.engine.base.jit import Array
 
-
-def log_standard_normal(x: Array) -> Array:
-    return -(np.square(x).sum(axis=0) + len(x) * math.log(math.tau)) / 2
-
-
-def standardised(values: Array, log_mass: Array) -> Array:
-    """`values[quantity, point]` in sds from their means."""
-    mass = np.exp(log_mass - log_mass.max())
-    mass /= mass.sum()
-    gaps = values - np.einsum("qp,p->q", values, mass)[:, None]
-    return gaps / np.sqrt(np.einsum("qp,qp,p->q", gaps, gaps, mass) + 1e-300)[:, None]
-
-
-def influences(z: Array) -> Array:
-    """[point, statistic]: a point's pull on the evidence, and on each mean and sd."""
-    return np.vstack([np.ones((1, z.shape[1])), z, (z * z - 1) / 2]).T
-
-
-def toward_tails(log_weight: Array, values: Array) -> Array:
-    """Points are wanted where they pull on an sd, as well as where the mass is."""
-    return log_weight + np.log1p(
-        np.square(standardised(values, log_weight)).max(axis=0, initial=0) / 4
-    )
+_NO_VARIANCE = 1e-12  # relative to the second moment: rounding, in a mean that is known
 
 
 def mean_influences(moments: Array, share: Array) -> tuple[Array, Array]:
-    """The means' pooled moments, and each run's pull on their means and sds, in sds."""
+    """Pool the runs' moments of the arms' means.
+
+    Parameters
+    ----------
+    moments : [run, block, arm, moment]
+        The expected mean and squared mean.
+    share : [run]
+        Each run's posterior mass.
+
+    Returns
+    -------
+    pooled : [block, arm, moment]
+    influences : [run, statistic]
+        On the mean, and then on the sd, of each arm's mean that is not known.
+    """
     pooled = np.einsum("r,rbam->bam", share, moments)
-    first, second = (moments[..., i].reshape(len(share), -1) for i in range(2))
-    mean = pooled[..., 0].ravel()
-    variance = pooled[..., 1].ravel() - mean**2
-    is_free = variance > 1e-12 * (1 + mean**2)
-    first, second, mean, variance = (
-        first[:, is_free],
-        second[:, is_free],
-        mean[is_free],
-        variance[is_free],
-    )
-    pulls = (
-        (first - mean) / np.sqrt(variance),
-        ((second - 2 * mean * first + mean**2) / variance - 1) / 2,
-    )
-    return pooled, np.hstack(pulls)
+    mean = pooled[..., 0]
+    variance = pooled[..., 1] - mean**2
+    is_free = variance > _NO_VARIANCE * (1 + mean**2)
+    mean = mean[is_free]
+    variance = variance[is_free]
+    first = moments[:, is_free, 0]
+    second = moments[:, is_free, 1]
+    z = (first - mean) / np.sqrt(variance)
+    z_squared = (second - 2 * mean * first + mean**2) / variance
+    return pooled, np.hstack([z, (z_squared - 1) / 2])

@@ -11,11 +11,10 @@ from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
-from gridsocl.engine.fitting.influence import standardised
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.fitting.passes import Passes
 from gridsocl.engine.fitting.solution import Solution
-from gridsocl.engine.placing import Grid, GridTooLargeError, refinements
+from gridsocl.engine.placing import Grid, GridTooLargeError, refinements, standardised
 
 _MAX_ROUNDS = 40
 _SAMPLING_FLOOR = 3e-5  # from drawing normal rewards among 65,536 quantiles

@@ -1,6 +1,13 @@
-"""Fits on adapted points, for more parameters than a grid can hold."""
+"""Fits one learner by importance sampling, for more parameters than a grid can hold.
+
+The sampler warms up, and then draws larger and larger samples until the error is within the
+tolerance. Where hidden trials are too many to list, each point's likelihood is an unbiased estimate
+from one run of the particle filter. The weights then stay unbiased, and the replicates show the
+filter's noise along with the sampler's.
+"""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,141 +18,236 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
 from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.base.resampling import thin
-from gridsocl.engine.fitting.influence import (
-    influences,
-    log_standard_normal,
-    mean_influences,
-    standardised,
-    toward_tails,
-)
+from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.fitting.on_grid import assemble
 from gridsocl.engine.fitting.solution import Solution
 from gridsocl.engine.hidden import power_of_two
-from gridsocl.engine.placing import Mixture, effective_size, tempered
+from gridsocl.engine.placing import (
+    REPLICATES,
+    Sample,
+    Sampler,
+    growth_for,
+    log_standard_normal,
+    warm_up_points,
+)
 
-_STUDENT = 1.25  # widens an error that was estimated from so few replicates
-_AXIS_NODES = 96
-_MAX_POINTS = 1 << 22
+# Points in the first sample after warming up, and in the largest. A run of the filter costs more.
+_FIRST_EXACT = 1 << 13
+_FIRST_FILTERED = 1 << 11
+_MOST_EXACT = 1 << 22
+_MOST_FILTERED = 1 << 16
+
+_MOST_COMPONENTS = 8  # a large sample supports a closer proposal than the warm-up's
+_TABLE_ERROR = 2e-4  # the draws come from tables of quantiles, which no replicate varies
+_SECONDS_PER_COORDINATE = 3e-8  # to draw it, and to turn it into a parameter's value
+_FILTER_PRECISION = 0.05  # of the arms' means within one run
+_STORED_POINTS = 1 << 13
+
+# A marginal's nodes, in latent sds.
+_AXIS_REACH = 12
+_NODES_PER_SD = 4
+_MOST_NODES = 96
 
 
-def _values(priors: list[Prior], x: Array) -> Array:
-    return np.reshape([prior.value(row) for prior, row in zip(priors, x, strict=True)], x.shape)
+@dataclass
+class _Round:
+    """A sample, and what its points say of the arms' means in blocks with hidden trials."""
+
+    sample: Sample
+    values: Array  # [parameter, point]
+    masses: list  # of listed branches
+    runs: list  # of the filter, one for each replicate
 
 
-def _tracked(values: Array, x: Array, counts: list[int]) -> Array:
-    count = np.reshape(counts, (-1, 1))
-    return np.where(count == 2, values, np.where(count, np.sign(values) * np.abs(values) ** 0.5, x))
+class _Target:
+    """The likelihood at latent points."""
 
+    def __init__(
+        self, likelihood: Likelihood, finite_moments: list[int], budget: Budget, is_exact: bool
+    ) -> None:
+        self.likelihood = likelihood
+        self.priors = likelihood.model.free_priors
+        self.finite_moments = finite_moments
+        self.budget = budget
+        self.is_exact = is_exact
+        self.particles = tuning.FEWEST_BRANCHES  # in each run of the filter
+        self.sampler = Sampler.from_prior(len(self.priors))
 
-def _adapt(
-    likelihood: Likelihood, counts: list[int], budget: Budget, is_exact: bool
-) -> tuple[Mixture, Mixture, int]:
-    """A proposal, the wide one inside it, and the branches that a point needs."""
-    priors = likelihood.model.free_priors
-    proposal = wide = Mixture.around(np.zeros(len(priors)), np.ones(len(priors)))
-    room, settled = tuning.FEWEST_BRANCHES, 0
-    for attempt in range(40):
-        size = (4096 if len(priors) > 3 else 1024) // (1 if is_exact else 2) * (1 + (attempt > 11))
-        x, log_density = proposal.draw(size, attempt)
-        values = _values(priors, x)
-        branches = math.inf if is_exact else room
-        budget.spend(size * likelihood.seconds(branches))
-        logs, spread = likelihood.estimate(values, branches, attempt)
-        check_possible(logs.max())
-        room = min(max(room, int(power_of_two(2 * spread))), at.MAX_LANES)
-        log_weight = logs + log_standard_normal(x) - log_density
-        least = 20 + 4 * len(priors) ** 2
-        weight, is_rough = tempered(log_weight, least)
-        if not is_rough:
-            weight = tempered(toward_tails(log_weight, _tracked(values, x, counts)), least)[0]
-        proposal = Mixture.fitted(x, weight, wide) if priors else proposal
-        settled += not is_rough or attempt > 16
-        if settled > 1 or (settled and effective_size(weight) > size / 4):
-            break
-    return proposal, wide, room
+    def values_at(self, points: Array) -> Array:
+        rows = [prior.value(row) for prior, row in zip(self.priors, points, strict=True)]
+        return np.reshape(rows, points.shape)
+
+    def tracked(self, points: Array, values: Array) -> Array:
+        """What the error covers: each parameter, or a stand-in if it has no sd or no mean."""
+        tracked = values.copy()
+        for index, count in enumerate(self.finite_moments):
+            if count == 1:
+                tracked[index] = np.sign(values[index]) * np.sqrt(np.abs(values[index]))
+            elif count == 0:
+                tracked[index] = points[index]
+        return tracked
+
+    @property
+    def seconds(self) -> float:
+        """For one point."""
+        of_likelihood = self.likelihood.seconds(math.inf if self.is_exact else self.particles)
+        return of_likelihood + _SECONDS_PER_COORDINATE * len(self.priors)
+
+    def warm_up(self) -> None:
+        """Adapt the proposal, and find how many particles a run needs."""
+
+        def log_likelihood(points: Array) -> Array:
+            self.budget.spend(points.shape[1] * self.seconds)
+            particles = math.inf if self.is_exact else self.particles
+            values = self.values_at(points)
+            logs, variance = self.likelihood.estimate(values, particles, self.sampler.seed)
+            check_possible(logs.max())
+            # This many bring the relative variance of a run down to a half.
+            needed = int(power_of_two(2 * variance))
+            self.particles = min(max(self.particles, needed), at.MAX_LANES)
+            return logs
+
+        count = warm_up_points(len(self.priors)) // (1 if self.is_exact else 2)
+        self.sampler.warm_up(log_likelihood, lambda x: self.tracked(x, self.values_at(x)), count)
+
+    def sample(self, count: int) -> _Round:
+        self.budget.spend(count * self.seconds)
+        points, log_volume = self.sampler.draw(count)
+        log_weight = log_volume + log_standard_normal(points)
+        values = self.values_at(points)
+        masses: list = []
+        runs = []
+        if self.is_exact:
+            log_weight = self.likelihood.exact(values, log_weight, masses)
+        else:
+            runs = self._filter(values)
+            log_weight += self.likelihood.of_seen_blocks(values)
+            log_weight += np.concatenate([run.log_likelihood for run in runs])
+        return _Round(Sample(points, log_volume, log_weight), values, masses, runs)
+
+    def _filter(self, values: Array) -> list:
+        """One run at each point. Replicates share no random numbers."""
+        runs = []
+        for replicate, part in enumerate(np.split(values, REPLICATES, axis=1)):
+            seed = self.sampler.seed * REPLICATES + replicate
+            particles = np.full(part.shape[1], self.particles)
+            if self.likelihood.seen.changing:
+                self.likelihood.filter.redraw_means(max(particles.sum() // 8, 256), seed)
+            kept = tuning.SHAPE_SAMPLES // REPLICATES
+            runs.append(self.likelihood.sampled(part, particles, seed, _FILTER_PRECISION, kept))
+        return runs
 
 
 def solve_on_points(
     likelihood: Likelihood, counts: list[int], budget: Budget, is_exact: bool, with_means: bool
 ) -> Solution:
-    priors, seen = likelihood.model.free_priors, likelihood.seen
-    proposal, wide, room = _adapt(likelihood, counts, budget, is_exact)
-    each = likelihood.exact_seconds if is_exact else room * likelihood.filter.seconds
-    each += likelihood.seen_seconds + 3e-8 * len(priors)
-    size = 512 if is_exact else 128
-    for attempt in range(100):
-        total = size * tuning.REPLICATES
-        budget.spend(total * each)
-        x, log_density = proposal.draw(size, 100 + attempt, tuning.REPLICATES)
-        values, masses = _values(priors, x), []  # type: ignore[var-annotated]
-        log_weight, runs = log_standard_normal(x) - log_density - math.log(total), []
-        if is_exact:
-            log_weight = likelihood.exact(values, log_weight, masses)
-        else:
-            for replicate, part in enumerate(np.split(values, tuning.REPLICATES, axis=1)):
-                seed = 100 + attempt * tuning.REPLICATES + replicate
-                if seen.changing:
-                    likelihood.filter.redraw_means(max(size * room // 8, 256), seed)
-                samples = tuning.SHAPE_SAMPLES // tuning.REPLICATES
-                runs.append(likelihood.sampled(part, np.full(size, room), seed, 0.05, samples))
-            log_weight += likelihood.of_seen_blocks(values)
-            log_weight += np.concatenate([run.log_likelihood for run in runs])
-        share = np.exp(log_weight - log_weight.max())
-        log_total, share = log_weight.max() + math.log(share.sum()), share / share.sum()
-        tracked = _tracked(values, x, counts)
-        pulls = influences(standardised(tracked, log_weight))
-        if runs and with_means:
-            pooled, of_means = mean_influences(np.concatenate([run.moments for run in runs]), share)
-            pulls = np.hstack([pulls, of_means])
-        parts = np.einsum(
-            "rp,rps->rs", share.reshape(-1, size), pulls.reshape(-1, size, pulls.shape[1])
-        )
-        spread = parts.std(axis=0, ddof=1).max() * math.sqrt(tuning.REPLICATES)
-        error = _STUDENT * tuning.STANDARD_ERRORS * spread + 2e-4
-        if error + seen.error > budget.tolerance:
-            growth = budget.plan(error, total * each, seen.error) / (total * each)
-        if error + seen.error <= budget.tolerance:
+    """Fit by adaptive importance sampling.
+
+    Parameters
+    ----------
+    likelihood, budget
+        What to fit, and how well.
+    counts
+        How many finite moments each free parameter's posterior has: 0, 1 or 2.
+    is_exact
+        Whether the hidden trials are listed, and not sampled.
+    with_means
+        Whether the error must cover the arms' means.
+
+    Returns
+    -------
+    Solution
+    """
+    target = _Target(likelihood, counts, budget, is_exact)
+    target.warm_up()
+    count = _FIRST_EXACT if is_exact else _FIRST_FILTERED
+    fixed_error = likelihood.seen.error
+    while True:
+        latest = target.sample(count)
+        sample = latest.sample
+        tracked = target.tracked(sample.points, latest.values)
+        of_means = None
+        if latest.runs and with_means:
+            of_means = mean_influences(_moments(latest), sample.mass)[1]
+        error = sample.error(tracked, of_means).bound + _TABLE_ERROR
+        seconds = count * target.seconds
+        if error + fixed_error <= budget.tolerance:
             break
-        if priors:
-            weight = tempered(toward_tails(log_weight, tracked), 20 + 4 * len(priors) ** 2)[0]
-            proposal = Mixture.fitted(x, weight, wide, most=8)
-        growth = int(power_of_two(min(max(growth, 2), 8)))
-        if total * growth <= (_MAX_POINTS if is_exact else _MAX_POINTS // 64):
-            size *= growth
-        elif not is_exact and room < at.MAX_LANES:
-            room, each = room * 2, each * 2
-        elif not budget.asked and not budget.has_settled:
-            budget.has_settled = True
-        else:
-            budget.refuse(
-                f"it would take over {_MAX_POINTS:,} points. About {1.3 * error:.2g} is in reach."
-            )
-    means = likelihood.filter.exact_marginals(masses) if masses else {}
-    if runs and with_means:
-        kept = np.concatenate([run.samples for run in runs])
-        weight = np.repeat(share, len(kept) // total)
-        means = likelihood.filter.sampled_marginals(pooled, kept, weight)
-    points = scattered(priors, x, values, share)
-    return assemble(likelihood, points, means, log_total, error, 0.0 if is_exact else total * room)
+        needed = budget.plan(error, seconds, fixed_error)
+        if error + fixed_error <= budget.tolerance:  # the plan may have settled for more
+            break
+        target.sampler.adapt(sample, tracked, _MOST_COMPONENTS)
+        count = _grow(target, count, growth_for(needed / seconds), error)
+    means = _arm_means(likelihood, latest) if is_exact or with_means else {}
+    points = scattered(target.priors, sample.points, latest.values, sample.mass)
+    branches = 0.0 if is_exact else count * target.particles
+    return assemble(likelihood, points, means, sample.log_total, error, branches)
+
+
+def _grow(target: _Target, count: int, growth: int, error: float) -> int:
+    """The next sample's points. At their limit, take more particles, then settle, then refuse."""
+    most = _MOST_EXACT if target.is_exact else _MOST_FILTERED
+    budget = target.budget
+    if count < most:
+        return min(count * growth, most)
+    if not target.is_exact and target.particles < at.MAX_LANES:
+        target.particles *= 2
+    elif not budget.asked and not budget.has_settled:
+        budget.has_settled = True
+    else:
+        budget.refuse(f"it would take over {most:,} points. About {1.3 * error:.2g} is in reach.")
+    return count
+
+
+def _moments(latest: _Round) -> Array:
+    return np.concatenate([run.moments for run in latest.runs])
+
+
+def _arm_means(likelihood: Likelihood, latest: _Round) -> dict[int, list[Marginal]]:
+    """The marginals of the arms' means, for each block with hidden trials."""
+    if latest.masses:
+        return likelihood.filter.exact_marginals(latest.masses)
+    if not latest.runs:
+        return {}
+    mass = latest.sample.mass
+    pooled = mean_influences(_moments(latest), mass)[0]
+    kept = np.concatenate([run.samples for run in latest.runs])
+    return likelihood.filter.sampled_marginals(
+        pooled, kept, np.repeat(mass, len(kept) // len(mass))
+    )
 
 
 def scattered(
-    priors: list[Prior], x: Array, values: Array, share: Array
+    priors: list[Prior], points: Array, values: Array, mass: Array
 ) -> tuple[list[Marginal], Array, None, Array]:
-    """Marginals from all the points, and the points thinned to a number worth keeping."""
-    kept, mass = thin(share, 1 / tuning.STORED_POINTS, 0.5)
+    """Marginals from all the points, and the points thinned to a number worth keeping.
+
+    Parameters
+    ----------
+    priors
+        Of the free parameters.
+    points, values : [parameter, point]
+        On the latent scale, and on the parameters' own.
+    mass : [point]
+
+    Returns
+    -------
+    tuple
+        A `Solution`'s axes, mass, nodes (there are none) and scattered values.
+    """
+    kept, kept_mass = thin(mass, 1 / _STORED_POINTS, 0.5)
     axes = []
-    for prior, latent, value in zip(priors, x, values, strict=True):
-        mean, sd = moments(latent, share)
-        low, high = max(latent[kept].min(), mean - 12 * sd), min(latent[kept].max(), mean + 12 * sd)
-        nodes = np.linspace(
-            low - sd / 4, high + sd / 4, min(int(4 * (high - low) / sd) + 4, _AXIS_NODES)
-        )
-        step = nodes[1] - nodes[0]
-        at_nodes = share_between_nodes((latent - nodes[0]) / step, share, len(nodes))
+    for prior, latent, value in zip(priors, points, values, strict=True):
+        mean, sd = moments(latent, mass)
+        low = max(latent[kept].min(), mean - _AXIS_REACH * sd)
+        high = min(latent[kept].max(), mean + _AXIS_REACH * sd)
+        margin = sd / _NODES_PER_SD
+        count = min(int((high - low) / margin) + 4, _MOST_NODES)
+        nodes, step = np.linspace(low - margin, high + margin, count, retstep=True)
+        at_nodes = share_between_nodes((latent - nodes[0]) / step, mass, count)
         prior_mass = step * np.exp(log_standard_normal(nodes[None]))
         axes.append(
-            Marginal(prior.value(nodes), at_nodes, prior_mass, prior.bounds, *moments(value, share))
+            Marginal(prior.value(nodes), at_nodes, prior_mass, prior.bounds, *moments(value, mass))
         )
-    return axes, mass / mass.sum(), None, values[:, kept]
+    return axes, kept_mass / kept_mass.sum(), None, values[:, kept]

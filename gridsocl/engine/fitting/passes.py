@@ -10,9 +10,10 @@ from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.resampling import drawn
-from gridsocl.engine.fitting.influence import influences, mean_influences
+from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood
 from gridsocl.engine.hidden import Sampled, power_of_two
+from gridsocl.engine.placing import influences
 
 _LEAST_RUNS = 64  # so that the error has degrees of freedom even with one cell
 _KINDS = 3

@@ -1,17 +1,50 @@
 """Placing parameter points: a grid for a few parameters, and adapted points for more."""
 
 from gridsocl.engine.placing.grid import Grid
-from gridsocl.engine.placing.mixture import Mixture, effective_size, tempered
+from gridsocl.engine.placing.influence import (
+    influences,
+    log_standard_normal,
+    normalised,
+    standardised,
+    toward_tails,
+)
+from gridsocl.engine.placing.integral import Integral, integrate_by_sampling
+from gridsocl.engine.placing.mixture import Mixture
 from gridsocl.engine.placing.refining import GridTooLargeError, integrate_on_grid, refinements
+from gridsocl.engine.placing.sampled_error import SampledError, coverage_factor, sampled_error
+from gridsocl.engine.placing.sampler import (
+    REPLICATES,
+    Sample,
+    Sampler,
+    effective_size,
+    growth_for,
+    mixture_for,
+    warm_up_points,
+)
 from gridsocl.engine.placing.tails import finite_moments
 
 __all__ = [
+    "REPLICATES",
     "Grid",
     "GridTooLargeError",
+    "Integral",
     "Mixture",
+    "Sample",
+    "SampledError",
+    "Sampler",
+    "coverage_factor",
     "effective_size",
     "finite_moments",
+    "growth_for",
+    "influences",
+    "integrate_by_sampling",
     "integrate_on_grid",
+    "log_standard_normal",
+    "mixture_for",
+    "normalised",
     "refinements",
-    "tempered",
+    "sampled_error",
+    "standardised",
+    "toward_tails",
+    "warm_up_points",
 ]

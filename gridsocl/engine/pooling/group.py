@@ -15,9 +15,17 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Curve, moments
 from gridsocl.engine.base.resampling import drawn, thin
 from gridsocl.engine.base.threads import in_threads
-from gridsocl.engine.fitting import influences, log_standard_normal, standardised, toward_tails
 from gridsocl.engine.hidden import power_of_two
-from gridsocl.engine.placing import Mixture, effective_size, tempered
+from gridsocl.engine.placing import REPLICATES as RUNS
+from gridsocl.engine.placing import (
+    Mixture,
+    Sampler,
+    effective_size,
+    influences,
+    log_standard_normal,
+    standardised,
+    toward_tails,
+)
 from gridsocl.engine.pooling.hierarchy import Hierarchy
 from gridsocl.engine.pooling.people import REPLICATES, Person, Populations, errors
 
@@ -60,7 +68,7 @@ class Pooling:
             budget,
         )
         self._size = size = hierarchy.loadings.shape[1]
-        start = Mixture.around(np.zeros(size), np.ones(size))
+        start = Mixture.around(np.zeros(size), np.eye(size))
         count = 1024 if size < 5 else 2048 if size < 9 else 4096
         self.people = [
             Person(*pair, start, count) for pair in zip(hierarchy.loadings, values_at, strict=True)
@@ -132,7 +140,7 @@ class Pooling:
                 person = self.people[i]
                 return person.refit(
                     person.log_weights_under(means[i], scales[i]),
-                    Mixture.around(means[i], scales[i]),
+                    Mixture.around(means[i], np.diag(scales[i] ** 2)),
                 )
 
             is_rough = any(self._each(refit, "placing people"))
@@ -145,9 +153,7 @@ class Pooling:
 
     def _weigh_populations(self, proposal: Mixture, count: int) -> None:
         self._round += 1
-        self._u, log_density = proposal.draw(
-            count // tuning.REPLICATES, self._round, tuning.REPLICATES
-        )
+        self._u, log_density = proposal.draw(count // RUNS, self._round, RUNS)
         effects, self._scales = self.hierarchy.split(self._u)
         # Few of a person's points are close to a very narrow population, so its weight would spike.
         self._floor = (
@@ -167,11 +173,9 @@ class Pooling:
         self._tracked = self._quantities(effects, self._scales)
 
     def _refit_populations(self, wide: Mixture) -> tuple[Mixture, bool]:
-        least = 20 + self.hierarchy.size**2 / 2
-        weight, is_rough = tempered(
-            toward_tails(self._log_weight, self._tracked), min(least, len(self._log_weight) / 6)
-        )
-        return Mixture.fitted(self._u, weight, wide, most=4), is_rough
+        sampler = Sampler(wide)
+        is_rough = not sampler.aim(self._u, toward_tails(self._log_weight, self._tracked), None, 4)
+        return sampler.proposal, is_rough
 
     def _thinned(self, count: int) -> tuple[Array, Populations]:
         """With more of the rare populations that make an sd, which need people's points too."""
@@ -192,13 +196,13 @@ class Pooling:
             weight = (
                 weights[i] if weights else person.shrunken(some, self._logs[i][kept])[0].sum(axis=0)
             )
-            person.refit(np.log(weight), Mixture.around(centre, spread), to_tails=True)
+            person.refit(np.log(weight), Mixture.around(centre, np.diag(spread**2)), to_tails=True)
 
         self._each(refit, "placing people", who)
 
     def _errors(self) -> tuple[float, Array, float, float]:
         """Of the populations; each person's points, as variances; the floor; the evidence."""
-        weight, replicates = self.populations.weight, tuning.REPLICATES
+        weight, replicates = self.populations.weight, RUNS
         z = standardised(self._tracked, self._log_weight)
         terms = influences(z) * weight[:, None]
         spreads = (

@@ -9,8 +9,7 @@ import numpy as np
 
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.fitting import standardised, toward_tails
-from gridsocl.engine.placing import Mixture, tempered
+from gridsocl.engine.placing import Mixture, Sampler, standardised, toward_tails
 from gridsocl.engine.pooling.weights import Chunks, Normals, chunk_sums, draw_points, point_weights
 
 REPLICATES = 2
@@ -53,8 +52,9 @@ class Person:
         x = self.x.astype(float)
         if to_tails:
             log_weight = toward_tails(log_weight, self.values_at(x))
-        weight, is_rough = tempered(log_weight, 10 + 2 * len(x) ** 2)
-        self.proposal = Mixture.fitted(x, weight, wide, most=4 if to_tails else 2)
+        sampler = Sampler(wide)
+        is_rough = not sampler.aim(x, log_weight, None, 4 if to_tails else 2)
+        self.proposal = sampler.proposal
         return is_rough
 
     def _normals(self, populations: Populations) -> tuple[Normals, float]:

@@ -1,0 +1,48 @@
+"""How much each weighted point moves the statistics that a stated error covers.
+
+If the mass m_i of point i is wrong by a small factor 1 + e_i, a statistic is wrong by
+sum_i e_i m_i f_i. Its influence function f is
+
+    1               for the log of the total, in nats
+    z               for a mean, in sds, where z is the point's value in sds from that mean
+    (z^2 - 1) / 2   for an sd, in sds
+
+This is the delta method for self-normalised importance sampling.
+"""
+
+import math
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array
+
+_TAIL_STARTS = 2.0  # sds: where a point's influence on an sd overtakes that on the total
+
+
+def log_standard_normal(points: Array) -> Array:
+    """The log density of `points[dimension, point]` under the prior on the latent scale."""
+    return -(np.einsum("dp,dp->p", points, points) + len(points) * math.log(math.tau)) / 2
+
+
+def normalised(log_mass: Array) -> Array:
+    """Masses that sum to one."""
+    mass = np.exp(log_mass - log_mass.max())
+    return mass / mass.sum()
+
+
+def standardised(values: Array, log_mass: Array) -> Array:
+    """`values[quantity, point]` in sds from their means."""
+    mass = normalised(log_mass)
+    gaps = values - np.einsum("qp,p->q", values, mass)[:, None]
+    return gaps / np.sqrt(np.einsum("qp,qp,p->q", gaps, gaps, mass) + 1e-300)[:, None]
+
+
+def influences(z: Array) -> Array:
+    """[point, statistic]: the influence on the log total, then each mean, then each sd."""
+    return np.vstack([np.ones((1, z.shape[1])), z, (z * z - 1) / 2]).T
+
+
+def toward_tails(log_weight: Array, values: Array) -> Array:
+    """Log weights for placing points. The best proposal is the mass times the size of f."""
+    farthest = np.square(standardised(values, log_weight)).max(axis=0, initial=0)
+    return log_weight + np.log1p(farthest / _TAIL_STARTS**2)

@@ -1,0 +1,131 @@
+"""Fits a mixture of Student's t densities to weighted points, by expectation-maximisation (EM).
+
+With weight w_i, responsibility r_ik of component k for point i, and the t density's own
+down-weighting of far points, u_ik = (freedom + d) / (freedom + distance_ik^2), one round sets
+
+    share_k  = sum_i w_i r_ik
+    centre_k = sum_i w_i r_ik u_ik x_i / sum_i w_i r_ik u_ik
+    scale_k  = sum_i w_i r_ik u_ik (x_i - centre_k)(x_i - centre_k)' / share_k
+
+Source: Cappé, Douc, Guillin, Marin and Robert (2008), Adaptive importance sampling in general
+mixture classes. Here each scale matrix also has a weak conjugate prior, so that none collapses.
+"""
+
+import math
+from typing import Final
+
+import numpy as np
+
+from gridsocl.engine.base import vecmath
+from gridsocl.engine.base.jit import Array, helper, kernel
+from gridsocl.engine.placing.mixture import Mixture, component_terms, freedom_in, sum_terms
+
+_LEAST_SHARE: Final = 0.02  # added to each component's, so that a small mode keeps some points
+_PRIOR_SCALE: Final = 0.5  # a component is expected to have this part of the overall covariance
+_GOLDEN: Final = 0.6180339887498949  # steps of this size, modulo one, spread evenly
+
+
+@kernel
+def mean_and_covariance(points: Array, weight: Array) -> tuple[Array, Array]:
+    """Of `points[dimension, point]`, whose weights sum to one. It is positive definite."""
+    dimensions, count = points.shape
+    mean = np.empty(dimensions)
+    covariance = np.empty((dimensions, dimensions))
+    gaps = np.empty((dimensions, count))
+    weighted = np.empty(count)
+    for row in range(dimensions):
+        mean[row] = vecmath.dot(weight, points[row])
+        for i in range(count):
+            gaps[row, i] = points[row, i] - mean[row]
+            weighted[i] = gaps[row, i] * weight[i]
+        for column in range(row + 1):
+            covariance[row, column] = vecmath.dot(weighted, gaps[column])
+            covariance[column, row] = covariance[row, column]
+        covariance[row, row] = covariance[row, row] * 1.001 + 1e-20
+    return mean, covariance
+
+
+@helper
+def _cholesky(matrix: Array, out: Array) -> None:
+    """Write the factor of the lower triangle of `matrix` into the lower triangle of `out`."""
+    for row in range(len(matrix)):
+        for column in range(row + 1):
+            left = matrix[row, column] - vecmath.dot(out[row, :column], out[column])
+            if row == column:
+                out[row, column] = math.sqrt(max(left, 1e-24))
+            else:
+                out[row, column] = left / out[column, column]
+
+
+@kernel
+def _first_guess(points: Array, weight: Array, overall: Array, components: int) -> Mixture:
+    """Centres that are far apart, as in k-means++, so that a second mode gets one."""
+    dimensions, count = points.shape
+    centres = np.empty((components, dimensions))
+    factors = np.zeros((components, dimensions, dimensions))
+    remoteness = np.full(count, 1e9)  # the fourth power of the distance to the nearest centre
+    squared = np.empty(count)
+    level = 0.5
+    for k in range(components):
+        level = (level + _GOLDEN) % 1
+        left = level * vecmath.dot(weight, remoteness)
+        pick = 0
+        while pick < count - 1 and left > weight[pick] * remoteness[pick]:
+            left -= weight[pick] * remoteness[pick]
+            pick += 1
+        vecmath.fill(squared, 0.0)
+        for row in range(dimensions):
+            centre = points[row, pick]
+            precision = 1 / overall[row, row]
+            centres[k, row] = centre
+            for i in range(count):
+                squared[i] += (points[row, i] - centre) ** 2 * precision
+        for i in range(count):
+            remoteness[i] = min(remoteness[i], squared[i] ** 2)
+        _cholesky(overall, factors[k])
+    return Mixture(np.full(components, 1 / components), centres, factors)
+
+
+@kernel
+def fit_by_em(
+    points: Array, weight: Array, overall: Array, components: int, rounds: int
+) -> Mixture:
+    """A mixture for `points[dimension, point]`, with weights that sum to one.
+
+    `overall` is their covariance. Its prior counts for as much as dimensions + 2 effective points.
+    """
+    dimensions, count = points.shape
+    mixture = _first_guess(points, weight, overall, components)
+    prior_weight = (dimensions + 2) * vecmath.dot(weight, weight)
+    gain = 1 + dimensions / freedom_in(dimensions)
+    gaps = np.empty((dimensions, count))
+    spread = np.empty((components, count))
+    log_terms = np.empty((components, count))
+    scale = np.empty((dimensions, dimensions))
+    peak = np.empty(count)
+    total = np.empty(count)
+    responsible = np.empty(count)  # w r
+    robust = np.empty(count)  # w r u
+    weighted = np.empty(count)
+    for _ in range(rounds):
+        component_terms(mixture, points, 0, gaps, spread, log_terms)
+        sum_terms(log_terms, peak, total)
+        for k in range(components):
+            for i in range(count):
+                responsible[i] = weight[i] * vecmath.exp_below(log_terms[k, i] - peak[i]) / total[i]
+                robust[i] = responsible[i] * gain / spread[k, i]
+            share = vecmath.total(responsible)
+            robust_share = max(vecmath.total(robust), 1e-300)
+            for row in range(dimensions):
+                centre = vecmath.dot(robust, points[row]) / robust_share
+                mixture.centres[k, row] = centre
+                for i in range(count):
+                    gaps[row, i] = points[row, i] - centre
+                    weighted[i] = gaps[row, i] * robust[i]
+                for column in range(row + 1):
+                    scatter = vecmath.dot(weighted, gaps[column])
+                    scatter += prior_weight * _PRIOR_SCALE * overall[row, column]
+                    scale[row, column] = scatter / (share + prior_weight)
+            _cholesky(scale, mixture.factors[k])
+            mixture.shares[k] = (share + _LEAST_SHARE) / (1 + _LEAST_SHARE * components)
+    return mixture

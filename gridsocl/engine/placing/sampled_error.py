@@ -1,0 +1,89 @@
+"""The error of a sampled estimate, from independent replicates.
+
+To first order, an estimate is a sum of terms t_r, one for each replicate (see `influence`). The
+replicates fall into strata, and those of one stratum are independent and alike. An importance
+sample is one stratum. On a sampled grid each cell is one, and in a group each person's points are.
+With n replicates in r's stratum, and their mean term m,
+
+    v_r      = (t_r - m)^2 n / (n - 1)
+    variance = sum_r v_r
+    freedom  = 3 variance^2 / sum_r (v_r^2 n / (n - 1)),  and at most sum over strata of (n - 1)
+    bound    = sqrt(variance) times Student's quantile for COVERAGE, at that freedom
+
+The freedom is Satterthwaite's (1946), with the variance of the variance taken from the terms'
+fourth moments. Normal terms keep about all their degrees of freedom. Heavy-tailed weights show as a
+few replicates that make most of the variance. The freedom then falls toward 3 and the bound grows
+up to threefold, since a sample that holds one such weight has probably missed a larger one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from gridsocl.engine.base.jit import Array
+
+COVERAGE = 0.997  # of each bound: three standard errors, when those are known exactly
+_NORMAL_KURTOSIS = 3.0
+
+
+@dataclass(frozen=True)
+class SampledError:
+    """The sampling error of several statistics.
+
+    Attributes
+    ----------
+    by_stratum : [stratum, statistic]
+        Each stratum's part of the variance, which says where more samples would help.
+    freedom : [statistic]
+        The degrees of freedom of the variance.
+    """
+
+    by_stratum: Array
+    freedom: Array
+
+    @property
+    def variance(self) -> Array:
+        """The squared standard error of each statistic."""
+        return self.by_stratum.sum(axis=0)
+
+    @property
+    def bounds(self) -> Array:
+        """For each statistic, what its error is within, with a chance of `COVERAGE`."""
+        return coverage_factor(self.freedom) * np.sqrt(self.variance)
+
+    @property
+    def bound(self) -> float:
+        """The largest of `bounds`: the error that a result states."""
+        return float(self.bounds.max())
+
+
+def coverage_factor(freedom: Array | float) -> Array:
+    """How many estimated standard errors cover the true error, with a chance of `COVERAGE`."""
+    return special.stdtrit(freedom, (1 + COVERAGE) / 2)
+
+
+def sampled_error(terms: Array, sizes: Array | None = None) -> SampledError:
+    """Estimate the error of the sums of `terms` over replicates.
+
+    Parameters
+    ----------
+    terms : [replicate, statistic]
+        Each replicate's part of each statistic, with the replicates of a stratum side by side.
+    sizes : [stratum]
+        The number of replicates in each stratum, two or more. By default there is one stratum.
+
+    Returns
+    -------
+    SampledError
+    """
+    sizes = np.array([len(terms)]) if sizes is None else sizes
+    starts = np.cumsum(sizes) - sizes
+    means = np.add.reduceat(terms, starts) / sizes[:, None]
+    correction = np.repeat(sizes / (sizes - 1), sizes)
+    parts = np.square(terms - np.repeat(means, sizes, axis=0)) * correction[:, None]
+    by_stratum = np.add.reduceat(parts, starts)
+    shares = parts / np.maximum(by_stratum.sum(axis=0), 1e-300)
+    concentration = np.einsum("r,rs,rs->s", correction, shares, shares)
+    freedom = _NORMAL_KURTOSIS / np.maximum(concentration, 1e-300)
+    return SampledError(by_stratum, np.minimum(freedom, (sizes - 1).sum()))

@@ -1,0 +1,254 @@
+"""Adaptive importance sampling, for one person's parameters and for populations.
+
+Points x_i are drawn from a proposal q on the latent scale, where the prior is a standard normal.
+Their weights w_i = likelihood(x_i) prior(x_i) / (n q(x_i)) sum to an unbiased estimate of the
+evidence, and weighted averages estimate the posterior's moments. The proposal is a mixture, which
+is fitted to the weighted points of one round and drawn from in the next (population Monte Carlo).
+
+An estimate goes wrong where q is far below the posterior, and no error estimate can see a region
+that no point reached. So the proposal has four parts:
+
+    core       fitted to the posterior, with more weight in the tails that make an sd
+    broad      one wider component over the core
+    scouts     fitted to a flatter density, so that they spread along ridges and into minor modes
+    defensive  fixed and wide, which bounds the weights (Hesterberg 1995)
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.resampling import thin
+from gridsocl.engine.placing.influence import (
+    influences,
+    log_standard_normal,
+    normalised,
+    standardised,
+    toward_tails,
+)
+from gridsocl.engine.placing.mixture import Mixture
+from gridsocl.engine.placing.mixture_fit import fit_by_em, mean_and_covariance
+from gridsocl.engine.placing.sampled_error import SampledError, sampled_error
+
+REPLICATES = 16  # fewer would widen the coverage factor, and more would break up the Sobol runs
+
+# The proposal's parts.
+_DEFENSIVE_SHARE = 0.05
+_SCOUT_SHARE = 0.25
+_BROAD_SHARE = 0.1
+_SCOUT_POWER = 0.4  # of the density: a ridge that is 10 nats down is 4 down for the scouts
+
+# Fitting a mixture.
+_FITTED_POINTS = 1500  # more make the fit slower and the proposal no better
+_POINTS_PER_PARAMETER = 3  # effective points that a component needs for each of its parameters
+_SPARE_POINTS = 20  # and beyond those, which matters in one or two dimensions
+_EM_ROUNDS = 8
+_EM_ROUNDS_FOR_ONE = 3  # a lone component starts almost where it ends
+
+# Warming up.
+_MOST_ROUNDS = 40
+_SCOUTING_ROUNDS = 5  # after reaching the posterior: scouts follow a ridge a few sds in each
+_SCOUTED_EFFICIENCY = 0.3  # an effective share that shows the flatter density to be covered
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Points with their importance weights, as `REPLICATES` replicates end to end.
+
+    Attributes
+    ----------
+    points : [dimension, point]
+    log_volume : [point]
+        The log of 1 / (n q): the volume that each point stands for.
+    log_weight : [point]
+        The log of that volume times the prior and the likelihood, or an unbiased estimate of it.
+    """
+
+    points: Array
+    log_volume: Array
+    log_weight: Array
+
+    @cached_property
+    def mass(self) -> Array:
+        """The weights, scaled to sum to one."""
+        return normalised(self.log_weight)
+
+    @property
+    def log_total(self) -> float:
+        """The log of the likelihood's integral over the prior."""
+        heaviest = self.log_weight.argmax()
+        return float(self.log_weight[heaviest] - math.log(self.mass[heaviest]))
+
+    def error(self, values: Array, others: Array | None = None) -> SampledError:
+        """The error of the log total, and of each mean and sd of `values[quantity, point]`.
+
+        `others[point, statistic]` holds the influence functions of any further statistics.
+        """
+        influence = influences(standardised(values, self.log_weight))
+        if others is not None:
+            influence = np.hstack([influence, others])
+        mass = self.mass.reshape(REPLICATES, -1)
+        return sampled_error(np.einsum("rp,rps->rs", mass, influence.reshape(*mass.shape, -1)))
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a proposal has come."""
+
+    has_arrived: bool  # enough points were effective to fit the core to the posterior itself
+    has_scouted: bool  # the scouts' weights were even, so no ridge leads out of the sample
+
+
+class Sampler:
+    """A proposal that adapts.
+
+    Parameters
+    ----------
+    defensive
+        The part of the proposal that never adapts. It is also the first proposal.
+    seed
+        Samplers with the same seed and history draw the same points.
+    """
+
+    def __init__(self, defensive: Mixture, seed: int = 0) -> None:
+        self.defensive = defensive
+        self.proposal = defensive
+        self.seed = seed  # of the latest draw
+
+    @classmethod
+    def from_prior(cls, dimensions: int) -> "Sampler":
+        """A sampler that starts from the standard normal prior."""
+        return cls(Mixture.around(np.zeros(dimensions), np.eye(dimensions)))
+
+    def draw(self, count: int, replicates: int = REPLICATES) -> tuple[Array, Array]:
+        """Fresh points [dimension, point], `count` in all, and the log of 1 / (n q) at each."""
+        self.seed += 1
+        points, log_density = self.proposal.draw(count // replicates, self.seed, replicates)
+        return points, -log_density - math.log(count)
+
+    def sample(self, log_likelihood: Callable[[Array], Array], count: int) -> Sample:
+        """Draw `count` points, a power of two, and weigh them."""
+        points, log_volume = self.draw(count)
+        log_weight = log_volume + log_standard_normal(points) + log_likelihood(points)
+        return Sample(points, log_volume, log_weight)
+
+    def aim(self, points: Array, core: Array, scouts: Mixture | None, components: int) -> bool:
+        """Fit the proposal to weighted points.
+
+        Parameters
+        ----------
+        points : [dimension, point]
+        core : [point]
+            The log weights of the density that most points should follow.
+        scouts
+            A mixture that covers whatever else may turn out to matter.
+        components
+            The most that the core may have.
+
+        Returns
+        -------
+        bool
+            Whether enough points were effective. If not, the proposal has moved only part way.
+        """
+        dimensions = len(points)
+        weight, power = _tempered(core, dimensions)
+        fitted, mean, covariance = _fit(points, weight, components)
+        # The same widening in every dimension would put the broad part's points too far out.
+        broad = Mixture.around(mean, (1 + 1 / math.sqrt(dimensions)) ** 2 * covariance)
+        parts = [(_BROAD_SHARE, broad), (_DEFENSIVE_SHARE, self.defensive)]
+        if scouts is not None:
+            parts.append((_SCOUT_SHARE, scouts))
+        core_share = 1 - sum(share for share, _ in parts)
+        self.proposal = Mixture.joined([(core_share, fitted), *parts])
+        return power == 1
+
+    def adapt(self, sample: Sample, values: Array, components: int = 5) -> Progress:
+        """`aim` at a sample's posterior, and at the sds of `values[quantity, point]`."""
+        if not len(sample.points):
+            return Progress(has_arrived=True, has_scouted=True)
+        core = sample.log_weight
+        if effective_size(sample.mass) >= points_for_a_component(len(sample.points)):
+            core = toward_tails(core, values)
+        flatter = sample.log_volume + _SCOUT_POWER * (core - sample.log_volume)
+        scouts = mixture_for(sample.points, flatter, components)
+        has_arrived = self.aim(sample.points, core, scouts, components)
+        has_scouted = effective_size(normalised(flatter)) > _SCOUTED_EFFICIENCY * len(flatter)
+        return Progress(has_arrived, has_scouted)
+
+    def warm_up(
+        self,
+        log_likelihood: Callable[[Array], Array],
+        values_at: Callable[[Array], Array],
+        count: int,
+    ) -> None:
+        """Adapt in rounds of `count` points, until the proposal has reached the posterior.
+
+        `values_at` turns points into the quantities whose means and sds are wanted.
+        """
+        arrivals = 0
+        for attempt in range(_MOST_ROUNDS):
+            is_slow = attempt >= _MOST_ROUNDS // 4
+            sample = self.sample(log_likelihood, 2 * count if is_slow else count)
+            progress = self.adapt(sample, values_at(sample.points))
+            if progress.has_arrived or attempt >= _MOST_ROUNDS // 2:
+                arrivals += 1
+            if arrivals >= _SCOUTING_ROUNDS or (progress.has_arrived and progress.has_scouted):
+                return
+
+
+def effective_size(weight: Array) -> float:
+    """The number of equally weighted points that `weight` is worth."""
+    return float(weight.sum() ** 2 / np.square(weight).sum())
+
+
+def points_for_a_component(dimensions: int) -> float:
+    """The effective points that it takes to fit a share, a centre and a scale matrix."""
+    return _POINTS_PER_PARAMETER * (dimensions + 1) * (dimensions + 2) / 2 + _SPARE_POINTS
+
+
+def mixture_for(points: Array, log_weight: Array, components: int) -> Mixture:
+    """A mixture of at most `components`, fitted to weighted `points[dimension, point]`."""
+    weight, _ = _tempered(log_weight, len(points))
+    return _fit(points, weight, components)[0]
+
+
+def _tempered(log_weight: Array, dimensions: int) -> tuple[Array, float]:
+    """The weights raised to a power that leaves enough of them effective, and that power."""
+    enough = min(points_for_a_component(dimensions), len(log_weight) / 6)
+    logs = np.maximum(log_weight - log_weight.max(), -1e12)
+    power = 1.0
+    weight = np.exp(logs)
+    while effective_size(weight) < enough and power > 1e-13:
+        power *= 0.7 if power > 0.1 else 0.4  # finer steps where the power matters more
+        weight = np.exp(power * logs)
+    return weight, power
+
+
+def _fit(points: Array, weight: Array, most: int) -> tuple[Mixture, Array, Array]:
+    """A mixture with as many components as the points support, and their mean and covariance."""
+    dimensions = len(points)
+    needed = points_for_a_component(dimensions)
+    kept, weight = thin(weight, weight.sum() / max(_FITTED_POINTS, 8 * needed), 0.5)
+    points = points.take(kept, axis=1).astype(float, copy=False)
+    weight = weight / weight.sum()
+    components = int(min(max(effective_size(weight) / needed, 1), most))
+    rounds = _EM_ROUNDS if components > 1 else _EM_ROUNDS_FOR_ONE
+    mean, covariance = mean_and_covariance(points, weight)
+    return fit_by_em(points, weight, covariance, components, rounds), mean, covariance
+
+
+def growth_for(factor: float) -> int:
+    """How many times more points to draw next, if `factor` times more seem to be needed.
+
+    It is a power of two, and at most 8, as a better proposal may make up the rest.
+    """
+    return 1 << math.ceil(math.log2(min(max(factor, 2), 8)))
+
+
+def warm_up_points(dimensions: int) -> int:
+    """The points in a round of warming up: a power of two, enough to fit a few components."""
+    return max(1024, 1 << math.ceil(math.log2(32 * points_for_a_component(dimensions))))
