@@ -21,7 +21,7 @@ SETTINGS = {
     "far": (gs.Model.paper(), [-9, 9], 0.08, 1),
     "close": (gs.Model.paper(), [-0.5, 0.7], 1.0, 1),
     "three arms": (gs.Model.paper(), [-1, 0, 1], 0.7, 1),
-    "blocks": (gs.Model(mu=stats.norm(0, 2)), [1, -0.5], 0.8, 2),
+    "blocks": (gs.Model.paper(mu=stats.norm(0, 2)), [1, -0.5], 0.8, 2),
     "other priors": (
         gs.Model(mu=stats.norm(1, 2), sigma=0.7, q0=1, **_OTHER_PRIORS),
         [0.5, 1.5],

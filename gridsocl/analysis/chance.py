@@ -7,7 +7,7 @@ import numpy as np
 from gridsocl.cohort import CohortFit
 from gridsocl.data import name_rows
 from gridsocl.errors import GridsoclError
-from gridsocl.posterior import Posterior, log_evidence
+from gridsocl.posterior import Posterior, log_evidence_of_part
 
 _CLEAR = 3.0  # nats
 _MOST_TRIED = 10
@@ -17,7 +17,7 @@ def _gain(fit: Posterior) -> float:
     """The log Bayes factor against random choice."""
     trials = fit.trials
     if fit.methods:
-        return fit.log_evidence - log_evidence(
+        return fit.log_evidence - log_evidence_of_part(
             trials, fit.model.with_learner("random", bias=0), tolerance=0.2
         )
     offers = (
@@ -40,7 +40,7 @@ def _gain_if_reversed(fit: Posterior) -> float:
             reward=np.where(trials.reward == low, high, trials.reward * 0 + low)
         )
     try:
-        return log_evidence(flipped, fit.model, tolerance=0.2) - log_evidence(
+        return log_evidence_of_part(flipped, fit.model, tolerance=0.2) - log_evidence_of_part(
             flipped, fit.model.with_learner("random", bias=0)
         )
     except GridsoclError:

@@ -109,6 +109,8 @@ def as_models(learners: Rivals, data: Any) -> dict[str, Model]:
         raise InputError("Two models share a learner. Give them names, in a mapping.")
     if len(models) < 2:
         raise InputError("Name at least two learners.")
+    for model in listed:
+        model.check_rows(data)
     return models
 
 

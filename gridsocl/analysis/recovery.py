@@ -17,7 +17,7 @@ from gridsocl.cohort import CohortFit, in_order
 from gridsocl.data import Trials
 from gridsocl.errors import GridsoclError, InputError
 from gridsocl.model import Model
-from gridsocl.posterior import STATISTICS, hidden_as, infer, log_evidence, play
+from gridsocl.posterior import STATISTICS, hidden_as, infer_part, log_evidence_of_part, play
 
 Design = Trials | Mapping[Any, Any] | GroupFit
 Source = Literal["data", "prior"]
@@ -100,7 +100,7 @@ def _people(
             ).sessions()
         )
     (trials,) = subjects.values()
-    draws = infer(trials, model).draws()
+    draws = infer_part(trials, model).draws()
     return [(trials, np.array([draws[name].values.ravel() for name in model.free]))]
 
 
@@ -127,7 +127,7 @@ def _imitation(run: Run, model: Model) -> Trials:
 def _recover(run: Run, model: Model) -> np.ndarray:
     try:
         found = (
-            infer(_imitation(run, model), model, tolerance=0.05)
+            infer_part(_imitation(run, model), model, tolerance=0.05)
             .summary()
             .loc[list(model.free)]
             .to_numpy()
@@ -190,7 +190,7 @@ def recover_parameters(
 def _evidences(job: tuple[Run, Model], models: list[Model]) -> list[float]:
     try:
         trials = _imitation(*job)
-        return [log_evidence(trials, model) for model in models]
+        return [log_evidence_of_part(trials, model) for model in models]
     except GridsoclError:
         return [np.nan] * len(models)
 

@@ -24,7 +24,7 @@ def learners(_: Namespace) -> None:
                 for n in model.distributions
                 if n not in inherited
             ]
-            needs = f"; needs {kind.needs}" * bool(kind.needs)
+            needs = "".join(f"; needs --{rows}" for rows in model.rule.needs)
             print(
                 f"  {name:17}{kind.__doc__}\n  {'':17}parameters: {', '.join(own) or 'none'}{needs}"
             )

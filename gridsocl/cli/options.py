@@ -247,7 +247,6 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
             model = next(iter(models.values())).with_learner(learner, **priors)
         else:
             model = gs.Model.from_data(data, learner, **settings)
-        _check_needs(learner, model, data)
         if model.learner in models:
             raise InputError(f"The learner {model.learner!r} is named twice.")
         models[model.learner] = model
@@ -260,14 +259,6 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
             "says that they do not."
         )
     return models
-
-
-def _check_needs(learner: Any, model: gs.Model, data: list[gs.Trials]) -> None:
-    """Without its columns, a learner would quietly be a simpler one."""
-    kinds = (gs.learners.named(learner) if isinstance(learner, str) else learner).__mro__
-    for option in {vars(kind).get("needs", "") for kind in kinds} & {"--forgone", "--watched"}:
-        if all(getattr(trials, option[2:]) is None for trials in data):
-            raise InputError(f"The learner {model.learner!r} needs {option}.")
 
 
 def population_of(options: Namespace) -> gs.Population:

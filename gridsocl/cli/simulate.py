@@ -51,7 +51,7 @@ def simulate(options: Namespace) -> None:
         raise InputError("--subjects is at least 1, and --seed at least 0.")
     learner = shared.learner_of(options.learner)
     fixed = {name: v for name in ("alpha", "beta") if (v := getattr(options, name)) is not None}
-    model = gs.Model(learner, **shared.model_settings(options, learner) | fixed)
+    model = gs.Model.paper(learner, **shared.model_settings(options, learner) | fixed)
     amounts = {what: getattr(options, f"hide_{what}") for what in ("choices", "rewards", "both")}
     hide = {what: int(amount) if amount >= 1 else float(amount) for what, amount in amounts.items()}
     design = {"arms": shared.listed(options.arms), "blocks": options.blocks, "mu": options.mu}

@@ -23,7 +23,7 @@ from gridsocl.posterior import (
     Posterior,
     as_model,
     check_limits,
-    infer,
+    infer_part,
     observer_columns,
     solution_record,
     trials_record,
@@ -149,7 +149,7 @@ def attempt(trials: Trials, model: Model, task: Callable[..., Any], **limits: An
 
 
 def _solve(trials: Trials, model: Model, **limits: Any) -> Solution:
-    return infer(trials, model, **limits).solution
+    return infer_part(trials, model, **limits).solution
 
 
 def fit_cohort(

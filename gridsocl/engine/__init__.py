@@ -13,14 +13,11 @@ from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.base.sequences import normal_scores
 from gridsocl.engine.base.threads import cores, in_threads, limit_threads
 from gridsocl.engine.fitting import Likelihood, Solution, solve, solve_on_nodes
-from gridsocl.engine.learner import Graph, softmax, trace
+from gridsocl.engine.learner import Graph, is_learned_from, settles_at_reward, softmax, trace
 from gridsocl.engine.payoffs import Change, ChangingMeans, Rewards, check_fit, fit_means
 from gridsocl.engine.pooling import Hierarchy, Pooled, Pooling, describe
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
 from gridsocl.engine.queries import (
-    CHANCE_OF_CHOICE,
-    REWARD,
-    SURPRISE,
     Forward,
     Smoother,
     play_design,

@@ -11,8 +11,6 @@ from gridsocl.learners.classic import RateLearner, SoftmaxLearner
 class Counterfactual(RateLearner):
     """Learns from the forgone rewards that were shown."""
 
-    needs = "--forgone"
-
     def outcomes(self, trial: Any) -> tuple[Any, Any]:
         learns, paid = super().outcomes(trial)
         return np.maximum(learns, trial.forgone_shown), np.where(

@@ -1,6 +1,6 @@
 """What a learner is written from."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from scipy import stats
 
@@ -64,7 +64,7 @@ class Learner:
 
     q0: Any
     reward_scale: Any
-    needs: ClassVar[str] = ""  # the reader's options that the learner is meant for
+    belief: str | None = "q"
 
     def start(self) -> dict[str, Any]:
         """Each state's value at the start of a block: a number, or one for each arm."""
@@ -84,6 +84,10 @@ class Learner:
 
     def watch(self, state: Any, trial: Any) -> dict[str, Any]:
         """The states that change on seeing another's choice. `trial.reward_shown` may be 0."""
+        return {}
+
+    def regressors(self, state: Any, trial: Any) -> dict[str, Any]:
+        """Quantities to report on each of the learner's own trials. It reads what `learn` does."""
         return {}
 
 

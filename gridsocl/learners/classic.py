@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gridsocl.engine import softmax
+from gridsocl.engine import is_learned_from, softmax
 from gridsocl.learners.base import BETA, RATE, WEIGHT, Learner
 
 
@@ -41,6 +41,14 @@ class RateLearner(SoftmaxLearner):
         error = paid - state.q
         return {"q": state.q + learns * self.rate(state, trial, error) * error}
 
+    def regressors(self, state: Any, trial: Any) -> dict[str, Any]:
+        _, paid = self.outcomes(trial)
+        error = paid - state.q
+        declared = super().regressors(state, trial)
+        if is_learned_from(error, "q"):
+            return declared | {"prediction_error": (trial.chosen * error).sum()}
+        return declared
+
 
 class Delta(RateLearner):
     """The delta rule, with one learning rate."""
@@ -69,7 +77,6 @@ class Confirmation(RateLearner):
     alpha_confirm = RATE
     alpha_disconfirm = RATE
     beta = BETA
-    needs = "--forgone"
 
     def outcomes(self, trial: Any) -> tuple[Any, Any]:
         paid = np.where(trial.chosen, trial.reward, trial.forgone)

@@ -14,7 +14,6 @@ class Imitation(SoftmaxLearner):
     """What the imitators share."""
 
     imitation = RATE
-    needs = "--watched"
 
     def pulled(self, values: Any, toward: Any, rate: Any, trial: Any) -> Any:
         """The arm marked in `toward` moves to a high reward, and the other offers to a low one."""
@@ -68,7 +67,6 @@ class Conformity(SoftmaxLearner):
 
     copying = RATE
     conformity = stats.norm(1, 1.5)
-    needs = "--watched"
 
     def start(self) -> dict[str, Any]:
         return super().start() | {"others": 0.0}

@@ -24,22 +24,25 @@ from gridsocl.model.priors import (
     stored_prior,
 )
 from gridsocl.model.rule import Rule, as_rule
-from gridsocl.model.task import as_arrays, schedule_of
+from gridsocl.model.task import as_arrays, check_rows, schedule_of
 
 _USUAL_CHANGE = {"steady": None, "drift": 0.15, "reversal": 0.03}
+_PAPER_BETA = Distribution("halfnorm")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Model:
     """A learner and a bandit.
 
-    What is left out is as in the observer paper for Gaussian rewards, and is scaled to the two
-    values otherwise. `Model.from_data` takes the scale from the trials.
+    A parameter that is left out has the learner's default prior, on the scale of the rewards.
+    Gaussian rewards have a scale of 1, sigma = 1 and mu ~ U(-10, 10) unless you say otherwise.
+    `Model.from_data` takes all of these from the trials, and `Model.paper` is the observer paper's.
 
     Parameters
     ----------
     learner
-        A built-in learner's name, such as "asymmetric+sticky", or a subclass of `Learner`.
+        A built-in learner's name, such as "asymmetric+sticky", or a subclass of `Learner`, or an
+        instance of one.
     mu
         The prior on every arm's mean reward, or a mapping from arm to prior.
     q0
@@ -100,8 +103,6 @@ class Model:
             q0 = (low + high) / 2 if q0 is None else q0
         else:
             bounds, defaults = (-math.inf, math.inf), rule.default_priors(scale or 1)
-            if rule.is_built_in and scale is None and "beta" in defaults:
-                defaults["beta"] = Distribution("halfnorm")
             mu = Distribution("uniform", (), -10.0, 20.0) if mu is None else mu
             sigma = _positive("sigma", 1 if sigma is None else sigma)
         given = {name: as_prior(name, prior, rule.bounds(name)) for name, prior in priors.items()}
@@ -128,8 +129,29 @@ class Model:
 
     @classmethod
     def paper(cls, learner: Any = "delta", **settings: Any) -> "Model":
-        """alpha ~ U(0, 1), beta ~ HalfNormal(1), mu ~ U(-10, 10), sigma = 1 and q0 = 0."""
-        return cls(learner, **settings)
+        """alpha ~ U(0, 1), beta ~ HalfNormal(1), mu ~ U(-10, 10), sigma = 1 and q0 = 0.
+
+        Parameters
+        ----------
+        learner, **settings
+            As for `Model`. The paper's beta replaces the built-in learners' default, unless
+            `reward_values` or `reward_scale` puts the rewards on another scale than the paper's.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> gs.Model.paper().priors["beta"].dist.name
+        'halfnorm'
+        """
+        rule = as_rule(learner)
+        is_rescaled = any(settings.get(n) is not None for n in ("reward_values", "reward_scale"))
+        usual_beta = as_rule("delta").default_priors(1)["beta"]
+        if not is_rescaled and rule.default_priors(1).get("beta") == usual_beta:
+            settings = {"beta": _PAPER_BETA} | settings
+        return cls(rule, **settings)
 
     @classmethod
     def from_data(cls, data: Any, learner: Any = "delta", **settings: Any) -> "Model":
@@ -196,8 +218,9 @@ class Model:
         return Model(rule, **settings)
 
     def with_learner(self, learner: Any, **priors: Any) -> "Model":
-        """The same bandit, for another learner with its own default priors."""
-        return Model(learner, mu=self.mean_distributions, **self._bandit(), **priors)
+        """The same bandit, for another learner with its own default priors, or the paper's."""
+        make = Model.paper if self.distributions.get("beta") == _PAPER_BETA else Model
+        return make(learner, mu=self.mean_distributions, **self._bandit(), **priors)
 
     def mean_distribution(self, arm: str) -> DistributionOrFixed:
         mu = self.mean_distributions
@@ -271,6 +294,16 @@ class Model:
     def check(self, trials: Trials) -> engine.TrialArrays:
         """Raises InputError unless the trials hold what this model needs."""
         return as_arrays(trials, self.rule, self.reward_values)
+
+    def check_rows(self, data: Trials | Mapping[Any, Trials] | Iterable[Trials]) -> None:
+        """Raises InputError if the learner needs forgone or watched rows, and nobody has any.
+
+        It logs a warning if the learner passes over such rows. Give it the data as a whole, since
+        one person of a cohort, or the first trials of a live observer, may well have none.
+        """
+        if isinstance(data, Trials):
+            data = [data]
+        check_rows(list(data.values() if isinstance(data, Mapping) else data), self.rule)
 
     def schedule(self, trials: Trials) -> Any:
         """The trials' known payoffs as means, over [trial, arm]."""

@@ -29,6 +29,7 @@ SETTINGS = (
 _RESERVED = {*SETTINGS, "data", "model", "trials", "arms", "blocks", "seed", "inputs", "offered"}
 _RESERVED |= {"forgone", "arm", "block", "trial", "chain", "draw", "choice", "reward", "subject"}
 _RESERVED |= {"error", "probability", "log_evidence", "method", "point", "missed", "watched"}
+_RESERVED |= {"hidden_trial"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,23 @@ class Rule:
     @property
     def parameters(self) -> tuple[str, ...]:
         return self.graph.parameters
+
+    @property
+    def belief(self) -> str:
+        """The state that holds the learner's beliefs. Raises InputError if it declares none."""
+        if self.graph.belief is None:
+            raise InputError(
+                f"The learner {self.name} does not say which state is its belief. Ask for one of "
+                f"its states ({', '.join(self.graph.states) or 'none'}) by name, or set `belief` "
+                "in its class."
+            )
+        return self.graph.belief
+
+    @property
+    def needs(self) -> list[str]:
+        """Which of "forgone" and "watched" it learns from. Without them, it is a simpler one."""
+        reads = {"forgone": self.graph.reads_forgone, "watched": self.graph.watches}
+        return [rows for rows, is_read in reads.items() if is_read]
 
     def default_priors(self, scale: float) -> dict[str, DistributionOrFixed]:
         return {

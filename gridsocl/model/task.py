@@ -1,5 +1,6 @@
 """Checks that trials hold what a model needs, and hands them to the engine."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,36 @@ def as_arrays(
         schedule_of(trials, reward_values),
         tuple(_input(trials, rule, name) for name in rule.graph.inputs),
     )
+
+
+_ROWS = {"forgone": "forgone rewards", "watched": "watched choices"}
+
+
+def check_rows(everyone: list[Trials], rule: Rule) -> None:
+    """Refuse a learner that needs rows which nobody has, and say which rows it passes over."""
+    for rows in rule.needs:
+        if all(getattr(trials, rows) is None for trials in everyone):
+            raise InputError(
+                f"The learner {rule.name!r} needs --{rows} (`{rows}=` in Python): it learns from "
+                f"{_ROWS[rows]}, and these trials have none."
+            )
+    if unused := _unused_rows(everyone, rule.graph):
+        logging.getLogger("gridsocl").warning(
+            "The learner %r does not learn from the %s.", rule.name, " or the ".join(unused)
+        )
+
+
+def _unused_rows(everyone: list[Trials], graph: engine.Graph) -> list[str]:
+    forgone = (trials.forgone for trials in everyone if trials.forgone is not None)
+    watched = [trials.reward[trials.watched] for trials in everyone if trials.watched is not None]
+    unused = []
+    if not graph.reads_forgone and any(np.isfinite(paid).any() for paid in forgone):
+        unused.append("forgone rewards")
+    if not graph.watches and any(len(paid) for paid in watched):
+        unused.append("watched trials")
+    elif not graph.reads_watched_rewards and any(np.isfinite(paid).any() for paid in watched):
+        unused.append("rewards of watched choices")
+    return unused
 
 
 def _check_two_valued(trials: Trials, low: float, high: float) -> None:

@@ -141,7 +141,7 @@ def plot_overview(posterior: Posterior) -> Figure:
     for index, name in enumerate(names):
         ax = top.add_subplot(rows, min(len(names), 4), index + 1)
         plot_marginal(posterior, name, ax, shade=index - len(free) if name not in free else 2)
-    if not posterior.model.rule.graph.states:
+    if not posterior.model.rule.graph.belief:
         return figure
     if len(free) > 1:
         left, right = bottom.subplots(1, 2, width_ratios=(1, 2.4))

@@ -1,6 +1,14 @@
 """One learner: fitting, querying, following live, and simulating."""
 
-from gridsocl.posterior.inference import as_model, check_limits, infer, log_evidence, log_evidences
+from gridsocl.posterior.inference import (
+    as_model,
+    check_limits,
+    infer,
+    infer_part,
+    log_evidence,
+    log_evidence_of_part,
+    log_evidences,
+)
 from gridsocl.posterior.observer import Observer, observer_from
 from gridsocl.posterior.posterior import STATISTICS, Posterior
 from gridsocl.posterior.records import solution_from, solution_record, trials_from, trials_record

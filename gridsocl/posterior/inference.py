@@ -1,6 +1,7 @@
 """`infer`: checks what the user passed, and hands it to the engine."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,6 +52,20 @@ def infer(
     1.0
     """
     model = _checked(trials, model, tolerance, time_limit)
+    limits: dict[str, Any] = {"tolerance": tolerance, "time_limit": time_limit, "workers": workers}
+    return infer_part(trials, model, grid=grid, **limits)
+
+
+def infer_part(
+    trials: Trials,
+    model: Model,
+    *,
+    tolerance: float | None = None,
+    time_limit: float = tuning.TIME_LIMIT,
+    grid: Mapping[str, ArrayLike] | None = None,
+    workers: int | None = None,
+) -> Posterior:
+    """`infer` for a part of the data, which may lack rows that the learner needs in the whole."""
     own = {
         model.free.index(name): _own_nodes(model, name, nodes)
         for name, nodes in _free_only(model, grid)
@@ -98,6 +113,11 @@ def log_evidence(
     )[0]
 
 
+def log_evidence_of_part(trials: Trials, model: Model, tolerance: float | None = None) -> float:
+    """`log_evidence` for a part of the data, as in `infer_part`."""
+    return log_evidences(trials, [model], tolerance, tuning.TIME_LIMIT)[0]
+
+
 def log_evidences(
     trials: Trials, models: list[Model], tolerance: float | None, time_limit: float
 ) -> list[float]:
@@ -126,9 +146,11 @@ def _checked(
     return as_model(model, trials)
 
 
-def as_model(model: object, data: object) -> Model:
+def as_model(model: object, data: Any) -> Model:
     """A model as it is. A learner, or None for the delta rule, is scaled to the data."""
-    return model if isinstance(model, Model) else Model.from_data(data, model or "delta")
+    found = model if isinstance(model, Model) else Model.from_data(data, model or "delta")
+    found.check_rows(data)
+    return found
 
 
 def check_limits(tolerance: float | None, time_limit: float) -> None:

@@ -13,7 +13,7 @@ from gridsocl.data import HIDDEN, Blank, Trials, check_arms, label
 from gridsocl.errors import InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
-from gridsocl.posterior.inference import check_limits, infer
+from gridsocl.posterior.inference import check_limits, infer_part
 from gridsocl.posterior.posterior import Posterior
 from gridsocl.posterior.prediction import next_row, prediction
 from gridsocl.posterior.records import trials_from, trials_record
@@ -167,7 +167,7 @@ class Observer:
         """`infer` on the trials so far. `predict` and `beliefs` are quicker."""
         if self._posterior is None:
             limits: dict[str, Any] = {"tolerance": self.tolerance, "time_limit": self.time_limit}
-            self._posterior = infer(self.trials, self.model, **limits)
+            self._posterior = infer_part(self.trials, self.model, **limits)
         return self._posterior
 
     def _caught_up(self) -> engine.Forward:

@@ -67,12 +67,12 @@ class TrialQueries:
         return fields
 
     def beliefs(self, mass: float | None = 0.94, state: str | None = None) -> xr.Dataset:
-        """The learner's `q`, or another `state`, after each trial's update, over (trial, arm).
+        """The learner's belief, or another `state`, after each trial's update, over (trial, arm).
 
         Holds `mean`, `sd`, and the central interval `low` to `high`, which comes from stratified
         draws. `mass=None` skips the interval.
         """
-        fields = self._state(state or self.model.rule.graph.belief or "q", True, mass)
+        fields = self._state(state or self.model.rule.belief, True, mass)
         by_arm = {name: (("trial", "arm"), values) for name, values in fields.items()}
         return xr.Dataset(by_arm, self.trials.coordinates())
 
@@ -153,20 +153,22 @@ class TrialQueries:
 
     def regressor_columns(self, mass: float | None = 0.94) -> dict[str, np.ndarray]:
         """The columns that `regressors` adds to the trials, as plain arrays."""
-        trials, graph, tally = self.trials, self.model.rule.graph, self._smoother.tally
-        acted, outcome = np.where(trials.own, 1.0, np.nan), tally.outcome[self._problem.row_of]
+        trials = self.trials
+        graph = self.model.rule.graph
+        tally = self._smoother.tally
+        rows = self._problem.row_of
+        acted = np.where(trials.own, 1.0, np.nan)
         table: dict[str, Any] = {"missed": trials.missed}
-        if belief := graph.belief:
-            surprise, surprise_sd = _mean_and_sd(outcome[:, engine.SURPRISE :])
-            held = outcome[:, engine.REWARD] - surprise
-            origin = self.model.assumptions.origin_of(graph.states.index(belief))
-            table[f"{belief}_chosen"] = (origin + held) * acted
-            table["prediction_error"] = (surprise + self.model.assumptions.origin - origin) * acted
-            table["prediction_error_sd"] = surprise_sd * acted
-        table["p_chosen"] = outcome[:, engine.CHANCE_OF_CHOICE] * acted
-        by_arm = {"p_choose": tally.chance[self._problem.row_of]}
+        for column, (name, arm) in enumerate(self._problem.step.regressors):
+            mean, sd = _mean_and_sd(tally.regressors[rows, column])
+            of_arm = "" if arm is None else f"[{trials.arms[arm]}]"
+            table[f"{name}{of_arm}"] = mean * acted
+            table[f"{name}_sd{of_arm}"] = sd * acted
+        table["p_chosen"] = tally.chance_of_choice[rows] * acted
+        by_arm = {"p_choose": tally.chance[rows]}
         for state in graph.states:
-            for when, level in (("before", None), ("after", mass if state == belief else None)):
+            interval = mass if state == graph.belief else None
+            for when, level in (("before", None), ("after", interval)):
                 for name, values in self._state(state, when == "after", level).items():
                     by_arm[f"{state}_{when}" + f"_{name}" * (name != "mean")] = values
         return table | trials.columns_by_arm(by_arm)

@@ -12,6 +12,11 @@ from gridsocl.model import Distribution, Model
 Record = dict[str, tuple[tuple[str, ...], Array]]  # name: (dimensions, values)
 _MOST_DENSE = 1 << 23
 
+# A parameter with one of these names, or any name that the solution uses, is stored under another.
+_TAKEN = {"arm", "block", "trial", "choice_index", "block_index", "reward", "missed", *TASK_FIELDS}
+_TAKEN |= {"probability", "point", "point_node"}
+_ESCAPE = "parameter "  # no parameter's own name holds a space
+
 
 def trials_record(trials: Trials) -> Record:
     record: Record = {
@@ -73,6 +78,15 @@ def _marginal_from(
     return Marginal(*parts, bounds, mean, sd)  # type: ignore[call-arg]
 
 
+def _stored_names(model: Model, record: Record, is_joined: bool) -> dict[str, str]:
+    """Each parameter's name in a file: its own, unless that could mean something else there."""
+    taken = _TAKEN.union(record, *(dims for dims, _ in record.values()))
+    return {
+        name: _ESCAPE + name if is_joined or name in taken or name.startswith("input_") else name
+        for name in model.distributions
+    }
+
+
 def solution_record(solution: Solution, model: Model, is_joined: bool = True) -> Record:
     """Unless it `is_joined` with others, a grid's mass is laid out over the parameters."""
     solution, means = solution.in_order(), [mean for block in solution.means for mean in block]
@@ -85,19 +99,22 @@ def solution_record(solution: Solution, model: Model, is_joined: bool = True) ->
     )
     for name in ("log_evidence", "error", "branches", "has_settled"):
         record[name] = (), np.array(float(getattr(solution, name)))
+    stored = _stored_names(model, record, is_joined)
     if solution.nodes is not None and not is_joined and shape and math.prod(shape) <= _MOST_DENSE:
         mass, axes = np.zeros(shape), dict(zip(model.free, solution.axes, strict=True))
         mass[tuple(solution.nodes)] = solution.mass
         for name, prior in model.distributions.items():
-            record[name] = (name,), axes[name].values if name in axes else np.array([prior])
-        sizes = [len(record[name][1]) for name in model.distributions]
-        return record | {"probability": (tuple(model.distributions), mass.reshape(sizes))}
+            nodes = axes[name].values if name in axes else np.array([prior])
+            record[stored[name]] = (stored[name],), nodes
+        sizes = [len(record[name][1]) for name in stored.values()]
+        return record | {"probability": (tuple(stored.values()), mass.reshape(sizes))}
     record["probability"] = ("point",), solution.mass
     if solution.nodes is not None:
         record["point_node"] = ("free_parameter", "point"), solution.nodes.astype(np.int32)
     if solution.nodes is None or not is_joined:
         record |= {
-            name: (("point",), row) for name, row in zip(model.free, solution.values, strict=True)
+            stored[name]: (("point",), row)
+            for name, row in zip(model.free, solution.values, strict=True)
         }
     return record
 
@@ -115,16 +132,19 @@ def solution_from(arrays: Mapping[str, Array], model: Model) -> Solution:
         [_marginal_from(arrays, "mu", (block, arm), prior) for arm, prior in enumerate(arms)]
         for block in range(len(arrays["block"]))
     ]
+    values = {
+        name: arrays.get(_ESCAPE + name, arrays.get(name, ())) for name in model.distributions
+    }
     nodes = scattered = None
     if "point_node" in arrays:
         nodes = arrays["point_node"].copy()
-    elif mass.shape == tuple(
-        len(arrays[name]) if name in arrays else -1 for name in model.distributions
-    ) and (mass.size == math.prod(len(axis.values) for axis in axes)):
+    elif mass.shape == tuple(map(np.size, values.values())) and (
+        mass.size == math.prod(len(axis.values) for axis in axes)
+    ):
         mass = mass.reshape([len(axis.values) for axis in axes])
         nodes, mass = np.argwhere(mass > 0).T.astype(np.int32), mass[mass > 0]
     else:
-        scattered = np.reshape([arrays[name] for name in model.free], (len(priors), len(mass)))
+        scattered = np.reshape([values[name] for name in model.free], (len(priors), len(mass)))
     methods = {b: str(name) for b, name in enumerate(arrays["method"]) if name != "seen"}
     evidence, error, branches = (
         float(arrays[name]) for name in ("log_evidence", "error", "branches")

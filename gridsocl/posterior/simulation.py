@@ -40,7 +40,7 @@ class Simulation:
             np.reshape([self.parameters[n] for n in self.model.free], (-1, 1))
         )
         tally = engine.tally_paths(
-            problem.step, problem.rows, values, np.zeros((2, 0, 1)), np.ones(1), 0
+            problem.step, problem.rows, values, np.zeros((2, 0, 1)), np.ones(1)
         )
         found = tally.states[problem.row_of, :, 0].reshape(
             len(self.trials), len(names), problem.n_arms
@@ -54,7 +54,7 @@ class Simulation:
     @property
     def beliefs(self) -> xr.DataArray:
         """The true Q after each trial, over (trial, arm)."""
-        return self.states[self.model.rule.graph.belief]
+        return self.states[self.model.rule.belief]
 
 
 def simulate(

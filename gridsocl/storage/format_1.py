@@ -28,7 +28,7 @@ def _model(text: str, dataset: xr.Dataset) -> Model:
         learners.parts_of(settings["learner"])
     except InputError:
         settings = _own_learner(settings, dataset)
-    return Model(**settings)
+    return Model.paper(**settings)
 
 
 def _own_learner(settings: dict[str, Any], dataset: xr.Dataset) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from gridsocl.errors import GridsoclError, InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
 from gridsocl.posterior import Posterior, observer_from, solution_from, trials_from
-from gridsocl.storage import format_1
+from gridsocl.storage import format_1, format_2
 
 _DAMAGE = OSError, KeyError, IndexError, ValueError, TypeError, AttributeError, RuntimeError
 
@@ -81,6 +81,8 @@ def load(path: PathName) -> Any:
     try:
         if dataset.attrs["format_version"] == 1:
             dataset = format_1.with_current_models(dataset)
+        elif dataset.attrs["format_version"] == 2:
+            dataset = format_2.with_current_model(dataset)
         return _READERS[dataset.attrs["gridsocl_kind"]](dataset)
     except _DAMAGE as error:
         raise InputError(f"{damaged}: {error}") from None

@@ -125,7 +125,7 @@ def test_simulation_is_seeded_and_censoring_is_exact():
 def test_priors_are_printed_as_in_a_paper():
     assert "mu ~ Uniform(-10, 10)" in repr(gs.Model.paper())
     assert "beta ~ 3 + Gamma(shape=2, scale=1)" in repr(gs.Model(beta=stats.gamma(2, 3)))
-    assert gs.Model(mu="Uniform(-10, 10)") == gs.Model.paper()
+    assert gs.Model(mu="Uniform(-10, 10)") == gs.Model()
 
 
 @pytest.mark.parametrize(

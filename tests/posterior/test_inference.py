@@ -79,7 +79,7 @@ def test_a_scripted_demonstrator_whose_rewards_are_all_hidden():
 
 def test_a_slow_fit_settles_and_says_so():
     trials, expected = reference_case("hard/binary-4-arms-40-choices-only")
-    model = gs.Model(**expected["model"])
+    model = gs.Model.paper(**expected["model"])
     posterior = gs.infer(trials, model, time_limit=0.5)
     assert 0.01 < posterior.error <= 0.05 and "settled for an error" in repr(posterior)
     with pytest.raises(gs.LimitError, match=r"About 0\.00\d+ is in reach"):
@@ -88,7 +88,7 @@ def test_a_slow_fit_settles_and_says_so():
 
 def test_the_bits_do_not_depend_on_the_thread_count():
     trials, expected = reference_case("hard/binary-2-arms-200-mixed")
-    one, three = (gs.infer(trials, gs.Model(**expected["model"]), workers=n) for n in (1, 3))
+    one, three = (gs.infer(trials, gs.Model.paper(**expected["model"]), workers=n) for n in (1, 3))
     assert one == three
 
 

@@ -39,7 +39,7 @@ def test_expected_reward_is_a_half_normal_at_the_prior_edge(name):
 )
 def test_ridges_and_heavy_censoring(name):
     trials, expected = reference_case(name)
-    posterior = gs.infer(trials, gs.Model(**expected["model"]))
+    posterior = gs.infer(trials, gs.Model.paper(**expected["model"]))
     values = np.array([[p["mean"], p["sd"]] for p in expected["parameters"].values()])
     gaps = np.abs(posterior.statistics()[: len(values), :2] - values) / values[:, 1:]
     assert posterior.error <= expected.get("tolerance", 0.001)

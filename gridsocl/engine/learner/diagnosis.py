@@ -1,73 +1,74 @@
-"""Finds the line at which a learner stops giving probabilities."""
+"""Finds the line at which a learner stops giving probabilities.
 
-from collections.abc import Iterator
-from typing import Any
+A compiled step only returns NaN. This replays the trials in NumPy, where every node's value can be
+seen, and names the line that wrote the first bad one.
+"""
 
 import numpy as np
-from scipy import special
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.learner.source import SLACK, Loop
+from gridsocl.engine.learner.interpreter import Interpreter
+from gridsocl.engine.learner.source import LEAST_CHANCE, SLACK
 from gridsocl.engine.learner.step import Step
 
-_IN_NUMPY = {
-    **{"exp": np.exp, "exp_below": np.exp, "log": np.log, "sqrt": np.sqrt, "power": np.power},
-    **{"normal_cdf": special.ndtr, "select": np.where, "inf": np.inf, "nan": np.nan},
-}
-
-
-def _run(step: Step, lanes: dict[int, Any], row: Array, outputs: tuple[int, ...]) -> Iterator[Any]:
-    """Yields the value of every node that the outputs need, by running the kernel's own lines."""
-    loop = Loop(step.graph, step.layout, step.widths)
-    loop.is_watching = True
-    for output in outputs:
-        loop.value(output)
-    scope = _IN_NUMPY | {"lanes": lanes, "rows": row, "row": 0, "i": 0}
-    exec("\n".join(loop.before + loop.inside), scope)
-    for position, names in loop.values.items():
-        yield position, np.array([eval(name, scope) for name in loop.each(names)], float)
+_ADVICE = "If it is right, narrow the priors to where it holds."
 
 
 def _fault_in(chances: Array, offered: Array) -> str:
+    """What is wrong with the probabilities, or "". They sum to 1 over all arms or the offers."""
     if np.isnan(chances).any():
         return "are NaN"
-    if chances.min() < -1e-9:
+    if chances.min() < LEAST_CHANCE:
         return "are negative"
-    misses = np.abs([chances.sum() - 1, chances @ offered - 1])
-    return "" if misses.min() < SLACK else f"sum to {chances.sum():.6g}, not 1"
+    if min(abs(chances.sum() - 1), abs(chances @ offered - 1)) >= SLACK:
+        return f"sum to {chances.sum():.6g}, not 1"
+    return ""
 
 
 def explain(step: Step, rows: Array, values: Array) -> str:
-    """Why the probabilities fail at one parameter point. Hidden trials get a plain filling."""
-    graph, layout, arms = step.graph, step.layout, step.layout.n_arms
-    lanes = {(layout.parameters + i) * at.STRIDE: value for i, value in enumerate(values)}
-    where = ", ".join(f"{n} = {v:.4g}" for n, v in zip(graph.parameters, values, strict=False))
-    source, advice = None, "If it is right, narrow the priors to where it holds."
+    """Why the probabilities fail at one point, whose `values` end with q0 and the reward scale.
 
-    def place(position: int) -> str:
-        return graph.places.get(position, "its stored rule")
+    A hidden choice is taken to be the first arm on offer, and a hidden reward to be a good one.
+    """
+    graph = step.graph
+    layout = step.layout
+    point = ", ".join(f"{n} = {v:.4g}" for n, v in zip(graph.parameters, values, strict=False))
+    good_reward = values[-2] + values[-1]
+    updates = {at.START: graph.start, at.WATCHED: graph.watch}
+    updates |= dict.fromkeys((at.SEEN, at.HIDDEN), graph.learn)
+    updaters = {kind: Interpreter(step, outputs) for kind, outputs in updates.items()}
+    choose = Interpreter(step, [graph.choose])
+    states = np.zeros((len(graph.states), layout.n_arms))
+    first_nan: int | None = None
 
-    with np.errstate(all="ignore"):
-        for row in np.array(rows):
-            kind, offered = row[at.KIND], np.ones(arms)
-            if kind in (at.SEEN, at.HIDDEN):
-                offered = row[layout.offered :][:arms] if layout.offered else offered
-                row[at.CHOICE] = np.nan_to_num(row[at.CHOICE], nan=int(offered.argmax()))
-                row[at.REWARD] = np.nan_to_num(row[at.REWARD], nan=values[-2] + values[-1])
-            outputs = {at.START: graph.start, at.WATCHED: graph.watch}.get(kind, graph.learn)
-            asked = (graph.choose,) * (outputs is graph.learn) + outputs
-            found = dict(_run(step, lanes, row, asked))
-            if source is None:
-                source = next((p for p, value in found.items() if np.isnan(value).any()), None)
-            if len(asked) > len(outputs) and (fault := _fault_in(found[graph.choose], offered)):
-                at_fault = source if source is not None and "NaN" in fault else graph.choose
-                cause = f"The learner's probabilities {fault} at {where}."
-                return f"{cause} See {place(at_fault)}. {advice}"
-            for state, output in enumerate(outputs):
-                for arm, value in enumerate(found[output]):
-                    lanes[(layout.states + state * arms + arm) * at.STRIDE] = value
+    def run(interpreter: Interpreter, row: Array) -> dict[int, Array]:
+        nonlocal first_nan
+        found = interpreter(values, states, row)
+        if first_nan is None:
+            first_nan = next((node for node in found if np.isnan(found[node]).any()), None)
+        return found
+
+    for row in np.array(rows):
+        kind = row[at.KIND]
+        if kind in (at.SEEN, at.HIDDEN):
+            offered = np.ones(layout.n_arms)
+            if layout.offered:
+                offered = row[layout.offered : layout.offered + layout.n_arms]
+            row[at.CHOICE] = np.nan_to_num(row[at.CHOICE], nan=int(offered.argmax()))
+            row[at.REWARD] = np.nan_to_num(row[at.REWARD], nan=good_reward)
+            chances = np.broadcast_to(run(choose, row)[graph.choose], layout.n_arms)
+            if fault := _fault_in(chances, offered):
+                at_fault = first_nan if first_nan is not None and "NaN" in fault else graph.choose
+                return (
+                    f"The learner's probabilities {fault} at {point}. "
+                    f"See {graph.place(at_fault)}. {_ADVICE}"
+                )
+        if kind in updates:
+            found = run(updaters[kind], row)
+            for state, output in enumerate(updates[kind]):
+                states[state] = found[output]
     return (
-        f"The learner's probabilities are negative, NaN or do not sum to 1 at {where}, for some "
-        f"ways that the trials may go. See {place(graph.choose)}. {advice}"
+        f"The learner's probabilities are negative, NaN or do not sum to 1 at {point}, for some "
+        f"ways that the trials may go. See {graph.place(graph.choose)}. {_ADVICE}"
     )

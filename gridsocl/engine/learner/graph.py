@@ -1,30 +1,60 @@
-"""A learner as plain data: the expressions of its three or four methods, for any number of arms."""
+"""A learner as plain data: the expressions that its methods compute, for any number of arms.
+
+A node is a tuple: the name of an operation, and then its arguments. A leaf has no argument, or one
+number. Any other node's arguments are the positions of earlier nodes. `beta * q` is
+
+    0: ("parameter", 1)    1: ("state", 0)    2: ("mul", 0, 1)
+
+A node's value is one number, or one for each arm, and the two broadcast as they do in NumPy. Truth
+is 1 and falsehood is 0.
+"""
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-Node = tuple[Any, ...]  # an operation, then the positions of earlier nodes
+Node = tuple[Any, ...]
 
-# A leaf's argument is a number: a constant, or the position of a parameter, state or input.
+# These leaves hold a constant, or the index of a parameter, state or input.
 NUMBERED_LEAVES = ("constant", "parameter", "state", "input")
 SETTINGS = ("q0", "reward_scale")
 TRIAL_FIELDS = ("chosen", "reward", "reward_shown", "forgone", "forgone_shown", "offered", "arm")
+COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+REDUCTIONS = ("sum", "max", "min")  # over the arms
+
+# How many nodes each operation takes. `stack` makes a value for each arm from as many numbers.
 ARITY = {
     **dict.fromkeys((*SETTINGS, *TRIAL_FIELDS, "n_arms"), 0),
-    **dict.fromkeys(("neg", "abs", "exp", "log", "sqrt", "tanh", "logistic", "normal_cdf"), 1),
-    **dict.fromkeys(("sum", "max", "min", "softmax", "reverse", "each"), 1),
-    **dict.fromkeys(("add", "sub", "mul", "div", "pow", "maximum", "minimum"), 2),
-    **dict.fromkeys(("less", "less_equal", "equal", "not_equal", "take"), 2),
+    **dict.fromkeys(("neg", "abs", "floor", "exp", "log", "sqrt"), 1),
+    **dict.fromkeys(("tanh", "logistic", "normal_cdf", *REDUCTIONS), 1),
+    **dict.fromkeys(("add", "sub", "mul", "div", "pow", "maximum", "minimum", *COMPARISONS), 2),
+    "softmax": 1,  # among the arms on offer
+    "softmax_of_all": 1,  # among all the arms
+    "reverse": 1,  # the arms in the opposite order
+    "each": 1,  # a number, repeated for each arm
+    "take": 2,  # the value for one arm, whose index is a constant
+    "dot": 2,
     "where": 3,
 }
 
-_KINKS = "abs", "max", "min", "maximum", "minimum", "less", "less_equal", "equal", "not_equal"
+_KINKS = ("abs", "floor", "max", "min", "maximum", "minimum", *COMPARISONS)
 
-# How a value moves when one number is added to q0 and to every reward.
-_STILL, _ALONG, _ALIKE, _OTHER = range(4)  # not at all; by that number; equally on all arms
+
+def operands(node: Node) -> tuple[int, ...]:
+    """The positions of the nodes that this one is computed from."""
+    return () if node[0] in NUMBERED_LEAVES else node[1:]
+
+
+def needed_by(nodes: list[Node] | tuple[Node, ...], outputs: Iterable[int]) -> set[int]:
+    """The positions of the outputs, and of all that they are computed from."""
+    needed = set(outputs)
+    for position in reversed(range(len(nodes))):
+        if position in needed:
+            needed.update(operands(nodes[position]))
+    return needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,37 +69,45 @@ class Graph:
     choose: int
     learn: tuple[int, ...]
     watch: tuple[int, ...]
+    belief: str | None  # the state that the learner declares to hold its beliefs about the arms
+    regressors: tuple[tuple[str, int], ...]  # each one's name and output
     places: dict[int, str] = field(default_factory=dict)  # the user's line behind each node
 
     def to_data(self) -> dict[str, Any]:
-        names = ("parameters", "states", "inputs", "nodes", "start", "choose", "learn", "watch")
-        return {name: getattr(self, name) for name in names}
+        """All but the user's lines, in a form that JSON takes."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "places"}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> "Graph":
-        """Raises ValueError unless every node is a known operation on numbers."""
+        """Raises ValueError or KeyError unless every node is a known operation on numbers."""
         names = {key: tuple(map(str, data[key])) for key in ("parameters", "states", "inputs")}
         nodes: list[Node] = []
-        for operation, *given in data["nodes"]:
-            arguments = [float(x) if operation == "constant" else int(x) for x in given]
-            is_leaf = operation in NUMBERED_LEAVES
-            limit = len(names.get(f"{operation}s", ())) if is_leaf else len(nodes)
-            arity = 1 if is_leaf else len(given) if operation == "stack" else ARITY[operation]
-            in_range = operation == "constant" or all(0 <= x < limit for x in arguments)
-            if len(arguments) != arity or not in_range:
-                raise ValueError("a step of the learner is malformed")
-            nodes.append((operation, *arguments))
-        start, learn, watch = (tuple(map(int, data[key])) for key in ("start", "learn", "watch"))
-        choose = int(data["choose"])
-        if {len(start), len(learn), len(watch)} != {len(names["states"])} or not all(
-            0 <= output < len(nodes) for output in (*start, *learn, *watch, choose)
+        for operation, *arguments in data["nodes"]:
+            nodes.append(_checked_node(operation, arguments, names, len(nodes)))
+        graph = cls(
+            parameters=names["parameters"],
+            states=names["states"],
+            inputs=names["inputs"],
+            nodes=tuple(nodes),
+            start=tuple(map(int, data["start"])),
+            choose=int(data["choose"]),
+            learn=tuple(map(int, data["learn"])),
+            watch=tuple(map(int, data["watch"])),
+            belief=data["belief"],
+            regressors=tuple((str(name), int(output)) for name, output in data["regressors"]),
+        )
+        outputs = (*graph.rule_outputs, *(output for _, output in graph.regressors))
+        if (
+            {len(graph.start), len(graph.learn), len(graph.watch)} != {len(graph.states)}
+            or not all(0 <= output < len(nodes) for output in outputs)
+            or graph.belief not in (None, *graph.states)
         ):
             raise ValueError("the learner's outputs are malformed")
-        parameters, states, inputs = names.values()
-        return cls(parameters, states, inputs, tuple(nodes), start, choose, learn, watch)
+        return graph
 
     @cached_property
     def identity(self) -> str:
+        """A hash of what the learner computes."""
         return hashlib.sha256(json.dumps(self.to_data()).encode()).hexdigest()
 
     def __eq__(self, other: object) -> bool:
@@ -78,39 +116,79 @@ class Graph:
     def __hash__(self) -> int:
         return hash(self.identity)
 
+    def place(self, position: int) -> str:
+        """Where a node was written, for a message."""
+        return self.places.get(position, "its stored rule")
+
     @property
-    def belief(self) -> str | None:
-        """The state that a reward is compared with: `q`, or else the first."""
-        return "q" if "q" in self.states else next(iter(self.states), None)
+    def rule_outputs(self) -> tuple[int, ...]:
+        """The outputs that decide the choices, which are all but the regressors."""
+        return (*self.start, self.choose, *self.learn, *self.watch)
+
+    @property
+    def rule_nodes(self) -> tuple[Node, ...]:
+        """The nodes without those that only the regressors need, which come last."""
+        return self.nodes[: max(self.rule_outputs) + 1]
+
+    def needed_by(self, outputs: Iterable[int]) -> set[int]:
+        """The positions of the outputs, and of all that they are computed from."""
+        return needed_by(self.nodes, outputs)
+
+    def reads(self, outputs: Iterable[int], *leaves: str) -> bool:
+        """Whether the outputs are computed from any of these leaves."""
+        return any(self.nodes[position][0] in leaves for position in self.needed_by(outputs))
 
     @cached_property
     def inputs_of_choice(self) -> list[str]:
-        # `choose` is traced before `learn`, and a node comes after those that it needs.
-        return [
-            self.inputs[node[1]] for node in self.nodes[: self.choose + 1] if node[0] == "input"
-        ]
+        """The inputs that `choose` reads."""
+        needed = (self.nodes[position] for position in sorted(self.needed_by([self.choose])))
+        return [self.inputs[node[1]] for node in needed if node[0] == "input"]
 
     @cached_property
-    def is_smooth(self) -> bool:
-        """Whether nothing that depends on a parameter passes through a kink or a jump."""
-        moving: set[int] = set()
-        for _ in range(len(self.states) + 1):
-            steps = self.start, self.learn, self.watch
-            states = {i for step in steps for i, output in enumerate(step) if output in moving}
-            for position, (operation, *arguments) in enumerate(self.nodes):
-                if operation in NUMBERED_LEAVES:
-                    moves = operation == "parameter" or (
-                        operation == "state" and arguments[0] in states
-                    )
-                elif (moves := not moving.isdisjoint(arguments)) and operation in _KINKS:
-                    return False
-                moving |= {position} if moves else set()
-        return True
+    def arm_counts(self) -> tuple[int, ...]:
+        """The two smallest numbers of arms that the learner is written for, or the only one."""
+        for node in self.nodes:
+            if node[0] == "stack":
+                return (len(operands(node)),)
+        taken = [int(self.nodes[node[2]][1]) for node in self.nodes if node[0] == "take"]
+        least = max([2, *(arm + 1 if arm >= 0 else -arm for arm in taken)])
+        return least, least + 1
 
     @cached_property
     def watches(self) -> bool:
         """Whether a watched trial changes any state."""
-        return any(self.nodes[out] != ("state", i) for i, out in enumerate(self.watch))
+        return any(self.nodes[output] != ("state", i) for i, output in enumerate(self.watch))
+
+    @cached_property
+    def reads_watched_rewards(self) -> bool:
+        """Whether what a watched choice paid changes any state."""
+        return self.reads(self.watch, "reward")
+
+    @cached_property
+    def reads_forgone(self) -> bool:
+        """Whether the forgone rewards change any state."""
+        return self.reads((*self.learn, *self.watch), "forgone", "forgone_shown")
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether nothing that depends on a parameter passes through a kink or a jump."""
+        dependent = self._depending_on_parameters()
+        return not any(self.nodes[position][0] in _KINKS for position in dependent)
+
+    def _depending_on_parameters(self) -> set[int]:
+        """A state depends on whatever is written to it, so this repeats until nothing is added."""
+        nodes = self.rule_nodes
+        dependent = {position for position, node in enumerate(nodes) if node[0] == "parameter"}
+        while True:
+            known = len(dependent)
+            for position, node in enumerate(nodes):
+                sources = operands(node)
+                if node[0] == "state":
+                    sources = (self.start[node[1]], self.learn[node[1]], self.watch[node[1]])
+                if not dependent.isdisjoint(sources):
+                    dependent.add(position)
+            if len(dependent) == known:
+                return dependent
 
     @cached_property
     def shifting_states(self) -> tuple[bool, ...] | None:
@@ -119,46 +197,86 @@ class Graph:
         Where they do not, the engine measures rewards from q0. At a learning rate of 1e-17,
         beliefs near 0 still differ, and those near 0.5 do not.
         """
-        states = [_STILL] * len(self.states)
-        first = self._shifts(states)
-        states = [first[node] for node in self.start]
-        shifts = self._shifts(states)
-        stays = all([shifts[node] for node in step] == states for step in (self.learn, self.watch))
-        if not stays or shifts[self.choose] != _STILL or max(states, default=0) > _ALONG:
+        at_start = _shifts(self.rule_nodes, [_STILL] * len(self.states))
+        of_states = [at_start[output] for output in self.start]
+        shifts = _shifts(self.rule_nodes, of_states)
+        if (
+            shifts[self.choose] != _STILL
+            or not set(of_states) <= {_STILL, _ALONG}
+            or [shifts[output] for output in self.learn] != of_states
+            or [shifts[output] for output in self.watch] != of_states
+        ):
             return None
-        return tuple(shift == _ALONG for shift in states)
-
-    def _shifts(self, states: list[int]) -> list[int]:
-        shifts: list[int] = []
-        is_scalar: list[bool] = []
-        for operation, *arguments in self.nodes:
-            if operation in NUMBERED_LEAVES or not arguments:
-                moves = _ALONG if operation in ("q0", "reward", "forgone") else _STILL
-                shifts.append(states[arguments[0]] if operation == "state" else moves)
-                is_scalar.append(operation in ("constant", "parameter", "n_arms", *SETTINGS))
-                continue
-            scalars = [is_scalar[i] for i in arguments]
-            shifts.append(_shift_of(operation, [shifts[i] for i in arguments], scalars))
-            is_scalar.append(operation in ("sum", "max", "min") or all(scalars))
-            is_scalar[-1] &= operation != "stack"
-        return shifts
+        return tuple(shift == _ALONG for shift in of_states)
 
 
-def _shift_of(operation: str, moves: list[int], is_scalar: list[bool]) -> int:
-    if max(moves) in (_STILL, _OTHER):
-        return max(moves)
-    if operation == "softmax":
+def _checked_node(
+    operation: str, arguments: list[Any], names: dict[str, tuple[str, ...]], position: int
+) -> Node:
+    if operation == "constant":
+        (value,) = arguments
+        return operation, float(value)
+    if operation in NUMBERED_LEAVES:
+        arity = 1
+        limit = len(names[f"{operation}s"])
+    else:
+        arity = len(arguments) if operation == "stack" else ARITY[operation]
+        limit = position
+    indices = [int(argument) for argument in arguments]
+    if len(indices) != arity or not all(0 <= index < limit for index in indices):
+        raise ValueError("a step of the learner is malformed")
+    return operation, *indices
+
+
+# How a value moves when one number is added to q0 and to every reward.
+_STILL = 0  # not at all
+_ALONG = 1  # by that number
+_ALIKE = 2  # by the same amount on every arm, which a softmax ignores
+_OTHER = 3  # in some other way, or in a way that is not known
+
+
+def _shifts(nodes: tuple[Node, ...], of_states: list[int]) -> list[int]:
+    """How each node moves, given how the states do."""
+    shifts: list[int] = []
+    is_scalar: list[bool] = []
+    for node in nodes:
+        operation = node[0]
+        if not operands(node):
+            if operation == "state":
+                shifts.append(of_states[node[1]])
+            else:
+                shifts.append(_ALONG if operation in ("q0", "reward", "forgone") else _STILL)
+            is_scalar.append(operation in ("constant", "parameter", "n_arms", *SETTINGS))
+            continue
+        scalars = [is_scalar[i] for i in operands(node)]
+        shifts.append(_shift_of(operation, [shifts[i] for i in operands(node)], scalars))
+        is_by_arm = operation in ("stack", "softmax")
+        is_scalar.append(operation in REDUCTIONS or (all(scalars) and not is_by_arm))
+    return shifts
+
+
+def _shift_of(operation: str, shifts: list[int], is_scalar: list[bool]) -> int:
+    """How an operation's result moves, given how its operands do and which are single numbers."""
+    if max(shifts) in (_STILL, _OTHER):
+        return max(shifts)
+    all_along = set(shifts) == {_ALONG}
+    if operation in ("softmax", "softmax_of_all"):
         return _STILL
     if operation in ("max", "min", "reverse", "take", "each"):
-        return moves[0]
-    if operation in ("sub", "less", "less_equal", "equal", "not_equal") and set(moves) == {_ALONG}:
+        return shifts[0]
+    if operation in ("sub", *COMPARISONS) and all_along:
         return _STILL
-    if operation in ("add", "sub"):
-        ordered = sorted(moves, reverse=True) if operation == "add" else moves
-        return _ALONG if ordered == [_ALONG, _STILL] else _ALIKE
-    if (operation in ("maximum", "minimum") and set(moves) == {_ALONG}) or (
-        operation == "where" and moves == [_STILL, _ALONG, _ALONG]
-    ):
+    if operation == "add":
+        return _ALONG if sorted(shifts) == [_STILL, _ALONG] else _ALIKE
+    if operation == "sub":
+        return _ALONG if shifts == [_ALONG, _STILL] else _ALIKE
+    if operation in ("maximum", "minimum") and all_along:
         return _ALONG
-    factors = {"mul": (0, 1), "div": (1,)}.get(operation, ())
-    return _ALIKE if any(moves[i] == _STILL and is_scalar[i] for i in factors) else _OTHER
+    if operation == "where" and shifts == [_STILL, _ALONG, _ALONG]:
+        return _ALONG
+    is_factor = [
+        shift == _STILL and scalar for shift, scalar in zip(shifts, is_scalar, strict=True)
+    ]
+    if (operation == "mul" and any(is_factor)) or (operation == "div" and is_factor[1]):
+        return _ALIKE
+    return _OTHER

@@ -52,6 +52,7 @@ _COSTS = {"div": 4, "sqrt": 6, "exp_below": 16, "exp": 20, "log": 28, "logistic"
 _COSTS |= {"pow": 58, "normal_cdf": 45}
 _FOLDS = {"sum": "add", "max": "maximum", "min": "minimum"}
 _WHOLE_POWERS = {"1.0": 1, "2.0": 2, "3.0": 3, "4.0": 4}
+LEAST_CHANCE = -1e-9
 SLACK = 1e-6  # by which probabilities may miss a sum of one
 
 
@@ -63,11 +64,16 @@ class Loop:
     """One pass over the lanes. What does not depend on the lane is computed before it."""
 
     def __init__(
-        self, graph: Graph, layout: at.Layout, widths: tuple[int, ...], is_open: bool = False
+        self,
+        graph: Graph,
+        layout: at.Layout,
+        widths: tuple[int, ...],
+        is_open: bool = False,
+        is_watching: bool = False,
     ) -> None:
         """An open loop takes the choice and the reward from each lane, not from the row."""
         self.graph, self.layout, self.widths, self._is_open = graph, layout, widths, is_open
-        self.arms, self.cost, self.is_watching = range(layout.n_arms), 0, False
+        self.arms, self.cost, self.is_watching = range(layout.n_arms), 0, is_watching
         self.before: list[str] = []
         self.inside: list[str] = []
         self._stores: list[str] = []
@@ -293,3 +299,33 @@ def open_source(graph: Graph, layout: at.Layout, widths: tuple[int, ...]) -> str
     learn.update(graph.learn)
     cases = {f"mode == {at.CHOOSE}": choose, f"mode == {at.LEARN}": learn}
     return _function(["    row = 0"], cases, 1)
+
+
+class _ReportLoop(Loop):
+    """Computes on the user's own scale, by adding the origin back to what is measured from it."""
+
+    def leaf(self, name: str, index: Any = 0) -> Any:
+        value = super().leaf(name, index)
+        shifting = self.graph.shifting_states
+        if shifting is not None and (name == "q0" or (name == "state" and shifting[index])):
+            return self.map("add", value, self.slot(self.layout.slots))
+        return value
+
+    def _outcome(self, name: str) -> Value:
+        if name.endswith("shown") or self.graph.shifting_states is None:
+            return super()._outcome(name)
+        paid = self.map("add", super()._outcome(name), self.slot(self.layout.slots))
+        return self.map("where", super()._outcome(f"{name}_shown"), paid, self.leaf("q0"))
+
+
+def report_source(
+    graph: Graph, layout: at.Layout, widths: tuple[int, ...]
+) -> tuple[str, list[tuple[str, int | None]]]:
+    loop = _ReportLoop(graph, layout, widths, is_open=True)
+    columns: list[tuple[str, int | None]] = []
+    for name, output in graph.regressors:
+        value = loop.value(output)
+        for arm, variable in enumerate(value) if isinstance(value, list) else [(None, value)]:
+            loop.store(layout.slots + 1 + len(columns), variable)
+            columns.append((name, arm))
+    return _function(["    row = 0"], {"mode == 0": loop}, 1), columns

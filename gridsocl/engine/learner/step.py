@@ -48,6 +48,20 @@ class Step:
     def open(self) -> int:
         return _address(source.open_source(self.graph, self.layout, self.widths))
 
+    @cached_property
+    def _report(self) -> tuple[str, list[tuple[str, int | None]]]:
+        return source.report_source(self.graph, self.layout, self.widths)
+
+    @property
+    def regressors(self) -> list[tuple[str, int | None]]:
+        """What `report` writes: each regressor's name, and its arm if it has a value for each."""
+        return self._report[1]
+
+    @cached_property
+    def report(self) -> int:
+        """The address of the step that computes the regressors."""
+        return _address(self._report[0])
+
 
 step_for = cache(Step)
 

@@ -32,6 +32,7 @@ class Recorder:
     def __init__(self) -> None:
         self.nodes: dict[Node, int] = {}
         self.places: dict[int, str] = {}
+        self.learned: dict[str, set[int]] = {}
         self.method: Any = Recorder.make.__code__  # the one being traced
 
     def make(self, operation: str, *arguments: Any) -> "Symbol":
@@ -227,3 +228,8 @@ def softmax(preferences: Any) -> Any:
             return part.recorder.apply("softmax", preferences)
     weights = np.exp(preferences - np.max(preferences, axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def is_learned_from(value: Any, state: str) -> bool:
+    """Whether `learn` computes the state's new value from this very expression."""
+    return value.position in value.recorder.learned.get(state, ())

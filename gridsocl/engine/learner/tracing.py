@@ -5,7 +5,14 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
-from gridsocl.engine.learner.graph import NUMBERED_LEAVES, SETTINGS, TRIAL_FIELDS, Graph, Node
+from gridsocl.engine.learner.graph import (
+    NUMBERED_LEAVES,
+    SETTINGS,
+    TRIAL_FIELDS,
+    Graph,
+    Node,
+    needed_by,
+)
 from gridsocl.engine.learner.symbols import SUPPORTED, Recorder, Symbol, describe_line, is_users
 from gridsocl.errors import InputError
 
@@ -51,7 +58,20 @@ class _Tracer:
         learn, watch = (self._states_from(method) for method in ("learn", "watch"))
         unchanged = {name: self._state(name).position for name in self.states}
         steps = [tuple((unchanged | step).values()) for step in (first, learn, watch)]
-        return self._pruned(steps[0], choose, steps[1], steps[2])
+        self.recorder.learned = {
+            n: needed_by(list(self.recorder.nodes), [p]) for n, p in learn.items()
+        }
+        belief = self.instance.belief if self.instance.belief in self.states else None
+        regressors = {}
+        if belief:
+            regressors[f"{belief}_chosen"] = (
+                (self.recorder.make("chosen") * self._state(belief)).sum().position
+            )
+        regressors |= self._call(
+            "regressors",
+            lambda found: {n: self.recorder.lift(v).position for n, v in found.items()},
+        )
+        return self._pruned(steps[0], choose, steps[1], steps[2], belief, regressors)
 
     def _state(self, name: str) -> Symbol:
         if name not in self.states:
@@ -115,7 +135,13 @@ class _Tracer:
         raise InputError(f"The learner {self.name}, in {place}: {reason}") from None
 
     def _pruned(
-        self, start: tuple[int, ...], choose: int, learn: tuple[int, ...], watch: tuple[int, ...]
+        self,
+        start: tuple[int, ...],
+        choose: int,
+        learn: tuple[int, ...],
+        watch: tuple[int, ...],
+        belief: str | None,
+        regressors: dict[str, int],
     ) -> Graph:
         """Only the nodes that an output needs, so that equal learners have equal graphs."""
         every = list(self.recorder.nodes)
@@ -134,9 +160,10 @@ class _Tracer:
         start, (choose,), learn, watch = (
             tuple(map(keep, outputs)) for outputs in (start, (choose,), learn, watch)
         )
+        reported = tuple((name, keep(output)) for name, output in regressors.items())
         names = self.parameters, tuple(self.states), tuple(self.inputs)
         places = {new: self.recorder.places[old] for old, new in kept.items()}
-        return Graph(*names, tuple(nodes), start, choose, learn, watch, places)
+        return Graph(*names, tuple(nodes), start, choose, learn, watch, belief, reported, places)
 
 
 def trace(learner: type, parameters: tuple[str, ...]) -> Graph:

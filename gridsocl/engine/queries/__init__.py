@@ -2,13 +2,10 @@
 
 from gridsocl.engine.queries.forward import Forward
 from gridsocl.engine.queries.playing import play_design
-from gridsocl.engine.queries.replay import CHANCE_OF_CHOICE, REWARD, SURPRISE, tally_paths
+from gridsocl.engine.queries.replay import tally_paths
 from gridsocl.engine.queries.smoothing import Smoother, solution_of_draws
 
 __all__ = [
-    "CHANCE_OF_CHOICE",
-    "REWARD",
-    "SURPRISE",
     "Forward",
     "Smoother",
     "play_design",

@@ -1,6 +1,14 @@
-"""Takes weighted paths through the learner again, and tallies what it did on each row."""
+"""Takes weighted paths through the learner again, and tallies what it did on each row.
 
-from typing import Final, NamedTuple
+A path is a parameter point with one way of filling in the hidden choices and rewards. Given a path,
+everything that the learner computes is known, so the posterior mean of any such quantity f is
+
+    E[f | data] = sum over paths of weight * f(path),
+
+where the weights sum to one. Paths are replayed in batches, one to a lane.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,141 +19,173 @@ from gridsocl.engine.base.threads import in_threads, slices
 from gridsocl.engine.base.tuning import LANES_IN_CACHE
 from gridsocl.engine.learner import Step, whole_vectors
 
-CHANCE_OF_CHOICE: Final = 0
-REWARD: Final = 1  # and its square
-SURPRISE: Final = 3  # the reward less the belief in its arm, and its square
+_TALLY_COST = 3  # the time to replay and tally a trial, in times the time to score it
 
 
 class Tally(NamedTuple):
-    """Posterior means over rows. Rewards and beliefs are measured from the problem's origin."""
+    """Posterior means on each row. "Moments" are the mean, and then the mean of the square."""
 
-    states: Array  # [row, state and arm, (mean, square)], after the row
-    chance: Array  # [row, arm]
-    chosen: Array  # [row, arm]
-    outcome: Array  # [row, CHANCE_OF_CHOICE ...]
+    states: Array  # [row, state and arm, moments], after the row, from the problem's origin
+    chance: Array  # [row, arm]: the learner's probability of choosing the arm
+    chosen: Array  # [row, arm]: the probability that it did
+    chance_of_choice: Array  # [row]: its probability of choosing as it did
+    regressors: Array  # [row, one of `Step.regressors`, moments], on the learner's own trials
+
+
+class _Paths(NamedTuple):
+    values: Array  # [parameter slot, path]
+    choices: Array  # [hidden row, path]
+    rewards: Array  # [hidden row, path]
+    weight: Array  # [path]
+
+
+class _Learner(NamedTuple):
+    """A `Step` as kernels take it."""
+
+    seen: int
+    open: int
+    report: int  # 0 if no regressor is wanted
+    layout: at.Layout
+
+
+class _Trace(NamedTuple):
+    """Where one state is written down for every path."""
+
+    first_slot: int
+    values: Array  # [row, arm, path]
 
 
 @reduction
 def _add_moments(weight: Array, values: Array, out: Array) -> None:
-    first = second = 0.0
+    """Add the weighted sums of the values, and of their squares, to `out`."""
+    total = 0.0
+    squares = 0.0
     for i in range(len(weight)):
-        first += weight[i] * values[i]
-        second += weight[i] * values[i] * values[i]
-    out[0] += first
-    out[1] += second
+        total += weight[i] * values[i]
+        squares += weight[i] * values[i] * values[i]
+    out[0] += total
+    out[1] += squares
+
+
+@reduction
+def _add_choice(weight: Array, lanes: Array, arm: int, row: int, out: Tally) -> None:
+    """Add to `out` what the lanes say of one arm on one row."""
+    chances = lanes[at.FIRST_CHANCE + arm]
+    choices = lanes[at.CHOSEN]
+    chance = 0.0
+    chosen = 0.0
+    chance_if_chosen = 0.0
+    for i in range(len(weight)):
+        weight_if_chosen = weight[i] if choices[i] == arm else 0.0
+        chance += weight[i] * chances[i]
+        chosen += weight_if_chosen
+        chance_if_chosen += weight_if_chosen * chances[i]
+    out.chance[row, arm] += chance
+    out.chosen[row, arm] += chosen
+    out.chance_of_choice[row] += chance_if_chosen
 
 
 @helper
-def _tally_choice(
-    layout: at.Layout,
-    lanes: Array,
-    belief: int,
-    weight: Array,
-    tally: Tally,
-    row: int,
-    choice: float,
+def _tally_before_learning(
+    learner: _Learner, lanes: Array, weight: Array, rows: Array, t: int, out: Tally
 ) -> None:
-    chosen, paid, chance, surprise = (
-        lanes[at.CHOSEN],
-        lanes[at.PAID],
-        lanes[at.TOTAL],
-        lanes[at.SPARE],
-    )
-    for arm in range(layout.n_arms):
-        of_arm, held, is_chosen = (
-            lanes[at.FIRST_CHANCE + arm],
-            lanes[belief + arm],
-            lanes[at.PRODUCT],
-        )
-        tally.chance[row, arm] += vecmath.dot(weight, of_arm)
-        if choice == arm or choice != choice:
-            for i in range(len(weight)):
-                is_chosen[i] = 1.0 if chosen[i] == arm else 0.0
-                chance[i] = of_arm[i] if chosen[i] == arm else chance[i]
-                surprise[i] = paid[i] - held[i] if chosen[i] == arm else surprise[i]
-            tally.chosen[row, arm] += vecmath.dot(weight, is_chosen)
-    tally.outcome[row, CHANCE_OF_CHOICE] += vecmath.dot(weight, chance)
-    _add_moments(weight, paid, tally.outcome[row, REWARD:])
-    _add_moments(weight, surprise, tally.outcome[row, SURPRISE:])
+    size = whole_vectors(len(weight))
+    row = rows[t]
+    call_step(learner.open, lanes, size, row, at.CHOOSE)
+    for arm in range(learner.layout.n_arms):
+        _add_choice(weight, lanes, arm, t, out)
+    if learner.report and (row[at.KIND] == at.SEEN or row[at.KIND] == at.HIDDEN):
+        call_step(learner.report, lanes, size, row, 0)
+        first_regressor = learner.layout.slots + 1
+        for column in range(out.regressors.shape[1]):
+            _add_moments(weight, lanes[first_regressor + column], out.regressors[t, column])
 
 
 @lean_kernel
 def _replay(
-    seen: int,
-    open_step: int,
-    layout: at.Layout,
-    lanes: Array,
-    rows: Array,
-    values: Array,
-    fillings: Array,
-    weights: Array,
-    belief: int,
-    tally: Tally,
-    trace: Array,
+    learner: _Learner, lanes: Array, rows: Array, paths: _Paths, out: Tally, out_trace: _Trace
 ) -> None:
-    for first in range(0, len(weights), LANES_IN_CACHE):
-        weight = weights[first : first + LANES_IN_CACHE]
-        part, size, passed = slice(first, first + len(weight)), whole_vectors(len(weight)), 0
-        for parameter in range(len(values)):
-            vecmath.copy(values[parameter, part], lanes[layout.parameters + parameter])
+    """Add the paths to `out`, and write them to `out_trace`. Either may have no rows."""
+    layout = learner.layout
+    is_tallied = len(out.chance) > 0
+    for first in range(0, len(paths.weight), LANES_IN_CACHE):
+        batch = slice(first, min(first + LANES_IN_CACHE, len(paths.weight)))
+        weight = paths.weight[batch]
+        size = whole_vectors(len(weight))
+        for parameter in range(len(paths.values)):
+            vecmath.copy(paths.values[parameter, batch], lanes[layout.parameters + parameter])
+        hidden_so_far = 0
         for t in range(len(rows)):
             row = rows[t]
-            if row[at.KIND] == at.HIDDEN:
-                vecmath.copy(fillings[0, passed, part], lanes[at.CHOSEN])
-                vecmath.copy(fillings[1, passed, part], lanes[at.PAID])
-                passed += 1
+            kind = row[at.KIND]
+            if kind == at.HIDDEN:
+                vecmath.copy(paths.choices[hidden_so_far, batch], lanes[at.CHOSEN])
+                vecmath.copy(paths.rewards[hidden_so_far, batch], lanes[at.PAID])
+                hidden_so_far += 1
             else:
                 vecmath.fill(lanes[at.CHOSEN, :size], row[at.CHOICE])
                 vecmath.fill(lanes[at.PAID, :size], row[at.REWARD])
-            if len(tally.chance) and row[at.KIND] != at.START:
-                call_step(open_step, lanes, size, row, at.CHOOSE)
-                _tally_choice(layout, lanes, belief, weight, tally, t, row[at.CHOICE])
-            if row[at.KIND] == at.HIDDEN or row[at.KIND] == at.SEEN:
-                call_step(open_step, lanes, size, row, at.LEARN)
+            if is_tallied and kind != at.START:
+                _tally_before_learning(learner, lanes, weight, rows, t, out)
+            if kind == at.HIDDEN or kind == at.SEEN:
+                call_step(learner.open, lanes, size, row, at.LEARN)
             else:
-                call_step(seen, lanes, size, row, 1)
-            for slot in range(tally.states.shape[1]):
-                _add_moments(weight, lanes[layout.states + slot], tally.states[t, slot])
-            for arm in range(trace.shape[1]):
-                vecmath.copy(lanes[belief + arm, : len(weight)], trace[t, arm, first:])
+                call_step(learner.seen, lanes, size, row, 1)
+            if is_tallied:
+                for slot in range(out.states.shape[1]):
+                    _add_moments(weight, lanes[layout.states + slot], out.states[t, slot])
+            for arm in range(out_trace.values.shape[1]):
+                state = lanes[out_trace.first_slot + arm, : len(weight)]
+                vecmath.copy(state, out_trace.values[t, arm, first:])
 
 
-def _run(step: Step, state: int, arrays: tuple[Array, ...], tallies: bool, trace: Array) -> Tally:
-    layout, count = step.layout, len(arrays[0])
-    slots, by_arm = (layout.counts - layout.states) * tallies, (count * tallies, layout.n_arms)
-    tally = Tally(
-        np.zeros((count, slots, 2)), np.zeros(by_arm), np.zeros(by_arm), np.zeros((count, 5))
+def _as_paths(values: Array, fillings: Array, weight: Array) -> _Paths:
+    return _Paths(*map(np.ascontiguousarray, (values, fillings[0], fillings[1], weight)))
+
+
+def _empty_tally(step: Step, n_rows: int) -> Tally:
+    n_arms = step.layout.n_arms
+    return Tally(
+        states=np.zeros((n_rows, len(step.graph.states) * n_arms, 2)),
+        chance=np.zeros((n_rows, n_arms)),
+        chosen=np.zeros((n_rows, n_arms)),
+        chance_of_choice=np.zeros(n_rows),
+        regressors=np.zeros((n_rows, len(step.regressors), 2)),
     )
-    belief, lanes = layout.states + state * layout.n_arms, at.scratch_lanes(layout)
-    rows, values, fillings, weight = map(np.ascontiguousarray, arrays)
-    _replay(
-        step.seen,
-        step.open,
-        layout,
-        lanes,
-        rows,
-        values,
-        fillings,
-        weight,
-        belief,
-        tally,
-        trace,
-    )
-    return tally
 
 
 def tally_paths(
-    step: Step, rows: Array, values: Array, fillings: Array, weight: Array, state: int
+    step: Step,
+    rows: Array,
+    values: Array,
+    fillings: Array,
+    weight: Array,
+    origin: float | None = None,
 ) -> Tally:
-    """`state` is the one that surprise is measured against."""
-    weight, no_trace = weight / weight.sum(), np.empty((0, 0, 0), np.float32)
+    """Posterior means on each row.
 
-    def work(part: slice) -> Tally:
-        return _run(
-            step, state, (rows, values[:, part], fillings[..., part], weight[part]), True, no_trace
-        )
+    The paths have parameters `values[slot, path]`, and `fillings[(choice, reward), hidden row,
+    path]`. The regressors are tallied only if `origin` says what the rows' rewards are measured
+    from. They come out on the user's own scale.
+    """
+    rows = np.ascontiguousarray(rows)
+    weight = weight / weight.sum()
+    has_regressors = origin is not None and len(step.regressors) > 0
+    learner = _Learner(step.seen, step.open, step.report if has_regressors else 0, step.layout)
+    no_trace = _Trace(0, np.empty((0, 0, 0), np.float32))
+    # The report step reads the origin from the slot after the layout's, and writes beyond that.
+    origin_slot = step.layout.slots
+    with_report = step.layout._replace(slots=origin_slot + 1 + len(step.regressors))
 
-    parts = in_threads(work, slices(len(weight), 3 * step.seconds * len(rows)))
+    def tally_part(part: slice) -> Tally:
+        lanes = at.scratch_lanes(with_report)
+        lanes[origin_slot, :LANES_IN_CACHE] = origin or 0.0
+        paths = _as_paths(values[:, part], fillings[..., part], weight[part])
+        tally = _empty_tally(step, len(rows))
+        _replay(learner, lanes, rows, paths, tally, no_trace)
+        return tally
+
+    parts = in_threads(tally_part, slices(len(weight), _TALLY_COST * step.seconds * len(rows)))
     total = next(parts)
     for part in parts:
         for sums, more in zip(total, part, strict=True):
@@ -154,10 +194,22 @@ def tally_paths(
 
 
 def trace_state(step: Step, rows: Array, values: Array, fillings: Array, state: int) -> Array:
-    """One state after each row, as [row, arm, path]."""
-    trace = np.empty((len(rows), step.layout.n_arms, values.shape[1]), np.float32)
-    _run(step, state, (rows, values, fillings, np.ones(values.shape[1])), False, trace)
-    return trace
+    """One state after each row, as [row, arm, path]. The paths are as in `tally_paths`."""
+    layout = step.layout
+    n_paths = values.shape[1]
+    trace = _Trace(
+        first_slot=layout.states + state * layout.n_arms,
+        values=np.empty((len(rows), layout.n_arms, n_paths), np.float32),
+    )
+    _replay(
+        _Learner(step.seen, step.open, 0, layout),
+        at.scratch_lanes(layout),
+        np.ascontiguousarray(rows),
+        _as_paths(values, fillings, np.ones(n_paths)),
+        _empty_tally(step, 0),
+        trace,
+    )
+    return trace.values
 
 
 @kernel

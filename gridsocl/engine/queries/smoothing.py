@@ -92,18 +92,13 @@ class Smoother:
         return parts + ([(int(block_of[seen[0]]), seen)] if len(seen) else [])
 
     @cached_property
-    def belief_state(self) -> int:
-        graph = self.model.graph
-        return graph.states.index(graph.belief) if graph.belief else 0
-
-    @cached_property
     def tally(self) -> Tally:
         """Over all the problem's rows."""
         problem, parts, found = self.problem, self._parts(), []
         for block, rows in parts:
             paths = self.paths(block)
             arrays = problem.rows[rows], self.values_of(paths), paths.fillings, paths.weight
-            found.append(tally_paths(problem.step, *arrays, self.belief_state))
+            found.append(tally_paths(problem.step, *arrays, self.model.origin))
         order = np.argsort(np.concatenate([rows for _, rows in parts]))
         return Tally(*(np.concatenate(field)[order] for field in zip(*found, strict=True)))
 

@@ -1,0 +1,101 @@
+"""Runs a graph on one trial in NumPy, without compiling it.
+
+It runs the very lines that `source` writes for the compiled step, so it shows what the step would
+compute, optimisations included.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.learner.graph import Graph
+from gridsocl.engine.learner.source import Loop
+from gridsocl.engine.learner.step import Step
+
+_IN_NUMPY = {
+    "exp": np.exp,
+    "exp_below": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "floor": np.floor,
+    "power": np.power,
+    "normal_cdf": special.ndtr,
+    "select": lambda condition, first, second: np.float64(first if condition else second),
+    "inf": np.inf,
+    "nan": np.nan,
+}
+
+
+class Trial(NamedTuple):
+    """What a row of the engine's table holds. A reward that was not shown is NaN."""
+
+    choice: int
+    reward: float
+    offered: Array
+    forgone: Array
+    inputs: tuple[Any, ...]
+
+    def as_row(self) -> Array:
+        """The row, for a step with both offers and forgone rewards."""
+        return np.hstack(
+            [at.SEEN, self.choice, self.reward, self.offered, *self.inputs, self.forgone]
+        )
+
+
+class Interpreter:
+    """Computes some outputs of a step's graph, and every node that they need."""
+
+    def __init__(self, step: Step, outputs: Iterable[int]) -> None:
+        loop = Loop(step.graph, step.layout, step.widths, is_watching=True)
+        for output in outputs:
+            loop.value(output)
+        self._layout = step.layout
+        values = [
+            f"{position}: [{', '.join(value)}]"
+            if isinstance(value, list)
+            else f"{position}: {value}"
+            for position, value in loop.values.items()
+        ]
+        lines = [*loop.before, *loop.inside, f"values = {{{', '.join(values)}}}"]
+        self._code = compile("\n".join(lines), "<step>", "exec")
+
+    def __call__(self, parameters: Array, states: Array, row: Array) -> dict[int, Any]:
+        """Each node's number, or list of them, by its position and in the order of computing.
+
+        `parameters` end with q0 and the reward scale, and `states` is over [state, arm].
+        """
+        slots = dict(enumerate(parameters, self._layout.parameters))
+        slots |= dict(enumerate(states.flat, self._layout.states))
+        lanes = {slot * at.STRIDE: value for slot, value in slots.items()}
+        scope: dict[str, Any] = _IN_NUMPY | {"lanes": lanes, "rows": row, "row": 0, "i": 0}
+        with np.errstate(all="ignore"):
+            exec(self._code, scope)
+        return scope["values"]
+
+
+def settles_at_reward(graph: Graph, state: int) -> bool:
+    """Whether the chosen arm's state moves toward the reward, and stays where it equals it.
+
+    This is judged on a few seeded trials, with rewards of both signs.
+    """
+    n_arms = graph.arm_counts[0]
+    step = Step(graph, n_arms, True, (1,) * len(graph.inputs), True)
+    learn = Interpreter(step, [graph.learn[state]])
+    rng = np.random.default_rng(0)
+
+    def learned(held: float, reward: float) -> float:
+        parameters = rng.uniform(0.2, 0.8, len(graph.parameters) + 2)
+        states = rng.uniform(0.2, 0.8, (len(graph.states), n_arms))
+        states[state, 0] = held
+        inputs = tuple(rng.uniform(0.2, 0.8, len(graph.inputs)))
+        trial = Trial(0, reward, np.ones(n_arms), np.full(n_arms, np.nan), inputs)
+        return np.ravel(learn(parameters, states, trial.as_row())[graph.learn[state]])[0]
+
+    return all(
+        np.isclose(learned(held, held), held) and learned(held, held + 1) > held
+        for held in (-7.0, -0.6, 0.4, 5.0)
+    )

@@ -1,0 +1,56 @@
+"""Migrates models of format 2, whose learners declared neither a belief nor regressors.
+
+That format took the state `q`, or else the first state, for the belief, and reported the reward
+minus that state as the prediction error. A stored learner keeps both where its rule bears them out.
+"""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from gridsocl import engine
+from gridsocl.model import as_rule
+
+
+def with_current_model(dataset: xr.Dataset) -> xr.Dataset:
+    """The dataset, with any rule in it as today's format stores one."""
+    model = json.loads(dataset.attrs.get("model", "{}"))
+    if "rule" not in model or "regressors" in model["rule"]["graph"]:
+        return dataset
+    model["rule"]["graph"] = _current_graph(model["rule"]).to_data()
+    return dataset.assign_attrs(model=json.dumps(model))
+
+
+def _current_graph(rule: dict[str, Any]) -> engine.Graph:
+    stored = engine.Graph.from_data(rule["graph"] | {"belief": None, "regressors": []})
+    if rule["is_built_in"]:
+        today = as_rule(rule["name"]).graph
+        if replace(today, nodes=today.rule_nodes, belief=None, regressors=()) == stored:
+            return today
+    return _with_regressors(stored) if stored.states else stored
+
+
+def _with_regressors(graph: engine.Graph) -> engine.Graph:
+    name = "q" if "q" in graph.states else graph.states[0]
+    nodes = list(graph.nodes)
+
+    def position_of(*node: Any) -> int:
+        if node not in nodes:
+            nodes.append(node)
+        return nodes.index(node)
+
+    def of_chosen_arm(position: int) -> int:
+        return position_of("sum", position_of("mul", position_of("chosen"), position))
+
+    index = graph.states.index(name)
+    state = position_of("state", index)
+    error = position_of("sub", position_of("reward"), state)
+    regressors = [(f"{name}_chosen", of_chosen_arm(state))]
+    follows_error = error in graph.needed_by([graph.learn[index]])
+    follows_error = follows_error or engine.settles_at_reward(graph, index)
+    if follows_error:
+        regressors.append(("prediction_error", of_chosen_arm(error)))
+    belief = name if follows_error or name == "q" else None
+    return replace(graph, nodes=tuple(nodes), belief=belief, regressors=tuple(regressors))
