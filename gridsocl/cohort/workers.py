@@ -1,20 +1,15 @@
-"""Runs many independent jobs: here, on all cores, or on a Dask cluster."""
+"""Runs many independent jobs: on this machine's threads, or on a Dask cluster."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
-
-import joblib
-from tqdm.auto import tqdm
 
 from gridsocl import engine
 from gridsocl.errors import InputError
 
 Outcome = TypeVar("Outcome")
-_POOL_START_SECONDS = 2.0
-_BATCH_SECONDS = 0.3
-_MOSTLY_KERNELS = 0.02  # a job this long holds the GIL little, so threads serve
+_DASK_TASKS = 200  # enough to share among a cluster, and few enough for its scheduler
+_LARGEST_BATCH = 50  # jobs, all of which are done again if their worker dies
 
 
 def run_jobs(
@@ -22,21 +17,27 @@ def run_jobs(
     jobs: Sequence[Any],
     workers: int | None = None,
     client: Any = None,
-    description: str = "fitting",
+    label: str = "fitting",
 ) -> Iterator[tuple[int, Outcome]]:
-    """Yield each job's position and outcome as it finishes, with a progress bar on a terminal.
+    """Yield each job's position and outcome, with a progress bar on a terminal.
 
-    `client` is a Dask client or a scheduler's address. Without it, `workers` cores are used; by
-    default all of them, once the work proves long enough to repay that.
+    `client` is a Dask client or a scheduler's address. Without it, `workers` threads are used; by
+    default one for each core.
     """
     check_workers(workers)
     results = _locally(work, jobs, workers) if client is None else _on_dask(work, jobs, client)
-    yield from tqdm(results, description, len(jobs), leave=False, disable=None, delay=0.5)
+    yield from engine.with_progress(results, label, len(jobs))
 
 
-def in_order(work: Callable[[Any], Outcome], jobs: Sequence[Any], *where: Any) -> list[Outcome]:
+def in_order(
+    work: Callable[[Any], Outcome],
+    jobs: Sequence[Any],
+    workers: int | None = None,
+    client: Any = None,
+    label: str = "fitting",
+) -> list[Outcome]:
     """The outcomes of `run_jobs`, in the jobs' order."""
-    found = dict(run_jobs(work, jobs, *where))
+    found = dict(run_jobs(work, jobs, workers, client, label))
     return [found[index] for index in range(len(jobs))]
 
 
@@ -45,42 +46,10 @@ def check_workers(workers: int | None) -> None:
         raise InputError(f"`workers` must be at least 1, not {workers}.")
 
 
-def _run_batch(work: Callable[[Any], Outcome], batch: list[tuple[int, Any]]) -> list[Any]:
-    with engine.limit_threads(1):
-        return [(index, work(job)) for index, job in batch]
-
-
-def _batches(jobs: Sequence[Any], start: int, size: int) -> list[list[tuple[int, Any]]]:
-    numbered = list(enumerate(jobs))
-    return [numbered[first : first + size] for first in range(start, len(jobs), size)]
-
-
 def _locally(work: Callable, jobs: Sequence[Any], workers: int | None) -> Iterator[Any]:
-    cores, seconds = workers or engine.cores(), []
-    # The first jobs run here, so kernels compile once and their cost is known.
-    for done, job in enumerate(jobs, 1):
-        started = time.perf_counter()
-        with engine.limit_threads(cores):
-            outcome = work(job)
-        seconds.append(time.perf_counter() - started)
-        yield done - 1, outcome
-        recent, left = sorted(seconds[1:][-9:]), len(jobs) - done
-        if cores == 1 or len(recent) < 2 or left < 2:
-            continue
-        each = recent[(len(recent) - 1) // 2]
-        if each > _MOSTLY_KERNELS:
-            yield from enumerate(engine.in_threads(work, jobs[done:], threads=cores), done)
-            return
-        if each * left > 2 * _POOL_START_SECONDS or (workers and each * left > _BATCH_SECONDS):
-            size = max(1, min(int(_BATCH_SECONDS / (each + 1e-6)), len(jobs) // (8 * cores)))
-            pool = joblib.Parallel(
-                cores, return_as="generator_unordered", batch_size=1, max_nbytes=None
-            )
-            for batch in pool(
-                joblib.delayed(_run_batch)(work, b) for b in _batches(jobs, done, size)
-            ):
-                yield from batch
-            return
+    # A pool of one job runs on this thread. So the kernels compile once, where Ctrl-C is heard.
+    yield from enumerate(engine.in_threads(work, jobs[:1], threads=workers))
+    yield from enumerate(engine.in_threads(work, jobs[1:], threads=workers), 1)
 
 
 @contextmanager
@@ -103,11 +72,18 @@ def connected(client: Any) -> Iterator[Any]:
         yield client
 
 
+def _run_batch(work: Callable[[Any], Outcome], batch: list[tuple[int, Any]]) -> list[Any]:
+    with engine.limit_threads(1):  # Dask gives each task one core
+        return [(index, work(job)) for index, job in batch]
+
+
 def _on_dask(work: Callable, jobs: Sequence[Any], given: Any) -> Iterator[Any]:
     with connected(given) as client:
         import distributed
 
-        batches = _batches(jobs, 0, max(1, min(len(jobs) // 200, 50)))
+        numbered = list(enumerate(jobs))
+        size = max(1, min(len(jobs) // _DASK_TASKS, _LARGEST_BATCH))
+        batches = [numbered[first : first + size] for first in range(0, len(jobs), size)]
         futures = [client.submit(_run_batch, work, batch, pure=False) for batch in batches]
         try:
             for _, batch in distributed.as_completed(futures, loop=client.loop, with_results=True):

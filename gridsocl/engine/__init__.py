@@ -11,7 +11,7 @@ from gridsocl.engine.base.marginal import Curve, Marginal
 from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.base.sequences import normal_scores
-from gridsocl.engine.base.threads import cores, in_threads, limit_threads
+from gridsocl.engine.base.threads import cores, in_threads, limit_threads, with_progress
 from gridsocl.engine.fitting import Likelihood, Solution, solve, solve_on_nodes
 from gridsocl.engine.learner import Graph, is_learned_from, settles_at_reward, softmax, trace
 from gridsocl.engine.payoffs import Change, ChangingMeans, Rewards, check_fit, fit_means

@@ -12,7 +12,9 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+_lock = threading.Lock()  # guards the two below
+_limit = ExitStack()
+_users = 0
 
 
 @contextmanager

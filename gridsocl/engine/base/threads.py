@@ -1,7 +1,12 @@
-"""Spreads kernel calls over the cores. Results come back in order, whatever the thread count."""
+"""The one way that work is spread over this machine's cores: a pool of threads.
+
+Kernels are serial and release the GIL, so threads run them side by side with nothing to copy or
+compile again. Results come back in order, so they do not depend on the number of threads. A pool's
+items share its threads: a cohort is spread by person, and a lone fit by points.
+"""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,14 +20,17 @@ from tqdm.auto import tqdm
 from gridsocl.engine.base.tuning import SECONDS_PER_CALL
 
 Outcome = TypeVar("Outcome")
+_FEWEST_FOR_A_BAR = 9  # fewer items take a second or two at most
+_BAR_DELAY = 0.5  # seconds, so that quick work shows nothing
+
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
-_stop: ContextVar[Event | None] = ContextVar("stop", default=None)
-cores = cache(joblib.cpu_count)
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+cores = cache(joblib.cpu_count)  # unlike `os.cpu_count`, it heeds a container's or scheduler's cap
 
 
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
-    """Fits inside use at most `count` threads. None leaves the limit as it is."""
+    """Work inside uses at most `count` threads. None leaves the limit as it is."""
     token = _limit.set(count or _limit.get())
     try:
         yield
@@ -30,10 +38,17 @@ def limit_threads(count: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
-def _alone(work: Callable[[Any], Outcome], stop: Event, item: Any) -> Outcome:
-    _stop.set(stop)
-    with limit_threads(1):
+def with_progress(items: Iterable[Outcome], label: str, count: int) -> Iterable[Outcome]:
+    """The items, behind a progress bar if this is a terminal and they are slow to come."""
+    return tqdm(items, label, count, leave=False, disable=None, delay=_BAR_DELAY)
+
+
+def _limited(work: Callable[[Any], Outcome], threads: int, item: Any) -> Outcome:
+    token = _limit.set(threads)  # `limit_threads` is too slow for the thousands of brief items
+    try:
         return work(item)
+    finally:
+        _limit.reset(token)
 
 
 def in_threads(
@@ -42,21 +57,31 @@ def in_threads(
     label: str | None = None,
     threads: int | None = None,
 ) -> Iterator[Outcome]:
-    """Each item should take a fraction of a second: Ctrl-C is heard between them."""
-    count = min(threads or _limit.get() or cores(), len(items))
-    # A pool of its own each time, since one that was made before a fork has no threads.
-    pool = ThreadPoolExecutor(count) if count > 1 else None
-    stop = Event()
+    """Yield `work(item)` for each item, in order.
+
+    `label` names a progress bar, and `threads` overrides `limit_threads`. Only the main thread
+    hears Ctrl-C. Work in a pool learns of it, or of another item's error, between the items of its
+    own calls to this function. So the innermost items should each take a fraction of a second.
+    """
+    allowed = threads or _limit.get() or cores()
+    size = max(min(allowed, len(items)), 1)
+    task = partial(_limited, work, allowed // size)
+    outer = _abandoned.get()
+    abandoned = Event()
+    pool = None
+    if size > 1:
+        # A pool of its own each time, since one that was made before a fork has no threads.
+        pool = ThreadPoolExecutor(size, initializer=_abandoned.set, initargs=(abandoned,))
     try:
-        results = pool.map(partial(_alone, work, stop), items) if pool else map(work, items)
-        if label and len(items) > 8 and _limit.get() != 1:
-            results = tqdm(results, label, len(items), leave=False, disable=None, delay=0.5)
+        results: Iterable[Outcome] = pool.map(task, items) if pool else map(task, items)
+        if label and len(items) >= _FEWEST_FOR_A_BAR and _limit.get() != 1 and not outer:
+            results = with_progress(results, label, len(items))
         for result in results:
-            if (outer := _stop.get()) and outer.is_set():
-                raise KeyboardInterrupt  # the thread that waits for this one has heard it
+            if outer and outer.is_set():
+                raise KeyboardInterrupt
             yield result
     finally:
-        stop.set()
+        abandoned.set()
         if pool:
             pool.shutdown(cancel_futures=True)
 
