@@ -4,7 +4,7 @@ import ast
 import math
 import numbers
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -20,6 +20,7 @@ _DIRECT = {
     "norm": lambda x: 1.0 * x,
     "uniform": lambda x: np.minimum(special.ndtr(x), 1 - 2**-53),
 }
+_TOWARD_ZERO = 5.5  # which takes a uniform rate to Beta(1, 10), with 89% of its mass below 0.2
 _SHORTHAND = {"Uniform": "a b", "Normal": "mu sigma"}
 _TRANSFORMS = {name: getattr(stats, name) for name in ("truncate", "exp", "log", "abs", "Mixture")}
 _OPERATORS = {
@@ -95,7 +96,12 @@ class Distribution:
         if self.is_classic:
             return getattr(stats, self.family)(*self.shapes, loc=self.loc, scale=self.scale)
         source = _composed(self.family)[0]
-        return source if (self.loc, self.scale) == (0, 1) else source * self.scale + self.loc
+        if (self.loc, self.scale) == (0, 1):
+            return source
+        if isinstance(source, stats.Mixture):  # which has no arithmetic of its own
+            parts = [part * self.scale + self.loc for part in source.components]
+            return stats.Mixture(parts, weights=source.weights)
+        return source * self.scale + self.loc
 
     @property
     def text(self) -> str:
@@ -141,6 +147,21 @@ class Distribution:
         )
         loc = anchor + (self.loc - anchor) * factor
         return Distribution(self.family, self.shapes, loc, self.scale * factor)
+
+    def near_zero(self) -> "Distribution":
+        """The prior of someone who expects a rate, or a weight centred on 0, to be small.
+
+        A rate's becomes the Beta(1, b) with a mean 5.5 times smaller, and a weight's is scaled
+        down as much. Any other prior is kept.
+        """
+        lower, upper = self.for_engine.bounds
+        mean, variance = self.moments()
+        if lower == 0 and upper <= 1:
+            second_shape = round(_TOWARD_ZERO * upper / mean - 1, 6)
+            return Distribution("beta", (1.0, second_shape), 0.0, upper)
+        if abs(mean) < 1e-9 * math.sqrt(variance):
+            return self.times(1 / _TOWARD_ZERO)
+        return self
 
 
 DistributionOrFixed = Distribution | float
@@ -216,16 +237,32 @@ def _evaluate(node: ast.expr) -> Any:
     return (_TRANSFORMS.get(name) or _newer_class(name))(*args, **keywords)
 
 
+def _read_composed(node: ast.expr) -> DistributionOrFixed:
+    match node:
+        case ast.BinOp(ast.BinOp(inner, ast.Mult(), factor), ast.Add(), shift):
+            source, scale, loc = map(_evaluate, (inner, factor, shift))
+            is_placed = isinstance(scale, float) and isinstance(loc, float) and scale > 0
+            if is_placed and not isinstance(source, float):  # as `Distribution.text` writes it
+                scaled = _from_scipy(source).times(scale)
+                return replace(scaled, loc=scaled.loc + loc)
+    found = _evaluate(node)
+    return found if isinstance(found, float) else _from_scipy(found)
+
+
 def read_prior(text: str, is_stored: bool = False) -> DistributionOrFixed:
-    """Stored text has scipy's meaning, however a person might have read it."""
+    """A number, a prior as it is printed, or one in scipy's notation.
+
+    Stored text has scipy's meaning, however a person might have read it.
+    """
     try:
+        if not is_stored and (parts := notation.read(text)):
+            return Distribution(*parts)
         node = ast.parse(text.strip(), mode="eval").body
-        name = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
-        if not isinstance(node, ast.Call) or not isinstance(
-            getattr(stats, name, 0), stats.rv_continuous
-        ):
-            found = _evaluate(node)
-            return found if isinstance(found, float) else _from_scipy(found)
+        if not isinstance(node, ast.Call):
+            return _read_composed(node)
+        name = ast.unparse(node.func)
+        if not isinstance(getattr(stats, name, None), stats.rv_continuous):
+            return _read_composed(node)
         args = tuple(float(_evaluate(arg)) for arg in node.args)
         found = _classic(name, args, {str(k.arg): _evaluate(k.value) for k in node.keywords})
     except (
@@ -267,7 +304,7 @@ def as_prior(
             f"distribution such as scipy.stats.beta(2, 2): {error}."
         ) from None
     if not (
-        start < stop and prior.scale > 0
+        start < stop and 0 < prior.scale < math.inf and math.isfinite(prior.loc)
         if isinstance(prior, Distribution)
         else math.isfinite(start)
     ):
