@@ -6,25 +6,32 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gridsocl.data import Cohort, Trials, in_natural_order, label, plain
+from gridsocl.data import Cohort, Trials, column_called, in_natural_order, label
 from gridsocl.errors import InputError
 from gridsocl.reading import is_empty, number, people_table
 
+_LEAST_VARIED = 0.25  # a predictor that changes within a smaller share of people is a slip
+
 
 class Session(NamedTuple):
+    """The blocks of one subject that have the same predictors."""
+
     subject: str
     trials: Trials
     rows: np.ndarray  # among the subject's trials
     predictors: dict[str, Any]
 
 
-def _column(table: pd.DataFrame | None, name: str) -> pd.Series | None:
-    found = (
-        []
-        if table is None
-        else [c for c in table if c == name] or [c for c in table if plain(c) == plain(name)]
-    )
-    return table[found[0]] if found and table is not None else None
+def _columns(name: str, tables: list[pd.DataFrame | None], names: set[str]) -> list[Any]:
+    """Each table's column for a predictor, or None. An exact name anywhere rules out loose ones."""
+    is_exact = any(table is not None and name in table for table in tables)
+    found = []
+    for table in tables:
+        columns = [] if table is None else list(table.columns)
+        candidates = [c for c in columns if c == name or not (is_exact or c in names)]
+        column = column_called(name, candidates)
+        found.append(None if table is None or column is None else table[column])
+    return found
 
 
 def _by_block(subject: str, trials: Trials, name: str, texts: np.ndarray) -> list[str]:
@@ -43,48 +50,45 @@ def _by_block(subject: str, trials: Trials, name: str, texts: np.ndarray) -> lis
     return found
 
 
-def _predictor(
-    name: str, subjects: Mapping[str, Trials], cohort: Any, people: pd.DataFrame | None
+def _in_trials(
+    name: str, subjects: Mapping[str, Trials], cohort: Any, column: pd.Series | None
 ) -> dict[str, list[str]]:
-    """Each subject's value in each of their blocks, as text."""
-    column, listed = (
-        _column(cohort.table if isinstance(cohort, Cohort) else None, name),
-        _column(people, name),
-    )
-    texts, found = None if column is None else column.to_numpy(object), {}
+    """Each block's value, for the subjects whose trials hold the predictor."""
+    texts = None if column is None else column.to_numpy(object)
+    found = {}
     for subject, trials in subjects.items():
         if texts is not None:
             found[subject] = _by_block(subject, trials, name, texts[cohort.rows(subject)])
         elif name in trials.inputs and trials.inputs[name].ndim == 1:
-            found[subject] = _by_block(
-                subject, trials, name, np.array([*map(label, trials.inputs[name])])
-            )
-        elif listed is not None:
-            found[subject] = [""] * len(trials.blocks)
-        else:
-            raise InputError(
-                f"The formula names {name}, which is a column of neither the trials nor "
-                "`participants`."
-            )
-        given = (
-            set()
-            if listed is None
-            else {t for t in listed[listed.index == subject] if not is_empty(t)}
+            labels = np.array([*map(label, trials.inputs[name])])
+            found[subject] = _by_block(subject, trials, name, labels)
+    return found
+
+
+def _with_listed(subject: str, name: str, values: list[str], listed: pd.Series) -> list[str]:
+    """The blocks' values, filled in from the table of participants, which must agree with them."""
+    given = {text for text in listed[listed.index == subject] if not is_empty(text)}
+    if not given:
+        return values
+    distinct = (given | set(values)) - {""}
+    if len(distinct) > 1:
+        raise InputError(
+            f"Subject {subject} has more than one value of {name}: {sorted(distinct)}."
         )
-        if len(given) > 1 or (given and set(found[subject]) - {"", *given}):
-            raise InputError(
-                f"Subject {subject} has more than one value of {name}: "
-                f"{sorted(given | set(found[subject]) - {''})}."
-            )
-        found[subject] = [*given] * len(trials.blocks) or found[subject]
+    return [given.pop()] * len(values)
+
+
+def _completed(name: str, found: dict[str, list[str]]) -> dict[str, list[str]]:
+    """A predictor between people need only be given once for each of them."""
     varied = [subject for subject, values in found.items() if len(set(values) - {""}) > 1]
-    if 0 < len(varied) < len(found) / 4:
+    if 0 < len(varied) < _LEAST_VARIED * len(found):
         raise InputError(
             f"Subject {varied[0]} has more than one value of {name}, "
             f"{sorted(set(found[varied[0]]))}, though most people have one. Mend it."
         )
+    if not varied:
+        found = {subject: [max(values)] * len(values) for subject, values in found.items()}
     for subject, values in found.items():
-        found[subject] = values = values if varied else [max(values)] * len(values)
         if "" in values:
             raise InputError(
                 f"Subject {subject} has no value of {name}. Fill it in, or leave them out."
@@ -92,28 +96,48 @@ def _predictor(
     return found
 
 
+def _predictors(
+    names: set[str], subjects: Mapping[str, Trials], cohort: Any, participants: Any
+) -> dict[str, dict[str, list[str]]]:
+    """For each predictor, each subject's value in each of their blocks, as text."""
+    people = None if participants is None else people_table(participants)
+    table = cohort.table if names and isinstance(cohort, Cohort) else None
+    predictors = {}
+    for name in sorted(names):
+        column, listed = _columns(name, [table, people], names)
+        found = _in_trials(name, subjects, cohort, column)
+        if listed is not None:
+            for subject, trials in subjects.items():
+                values = found.get(subject, [""] * len(trials.blocks))
+                found[subject] = _with_listed(subject, name, values, listed)
+        if len(found) < len(subjects):
+            raise InputError(
+                f"The formula names {name}, which is a column of neither the trials nor "
+                "`participants`."
+            )
+        predictors[name] = _completed(name, found)
+    return predictors
+
+
 def split(
     subjects: Mapping[str, Trials], cohort: Any, names: Iterable[str], participants: Any
 ) -> list[Session]:
-    people = None if participants is None else people_table(participants)
-    columns, sessions = (
-        {name: _predictor(name, subjects, cohort, people) for name in sorted(names)},
-        [],
-    )
+    """Everyone's sessions, by the named columns of the `cohort`'s table or of `participants`."""
+    predictors = _predictors(set(names), subjects, cohort, participants)
+    sessions = []
     for subject, trials in subjects.items():
         keys = [
-            tuple(column[subject][b] for column in columns.values())
-            for b in range(len(trials.blocks))
+            tuple(values[subject][block] for values in predictors.values())
+            for block in range(len(trials.blocks))
         ]
         for key in dict.fromkeys(keys):
             blocks = np.flatnonzero([each == key for each in keys])
             rows = np.flatnonzero(np.isin(trials.block_index, blocks))
-            names_kept, index = (
-                tuple(trials.blocks[b] for b in blocks),
-                np.searchsorted(blocks, trials.block_index[rows]),
+            part = trials[rows].replace(
+                blocks=tuple(trials.blocks[block] for block in blocks),
+                block_index=np.searchsorted(blocks, trials.block_index[rows]),
             )
-            part = trials[rows].replace(blocks=names_kept, block_index=index)
-            sessions.append(Session(subject, part, rows, dict(zip(columns, key, strict=True))))
+            sessions.append(Session(subject, part, rows, dict(zip(predictors, key, strict=True))))
     return sessions
 
 

@@ -1,6 +1,7 @@
 """The trials of one learner, and of a cohort."""
 
 from gridsocl.data.cohort import Cohort, Held, as_subjects, stacked
+from gridsocl.data.names import column_called, in_natural_order, label, name_rows, plain
 from gridsocl.data.trials import (
     AMBIGUOUS_BLANK,
     HIDDEN,
@@ -11,8 +12,4 @@ from gridsocl.data.trials import (
     Refuse,
     Trials,
     check_arms,
-    in_natural_order,
-    label,
-    name_rows,
-    plain,
 )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridsocl.data.trials import Trials, label
+from gridsocl.data.names import label
+from gridsocl.data.trials import Trials
 from gridsocl.errors import InputError
 
 

@@ -1,7 +1,5 @@
 """One learner's trials: a small frozen value, checked once when made."""
 
-import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridsocl.data.names import column_called, in_natural_order, label, name_rows
 from gridsocl.errors import InputError
 
 Blank = Literal["missed", "unseen"]
@@ -19,37 +18,8 @@ Refuse = Callable[
 ]  # raises, naming the rows of a mask, if it has any
 TASK_FIELDS = "offered", "forgone", "watched", "payoffs"
 HIDDEN = -1  # in `choice_index`, which as an integer cannot be NaN
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 MAX_ARMS = 64
 MAX_ROWS = 10_000_000
-
-
-def label(value: Any) -> str:
-    """An arm, block or subject as text. The numbers 1 and 1.0 are the same label."""
-    if isinstance(value, float | np.floating) and math.isfinite(value) and value == int(value):
-        return str(int(value))
-    return str(value)
-
-
-def plain(name: object) -> str:
-    """A header without its case, padding or punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).casefold())
-
-
-def in_natural_order(labels: Iterable[str]) -> list[str]:
-    """Numbers by size, then words by alphabet."""
-
-    def key(text: str) -> tuple[float, str]:
-        return (float(text) if _NUMBER.fullmatch(text) else math.inf), text
-
-    return sorted(labels, key=key)
-
-
-def name_rows(rows: Iterable[Any], noun: str = "row") -> str:
-    """`rows 3, 9 and 12 more`, for a message."""
-    rows = list(rows)
-    more = f" and {len(rows) - 8:,} more" if len(rows) > 8 else ""
-    return f"{noun}{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:8]))}{more}"
 
 
 def check_arms(arms: Iterable[Any]) -> tuple[str, ...]:
@@ -251,16 +221,25 @@ class Trials:
 
     def with_inputs(self, names: Iterable[str]) -> "Trials":
         """With these inputs taken from the table's columns: `name`, or each `name_<arm>`."""
-        if not (wanted := [name for name in names if name not in self.inputs]):
-            return self
-        spare, found = {plain(name): values for name, values in self.spare.items()}, {}
-        for name in wanted:
-            by_arm = [spare.get(plain(name + arm)) for arm in self.arms]
-            if plain(name) in spare:
-                found[name] = self.spare.get(name, spare[plain(name)])
-            elif all(column is not None for column in by_arm):
-                found[name] = np.column_stack(by_arm)  # type: ignore[arg-type]
-        return self.replace(inputs={**self.inputs, **found})
+        names = list(names)
+        found = {}
+        for name in names:
+            if name not in self.inputs and (values := self._spare_input(name, names)) is not None:
+                found[name] = values
+        return self.replace(inputs={**self.inputs, **found}) if found else self
+
+    def _spare_input(self, name: str, inputs: list[str]) -> NDArray[np.float64] | None:
+        """Exact names are tried before loose ones, and no column serves twice."""
+        by_arm = [f"{name}_{arm}" for arm in self.arms]
+        if name not in self.spare and all(column in self.spare for column in by_arm):
+            return np.column_stack([self.spare[column] for column in by_arm])
+        columns = [column for column in self.spare if column == name or column not in inputs]
+        if single := column_called(name, (column for column in columns if column not in by_arm)):
+            return self.spare[single]
+        found = [column_called(column, columns) for column in by_arm]
+        if None in found or len(set(found)) < len(found):
+            return None
+        return np.column_stack([self.spare[str(column)] for column in found])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Trials):

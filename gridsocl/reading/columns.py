@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from gridsocl.data import plain
+from gridsocl.data import column_called, plain
 from gridsocl.errors import InputError
 
 USUAL_NAMES = {
@@ -66,13 +66,10 @@ def _is_usual(name: str, role: str) -> bool:
 
 
 def named_column(table: pd.DataFrame, name: str) -> str:
-    found = [c for c in table.columns if c == name.strip()]
-    found = found or [c for c in table.columns if plain(c) == plain(name)]
-    if len(found) > 1:
-        raise InputError(f"Several columns are called {name!r}. Rename all but one.")
-    if not found:
+    found = column_called(name, table.columns)
+    if found is None:
         raise InputError(f"There is no column {name!r}. {_listing(table)}")
-    return str(found[0])
+    return found
 
 
 def find_column(

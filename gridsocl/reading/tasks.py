@@ -122,6 +122,15 @@ def _offers_by_block(outcomes: Outcomes) -> np.ndarray | None:
     ]
 
 
+def _arm_that_ends(name: str, arms: tuple[str, ...]) -> int:
+    """The position of the longest arm that ends a column's name, or -1. `x_-1` is not arm 1's."""
+    for arm in sorted(arms, key=len, reverse=True):
+        boundary = r"(?<!\d)" if arm.isdigit() else r"(?<![^\W_])"
+        if re.search(f"{boundary}{re.escape(arm)}$", name, re.IGNORECASE):
+            return arms.index(arm)
+    return -1
+
+
 def by_arm(outcomes: Outcomes, role: str) -> np.ndarray | None:
     """`forgone` or `payoffs`, from a column for each arm or each offer. One column stays flat."""
     if not (given := _columns(outcomes, role)):
@@ -130,23 +139,7 @@ def by_arm(outcomes: Outcomes, role: str) -> np.ndarray | None:
     values = np.column_stack([outcomes.rewards_in(column) for column in given.values()])
     if len(given) == 1 and role == "forgone":
         return values[:, 0]
-    ends = [
-        next(
-            (
-                i
-                for i, arm in enumerate(arms)
-                if re.search(
-                    rf"(?<![^\W_]){re.escape(arm)}$|(?<=\D){re.escape(arm)}$"
-                    if arm.isdigit()
-                    else rf"(?<![^\W_]){re.escape(arm)}$",
-                    name,
-                    re.I,
-                )
-            ),
-            -1,
-        )
-        for name in given
-    ]
+    ends = [_arm_that_ends(name, arms) for name in given]
     if sorted(ends) == list(range(len(arms))):
         return values[:, np.argsort(ends)]
     if len(given) == len(offered):
