@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PathName = str | os.PathLike[str]
+_FOR_EVER = -1  # as a timeout
+_LONGEST_STEM = 200  # characters, where most file systems allow a name 255
 _FORMULA = re.compile(r"[=@\t\r+-]")
 _NUMBER = re.compile(r"[+-](\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?%?")
 
@@ -26,22 +28,46 @@ def check_destination(path: PathName) -> Path:
         raise InputError(f"Cannot write {path}: its folder does not exist.")
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not a plain file.")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: its folder is read-only.")
     return target
 
 
 @contextmanager
-def locked(target: Path, waits: bool = True) -> Iterator[None]:
-    """Keeps other processes from `target`. The system lets go if this one is killed."""
-    lock = target.with_name(f".{target.name[:200]}.lock")
+def writing(path: PathName) -> Iterator[None]:
+    """Names the user's file in a failure. The system names none, or only a temporary one."""
     try:
-        with filelock.FileLock(lock, timeout=-1 if waits else 0):
-            try:
-                yield
-            finally:
-                with suppress(OSError):
-                    lock.unlink()
-    except filelock.Timeout:
-        raise InputError(f"Another run is using {target}. Wait, or name another file.") from None
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _holding(lock_path: Path, path: PathName, timeout: float) -> Iterator[None]:
+    lock = filelock.FileLock(lock_path)
+    with writing(path):
+        try:
+            lock.acquire(timeout)
+        except filelock.Timeout:
+            raise InputError(f"Another run is using {path}. Wait, or name another file.") from None
+    try:
+        yield
+    finally:
+        # A waiting process may hold the removed file open. It is safe only with a filelock that
+        # notices this and starts again, and that removes nothing itself on release.
+        with suppress(OSError):
+            lock_path.unlink()
+        lock.release()
+
+
+def locked(target: Path, waits: bool = True) -> AbstractContextManager[None]:
+    """Keeps other processes from `target`. The system lets go if this one is killed."""
+    return _holding(_hidden(target, f"{target.suffix}.lock"), target, _FOR_EVER if waits else 0)
+
+
+def _hidden(target: Path, ending: str) -> Path:
+    """A file beside `target`, whose name is short enough if the target's is."""
+    return target.with_name(f".{target.stem[:_LONGEST_STEM]}{ending}")
 
 
 @contextmanager
@@ -51,8 +77,8 @@ def atomic(path: PathName) -> Iterator[Path]:
     That path is always the same, so the next save clears away what a killed one left.
     """
     target = check_destination(path)
-    temporary = target.with_name(f".{target.stem[:200]}.tmp{target.suffix}")
-    with locked(temporary):
+    temporary = _hidden(target, f".tmp{target.suffix}")  # the suffix tells a plot's format
+    with _holding(_hidden(target, f".tmp{target.suffix}.lock"), path, _FOR_EVER), writing(path):
         try:
             temporary.unlink(missing_ok=True)
             yield temporary
@@ -61,8 +87,6 @@ def atomic(path: PathName) -> Iterator[Path]:
             if target.exists():
                 shutil.copymode(target, temporary)
             temporary.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, f"Cannot write {path}: {error.strerror or error}") from None
         finally:
             temporary.unlink(missing_ok=True)
 

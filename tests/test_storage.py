@@ -31,7 +31,7 @@ def test_plain_xarray_and_h5py_open_it(path, posterior):
         assert data["arm"].values.tolist() == ["a/b", "é"]
     assert mean == pytest.approx(posterior.summary().loc["alpha", "mean"])
     with h5py.File(path) as file:
-        assert file.attrs["format_version"] == 2
+        assert file.attrs["format_version"] == 3
 
 
 def test_a_failed_save_leaves_the_old_file(path, posterior, monkeypatch):

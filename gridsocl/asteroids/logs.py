@@ -11,7 +11,7 @@ from gridsocl.asteroids.players import Shots
 from gridsocl.asteroids.task import NO_TEACHER, Design
 from gridsocl.data import name_rows
 from gridsocl.errors import InputError
-from gridsocl.files import PathName, as_text, check_destination
+from gridsocl.files import PathName, as_text, check_destination, writing
 from gridsocl.reading.cells import number
 from gridsocl.reading.columns import named_column
 from gridsocl.reading.tables import read_table
@@ -45,7 +45,7 @@ class ShotLog:
         self._append([self._participant, self.first_zone + zone, *cells])
 
     def _append(self, cells: list[Any]) -> None:
-        with self._path.open("a", newline="", encoding="utf-8") as file:
+        with writing(self._path), self._path.open("a", newline="", encoding="utf-8") as file:
             csv.writer(file).writerow(cells)
             file.flush()
             os.fsync(file.fileno())
