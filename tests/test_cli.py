@@ -126,4 +126,4 @@ def test_a_report_keeps_ids_as_text_and_says_what_it_could_not_do(run, tmp_path)
     assert page.count("<img") == 6 and "compared as populations" in page
     assert "The group. A group needs two" in run("report t.csv --where subject=007 --runs 6").err
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "hierarchical" not in page and "Parameter recovery used 6" in page
+    assert "hierarchical" not in page and "Parameter recovery simulated 6" in page

@@ -1,9 +1,11 @@
 """Groups, contrasts, comparisons and checks."""
 
 from gridsocl.analysis.chance import against_chance
-from gridsocl.analysis.comparison import Comparison, GroupComparison, compare, compare_groups
+from gridsocl.analysis.comparison import Comparison, compare, stored_comparison
 from gridsocl.analysis.contrasts import Contrast, contrast
+from gridsocl.analysis.formulas import by_learner
 from gridsocl.analysis.group import fit_group
+from gridsocl.analysis.group_comparison import GroupComparison, compare_groups
 from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.populations import Population
 from gridsocl.analysis.predictive import PredictiveCheck, predictive_check

@@ -1,7 +1,7 @@
-"""Comparing learners by their evidence."""
+"""Comparing learners by each person's evidence."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,132 +9,186 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridsocl.analysis.formulas import Formulas, by_parameter
-from gridsocl.analysis.group import fit_group, usable
-from gridsocl.analysis.populations import Population
+from gridsocl.analysis import rivals
 from gridsocl.analysis.result import Result
-from gridsocl.analysis.selection import select
+from gridsocl.analysis.rivals import AS_GIVEN, Rivals
+from gridsocl.analysis.selection import Selection, select
 from gridsocl.cohort import attempt, in_order
-from gridsocl.data import Cohort, Trials, as_subjects
+from gridsocl.data import Trials, as_subjects, name_rows
 from gridsocl.engine import tuning
 from gridsocl.errors import InputError
-from gridsocl.model import Distribution, Model
+from gridsocl.model import Model
 from gridsocl.posterior import check_limits, log_evidences
 
-Rivals = Iterable[Any] | Mapping[str, Any]
+Evidence = list[float] | str  # one person's log evidence for each learner, or why there is none
 
 
 class Comparison(Result):
+    """Learners compared person by person. Made by `compare`.
+
+    `data["log_evidence"]` is over (priors, subject, learner). It is NaN for a subject who could
+    not be fitted under one of the other priors.
+    """
+
     kind = "comparison"
 
     @property
     def log_evidence(self) -> pd.DataFrame:
-        """By subject and learner."""
-        return self.data["log_evidence"].sel(width=1, drop=True).to_pandas()
+        """Each subject's log evidence for each learner, under the priors as given."""
+        return self.data["log_evidence"].sel(priors=AS_GIVEN, drop=True).to_pandas()
 
     def log_bayes_factors(self, against: str | None = None) -> pd.DataFrame:
-        """Each subject's, against a learner: by default the one with most evidence in all."""
+        """Each subject's log Bayes factor for each learner.
+
+        Parameters
+        ----------
+        against
+            The learner to compare with: by default the one with most evidence in all.
+
+        Returns
+        -------
+        DataFrame
+            By subject and learner.
+        """
         table = self.log_evidence
         return table.sub(table[against or table.sum().idxmax()], axis=0)
 
     def sensitivity(self) -> pd.DataFrame:
-        """`summary` for each width of the priors, with each learner's rank."""
+        """The comparison under each set of priors.
+
+        Returns
+        -------
+        DataFrame
+            `summary` by priors and learner, with the number of `people` fitted under those priors.
+        """
         evidence = self.data["log_evidence"]
-        total = evidence.sum("subject")
+        total = evidence.sum("subject", min_count=1)
         table = self.data[["frequency", "exceedance", "protected_exceedance"]].assign(
             log_evidence=total,
             log_bayes_factor=total - total.max("learner"),
             best_for=(evidence == evidence.max("learner")).sum("subject"),
         )
-        frame = table.to_dataframe(["width", "learner"])
-        ranks = frame["frequency"].groupby("width").rank(method="min", ascending=False)
-        return frame.assign(rank=ranks.astype(int))
+        frame = table.to_dataframe(["priors", "learner"])
+        ranks = frame["frequency"].groupby("priors").rank(method="min", ascending=False)
+        return frame.assign(
+            rank=ranks.fillna(1).astype(int),  # with nobody fitted, all are tied
+            people=evidence.count("subject").to_series(),
+        )
 
     def summary(self) -> pd.DataFrame:
-        return self.sensitivity().xs(1.0)
+        """The comparison under the priors as given.
+
+        Returns
+        -------
+        DataFrame
+            By learner: its `frequency` in the population, the chance that it is the most frequent
+            (`exceedance`, also `protected_` against all being equally so), its summed
+            `log_evidence`, its `log_bayes_factor` against the best, the number of people that it
+            is `best_for`, and its `rank` by frequency.
+        """
+        return self.sensitivity().xs(AS_GIVEN).drop(columns="people")
+
+    def remarks(self) -> list[str]:
+        """What the other priors were, whether they change the winner, and whom they left out."""
+        described = json.loads(self.data.attrs.get("priors", "{}"))
+        found = [f'The priors "{label}" are {text}.' for label, text in described.items()]
+        frequency = self.data["frequency"].to_pandas().dropna()
+        winners = frequency.idxmax(axis=1)
+        for label, winner in winners[winners != winners[AS_GIVEN]].items():
+            found.append(
+                f'The ranking rests on the priors: under "{label}", {winner} is the most frequent '
+                f"in place of {winners[AS_GIVEN]}."
+            )
+        for label, reasons in json.loads(self.data.attrs.get("failed_under", "{}")).items():
+            found.append(
+                f'The priors "{label}" leave out {name_rows(reasons, "subject")}. '
+                f"{next(iter(reasons.values()))}"
+            )
+        return found
+
+    @property
+    def _omnibus_risk(self) -> float:
+        return float(self.data["omnibus_risk"].sel(priors=AS_GIVEN))
 
     def to_dict(self) -> dict[str, Any]:
+        """The tables as plain values for JSON, with the chance that all are equally frequent."""
         return {
             "learners": self.summary().to_dict("index"),
             "log_evidence": self.log_evidence.to_dict("index"),
-            "omnibus_risk": float(self.data["omnibus_risk"].sel(width=1)),
+            "omnibus_risk": self._omnibus_risk,
             "sensitivity": self.sensitivity().reset_index().to_dict("records"),
+            "remarks": self.remarks(),
         }
 
     def sections(self) -> dict[str, pd.DataFrame]:
-        risk = float(self.data["omnibus_risk"].sel(width=1))
-        moved = self.sensitivity()[["rank", "frequency", "log_bayes_factor"]].unstack("width")
-        return {
+        found = {
             "Log evidence": self.log_evidence.map("{:.2f}".format),
-            "Learners, under a prior of one count for each "
-            f"(the chance that all are equally frequent is {risk:.2g})": self.summary(),
-            "With the priors narrowed and widened": moved,
+            "Learners, under a prior of one count for each (the chance that all are equally "
+            f"frequent is {self._omnibus_risk:.2g})": self.summary(),
         }
+        if self.data.sizes["priors"] > 1:
+            columns = ["rank", "frequency", "protected_exceedance", "log_bayes_factor", "people"]
+            found["Under other priors"] = self.sensitivity()[columns]
+        return found
 
 
-class GroupComparison(Result):
-    """Learners as populations: each one's group evidence, and its score on left-out people."""
+def _evidences(trials: Trials, variants: list[list[Model] | str], **limits: Any) -> list[Evidence]:
+    """Under each variant of the models. One that could not be made is the reason why, as text."""
 
-    kind = "group_comparison"
+    def fit(models: list[Model]) -> Evidence:
+        return attempt(trials, models[0], lambda *_: log_evidences(trials, models, **limits))
 
-    def summary(self) -> pd.DataFrame:
-        """`left_out_gap` is against the best learner, with its standard error over people."""
-        scores, evidence = self.data["left_out"], self.data["log_evidence"]
-        gaps = scores - scores.isel(learner=int(scores.sum("subject").values.argmax()), drop=True)
-        root = self.data.sizes["subject"] ** 0.5
-        table = self.data[["log_evidence", "evidence_error"]].assign(
-            log_bayes_factor=evidence - evidence.max(),
-            left_out=scores.sum("subject"),
-            left_out_se=scores.std("subject", ddof=1) * root,
-            left_out_gap=gaps.sum("subject"),
-            left_out_gap_se=gaps.std("subject", ddof=1) * root,
-        )
-        return table.to_dataframe()
-
-    def sections(self) -> dict[str, pd.DataFrame]:
-        return {"Learners as populations": self.summary().map("{:.2f}".format)}
-
-
-def as_models(learners: Rivals, data: Any) -> dict[str, Model]:
-    """Names and classes become models scaled to the data."""
-    given = list(learners.values() if isinstance(learners, Mapping) else learners)
-    # The bandit is worked out once, since every learner shares it.
-    shared = (
-        None if all(isinstance(each, Model) for each in given) else Model.from_data(data, "random")
-    )
-    listed = [each if isinstance(each, Model) else shared.with_learner(each) for each in given]  # type: ignore[union-attr]
-    names = learners if isinstance(learners, Mapping) else [model.learner for model in listed]
-    models = dict(zip(names, listed, strict=True))
-    if len(models) < len(listed):
-        raise InputError("Two models share a learner. Give them names, in a mapping.")
-    if len(models) < 2:
-        raise InputError("Name at least two learners.")
-    for model in listed:
-        model.check_rows(data)
-    return models
+    # Fitted together, the models share the work on the arm means, and a repeated one is done once.
+    distinct = list(dict.fromkeys(m for each in variants if isinstance(each, list) for m in each))
+    together = fit(distinct)
+    found: list[Evidence] = []
+    for models in variants:
+        if isinstance(models, str):
+            found.append(models)
+        elif not isinstance(together, str):
+            found.append([together[distinct.index(model)] for model in models])
+        elif found and isinstance(found[0], str):
+            found.append(found[0])
+        else:
+            found.append(together if models == distinct else fit(models))
+    return found
 
 
-def _widened(model: Model, width: float) -> Model:
-    priors = model.distributions.items()
-    return model.replace(
-        **{name: p.widened(width) for name, p in priors if isinstance(p, Distribution)}
-    )
+def _with_priors(models: dict[str, Model], priors: rivals.Priors) -> list[Model] | str:
+    try:
+        return [model.replace(**priors[learner]) for learner, model in models.items()]
+    except InputError as error:
+        return str(error)
 
 
-def _evidences(trials: Trials, models: list[Model], **limits: Any) -> list[float] | str:
-    return attempt(trials, models[0], lambda *_: log_evidences(trials, models, **limits))
+def _selection(evidence: np.ndarray) -> Selection:
+    """Among the subjects who have an `evidence[subject, learner]`."""
+    fitted = evidence[~np.isnan(evidence).any(axis=1)]
+    if len(fitted):
+        return select(fitted)
+    unknown = np.full(evidence.shape[1], np.nan)
+    return Selection(unknown, unknown, unknown, np.nan)
 
 
-def _models_attribute(models: dict[str, Model], failed: dict[str, str]) -> dict[str, str]:
-    texts = {name: json.loads(model.to_json()) for name, model in models.items()}
-    return {"models": json.dumps(texts), "failed": json.dumps(failed)}
+def _fields(labels: list[str], outcomes: dict[str, list[Evidence]], learners: int) -> dict:
+    evidence = np.full((len(labels), len(outcomes), learners), np.nan)
+    for subject, own in enumerate(outcomes.values()):
+        for variant, outcome in enumerate(own):
+            if not isinstance(outcome, str):
+                evidence[variant, subject] = outcome
+    selections = [_selection(table) for table in evidence]
+    fields: dict[str, Any] = {"log_evidence": (("priors", "subject", "learner"), evidence)}
+    for name in Selection._fields:
+        values = np.array([getattr(selection, name) for selection in selections])
+        fields[name] = ("priors", "learner")[: values.ndim], values
+    return fields
 
 
 def compare(
     cohort: Mapping[Any, Trials],
     learners: Rivals,
     *,
-    widths: Sequence[float] = (0.5, 2),
+    widths: Sequence[float] = (2,),
     tolerance: float | None = None,
     time_limit: float = tuning.TIME_LIMIT,
     workers: int | None = None,
@@ -145,11 +199,12 @@ def compare(
     Parameters
     ----------
     cohort
-        A subject whom any fit refuses is left out of all.
+        A subject whom any learner refuses, under the priors as given, is left out of all.
     learners
         Names, classes or models; or a mapping from your own names to those.
     widths
-        All is repeated with the learners' priors this many times as wide.
+        All is repeated with the learners' priors this many times as wide, and once with priors
+        near 0 on the rates and weights that some learner lacks. With `[]`, nothing is repeated.
     tolerance, time_limit, workers, client
         As in `fit_cohort`. By default each log evidence aims for 0.01.
 
@@ -163,84 +218,36 @@ def compare(
     'delta'
     """
     subjects = as_subjects(cohort)
-    models, widths = as_models(learners, subjects), sorted({1.0, *map(float, widths)})
+    models = rivals.as_models(learners, subjects)
     check_limits(tolerance, time_limit)
-    if widths[0] <= 0:
-        raise InputError("A width must be above 0.")
-    variants = [_widened(model, width) for width in widths for model in models.values()]
-    work = partial(_evidences, models=variants, tolerance=tolerance, time_limit=time_limit)
+    others = rivals.other_priors(models, widths)
+    labels = [AS_GIVEN, *others]
+    variants = [list(models.values()), *(_with_priors(models, each) for each in others.values())]
+    work = partial(_evidences, variants=variants, tolerance=tolerance, time_limit=time_limit)
     found = in_order(work, list(subjects.values()), workers, client)
-    evidence, failed = np.full((len(widths), len(subjects), len(models)), np.nan), {}
-    for index, (subject, outcome) in enumerate(zip(subjects, found, strict=True)):
-        if isinstance(outcome, str):
-            failed[subject] = outcome
-        else:
-            evidence[:, index] = np.reshape(outcome, (len(widths), -1))
-    kept = [subject not in failed for subject in subjects]
-    if not any(kept):
+
+    outcomes = dict(zip(subjects, found, strict=True))
+    failed = {subject: own[0] for subject, own in outcomes.items() if isinstance(own[0], str)}
+    kept = {subject: own for subject, own in outcomes.items() if subject not in failed}
+    if not kept:
         raise InputError(f"No subject was fitted by every learner. {next(iter(failed.values()))}")
-    selections = [select(table[kept]) for table in evidence]
-    fields: dict[str, Any] = {"log_evidence": (("width", "subject", "learner"), evidence[:, kept])}
-    for name, values in zip(selections[0]._fields, zip(*selections, strict=True), strict=True):
-        fields[name] = ("width", "learner")[: np.ndim(values)], np.array(values)
-    coords = {
-        "width": widths,
-        "subject": [s for s in subjects if s not in failed],
-        "learner": list(models),
+    failed_under: dict[str, dict[str, str]] = {}
+    for subject, own in kept.items():
+        for label, outcome in zip(labels, own, strict=True):
+            if isinstance(outcome, str):
+                failed_under.setdefault(label, {})[subject] = outcome
+
+    coords = {"priors": labels, "subject": list(kept), "learner": list(models)}
+    attrs = rivals.models_attribute(models, failed) | {
+        "priors": json.dumps({label: rivals.described(each) for label, each in others.items()}),
+        "failed_under": json.dumps(failed_under),
     }
-    return Comparison(xr.Dataset(fields, coords, _models_attribute(models, failed)))
+    return Comparison(xr.Dataset(_fields(labels, kept, len(models)), coords, attrs))
 
 
-def compare_groups(
-    cohort: Mapping[Any, Trials],
-    learners: Rivals,
-    population: Population | None = None,
-    *,
-    formula: Formulas = None,
-    **options: Any,
-) -> GroupComparison:
-    """Compare learners as populations, which does not punish a parameter that is small in everyone.
-
-    Parameters
-    ----------
-    cohort, learners
-        As in `compare`.
-    population, formula, **options
-        As in `fit_group`. A formula applies to the learners that have its parameters.
-
-    Returns
-    -------
-    GroupComparison
-
-    Examples
-    --------
-    >>> gs.compare_groups(cohort, ["delta", "random"]).summary()["left_out"].idxmax()
-    'delta'
-    """
-    models, failed = as_models(learners, as_subjects(cohort)), {}  # type: ignore[var-annotated]
-    for model in models.values():
-        failed |= usable(cohort, model)[2]
-    kept = {
-        subject: trials for subject, trials in as_subjects(cohort).items() if subject not in failed
-    }
-    everyone = cohort.only(kept) if isinstance(cohort, Cohort) else kept
-    formulas = by_parameter(
-        formula, tuple({name: 0 for model in models.values() for name in model.free})
-    )
-    groups = [
-        fit_group(
-            everyone,
-            model,
-            population,
-            formula={n: f for n, f in formulas.items() if n in model.free},
-            **options,
-        )
-        for model in models.values()
-    ]
-    fields = {
-        "log_evidence": ("learner", [group.log_evidence for group in groups]),
-        "evidence_error": ("learner", [group.evidence_error for group in groups]),
-        "left_out": (("learner", "subject"), [group.left_out().to_numpy() for group in groups]),
-    }
-    coords = {"learner": list(models), "subject": list(kept)}
-    return GroupComparison(xr.Dataset(fields, coords, _models_attribute(models, failed)))
+def stored_comparison(data: xr.Dataset) -> Comparison:
+    """Formats 1 and 2 varied only the priors' width, and labelled the repeats by it."""
+    if "width" in data.dims:
+        labels = [rivals.width_label(width) for width in data["width"].values.tolist()]
+        data = data.rename(width="priors").assign_coords(priors=labels)
+    return Comparison(data)

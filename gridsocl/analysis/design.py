@@ -143,6 +143,7 @@ def _standardising(matrix: Any, table: pd.DataFrame) -> np.ndarray:
 def _coding(matrix: Any, table: pd.DataFrame) -> dict[str, str]:
     """What each predictor's effects mean, and where it is held for those it interacts with."""
     spec = matrix.model_spec
+    main_effects = [term.factors[0] for term in spec.formula if len(term.factors) == 1]
     found = {}
     for factor in dict.fromkeys(f for term in list(spec.formula)[1:] for f in term.factors):
         if factor in spec.factor_contrasts:
@@ -153,7 +154,7 @@ def _coding(matrix: Any, table: pd.DataFrame) -> dict[str, str]:
             other.expr
             for term in spec.formula
             for other in term.factors
-            if factor in term.factors and other != factor
+            if factor in term.factors and other != factor and other in main_effects
         )
         if partners:
             text += f"; the main effect of {' and of '.join(partners)} is {origin}"

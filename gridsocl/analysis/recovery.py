@@ -1,140 +1,157 @@
 """Parameter and model recovery, on the user's own design."""
 
-from collections.abc import Mapping
+import math
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridsocl import engine
-from gridsocl.analysis.comparison import Rivals, as_models
-from gridsocl.analysis.group import fit_group, usable
+from gridsocl.analysis import imitation
+from gridsocl.analysis.group import GroupModel
 from gridsocl.analysis.group_fit import GroupFit
+from gridsocl.analysis.imitation import Design, Run, Source
 from gridsocl.analysis.result import Result
+from gridsocl.analysis.rivals import Rivals, as_models
 from gridsocl.cohort import CohortFit, in_order
-from gridsocl.data import Trials
 from gridsocl.errors import GridsoclError, InputError
 from gridsocl.model import Model
-from gridsocl.posterior import STATISTICS, hidden_as, infer_part, log_evidence_of_part, play
+from gridsocl.posterior import STATISTICS, infer_part, log_evidence_of_part
 
-Design = Trials | Mapping[Any, Any] | GroupFit
-Source = Literal["data", "prior"]
-Run = tuple[Trials, np.ndarray, list[int]]  # a design, true values for it, and a seed
-_ROUGH = 0.2  # a tolerance for a fit that only supplies true values
+_TOLERANCE = 0.05  # sds: far below the scatter of a few hundred runs
+_FIELDS = ["true", *STATISTICS]
 
 
 class ParameterRecovery(Result):
+    """Simulated learners' true and recovered parameters. Made by `recover_parameters`.
+
+    `data` has `true`, `mean`, `sd`, `hdi_low` and `hdi_high`, over (run, parameter). All but
+    `true` are NaN where a fit was refused, and `true` is too where a person lacks a condition.
+    """
+
     kind = "parameter_recovery"
 
+    def _table(self, name: str) -> pd.DataFrame:
+        return pd.DataFrame(self.data[name].where(self.data["mean"].notnull()).to_pandas())
+
     def summary(self) -> pd.DataFrame:
-        """True against recovered: rank correlation, bias, RMSE and the intervals' coverage."""
-        data = self.data.dropna("run")
-        true, mean = (pd.DataFrame(data[name].to_pandas()) for name in ("true", "mean"))
-        covered = (data["hdi_low"] <= data["true"]) & (data["true"] <= data["hdi_high"])
+        """How well each parameter is recovered.
+
+        Returns
+        -------
+        DataFrame
+            By parameter: the rank correlation, bias and RMSE of the posterior mean, how often the
+            94% HDI covers the truth, and the number of runs that were refused.
+        """
+        true = self._table("true")
+        mean = self._table("mean")
+        is_covered = (self._table("hdi_low") <= true) & (true <= self._table("hdi_high"))
         return pd.DataFrame(
             {
                 "rank_correlation": mean.rank().corrwith(true.rank()),
                 "bias": (mean - true).mean(),
                 "rmse": np.sqrt(np.square(mean - true).mean()),
-                "coverage_94": covered.mean("run").to_pandas(),
-                "refused": self.data.sizes["run"] - data.sizes["run"],
+                "coverage_94": is_covered.sum() / true.count(),
+                "refused": self.data["true"].count("run").to_pandas() - true.count(),
             }
         )
 
     def tradeoffs(self) -> pd.DataFrame:
-        """Rank correlations between the parameters' errors. A large one is a trade-off."""
-        data = self.data.dropna("run")
-        return pd.DataFrame((data["mean"] - data["true"]).to_pandas()).corr("spearman")
+        """Rank correlations between the parameters' errors. A large one is a trade-off.
+
+        Returns
+        -------
+        DataFrame
+            By parameter and parameter.
+        """
+        return (self._table("mean") - self._table("true")).corr("spearman")
+
+    def remarks(self) -> list[str]:
+        """What was simulated, and how it was fitted."""
+        return [self.data.attrs["method"]] if "method" in self.data.attrs else []
 
     def sections(self) -> dict[str, pd.DataFrame]:
-        whom = (
-            "people like those in the data"
-            if self.data.attrs.get("source") == "data"
-            else "draws from the priors"
-        )
-        title = f"Recovery of {self.data.sizes['run']} {whom}"
+        is_from_data = self.data.attrs.get("source") == "data"
+        whom = "people like those in the data" if is_from_data else "draws from the priors"
         return {
-            title: self.summary(),
+            f"Recovery of {self.data.sizes['run']} {whom}": self.summary(),
             "Trade-offs: the correlation of the errors": self.tradeoffs(),
         }
 
 
 class ModelRecovery(Result):
+    """Which learner the evidence picks, when each is the truth. Made by `recover_models`.
+
+    `data["log_evidence"]` is over (true, run, selected).
+    """
+
     kind = "model_recovery"
 
     def summary(self) -> pd.DataFrame:
-        """The confusion matrix: for each true learner, how often each had the most evidence."""
+        """The confusion matrix.
+
+        Returns
+        -------
+        DataFrame
+            For each true learner in the rows, how often each learner had the most evidence.
+        """
         return self.data["confusion"].to_pandas()
 
 
-def _everyone(design: Design) -> list[Trials]:
-    if isinstance(design, GroupFit):
-        return [trials for trials, _ in design.sessions()]
-    members = [design] if isinstance(design, Trials) else design.values()
-    return [getattr(member, "trials", member) for member in members]
-
-
-def _people(
-    design: Design, model: Model, source: Source, work: dict[str, Any]
-) -> list[tuple[Trials, np.ndarray]]:
-    """Each person's trials, with draws [parameter, draw] of people like them."""
-    if source not in ("data", "prior"):
-        raise InputError(f"`source` is 'data' or 'prior', not {source!r}.")
-    if isinstance(design, GroupFit) and design.model == model and source == "data":
-        return list(design.sessions())
-    subjects, _, failed = usable(dict(enumerate(_everyone(design))), model)
-    if not subjects:
-        raise InputError(f"No subject can be used. {next(iter(failed.values()))}")
-    if source == "prior" or not model.free:
-        x = np.random.default_rng(0).standard_normal((len(model.free), 20_000))
-        values = [
-            prior.value(row) for prior, row in zip(model.assumptions.free_priors, x, strict=True)
-        ]
-        return [(trials, np.reshape(values, x.shape)) for trials in subjects.values()]
-    if len(subjects) > 1:
-        return list(
-            fit_group(
-                subjects, model, tolerance=None if len(subjects) < 5 else _ROUGH, **work
-            ).sessions()
-        )
-    (trials,) = subjects.values()
-    draws = infer_part(trials, model).draws()
-    return [(trials, np.array([draws[name].values.ravel() for name in model.free]))]
-
-
-def _runs(people: list[tuple[Trials, np.ndarray]], count: int, seed: list[int]) -> list[Run]:
-    if count < 2:
+def _check_runs(runs: int) -> None:
+    if runs < 2:
         raise InputError("Recovery needs at least two runs.")
-    rng = np.random.default_rng(seed)
-    picks = [people[index] for index in np.resize(rng.permutation(len(people)), count)]
-    return [
-        (trials, draws[:, rng.integers(draws.shape[1])], [*seed, run])
-        for run, (trials, draws) in enumerate(picks)
-    ]
 
 
-def _imitation(run: Run, model: Model) -> Trials:
-    """A learner on the design's blocks, misses and hidden trials, with payoffs like those seen."""
-    design, truth, seed = run
-    rng = np.random.default_rng(seed)
-    means = engine.Likelihood(model.problem(design)).seen.draw(rng)
-    (played,) = play(model, design, truth[:, None], means[None], rng)
-    return hidden_as(played, design.choice_hidden, design.reward_hidden)
-
-
-def _recover(run: Run, model: Model) -> np.ndarray:
+def _recover_person(run: Run, model: Model) -> np.ndarray:
+    """[parameter, field]."""
     try:
-        found = (
-            infer_part(_imitation(run, model), model, tolerance=0.05)
-            .summary()
-            .loc[list(model.free)]
-            .to_numpy()
-        )
+        posterior = infer_part(run.played(model), model, tolerance=_TOLERANCE)
+        found = posterior.summary().loc[list(model.free)].to_numpy()
     except GridsoclError:
         found = np.full((len(model.free), len(STATISTICS)), np.nan)
-    return np.column_stack([run[1], found])
+    return np.column_stack([run.truth, found])
+
+
+def _recover_study(seed: list[int], group: GroupFit) -> np.ndarray:
+    """[subject, parameter, field]. Everyone plays every condition, and the group is refitted."""
+    model = group.model
+    truths = group.data["subject_draws"]
+    draw = np.random.default_rng(seed).integers(truths.sizes["draw"])
+    sessions = []
+    for session, (trials, draws) in zip(group.design(), group.sessions(), strict=True):
+        run = Run(trials, draws[:, draw], [*seed, 1 + len(sessions)])
+        sessions.append(session._replace(trials=run.played(model)))
+    again = GroupModel(sessions, model, group.population, group.formulas)
+    try:
+        refitted = again.result(again.pool(tolerance=imitation.ROUGH), {})
+        found = refitted.data["subjects"].reindex_like(group.data["subjects"]).to_numpy()
+    except GridsoclError:
+        found = np.full(group.data["subjects"].shape, np.nan)
+    return np.dstack([truths[draw], found])
+
+
+def _recover_studies(group: GroupFit, runs: int, seed: int, where: dict) -> ParameterRecovery:
+    if not group.design()[0].predictors:
+        raise InputError("This group was stored without its predictors. Fit it again.")
+    people = group.data.sizes["subject"]
+    seeds = [[seed, study] for study in range(math.ceil(runs / people))]
+    tables = in_order(partial(_recover_study, group=group), seeds, **where, label="recovering")
+    times = "once" if len(seeds) == 1 else f"{len(seeds)} times"
+    method = (
+        f"Parameter recovery simulated the whole study {times}: all {people:,} people in all their "
+        "conditions, with parameters from the group's posterior. Each simulated study was fitted "
+        "with the same hierarchical model and formula, so the estimates are shrunken."
+    )
+    attrs = {"model": group.model.to_json(), "source": "data", "method": method}
+    return _result(np.concatenate(tables), group.data["parameter"].values.tolist(), attrs)
+
+
+def _result(table: np.ndarray, parameters: list[str], attrs: dict[str, str]) -> ParameterRecovery:
+    fields = {name: (("run", "parameter"), table[..., i]) for i, name in enumerate(_FIELDS)}
+    coords = {"run": range(len(table)), "parameter": parameters}
+    return ParameterRecovery(xr.Dataset(fields, coords, attrs))
 
 
 def recover_parameters(
@@ -153,8 +170,9 @@ def recover_parameters(
     ----------
     design, model
         One learner's trials, a cohort, its fits, or a group fit; and the model, if they hold none.
+        A group fit with an effect within people is simulated and refitted whole, with its formula.
     runs, seed
-        How many learners to simulate.
+        How many learners to simulate. Whole studies round it up.
     source
         "data" draws them from the people's shrunken posteriors, and "prior" from the priors.
     workers, client
@@ -169,27 +187,30 @@ def recover_parameters(
     >>> gs.recover_parameters(cohort, runs=12).tradeoffs().shape
     (2, 2)
     """
-    model = model or (
-        design.model
-        if isinstance(design, GroupFit | CohortFit)
-        else Model.from_data(_everyone(design))
+    _check_runs(runs)
+    where = {"workers": workers, "client": client}
+    if isinstance(design, GroupFit | CohortFit):
+        model = model or design.model
+    model = model or Model.from_data(imitation.everyone(design))
+    if isinstance(design, GroupFit):
+        is_as_fitted = source == "data" and model == design.model
+        if is_as_fitted and imitation.has_conditions(design):
+            return _recover_studies(design, runs, seed, where)
+    jobs = imitation.runs_on(imitation.people_like(design, model, source, where), runs, [seed])
+    tables = in_order(partial(_recover_person, model=model), jobs, **where, label="recovering")
+    origin = "that person's posterior" if source == "data" else "the priors"
+    method = (
+        f"Parameter recovery simulated {runs:,} learners, each on all the trials of one person and "
+        f"with one set of parameters from {origin}. Each was fitted alone."
     )
-    jobs = _runs(
-        _people(design, model, source, {"workers": workers, "client": client}), runs, [seed]
-    )
-    table = np.array(in_order(partial(_recover, model=model), jobs, workers, client, "recovering"))
-    fields = {
-        name: (("run", "parameter"), table[..., i]) for i, name in enumerate(["true", *STATISTICS])
-    }
-    coords = {"run": range(runs), "parameter": list(model.free)}
-    return ParameterRecovery(
-        xr.Dataset(fields, coords, {"model": model.to_json(), "source": source})
-    )
+    attrs = {"model": model.to_json(), "source": source, "method": method}
+    return _result(np.array(tables), list(model.free), attrs)
 
 
 def _evidences(job: tuple[Run, Model], models: list[Model]) -> list[float]:
+    run, true_model = job
     try:
-        trials = _imitation(*job)
+        trials = run.played(true_model)
         return [log_evidence_of_part(trials, model) for model in models]
     except GridsoclError:
         return [np.nan] * len(models)
@@ -210,7 +231,7 @@ def recover_models(
     Parameters
     ----------
     design, source, seed, workers, client
-        As in `recover_parameters`.
+        As in `recover_parameters`. Each learner has one set of parameters for all conditions.
     learners
         As in `compare`.
     runs
@@ -225,15 +246,15 @@ def recover_models(
     >>> gs.recover_models(cohort, ["delta", "wsls"], runs=4).summary().shape
     (2, 2)
     """
-    models, where = as_models(learners, _everyone(design)), {"workers": workers, "client": client}
-    jobs = [
-        (run, model)
-        for index, model in enumerate(models.values())
-        for run in _runs(_people(design, model, source, where), runs, [seed, index])
-    ]
-    found = in_order(
-        partial(_evidences, models=list(models.values())), jobs, workers, client, "recovering"
-    )
+    _check_runs(runs)
+    models = as_models(learners, imitation.everyone(design))
+    where = {"workers": workers, "client": client}
+    jobs = []
+    for index, model in enumerate(models.values()):
+        people = imitation.people_like(design, model, source, where)
+        jobs += [(run, model) for run in imitation.runs_on(people, runs, [seed, index])]
+    work = partial(_evidences, models=list(models.values()))
+    found = in_order(work, jobs, **where, label="recovering")
     evidence = np.reshape(found, (len(models), runs, -1))
     wins = (evidence == evidence.max(axis=2, keepdims=True)).sum(axis=1)
     fields = {

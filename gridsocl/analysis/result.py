@@ -27,43 +27,67 @@ class Result(ABC):
     kind: ClassVar[str]
 
     @abstractmethod
-    def summary(self) -> pd.DataFrame: ...
+    def summary(self) -> pd.DataFrame:
+        """The main table."""
 
     @property
     def failed(self) -> dict[str, str]:
         """The subjects that were left out, and why."""
         return dict(json.loads(self.data.attrs.get("failed", "{}")))
 
+    def remarks(self) -> list[str]:
+        """What a reader of the tables should know, a sentence at a time."""
+        return []
+
     def plot(self) -> "Figure":
-        from gridsocl.plots import analysis
+        """Draw the result.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from gridsocl.plots import analysis  # matplotlib is slow to import
 
         return getattr(analysis, f"plot_{self.kind}")(self.data)
 
     def save(self, path: PathName) -> None:
-        """Write an HDF5 file that `load` reads."""
+        """Write an HDF5 file that `load` reads.
+
+        Parameters
+        ----------
+        path
+            Where to write. A failed save leaves any old file whole.
+        """
         hdf5.write(self.data, self.kind, path)
 
     def to_dict(self) -> dict[str, Any]:
-        return {self.kind: json.loads(self.summary().reset_index().to_json(orient="records"))}
+        """The summary and the remarks as plain values, which `--json` prints."""
+        rows = json.loads(self.summary().reset_index().to_json(orient="records"))
+        return {self.kind: rows, "remarks": self.remarks()}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self.data.equals(other.data)
 
     def _settled(self) -> str:
-        return " (it settled for this to save time)" * int(self.data.attrs.get("has_settled", 0))
+        return " (it settled for this to save time)" if self.data.attrs.get("has_settled") else ""
 
     def sections(self) -> dict[str, pd.DataFrame]:
         """The tables that are printed, by their titles."""
         return {type(self).__name__: self.summary()}
 
     def __repr__(self) -> str:
-        return "\n\n".join(
+        parts = [
             f"{title}\n{table.to_string(float_format='{:.4g}'.format, max_rows=120)}"
             for title, table in self.sections().items()
-        )
+        ]
+        if remarks := self.remarks():
+            parts.append("\n".join(remarks))
+        return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
-        return "".join(
+        tables = [
             f"<p>{html.escape(title)}</p>{table.to_html(max_rows=60)}"
             for title, table in self.sections().items()
-        )
+        ]
+        remarks = [f"<p>{html.escape(line)}</p>" for line in self.remarks()]
+        return "".join(tables + remarks)

@@ -21,7 +21,7 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("compare", help="compare learners by their evidence")
     parser.add_argument("--learner", action="append", required=True, help=shared.LEARNER_HELP)
     parser.add_argument(
-        "--widths", type=float, nargs="+", default=(0.5, 2), help="of the priors (default: 0.5 2)"
+        "--widths", type=float, nargs="*", default=[2], help="of the priors in repeats (default: 2)"
     )
     parser.add_argument("--groups", action="store_true", help="compare them as populations")
     _add_shared(parser)

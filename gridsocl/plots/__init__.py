@@ -1,6 +1,7 @@
 """Plots. Each takes an axis, or makes one, and returns it.
 
-They know results only by their public methods, so every result can import them.
+They take results but import none: `results` says what they need of one. A result's `plot` method
+imports them when it is called, since matplotlib is slow to load.
 """
 
 from gridsocl.plots.cohort import plot_forest, plot_forests

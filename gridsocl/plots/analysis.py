@@ -108,22 +108,23 @@ def plot_contrast(data: xr.Dataset) -> Figure:
 def plot_comparison(data: xr.Dataset) -> Figure:
     learners = [literal(name) for name in data["learner"].values.tolist()]
     figure, (left, *others) = panels(3, height=max(3.2, 0.6 * len(learners)))
-    evidence, at = data["log_evidence"].sel(width=1), np.arange(len(learners))
+    evidence = data["log_evidence"].sel(priors="as given")
+    at = np.arange(len(learners))
     behind = (evidence - evidence.max("learner")).to_numpy()
     left.plot(
         behind, at + np.linspace(-0.25, 0.25, len(behind))[:, None], ".", color=colour(0), alpha=0.5
     )
     left.set(xscale="symlog", xlabel="log Bayes factor against each subject's best")
-    widths = data["width"].values.tolist()
+    labels = data["priors"].values.tolist()
     for ax, name in zip(others, ("frequency", "protected_exceedance"), strict=True):
-        for index, width in enumerate(widths):
-            offset, label = (index + 0.5) * 0.8 / len(widths) - 0.4, f"priors × {width:g}"
+        for index, label in enumerate(labels):
+            offset = (index + 0.5) * 0.8 / len(labels) - 0.4
             ax.barh(
                 at + offset,
-                data[name].sel(width=width),
-                0.75 / len(widths),
+                data[name].sel(priors=label),
+                0.75 / len(labels),
                 color=colour(index),
-                label=label,
+                label=f"priors: {label}",
             )
         ax.set(xlabel=name.replace("_", " "), xlim=(0, 1))
     for ax in (left, *others):
@@ -140,6 +141,9 @@ def plot_parameter_recovery(data: xr.Dataset) -> Figure:
     for name, ax in zip(data["parameter"].values.tolist(), axes, strict=True):
         runs = data.sel(parameter=name).dropna("run")
         true = runs["true"].to_numpy()
+        if not len(true):
+            ax.set(title="every fit was refused", xlabel=f"true {title_of(name)}")
+            continue
         covered = ((runs["hdi_low"] <= true) & (true <= runs["hdi_high"])).to_numpy()
         for mask, ink, marker in ((covered, colour(0), "o"), (~covered, colour(1), "x")):
             ax.vlines(
@@ -150,7 +154,7 @@ def plot_parameter_recovery(data: xr.Dataset) -> Figure:
         if (
             true.min() > 0
             and float(runs["hdi_high"].max()) > 8 * np.median(true)
-            and (true.max() > 1 or name == "beta")
+            and (true.max() > 1 or name.partition("[")[0] == "beta")
         ):
             log_axis(ax, "x", true.min() / 1.5, true.max() * 1.5)
             log_axis(

@@ -1,21 +1,16 @@
 """Forest plots."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gridsocl.errors import InputError
+from gridsocl.plots.results import Posterior
 from gridsocl.plots.style import axis_or_new, colour, literal, log_axis, panels, title_of
 
-if TYPE_CHECKING:
-    from gridsocl.cohort import CohortFit
-
-_MOST_NAMED = 60
+_MOST_NAMED = 60  # subjects, whose labels then fill a page
 
 
 def forest_height(subjects: int) -> float:
@@ -85,9 +80,22 @@ def draw_forest(
     return ax
 
 
-def plot_forest(fits: CohortFit, name: str, ax: Axes | None = None) -> Axes:
-    """Each subject's mean and 94% HDI for the parameter `name`, on `ax` or a new axis.
+def plot_forest(fits: Mapping[str, Posterior], name: str, ax: Axes | None = None) -> Axes:
+    """Each subject's mean and 94% HDI for one parameter.
 
+    Parameters
+    ----------
+    fits, name
+        A `CohortFit`, and a parameter that everyone has.
+    ax
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
     >>> gs.plots.plot_forest(gs.fit_cohort(cohort), "alpha").get_ylabel()
     'subject'
     """
@@ -100,8 +108,20 @@ def plot_forest(fits: CohortFit, name: str, ax: Axes | None = None) -> Axes:
     return draw_forest(ax, list(fits), rows[:, None, [0, 2, 3]], name)
 
 
-def plot_forests(fits: CohortFit) -> Figure:
-    figure, axes = panels(len(fits.model.free), height=forest_height(len(fits)))
-    for name, ax in zip(fits.model.free, axes, strict=True):
+def plot_forests(fits: Mapping[str, Posterior]) -> Figure:
+    """A forest plot of each of the learner's free parameters.
+
+    Parameters
+    ----------
+    fits
+        A `CohortFit`, whose `plot` method calls this.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    names = dict.fromkeys(name for fit in fits.values() for name in fit.model.free)
+    figure, axes = panels(len(names), height=forest_height(len(fits)))
+    for name, ax in zip(names, axes, strict=True):
         plot_forest(fits, name, ax)
     return figure

@@ -1,9 +1,6 @@
 """Plots of one learner's posterior."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,15 +10,28 @@ from matplotlib.ticker import MaxNLocator
 from scipy import ndimage
 
 from gridsocl.errors import InputError
+from gridsocl.plots.results import Posterior
 from gridsocl.plots.style import GREY, axis_or_new, colour, literal, log_axis, title_of
-
-if TYPE_CHECKING:
-    from gridsocl.posterior import Posterior
 
 
 def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade: int = 0) -> Axes:
     """A parameter's density against its prior, with the 94% highest-density set filled.
 
+    Parameters
+    ----------
+    posterior, name
+        A fit, and one of its `parameters`.
+    ax
+        Where to draw; by default a new figure.
+    shade
+        Which colour of the palette to use.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
     >>> gs.plots.plot_marginal(posterior, "alpha").get_xlabel()
     'alpha (α)'
     """
@@ -53,6 +63,21 @@ def plot_joint(
 
     Positive parameters get log axes, on which the ridge of equal alpha times beta is straight.
 
+    Parameters
+    ----------
+    posterior
+        A fit.
+    x, y
+        Two free parameters; by default the learner's first, and beta.
+    ax
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
     >>> gs.plots.plot_joint(posterior, "alpha", "beta").get_ylabel()
     'beta (β)'
     """
@@ -92,6 +117,19 @@ def plot_joint(
 def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
     """Q over trials with 94% bands. Dots are seen rewards, and marks below show hidden trials.
 
+    Parameters
+    ----------
+    posterior
+        A fit.
+    ax
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
     >>> gs.plots.plot_beliefs(posterior).get_xlabel()
     'trial'
     """
@@ -132,7 +170,17 @@ def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
 
 
 def plot_overview(posterior: Posterior) -> Figure:
-    """The learner's marginals and the first block's means, over the joint and the beliefs."""
+    """The learner's marginals and the first block's means, over the joint and the beliefs.
+
+    Parameters
+    ----------
+    posterior
+        A fit, whose `plot` method calls this.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     free, arms = posterior.model.free, min(len(posterior.trials.arms), 4)
     names = [*free, *posterior.parameters[len(posterior.model.distributions) :][:arms]]
     rows = math.ceil(len(names) / 4)

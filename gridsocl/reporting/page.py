@@ -57,9 +57,10 @@ class Section:
     skipped: str = ""
 
     def show(self, result: Any) -> None:
-        """An analysis: its plot, its tables and whom it left out."""
+        """An analysis: its plot, its tables, its remarks and whom it left out."""
         self.pictures.append(Picture.of(result.plot()))
         self.tables |= {title: Table.of(frame) for title, frame in result.sections().items()}
+        self.points += result.remarks()
         self.points += [
             f"Subject {subject} was left out. {why}" for subject, why in result.failed.items()
         ]

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -13,30 +14,39 @@ from gridsocl.data import Cohort, Trials, as_subjects
 from gridsocl.errors import GridsoclError, InputError
 from gridsocl.files import PathName, atomic, check_destination
 from gridsocl.model import Model
-from gridsocl.posterior import as_model
+from gridsocl.posterior import Posterior, as_model
 from gridsocl.reporting.page import Picture, Section, Table, brief, render
 
-_DRAWS = 200
+_DRAWS = 200  # which leave six beyond each end of a 94% interval
+_MOST_POINTS = 12  # remarks on single people, after which nobody reads on
 
 
+@dataclass
 class _Study:
     """Each step fills a section, and adds to `methods` only once it has been done."""
 
-    def __init__(
-        self,
-        cohort: Any,
-        model: Model,
-        rivals: list[Any],
-        runs: int,
-        group: dict,
-        limits: dict,
-        where: dict,
-    ) -> None:
-        self.cohort, self.model, self.rivals, self.runs = cohort, model, rivals, runs
-        self._group, self._limits, self._where = group, limits, where
-        self.fits: CohortFit | None = None
-        self.pooled: analysis.GroupFit | None = None
-        self.methods: list[str] = []
+    cohort: Any
+    model: Model
+    rivals: list[Model]
+    runs: int
+    formula: Any
+    pooling: dict[str, Any]  # the population and the participants
+    limits: dict[str, Any]  # the tolerance and the time limit
+    where: dict[str, Any]  # the workers and the client
+    fits: CohortFit | None = None
+    pooled: analysis.GroupFit | None = None
+    methods: list[str] = field(default_factory=list)
+
+    @property
+    def _learners(self) -> list[Model]:
+        return [self.model, *self.rivals]
+
+    def _say_if_formula_is_unused(self, section: Section) -> None:
+        if self.formula:
+            section.text.append(
+                "The formula has no part here: each person has one set of parameters for all their "
+                "trials."
+            )
 
     def data(self, section: Section) -> None:
         size = sum(map(len, self.cohort.values()))
@@ -49,37 +59,37 @@ class _Study:
         section.points = self.model.statements()
 
     def people(self, section: Section) -> None:
-        fits = fit_cohort(self.cohort, self.model, **self._limits, **self._where)
+        fits = fit_cohort(self.cohort, self.model, **self.limits, **self.where)
         section.points = [
             f"Subject {subject} was not fitted. {why}" for subject, why in fits.failed.items()
         ]
         if not fits:
             raise InputError("No subject could be fitted.")
-        self.fits, first, rows = fits, next(iter(fits.values())), {}
+        self.fits = fits
         section.text = list(analysis.against_chance(fits))
+        self._say_if_formula_is_unused(section)
+        rows = {subject: self._row(fit, len(fits) == 1) for subject, fit in fits.items()}
         for subject, fit in fits.items():
-            cells = {
-                name: f"{brief(mean)} [{brief(low)}, {brief(high)}]"
-                for name, (mean, _, low, high) in zip(
-                    fit.parameters, fit.statistics().tolist(), strict=True
-                )
-                if name in self.model.free or len(fits) == 1
-            }
-            rows[subject] = (
-                {"trials": len(fit.trials)}
-                | cells
-                | {"log evidence": f"{fit.log_evidence:.2f}", "error": f"{fit.error:.1g}"}
-            )
-            section.points += [
-                f"Subject {subject}: {remark}" for remark in fit.remarks(self.model.free)
-            ][: len(section.points) < 12]
+            remarks = fit.remarks(self.model.free)
+            if remarks and len(section.points) < _MOST_POINTS:
+                section.points.append(f"Subject {subject}: {' '.join(remarks)}")
         table = pd.DataFrame.from_dict(rows, "index").rename_axis("subject")
         section.tables["Posterior means, with 94% highest-density intervals"] = Table.of(
             table if len(fits) > 1 else table.T
         )
         if self.model.free or len(fits) == 1:
-            section.pictures.append(Picture.of((fits if len(fits) > 1 else first).plot()))
+            drawn = fits if len(fits) > 1 else next(iter(fits.values()))
+            section.pictures.append(Picture.of(drawn.plot()))
         self._describe_fits(fits)
+
+    def _row(self, fit: Posterior, with_means: bool) -> dict[str, Any]:
+        row: dict[str, Any] = {"trials": len(fit.trials)}
+        for name, (mean, _, low, high) in zip(
+            fit.parameters, fit.statistics().tolist(), strict=True
+        ):
+            if with_means or name in self.model.free:
+                row[name] = f"{brief(mean)} [{brief(low)}, {brief(high)}]"
+        return row | {"log evidence": f"{fit.log_evidence:.2f}", "error": f"{fit.error:.1g}"}
 
     def _describe_fits(self, fits: CohortFit) -> None:
         ways = {
@@ -92,10 +102,8 @@ class _Study:
             int((fit.trials.choice_hidden | fit.trials.reward_hidden).sum())
             for fit in fits.values()
         )
-        missed, summed = (
-            sum(int(f.trials.missed.sum()) for f in fits.values()),
-            {m for f in fits.values() for m in f.methods.values()},
-        )
+        missed = sum(int(fit.trials.missed.sum()) for fit in fits.values())
+        summed = {method for fit in fits.values() for method in fit.methods.values()}
         people = (
             "One person's posterior was"
             if len(fits) == 1
@@ -111,48 +119,56 @@ class _Study:
                 f"The {hidden:,} trials with a hidden choice or reward were summed out "
                 f"({' and '.join(sorted(summed))})."
             )
-        self.methods += [f"The {missed:,} missed trials changed no belief."] * bool(missed)
-        self.methods += [f"{len(fits.failed)} people could not be fitted."] * bool(fits.failed)
+        if missed:
+            self.methods.append(f"The {missed:,} missed trials changed no belief.")
+        if fits.failed:
+            self.methods.append(f"{len(fits.failed)} people could not be fitted.")
 
     def group(self, section: Section) -> None:
+        # The formula's left side may name the rivals' parameters too.
+        free = {model.learner: model.free for model in self._learners[::-1]}
+        formula = analysis.by_learner(self.formula, free)[self.model.learner]
         self.pooled = pooled = analysis.fit_group(
-            self.cohort, self.model, **self._group, **self._limits, **self._where
+            self.cohort, self.model, formula=formula, **self.pooling, **self.limits, **self.where
         )
         section.show(pooled)
-        effects = pooled.effects().index
         self.methods.append(
             f"A hierarchical model of {pooled.data.sizes['subject']:,} people gave each parameter "
-            f"a normal population on its prior's latent scale ({self._group['population']})"
-            f"{', with the effects ' + ', '.join(effects) if len(effects) else ''}. It was "
-            f"computed by adaptive importance sampling, to a numerical error of {pooled.error:.2g} "
-            "sds."
+            f"a normal population on its prior's latent scale ({self.pooling['population']}). It "
+            "was computed by adaptive importance sampling, to a numerical error of "
+            f"{pooled.error:.2g} sds."
         )
+        if formula:
+            design = "; ".join(f"{name} ~ {text}" for name, text in formula.items())
+            self.methods.append(f"Its design was {design}.")
+            self.methods += [f"The predictor {n} was {text}." for n, text in pooled.coding.items()]
 
     def comparison(self, section: Section) -> None:
         if not self.rivals:
             raise InputError("No rival learner was named. Repeat --learner, or pass `rivals`.")
-        learners = [
-            self.model,
-            *(r if isinstance(r, Model) else self.model.with_learner(r) for r in self.rivals),
-        ]
-        section.show(analysis.compare(self.cohort, learners, **self._limits, **self._where))
+        result = analysis.compare(self.cohort, self._learners, **self.limits, **self.where)
+        self._say_if_formula_is_unused(section)
+        section.show(result)
         del section.tables["Log evidence"]
+        others = " and ".join(f'"{label}"' for label in result.data["priors"].values.tolist()[1:])
         self.methods.append(
-            f"The learners {', '.join(model.learner for model in learners)} were compared by each "
-            "person's "
-            "log evidence and by random-effects selection (Stephan et al. 2009; Rigoux et al. "
-            "2014) with a prior count of one for each, also under priors half and twice as wide."
+            f"The learners {', '.join(model.learner for model in self._learners)} were compared by "
+            "each person's log evidence and by random-effects selection (Stephan et al. 2009; "
+            "Rigoux et al. 2014) with a prior count of one for each. That was repeated under the "
+            f"priors {others}."
         )
-        if self.pooled is not None:
-            section.show(
-                analysis.compare_groups(
-                    self.cohort, learners, **self._group, **self._limits, **self._where
-                )
-            )
-            self.methods.append(
-                "They were also compared as populations, by group evidence and by leaving out one "
-                "person at a time."
-            )
+        self.methods += result.remarks()
+
+    def group_comparison(self, section: Section) -> None:
+        settings = self.pooling | self.limits | self.where
+        result = analysis.compare_groups(
+            self.cohort, self._learners, formula=self.formula, **settings
+        )
+        section.show(result)
+        self.methods.append(
+            "The learners were also compared as populations, by group evidence and by leaving out "
+            f"one person at a time{', each with the same predictors' if self.formula else ''}."
+        )
 
     def _fitted(self) -> Any:
         if self.fits is None:
@@ -160,7 +176,8 @@ class _Study:
         return self.fits
 
     def check(self, section: Section) -> None:
-        section.show(analysis.predictive_check(self._fitted(), draws=_DRAWS, **self._where))
+        section.show(analysis.predictive_check(self._fitted(), draws=_DRAWS, **self.where))
+        self._say_if_formula_is_unused(section)
         self.methods.append(
             f"A predictive check replayed each person {_DRAWS} times from their own posterior."
         )
@@ -169,11 +186,11 @@ class _Study:
         if not self.model.free:
             raise InputError("The learner has no free parameter.")
         design = self.pooled if self.pooled is not None else self._fitted()
-        section.show(analysis.recover_parameters(design, self.model, self.runs, **self._where))
-        self.methods.append(
-            f"Parameter recovery used {self.runs} simulated learners like those in the data, on "
-            "the same design."
-        )
+        result = analysis.recover_parameters(design, self.model, self.runs, **self.where)
+        if self.pooled is None:
+            self._say_if_formula_is_unused(section)
+        section.show(result)
+        self.methods += result.remarks()
 
     def write_up(self, section: Section) -> None:
         stack = ", ".join(f"{name} {version(name.lower())}" for name in ("NumPy", "SciPy", "Numba"))
@@ -205,7 +222,7 @@ def report(
     rivals
         Other learners to compare with it: names, classes or models.
     population, formula, participants
-        As in `fit_group`.
+        As in `compare_groups`.
     runs
         For parameter recovery.
     workers, client, **limits
@@ -227,19 +244,16 @@ def report(
         if isinstance(cohort, Cohort)
         else as_subjects({"1": cohort} if isinstance(cohort, Trials) else cohort)
     )
-    group = {
-        "population": population or analysis.Population(),
-        "formula": formula,
-        "participants": participants,
-    }
+    model = as_model(model, everyone)
     study = _Study(
-        everyone,
-        as_model(model, everyone),
-        list(rivals),
-        runs,
-        group,
-        limits,
-        {"workers": workers, "client": client},
+        cohort=everyone,
+        model=model,
+        rivals=[each if isinstance(each, Model) else model.with_learner(each) for each in rivals],
+        runs=runs,
+        formula=formula,
+        pooling={"population": population or analysis.Population(), "participants": participants},
+        limits=limits,
+        where={"workers": workers, "client": client},
     )
     steps = {
         "What was read": study.data,
@@ -247,10 +261,13 @@ def report(
         "Each person": study.people,
         "The group": study.group,
         "Rival learners": study.comparison,
+        "Rivals as populations": study.group_comparison,
         "Predictive check": study.check,
         "Recovery": study.recovery,
         "Methods": study.write_up,
     }
+    if not study.rivals:
+        del steps["Rivals as populations"]
     sections = [Section(title) for title in steps]
     for section, step in zip(sections, steps.values(), strict=True):
         try:

@@ -50,6 +50,7 @@ _READERS: dict[str, Callable[[xr.Dataset], Any]] = {
     "cohort": _cohort,
     "network": _network,
     **{result.kind: result for result in analysis.Result.__subclasses__()},
+    "comparison": analysis.stored_comparison,
 }
 
 

@@ -1,0 +1,110 @@
+"""Comparing learners as populations."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from gridsocl.analysis.formulas import Formulas, by_learner, check_same_design
+from gridsocl.analysis.group import fit_group, usable
+from gridsocl.analysis.populations import Population
+from gridsocl.analysis.result import Result
+from gridsocl.analysis.rivals import Rivals, as_models, models_attribute
+from gridsocl.data import Cohort, Trials, as_subjects
+
+
+class GroupComparison(Result):
+    """Learners as populations: each one's group evidence, and its score on left-out people.
+
+    Made by `compare_groups`. `data["left_out"]` has each person's score, over (learner, subject).
+    """
+
+    kind = "group_comparison"
+
+    def summary(self) -> pd.DataFrame:
+        """The evidence and the left-out score of each learner.
+
+        Returns
+        -------
+        DataFrame
+            By learner, in nats. `log_bayes_factor` and `left_out_gap` are against the best
+            learner. An `_error` is numerical, and an `_se` is a standard error over people.
+        """
+        scores = self.data["left_out"]
+        evidence = self.data["log_evidence"]
+        best = int(scores.sum("subject").values.argmax())
+        gaps = scores - scores.isel(learner=best, drop=True)
+        root = self.data.sizes["subject"] ** 0.5
+        table = self.data[["log_evidence", "evidence_error"]].assign(
+            log_bayes_factor=evidence - evidence.max(),
+            left_out=scores.sum("subject"),
+            left_out_se=scores.std("subject", ddof=1) * root,
+            left_out_gap=gaps.sum("subject"),
+            left_out_gap_se=gaps.std("subject", ddof=1) * root,
+        )
+        return table.to_dataframe()
+
+    def remarks(self) -> list[str]:
+        """Each learner's formulas."""
+        found = []
+        for learner, own in json.loads(self.data.attrs.get("formulas", "{}")).items():
+            if own:
+                formulas = "; ".join(f"{name} ~ {text}" for name, text in own.items())
+                found.append(f"The design of {learner} is {formulas}.")
+        return found
+
+    def sections(self) -> dict[str, pd.DataFrame]:
+        return {"Learners as populations": self.summary().map("{:.2f}".format)}
+
+
+def compare_groups(
+    cohort: Mapping[Any, Trials],
+    learners: Rivals,
+    population: Population | None = None,
+    *,
+    formula: Formulas = None,
+    **options: Any,
+) -> GroupComparison:
+    """Compare learners as populations, which does not punish a parameter that is small in everyone.
+
+    Parameters
+    ----------
+    cohort, learners
+        As in `compare`.
+    population, formula, **options
+        As in `fit_group`. A formula's left side can name the parameters of any learner. It is
+        refused if it gives one learner an effect that a rival cannot match.
+
+    Returns
+    -------
+    GroupComparison
+
+    Examples
+    --------
+    >>> gs.compare_groups(cohort, ["delta", "random"]).summary()["left_out"].idxmax()
+    'delta'
+    """
+    subjects = as_subjects(cohort)
+    models = as_models(learners, subjects)
+    free = {learner: model.free for learner, model in models.items()}
+    formulas = by_learner(formula, free)
+    check_same_design(formulas, free)
+    failed: dict[str, str] = {}
+    for model in models.values():
+        failed |= usable(cohort, model)[2]
+    kept = {subject: trials for subject, trials in subjects.items() if subject not in failed}
+    everyone = cohort.only(kept) if isinstance(cohort, Cohort) else kept
+    groups = [
+        fit_group(everyone, model, population, formula=formulas[learner], **options)
+        for learner, model in models.items()
+    ]
+    fields = {
+        "log_evidence": ("learner", [group.log_evidence for group in groups]),
+        "evidence_error": ("learner", [group.evidence_error for group in groups]),
+        "left_out": (("learner", "subject"), [group.left_out()[list(kept)] for group in groups]),
+    }
+    coords = {"learner": list(models), "subject": list(kept)}
+    attrs = models_attribute(models, failed) | {"formulas": json.dumps(formulas)}
+    return GroupComparison(xr.Dataset(fields, coords, attrs))

@@ -1,0 +1,84 @@
+"""Simulated learners on real people's designs, for the checks of recovery."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gridsocl import engine
+from gridsocl.analysis.group import fit_group, usable
+from gridsocl.analysis.group_fit import GroupFit
+from gridsocl.analysis.sessions import rejoined
+from gridsocl.data import Trials
+from gridsocl.errors import InputError
+from gridsocl.model import Model
+from gridsocl.posterior import hidden_as, infer_part, play
+
+Design = Trials | Mapping[Any, Any] | GroupFit
+Source = Literal["data", "prior"]
+Person = tuple[Trials, np.ndarray]  # with draws [parameter, draw] of people like them
+
+ROUGH = 0.2  # sds: a group fit's error then adds at most 2% to the spread of its estimates
+_FEW_PEOPLE = 5  # so few are quick to fit to the usual tolerance
+_PRIOR_DRAWS = 20_000  # far more than any number of runs, so that few are used twice
+
+
+class Run(NamedTuple):
+    """One learner to simulate."""
+
+    design: Trials
+    truth: np.ndarray  # the free parameters
+    seed: list[int]
+
+    def played(self, model: Model) -> Trials:
+        """On the design's blocks, misses and hidden trials, with payoffs like those seen."""
+        rng = np.random.default_rng(self.seed)
+        means = engine.Likelihood(model.problem(self.design)).seen.draw(rng)
+        (played,) = play(model, self.design, self.truth[:, None], means[None], rng)
+        return hidden_as(played, self.design.choice_hidden, self.design.reward_hidden)
+
+
+def everyone(design: Design) -> list[Trials]:
+    """Each person's whole trials."""
+    if isinstance(design, GroupFit):
+        return list(rejoined(design.design()).values())
+    members = [design] if isinstance(design, Trials) else design.values()
+    return [getattr(member, "trials", member) for member in members]
+
+
+def has_conditions(group: GroupFit) -> bool:
+    """Whether a formula lets some parameter change within people."""
+    return len(group.design()) > group.data.sizes["subject"]
+
+
+def people_like(design: Design, model: Model, source: Source, work: dict[str, Any]) -> list[Person]:
+    """Each person's whole trials, with parameters that hold throughout them."""
+    if source not in ("data", "prior"):
+        raise InputError(f"`source` is 'data' or 'prior', not {source!r}.")
+    is_fitted = isinstance(design, GroupFit) and design.model == model
+    if source == "data" and is_fitted and not has_conditions(design):  # type: ignore[arg-type]
+        return list(design.sessions())  # type: ignore[union-attr]
+    subjects, _, failed = usable(dict(enumerate(everyone(design))), model)
+    if not subjects:
+        raise InputError(f"No subject can be used. {next(iter(failed.values()))}")
+    if source == "prior" or not model.free:
+        x = np.random.default_rng(0).standard_normal((len(model.free), _PRIOR_DRAWS))
+        priors = model.assumptions.free_priors
+        values = [prior.value(row) for prior, row in zip(priors, x, strict=True)]
+        return [(trials, np.reshape(values, x.shape)) for trials in subjects.values()]
+    if len(subjects) > 1:
+        tolerance = None if len(subjects) < _FEW_PEOPLE else ROUGH
+        return list(fit_group(subjects, model, tolerance=tolerance, **work).sessions())
+    (trials,) = subjects.values()
+    draws = infer_part(trials, model).draws()
+    return [(trials, np.array([draws[name].values.ravel() for name in model.free]))]
+
+
+def runs_on(people: list[Person], count: int, seed: list[int]) -> list[Run]:
+    """Everyone's design is used equally often, as nearly as `count` allows."""
+    rng = np.random.default_rng(seed)
+    picks = [people[index] for index in np.resize(rng.permutation(len(people)), count)]
+    return [
+        Run(trials, draws[:, rng.integers(draws.shape[1])], [*seed, run])
+        for run, (trials, draws) in enumerate(picks)
+    ]
