@@ -20,7 +20,7 @@ own = "symmetric+sticky"
 learners = {"no imitation": own} | {
     name: f"{own}+{name}" for name in ("value-shaping", "decision-biasing", "model-based")
 }
-print(gs.compare(cohort, learners, widths=[], tolerance=0.1).summary().round(3))
+print(gs.compare(cohort, learners, tolerance=0.1).sensitivity().round(3).to_string())
 groups = gs.compare_groups(cohort, learners, tolerance=0.2)
 print(groups)
 groups.plot().savefig("najar.png", dpi=80)

@@ -9,8 +9,8 @@ from gridsocl.data import name_rows
 from gridsocl.errors import GridsoclError
 from gridsocl.posterior import Posterior, log_evidence_of_part
 
-_CLEAR = 3.0  # nats
-_MOST_TRIED = 10
+_CLEAR = 3.0  # nats: a Bayes factor of 20
+_MOST_TRIED = 10  # people, who are enough to show rewards that are reversed for all
 
 
 def _gain(fit: Posterior) -> float:

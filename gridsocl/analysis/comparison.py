@@ -92,7 +92,7 @@ class Comparison(Result):
         """What the other priors were, whether they change the winner, and whom they left out."""
         described = json.loads(self.data.attrs.get("priors", "{}"))
         found = [f'The priors "{label}" are {text}.' for label, text in described.items()]
-        frequency = self.data["frequency"].to_pandas().dropna()
+        frequency = pd.DataFrame(self.data["frequency"].to_pandas()).dropna()
         winners = frequency.idxmax(axis=1)
         for label, winner in winners[winners != winners[AS_GIVEN]].items():
             found.append(

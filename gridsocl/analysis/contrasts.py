@@ -21,11 +21,18 @@ _SIDES = "first", "second"
 
 
 class Contrast(Result):
-    """The second minus the first, in each parameter of the median person."""
+    """The second minus the first, in each parameter of the median person. Made by `contrast`."""
 
     kind = "contrast"
 
     def summary(self) -> pd.DataFrame:
+        """The posterior of each difference.
+
+        Returns
+        -------
+        DataFrame
+            By parameter: the mean, sd and 94% HDI, and the probability of being positive.
+        """
         return self.data["difference"].to_pandas().rename_axis(columns=None)
 
     def sections(self) -> dict[str, pd.DataFrame]:

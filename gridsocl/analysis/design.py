@@ -181,7 +181,10 @@ def _score_coding(values: np.ndarray) -> tuple[str, str]:
     if values.shape[1] > 1:
         return f"a curve, with an effect for each of {values.shape[1]} columns", "where those are 0"
     mean = round(values.mean(), 12) + 0.0  # a centred score's is 0, without its rounding error
-    return f"a score with mean {mean:.4g} and sd {values.std():.4g}, per unit", "where it is 0"
+    return (
+        f"a score with mean {mean:.4g} and sd {values.std(ddof=1):.4g}, per unit",
+        "where it is 0",
+    )
 
 
 def _name(levels: Mapping[Any, Any]) -> str:

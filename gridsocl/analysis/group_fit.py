@@ -152,7 +152,7 @@ class GroupFit(Result):
     def design(self) -> list[Session]:
         """Whose each of the `sessions` is, and its predictors, which older files do not hold."""
         subjects = self.data["subject"].values.tolist()
-        predictors = [{}] * len(self._records)
+        predictors: list[dict] = [{}] * len(self._records)
         if "predictors" in self.data.attrs:
             predictors = json.loads(self.data.attrs["predictors"])
         return [

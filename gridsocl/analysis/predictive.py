@@ -22,12 +22,24 @@ _MOST_NUMBERS = 1 << 22  # draws times trials and arms, at a time
 
 
 class PredictiveCheck(Result):
-    """`best` is the share of choices of the best arm at each step of a block. `stay` is the share
-    of repeats after a loss and after a win: a reward above the subject's mean in that block."""
+    """The data's statistics beside those of replicates. Made by `predictive_check`.
+
+    In `data`, each is `_observed`, and `_predicted` over draws. `best` is the share of choices of
+    the best arm at each step of a block. `stay` is the share of repeats after a loss and after a
+    win: a reward above the subject's mean in that block.
+    """
 
     kind = "predictive_check"
 
     def summary(self) -> pd.DataFrame:
+        """Each statistic in the data and in the replicates.
+
+        Returns
+        -------
+        DataFrame
+            By statistic: what was `observed`, the replicates' mean as `predicted`, and their
+            central 94% interval from `low` to `high`.
+        """
         data = self.data
         names = ["best arm", "stay after loss", "stay after win"]
         observed = np.r_[data["best_observed"].mean(), data["stay_observed"]]
@@ -85,13 +97,13 @@ def _counts(
 
 def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) -> np.ndarray:
     """The counts of the real trials, then those of each replicate."""
-    (fit, index), counts = job, []
-    real, rng = fit.trials, np.random.default_rng([seed, index])
+    fit, index = job
+    real = fit.trials
+    rng = np.random.default_rng([seed, index])
     problem = fit.model.problem(real)
-    smoother, size = (
-        engine.Smoother(problem, fit.solution),
-        max(_MOST_NUMBERS // (len(real) * len(real.arms) + 1), 1),
-    )
+    smoother = engine.Smoother(problem, fit.solution)
+    size = max(_MOST_NUMBERS // (len(real) * len(real.arms) + 1), 1)
+    counts = []
     for first in range(0, draws, size):
         values, blocks = smoother.draw(min(size, draws - first), rng)
         means = np.empty((len(real), len(real.arms), values.shape[1]))

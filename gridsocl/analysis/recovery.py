@@ -35,6 +35,12 @@ class ParameterRecovery(Result):
     def _table(self, name: str) -> pd.DataFrame:
         return pd.DataFrame(self.data[name].where(self.data["mean"].notnull()).to_pandas())
 
+    def _ranks(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Within each study: differences between their populations would flatter the design."""
+        if "study" in self.data.coords:
+            return table.groupby(self.data["study"].to_numpy()).rank()
+        return table.rank()
+
     def summary(self) -> pd.DataFrame:
         """How well each parameter is recovered.
 
@@ -49,7 +55,7 @@ class ParameterRecovery(Result):
         is_covered = (self._table("hdi_low") <= true) & (true <= self._table("hdi_high"))
         return pd.DataFrame(
             {
-                "rank_correlation": mean.rank().corrwith(true.rank()),
+                "rank_correlation": self._ranks(mean).corrwith(self._ranks(true)),
                 "bias": (mean - true).mean(),
                 "rmse": np.sqrt(np.square(mean - true).mean()),
                 "coverage_94": is_covered.sum() / true.count(),
@@ -120,8 +126,9 @@ def _recover_study(seed: list[int], group: GroupFit) -> np.ndarray:
     truths = group.data["subject_draws"]
     draw = np.random.default_rng(seed).integers(truths.sizes["draw"])
     sessions = []
-    for session, (trials, draws) in zip(group.design(), group.sessions(), strict=True):
-        run = Run(trials, draws[:, draw], [*seed, 1 + len(sessions)])
+    pairs = zip(group.design(), group.sessions(), strict=True)
+    for number, (session, (trials, draws)) in enumerate(pairs, 1):
+        run = Run(trials, draws[:, draw], [*seed, number])
         sessions.append(session._replace(trials=run.played(model)))
     again = GroupModel(sessions, model, group.population, group.formulas)
     try:
@@ -142,16 +149,19 @@ def _recover_studies(group: GroupFit, runs: int, seed: int, where: dict) -> Para
     method = (
         f"Parameter recovery simulated the whole study {times}: all {people:,} people in all their "
         "conditions, with parameters from the group's posterior. Each simulated study was fitted "
-        "with the same hierarchical model and formula, so the estimates are shrunken."
+        "with the same hierarchical model and formula, so the estimates are shrunken. People are "
+        "ranked within their study."
     )
     attrs = {"model": group.model.to_json(), "source": "data", "method": method}
-    return _result(np.concatenate(tables), group.data["parameter"].values.tolist(), attrs)
+    data = _dataset(np.concatenate(tables), group.data["parameter"].values.tolist(), attrs)
+    study = np.repeat(range(len(seeds)), people)
+    return ParameterRecovery(data.assign_coords(study=("run", study)))
 
 
-def _result(table: np.ndarray, parameters: list[str], attrs: dict[str, str]) -> ParameterRecovery:
+def _dataset(table: np.ndarray, parameters: list[str], attrs: dict[str, str]) -> xr.Dataset:
     fields = {name: (("run", "parameter"), table[..., i]) for i, name in enumerate(_FIELDS)}
     coords = {"run": range(len(table)), "parameter": parameters}
-    return ParameterRecovery(xr.Dataset(fields, coords, attrs))
+    return xr.Dataset(fields, coords, attrs)
 
 
 def recover_parameters(
@@ -204,7 +214,7 @@ def recover_parameters(
         f"with one set of parameters from {origin}. Each was fitted alone."
     )
     attrs = {"model": model.to_json(), "source": source, "method": method}
-    return _result(np.array(tables), list(model.free), attrs)
+    return ParameterRecovery(_dataset(np.array(tables), list(model.free), attrs))
 
 
 def _evidences(job: tuple[Run, Model], models: list[Model]) -> list[float]:

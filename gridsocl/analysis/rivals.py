@@ -15,7 +15,7 @@ NEAR_ZERO = "near 0"
 
 def as_models(learners: Rivals, data: Any) -> dict[str, Model]:
     """Names and classes become models scaled to the data."""
-    listed = list(learners.values() if isinstance(learners, Mapping) else learners)
+    listed: list[Any] = list(learners.values() if isinstance(learners, Mapping) else learners)
     if not all(isinstance(each, Model) for each in listed):
         bandit = Model.from_data(data, "random")  # worked out once, since every learner shares it
         listed = [each if isinstance(each, Model) else bandit.with_learner(each) for each in listed]

@@ -19,7 +19,20 @@ Estimator = Callable[[Shots, int], Counts]  # the games watched, and the number 
 
 
 def naive(watched: Shots, n_arms: int) -> Counts:
-    """Counts the teacher's shots as one's own."""
+    """Counts the teacher's shots as one's own.
+
+    Parameters
+    ----------
+    watched
+        Each `arm` and `reward`, over (game, shot).
+    n_arms
+        In a zone.
+
+    Returns
+    -------
+    Counts
+        `wins` and `losses`, over (game, arm).
+    """
     return watched.counts(n_arms)
 
 
@@ -34,7 +47,13 @@ def _features(watched: Shots, n_arms: int, with_rewards: bool) -> Array:
 
 @dataclass(frozen=True)
 class Hybrid:
-    """A network's guess at all the teacher's counts, those from before the game included."""
+    """A network's guess at all the teacher's counts, those from before the game included.
+
+    Parameters
+    ----------
+    network
+        As `train_hybrid` trains it.
+    """
 
     network: Network
 
@@ -54,7 +73,21 @@ class TrainingSet(NamedTuple):
 
 
 def training_set(task: Task, bandits: int = 10_000, runs: int = 10, seed: int = 0) -> TrainingSet:
-    """Thompson runs on bandits with uniform payoffs, and a tenth as many for validation."""
+    """Thompson runs on bandits with uniform payoffs, and a tenth as many for validation.
+
+    Parameters
+    ----------
+    task
+        Which gives the arms and the length of a run.
+    bandits, runs
+        How many bandits, and how many runs on each.
+    seed
+        The same seed gives the same runs.
+
+    Returns
+    -------
+    TrainingSet
+    """
     rng = np.random.default_rng(seed)
 
     def sequences(count: int) -> Shots:
@@ -67,7 +100,21 @@ def training_set(task: Task, bandits: int = 10_000, runs: int = 10, seed: int = 
 def train_hybrid(
     data: TrainingSet, with_rewards: bool, hidden: int = 256, epochs: int = 12, seed: int = 0
 ) -> Hybrid:
-    """Train the choice-only or choice-reward estimator. Each epoch cuts fresh windows."""
+    """Train the choice-only or choice-reward estimator. Each epoch cuts fresh windows.
+
+    Parameters
+    ----------
+    data
+        From `training_set`.
+    with_rewards
+        Whether the network sees the teacher's rewards.
+    hidden, epochs, seed
+        The hidden units, the passes over the data, and the seed of the training.
+
+    Returns
+    -------
+    Hybrid
+    """
     rng, task = np.random.default_rng(seed), data.task
 
     def windows(runs: Shots, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -94,6 +141,11 @@ class GridObserver:
     """Fits a Q-learner to the watched game, with no training.
 
     An arm shot n times, whose final Q has posterior mean q, counts n * q wins among n shots.
+
+    Parameters
+    ----------
+    model
+        The learner that the teacher is taken to be, for rewards of 0 and 1.
     """
 
     model: Model = field(default_factory=lambda: Model(reward_values=(0, 1)))
@@ -112,7 +164,18 @@ class GridObserver:
 
 
 def standard_estimators(data: TrainingSet, seed: int = 0) -> dict[str, Estimator]:
-    """The paper's three estimators, freshly trained, and the grid observer."""
+    """The paper's three estimators, freshly trained, and the grid observer.
+
+    Parameters
+    ----------
+    data, seed
+        As in `train_hybrid`.
+
+    Returns
+    -------
+    dict
+        "naive", "choice-only", "choice-reward" and "grid-observer".
+    """
     return {
         "naive": naive,
         "choice-only": train_hybrid(data, with_rewards=False, seed=seed),

@@ -52,7 +52,17 @@ class ShotLog:
 
 
 def read_log(source: Any) -> Design:
-    """The zones, demonstrations and play in a log. An unfinished game ends its zone."""
+    """The zones, demonstrations and play in a log. An unfinished game ends its zone.
+
+    Parameters
+    ----------
+    source
+        A file or table with a row for each shot, as the game writes.
+
+    Returns
+    -------
+    Design
+    """
     table = _checked(read_table(source, COLUMNS))
     by_game = table.groupby(["participant", "zone", "game"], sort=False)["shot"]
     lengths = by_game.transform("size")

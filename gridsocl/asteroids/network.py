@@ -18,13 +18,35 @@ Examples = Callable[[Array], tuple[Array, Array]]  # from row numbers to inputs 
 
 @dataclass(eq=False)
 class Network:
+    """A multilayer perceptron with ReLU layers. Call it on inputs over (example, unit).
+
+    Parameters
+    ----------
+    weights, biases
+        For each layer, over (input, output) and over output.
+    validation_mse
+        The error on the validation set after each epoch of `train`.
+    """
+
     weights: list[Array]
     biases: list[Array]
     validation_mse: list[float] = field(default_factory=list)  # after each epoch
 
     @classmethod
     def random(cls, sizes: Sequence[int], rng: np.random.Generator) -> "Network":
-        """`sizes` runs from the inputs, through the hidden layers, to the outputs."""
+        """An untrained network.
+
+        Parameters
+        ----------
+        sizes
+            The units in the inputs, each hidden layer and the outputs.
+        rng
+            A NumPy generator.
+
+        Returns
+        -------
+        Network
+        """
         weights = [rng.normal(0, math.sqrt(1 / n), (n, m)) for n, m in pairwise(sizes)]
         return cls(
             [w.astype(np.float32) for w in weights], [np.zeros(m, np.float32) for m in sizes[1:]]
@@ -32,6 +54,7 @@ class Network:
 
     @property
     def parameters(self) -> list[Array]:
+        """The weights, and then the biases."""
         return self.weights + self.biases
 
     def _activations(self, inputs: Array) -> list[Array]:
@@ -45,10 +68,31 @@ class Network:
         return self._activations(inputs)[-1]
 
     def loss(self, inputs: Array, targets: Array) -> float:
+        """The mean squared error.
+
+        Parameters
+        ----------
+        inputs, targets
+            Over (example, unit).
+
+        Returns
+        -------
+        float
+        """
         return float(np.mean(np.square(self(inputs) - targets)))
 
     def gradients(self, inputs: Array, targets: Array) -> list[Array]:
-        """The gradient of `loss`, in the order of `parameters`."""
+        """The gradient of `loss`, in the order of `parameters`.
+
+        Parameters
+        ----------
+        inputs, targets
+            Over (example, unit).
+
+        Returns
+        -------
+        list of ndarray
+        """
         layers = self._activations(inputs)
         slope = 2 * (layers[-1] - targets) / targets.size
         by_weight: list[Array] = []
@@ -71,7 +115,19 @@ class Network:
         batch: int = 256,
         rate: float = 3e-3,
     ) -> None:
-        """Adam on shuffled minibatches of `size` examples, at a rate that falls to zero."""
+        """Train in place, by Adam on shuffled minibatches, at a rate that falls to zero.
+
+        Parameters
+        ----------
+        examples, size
+            A function from row numbers to inputs and targets, and the number of rows.
+        validation
+            Inputs and targets, whose loss is kept in `validation_mse`.
+        rng
+            A NumPy generator, for the shuffling.
+        epochs, batch, rate
+            The passes over the rows, the rows in a minibatch, and the first step size.
+        """
         means = [np.zeros_like(parameter) for parameter in self.parameters]
         squares = [np.zeros_like(parameter) for parameter in self.parameters]
         batches, step = math.ceil(size / batch), 0
@@ -94,7 +150,13 @@ class Network:
             progress.set_postfix(validation_mse=f"{self.validation_mse[-1]:.3f}")
 
     def save(self, path: PathName) -> None:
-        """Write the weights to an HDF5 file that `gridsocl.load` reads."""
+        """Write the weights to an HDF5 file that `gridsocl.load` reads.
+
+        Parameters
+        ----------
+        path
+            Where to write. A failed save leaves any old file whole.
+        """
         dataset = xr.Dataset({"validation_mse": ("epoch", np.array(self.validation_mse))})
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             dataset[f"weight_{depth}"] = (f"layer_{depth}", f"layer_{depth + 1}"), weight

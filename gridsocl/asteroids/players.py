@@ -66,12 +66,46 @@ def _thompson(
 
 
 def thompson(payoffs: Array, counts: Counts, shots: int, rng: np.random.Generator) -> Shots:
-    """Thompson sampling from Beta(1 + wins, 1 + losses)."""
+    """Thompson sampling from Beta(1 + wins, 1 + losses).
+
+    Parameters
+    ----------
+    payoffs
+        Each arm's chance of paying, over (zone, arm).
+    counts
+        The wins and losses to start from.
+    shots
+        How many to take.
+    rng
+        A NumPy generator.
+
+    Returns
+    -------
+    Shots
+        Each `arm` and `reward`, over (zone, shot).
+    """
     return Shots(*_thompson(payoffs, counts, shots, False, rng))
 
 
 def stay_after_win(payoffs: Array, counts: Counts, shots: int, rng: np.random.Generator) -> Shots:
-    """Shoots the same arm again after a win, and otherwise samples as `thompson` does."""
+    """Shoots the same arm again after a win, and otherwise samples as `thompson` does.
+
+    Parameters
+    ----------
+    payoffs
+        Each arm's chance of paying, over (zone, arm).
+    counts
+        The wins and losses to start from.
+    shots
+        How many to take.
+    rng
+        A NumPy generator.
+
+    Returns
+    -------
+    Shots
+        Each `arm` and `reward`, over (zone, shot).
+    """
     return Shots(*_thompson(payoffs, counts, shots, True, rng))
 
 
@@ -105,8 +139,16 @@ def _ucb(
 
 @dataclass(frozen=True)
 class UCB:
-    """Pulls the least-pulled arm until there are `warm_up` pulls an arm in all, watched ones
-    included. Then maximises Q + bonus * sqrt(ln t / N), taking unpulled arms first."""
+    """A player that maximises Q + bonus * sqrt(ln t / N), taking unpulled arms first.
+
+    Parameters
+    ----------
+    bonus
+        The weight of the uncertainty.
+    warm_up
+        It pulls the least-pulled arm until there are this many pulls an arm in all, watched ones
+        included.
+    """
 
     bonus: float = 0.3
     warm_up: int = 2
@@ -120,7 +162,13 @@ class UCB:
 
 @dataclass(frozen=True)
 class Chooser:
-    """Makes a player of a plain function `choose(wins, losses, rng) -> arm`."""
+    """Makes a player of a plain function `choose(wins, losses, rng) -> arm`.
+
+    Parameters
+    ----------
+    choose
+        Takes one zone's wins and losses by arm, and a generator. Returns an arm's position.
+    """
 
     choose: Callable[[Array, Array, np.random.Generator], int]
 

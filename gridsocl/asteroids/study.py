@@ -36,7 +36,23 @@ def score_games(design: Design, shots: Shots) -> pd.DataFrame:
 def run(
     design: Design, player: Player, estimator: Estimator = naive, seed: int = 0
 ) -> pd.DataFrame:
-    """Score a model on every game. Watched and played counts add up over a zone's games."""
+    """Score a model on every game. Watched and played counts add up over a zone's games.
+
+    Parameters
+    ----------
+    design
+        From `Task.design` or `read_log`.
+    player, estimator
+        Who plays, and how a watched game becomes counts.
+    seed
+        For the player's shots.
+
+    Returns
+    -------
+    DataFrame
+        A row for each game, with its total `reward`, the `entropy` of its choices in bits, and the
+        `variance` of their position.
+    """
     rng, (visits, n_arms) = np.random.default_rng(seed), design.payoffs.shape
     shots, counts = Shots(*map(np.copy, design.shots)), Counts.zero((visits, n_arms))
     for game in range(shots.arm.shape[1]):
@@ -61,7 +77,19 @@ def run(
 
 
 def cell_means(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each cell's mean of every measure, with a 95% t interval over participants."""
+    """Each cell's mean of every measure, with a 95% t interval over participants.
+
+    Parameters
+    ----------
+    scores
+        As `run` gives.
+
+    Returns
+    -------
+    DataFrame
+        A row for each condition, teacher and game. The intervals' columns end in `_low` and
+        `_high`.
+    """
     cell = [*CELL, "game_type", "play"]
     by_person = scores.groupby([*cell, "participant"])[list(MEASURES)].mean().groupby(cell)
     means, half = (
@@ -79,6 +107,18 @@ def agreement(model: pd.DataFrame, people: pd.DataFrame, level: str = "condition
 
     The condition level compares the means of each condition's first two play games, and accepts
     `cell_means`. The participant level compares every single play game.
+
+    Parameters
+    ----------
+    model, people
+        Scores, as `run` gives.
+    level
+        "condition" or "participant".
+
+    Returns
+    -------
+    DataFrame
+        `r` and `rmse`, by measure.
     """
     if level not in ("condition", "participant"):
         raise InputError("The level is 'condition' or 'participant'.")
@@ -100,7 +140,22 @@ def agreement(model: pd.DataFrame, people: pd.DataFrame, level: str = "condition
 def replay(
     log: Design, models: Mapping[str, tuple[Player, Estimator]], seeds: int = 3
 ) -> pd.DataFrame:
-    """Run each model through the zones and demonstrations of a log, and compare it with the log."""
+    """Run each model through the zones and demonstrations of a log, and compare it with the log.
+
+    Parameters
+    ----------
+    log
+        From `read_log`.
+    models
+        A player and an estimator, by name.
+    seeds
+        How often each model is run.
+
+    Returns
+    -------
+    DataFrame
+        `agreement` for each model and level.
+    """
     people, tables = score_games(log, log.shots), {}
     for name, (player, estimator) in models.items():
         runs = [run(log, player, estimator, seed) for seed in range(seeds)]

@@ -21,6 +21,16 @@ NO_TEACHER = "no teacher"
 
 @dataclass(frozen=True)
 class Condition:
+    """What a participant does in one zone.
+
+    Parameters
+    ----------
+    games
+        "play" and "watch" in order, with spaces between.
+    teacher
+        "novice" or "expert", if any game is watched.
+    """
+
     games: str  # "play" and "watch" in order, with spaces between
     teacher: str = NO_TEACHER
 
@@ -44,7 +54,19 @@ CONDITIONS = (
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What each participant met. A visit is one participant's games in one zone."""
+    """What each participant met. A visit is one participant's games in one zone.
+
+    Parameters
+    ----------
+    visits
+        A row for each visit: participant, zone, condition, teacher and best_arm.
+    games
+        Each visit's list of "play" and "watch".
+    payoffs
+        Each arm's chance of paying, over (visit, arm).
+    shots
+        Over (visit, game, shot): the teacher's in watch games, and a log's in play games.
+    """
 
     visits: pd.DataFrame  # participant, zone, condition, teacher, best_arm
     games: list[list[str]]  # by visit
@@ -54,11 +76,27 @@ class Design:
 
 @dataclass(frozen=True)
 class Task:
-    """The paper's task by default. `best_arm` is "inferred", "stated" or a range of payoffs.
+    """The zones, teachers and conditions of a study; by default the paper's.
 
-    A novice shows the first `shots` of `teacher_steps` Thompson steps, and an expert the last.
-    `typical_teachers` keeps only runs in `teacher_bands`, ranked by expected reward.
-    With `live_rewards`, the teacher's rewards are drawn afresh when it is watched.
+    Parameters
+    ----------
+    arms, poor_arms
+        How many arms a zone has, and how many are poor. One is the best, and the rest middling.
+    shots
+        In each game.
+    poor, middling
+        The ranges from which those arms' chances of paying are drawn.
+    best_arm
+        "inferred", "stated" or such a range.
+    teacher_steps, teachers_per_zone
+        A novice shows the first `shots` of this many Thompson steps, and an expert the last. A zone
+        stores this many of each.
+    typical_teachers, teacher_bands
+        Whether to keep only the runs in these bands of rank, by expected reward.
+    live_rewards
+        Whether the teacher's rewards are drawn afresh when it is watched.
+    conditions
+        Those that each participant meets.
     """
 
     arms: int = 12
@@ -93,6 +131,7 @@ class Task:
 
     @property
     def best(self) -> tuple[float, float]:
+        """The range from which the best arm's chance of paying is drawn."""
         return BEST_ARM[self.best_arm] if isinstance(self.best_arm, str) else self.best_arm
 
     @property
@@ -102,7 +141,20 @@ class Task:
         return f"{name} U({self.best[0]:g}, {self.best[1]:g})"
 
     def zones(self, count: int, rng: np.random.Generator) -> Array:
-        """Payoffs as [zone, arm], with the arms shuffled."""
+        """Draw zones.
+
+        Parameters
+        ----------
+        count
+            How many zones.
+        rng
+            A NumPy generator.
+
+        Returns
+        -------
+        ndarray
+            Each arm's chance of paying, over (zone, arm), with the arms shuffled.
+        """
         middling = self.arms - self.poor_arms - 1
         low, high = np.transpose(
             [self.poor] * self.poor_arms + [self.middling] * middling + [self.best]
@@ -110,7 +162,20 @@ class Task:
         return rng.permuted(rng.uniform(low, high, (count, self.arms)), axis=1)
 
     def teachers(self, payoffs: Array, rng: np.random.Generator) -> dict[str, Shots]:
-        """Each zone's stored novices and experts, as [zone, teacher, shot]."""
+        """Draw each zone's stored teachers.
+
+        Parameters
+        ----------
+        payoffs
+            As `zones` gives.
+        rng
+            A NumPy generator.
+
+        Returns
+        -------
+        dict
+            The shots of "novice" and "expert", over (zone, teacher, shot).
+        """
         kept, runs = self.teachers_per_zone, 3 * self.teachers_per_zone
         repeated = np.repeat(payoffs, runs, axis=0)
         arm, reward = thompson(repeated, Counts.zero(repeated.shape), self.teacher_steps, rng)
@@ -126,7 +191,21 @@ class Task:
     def design(
         self, participants: int = 153, repeats: int = 2, zones: int = 100, seed: int = 0
     ) -> Design:
-        """Each participant meets every condition `repeats` times, in zones from a shared pool."""
+        """Each participant meets every condition `repeats` times, in zones from a shared pool.
+
+        Parameters
+        ----------
+        participants, repeats
+            How many people, and how often each meets a condition.
+        zones
+            The size of the pool.
+        seed
+            The same seed gives the same design.
+
+        Returns
+        -------
+        Design
+        """
         rng, each = np.random.default_rng(seed), repeats * len(self.conditions)
         if min(participants, repeats) < 1 or zones < each:
             raise InputError(f"A design needs a participant, a repeat and at least {each} zones.")

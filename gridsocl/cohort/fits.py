@@ -34,10 +34,20 @@ if TYPE_CHECKING:
 
 
 class CohortFit(Mapping[str, Posterior]):
-    """A mapping from subject to `Posterior`. `failed` gives the reason for each one left out."""
+    """A mapping from subject to `Posterior`. Made by `fit_cohort` or `load`.
+
+    Attributes
+    ----------
+    model
+        The one that everyone was fitted with.
+    failed
+        The reason for each subject who was left out.
+    """
 
     def __init__(self, model: Model, fits: dict[str, Posterior], failed: dict[str, str]) -> None:
-        self.model, self._fits, self.failed = model, fits, failed
+        self.model = model
+        self.failed = failed
+        self._fits = fits
 
     def __getitem__(self, subject: str) -> Posterior:
         return self._fits[label(subject)]
@@ -53,7 +63,19 @@ class CohortFit(Mapping[str, Posterior]):
         return f"<CohortFit: {len(self)} subjects{failed}>"
 
     def summary(self, mass: float = 0.94) -> pd.DataFrame:
-        """A tidy table with one row for each subject and parameter."""
+        """A tidy table with one row for each subject and parameter.
+
+        Parameters
+        ----------
+        mass
+            The probability that each interval holds.
+
+        Returns
+        -------
+        DataFrame
+            `Posterior.summary`'s columns, with `at_prior` and the subject's `log_evidence` and
+            `error`.
+        """
         rows = [
             (subject, name, *numbers, name in fit.at_prior, fit.log_evidence, fit.error)
             for subject, fit in self.items()
@@ -65,29 +87,69 @@ class CohortFit(Mapping[str, Posterior]):
     def regressors(
         self, cohort: Cohort | None = None, *, workers: int | None = None, client: Any = None
     ) -> pd.DataFrame:
-        """Everyone's `Posterior.regressors`. Given the `cohort`, they join its input rows."""
+        """Everyone's `Posterior.regressors`.
+
+        Parameters
+        ----------
+        cohort
+            The cohort that was fitted, to have the input's own rows and columns beside them.
+        workers, client
+            As in `fit_cohort`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each trial of each subject.
+        """
         return self._by_trial(regressor_columns, cohort, workers, client)
 
     def observer_regressors(
         self, cohort: Cohort | None = None, *, workers: int | None = None, client: Any = None
     ) -> pd.DataFrame:
-        """Everyone's `Posterior.observer_regressors`, which use only the past."""
+        """Everyone's `Posterior.observer_regressors`, which use only the past.
+
+        Parameters
+        ----------
+        cohort
+            The cohort that was fitted, to have the input's own rows and columns beside them.
+        workers, client
+            As in `fit_cohort`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each trial of each subject.
+        """
         return self._by_trial(_observer_columns, cohort, workers, client)
 
-    def _by_trial(self, work: Callable, cohort: Cohort | None, *where: Any) -> pd.DataFrame:
-        columns = in_order(work, list(self.values()), *where, "regressors")
+    def _by_trial(
+        self, work: Callable, cohort: Cohort | None, workers: int | None, client: Any
+    ) -> pd.DataFrame:
+        columns = in_order(work, list(self.values()), workers, client, "regressors")
         trials = {subject: fit.trials for subject, fit in self.items()}
         return beside_trials(trials, dict(zip(self, columns, strict=True)), cohort)
 
     def plot(self) -> "Figure":
-        """A forest plot of each of the learner's free parameters."""
-        from gridsocl.plots import plot_forests
+        """A forest plot of each of the learner's free parameters.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from gridsocl.plots import plot_forests  # matplotlib is slow to import
 
         return plot_forests(self)
 
     def save(self, path: PathName) -> None:
-        """Write one HDF5 file that `load` reads."""
-        names, model = list(self.model.distributions), self.model
+        """Write one HDF5 file that `load` reads.
+
+        Parameters
+        ----------
+        path
+            Where to write. A failed save leaves any old file whole.
+        """
+        model = self.model
+        names = list(model.distributions)
         summary = np.reshape(
             [fit.statistics()[: len(names)] for fit in self.values()], (len(self), len(names), 4)
         )

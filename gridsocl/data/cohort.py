@@ -13,9 +13,14 @@ from gridsocl.errors import InputError
 
 
 class Cohort(Mapping[str, Trials]):
-    """A mapping from subject to `Trials` that remembers the rows it was read from.
+    """A mapping from subject to `Trials` that remembers its rows. Made by `read_cohort`.
 
     Any plain mapping of subject to `Trials` serves wherever a cohort is asked for.
+
+    Attributes
+    ----------
+    notes
+        How the table was understood, and what was left out.
     """
 
     def __init__(
@@ -26,7 +31,9 @@ class Cohort(Mapping[str, Trials]):
         notes: Sequence[str],
     ) -> None:
         """`positions` gives each subject's rows among those of the `tables`, end to end."""
-        self._subjects, self._tables, self._positions = subjects, tables, positions
+        self._subjects = subjects
+        self._tables = tables
+        self._positions = positions
         self.notes = list(notes)  # how the table was understood
 
     def __getitem__(self, subject: str) -> Trials:
@@ -50,7 +57,17 @@ class Cohort(Mapping[str, Trials]):
         return table.set_axis(parts[0].attrs["index"].item[parts[0].index - 1]) if is_own else table
 
     def only(self, subjects: Iterable[str]) -> "Cohort":
-        """The same table, with fewer subjects."""
+        """The same table, with fewer subjects.
+
+        Parameters
+        ----------
+        subjects
+            Those to keep, in order.
+
+        Returns
+        -------
+        Cohort
+        """
         return Cohort(
             {subject: self[subject] for subject in subjects},
             self._tables,
@@ -59,11 +76,33 @@ class Cohort(Mapping[str, Trials]):
         )
 
     def rows(self, subject: str) -> np.ndarray:
-        """The positions in `table` of a subject's trials."""
+        """The positions in `table` of a subject's trials.
+
+        Parameters
+        ----------
+        subject
+            An id.
+
+        Returns
+        -------
+        ndarray
+            One position for each of their trials.
+        """
         return self._positions[label(subject)]
 
     def join(self, by_subject: Mapping[str, Mapping[str, np.ndarray]]) -> pd.DataFrame:
-        """The input's trial rows in their order, beside each subject's columns of as many rows."""
+        """The input's trial rows in their order, with more columns.
+
+        Parameters
+        ----------
+        by_subject
+            For each subject, named columns with a value for each of their trials.
+
+        Returns
+        -------
+        DataFrame
+            A new column whose name the input already has ends in `_gridsocl`.
+        """
         table, added = self.table, stacked(by_subject)
         added.index = np.concatenate([self._positions[subject] for subject in by_subject])
         added = added.rename(columns={name: f"{name}_gridsocl" for name in table}).reindex(

@@ -165,7 +165,19 @@ class Trials:
             self._set(**vars(self.in_task(_refuse, watched=watched, inputs=named, **tables)))
 
     def in_task(self, refuse: Refuse, **parts: Any) -> "Trials":
-        """These trials with `offered`, `forgone`, `watched`, `payoffs` or `inputs`, checked."""
+        """These trials with `offered`, `forgone`, `watched`, `payoffs` or `inputs`, checked.
+
+        Parameters
+        ----------
+        refuse
+            Called with a mask of faulty trials and the reason. It raises if the mask has any.
+        **parts
+            Those fields, as arrays.
+
+        Returns
+        -------
+        Trials
+        """
         offered, forgone, watched, payoffs = (parts.get(name) for name in TASK_FIELDS)
         is_chosen = self.choice_index[:, None] == np.arange(len(self.arms))
         on_offer = np.ones(is_chosen.shape, bool)
@@ -193,7 +205,17 @@ class Trials:
 
     @classmethod
     def from_arrays(cls, **parts: Any) -> "Trials":
-        """Trials from their fields, which the caller has already checked."""
+        """Trials from their fields, which the caller has already checked.
+
+        Parameters
+        ----------
+        **parts
+            Fields by name, such as `reward` or `choice_index`, with arrays over the trials.
+
+        Returns
+        -------
+        Trials
+        """
         trials = object.__new__(cls)
         trials._set(**({"inputs": {}, "spare": {}} | parts))
         return trials
@@ -205,6 +227,17 @@ class Trials:
             object.__setattr__(self, name, value)
 
     def replace(self, **parts: Any) -> "Trials":
+        """A copy with some fields changed. They are not checked.
+
+        Parameters
+        ----------
+        **parts
+            Fields by name, such as `reward` or `choice_index`, with arrays over the trials.
+
+        Returns
+        -------
+        Trials
+        """
         return Trials.from_arrays(**(vars(self) | parts))
 
     def __len__(self) -> int:
@@ -220,7 +253,17 @@ class Trials:
         return self.replace(**arrays, **named)
 
     def with_inputs(self, names: Iterable[str]) -> "Trials":
-        """With these inputs taken from the table's columns: `name`, or each `name_<arm>`."""
+        """With these inputs taken from the table's columns: `name`, or each `name_<arm>`.
+
+        Parameters
+        ----------
+        names
+            The inputs wanted. One with no column is left out.
+
+        Returns
+        -------
+        Trials
+        """
         names = list(names)
         found = {}
         for name in names:
@@ -270,6 +313,7 @@ class Trials:
 
     @property
     def choice(self) -> list[str | None]:
+        """Each trial's arm by name, or None if it was hidden or missed."""
         return [None if index == HIDDEN else self.arms[index] for index in self.choice_index]
 
     @property
@@ -279,10 +323,12 @@ class Trials:
 
     @property
     def choice_hidden(self) -> NDArray[np.bool_]:
+        """The trials on which the learner chose, and the choice was not seen."""
         return (self.choice_index == HIDDEN) & self.own
 
     @property
     def reward_hidden(self) -> NDArray[np.bool_]:
+        """The trials on which the learner chose, and the reward was not seen."""
         return np.isnan(self.reward) & self.own
 
     def mean_names(self) -> dict[str, tuple[int, int]]:
@@ -301,23 +347,56 @@ class Trials:
         }
 
     def coordinates(self, rows: Any = slice(None)) -> dict[str, Any]:
-        """For results over (trial, arm)."""
+        """The xarray coordinates of a result over (trial, arm).
+
+        Parameters
+        ----------
+        rows
+            A slice, mask or positions; by default all the trials.
+
+        Returns
+        -------
+        dict
+            `trial`, `arm` and, if there are several, `block`.
+        """
         coords = {"trial": self.number[rows], "arm": list(self.arms)}
         if len(self.blocks) > 1:
             coords["block"] = "trial", np.array(self.blocks)[self.block_index[rows]]
         return coords
 
     def columns_by_arm(self, tables: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """Arrays over [trial, arm] as columns named `name[arm]`."""
+        """Arrays over [trial, arm] as columns named `name[arm]`.
+
+        Parameters
+        ----------
+        tables
+            The arrays by name.
+
+        Returns
+        -------
+        dict
+        """
         return {
             f"{n}[{arm}]": v[:, i] for n, v in tables.items() for i, arm in enumerate(self.arms)
         }
 
     def to_frame(self) -> pd.DataFrame:
-        """A table that `read_trials` reads. The block column is left out if there is one block."""
+        """A table that `read_trials` reads. The block column is left out if there is one block.
+
+        Returns
+        -------
+        DataFrame
+            A row for each trial.
+
+        Examples
+        --------
+        >>> list(gs.Trials("AB", [0, 1]).to_frame())
+        ['trial', 'choice', 'reward']
+        """
         return pd.DataFrame(self.columns())
 
     def columns(self) -> dict[str, Any]:
+        """The columns of `to_frame`, by name."""
         table = {"trial": self.number, "choice": self.choice, "reward": self.reward}
         if len(self.blocks) > 1:
             table = {"block": np.array(self.blocks)[self.block_index]} | table

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 STATISTICS = pd.Index(["mean", "sd", "hdi_low", "hdi_high"])
 _AT_PRIOR = 0.01  # total variation distance
-_MAX_JOINT = 1 << 27
+_MAX_JOINT = 1 << 27  # cells, which take a gigabyte
+_NEGLIGIBLE = 1e-12  # the mass below which an arm mean's outer nodes are left out of a joint
 
 
 @lru_cache(maxsize=16)
@@ -46,10 +47,20 @@ class Summary(pd.DataFrame):
 
 
 class Posterior(TrialQueries):
-    """What the trials say about the learner and the arms. Made by `infer` or `load`."""
+    """What the trials say about the learner and the arms. Made by `infer` or `load`.
+
+    Attributes
+    ----------
+    trials, model
+        What was fitted.
+    solution
+        The engine's weighted points, from which every query is answered.
+    """
 
     def __init__(self, trials: Trials, model: Model, solution: Solution) -> None:
-        self.trials, self.model, self.solution = trials.with_inputs(model.inputs), model, solution
+        self.trials = trials.with_inputs(model.inputs)
+        self.model = model
+        self.solution = solution
 
     @property
     def log_evidence(self) -> float:
@@ -81,11 +92,25 @@ class Posterior(TrialQueries):
         ]
 
     def remarks(self, names: Sequence[str] | None = None) -> list[str]:
-        """What a reader of the summary should know, about all parameters or those in `names`."""
+        """What a reader of the summary should know.
+
+        Parameters
+        ----------
+        names
+            The parameters to remark on; by default all.
+
+        Returns
+        -------
+        list of str
+            Whole sentences, on parameters left at their prior, sds that do not exist, and a fit
+            that settled for a larger error.
+        """
         shown = self._marginals if names is None else names
         flat = [name for name in self.at_prior if name in shown]
         endless = [name for name in shown if self._marginals[name].sd == math.inf]
-        remarks = [f"The data left these at their priors: {', '.join(flat)}"] * bool(flat)
+        remarks = []
+        if flat:
+            remarks.append(f"The data left these at their priors: {', '.join(flat)}")
         if endless:
             remarks.append(
                 f"The tail of {', '.join(endless)} is too long for an sd to exist. Report the HDI."
@@ -99,7 +124,8 @@ class Posterior(TrialQueries):
 
     @cached_property
     def _marginals(self) -> dict[str, Marginal]:
-        free, means = iter(self.solution.axes), self.solution.means
+        free = iter(self.solution.axes)
+        means = self.solution.means
         learner = {
             name: Marginal.fixed(prior) if isinstance(prior, float) else next(free)
             for name, prior in self.model.distributions.items()
@@ -120,28 +146,80 @@ class Posterior(TrialQueries):
         return self.model.mean_distribution(self.trials.arms[self._mean_names[name][1]])
 
     def prior(self, name: str) -> Any:
-        """A parameter's prior: a scipy.stats distribution, or the number that fixes it."""
+        """A parameter's prior.
+
+        Parameters
+        ----------
+        name
+            One of `parameters`.
+
+        Returns
+        -------
+        A scipy.stats distribution, or the number that fixes the parameter.
+        """
         return for_user(self._distribution(name))
 
     def summary(self, mass: float = 0.94) -> pd.DataFrame:
         """Each parameter's mean, sd, and the shortest interval that holds `mass`.
 
         A moment that does not exist is inf, or NaN if it has no sign either.
+
+        Parameters
+        ----------
+        mass
+            The probability that each interval holds.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `sd`, `hdi_low` and `hdi_high`, by parameter. It prints its `remarks` too.
+
+        Examples
+        --------
+        >>> list(posterior.summary().index)
+        ['alpha', 'beta', 'mu[A]', 'mu[B]']
         """
-        rows, columns = _index(*self._marginals).view(), STATISTICS.view()
-        table = Summary(self.statistics(mass), rows, columns, copy=False)
+        rows = _index(*self._marginals).view()
+        table = Summary(self.statistics(mass), rows, STATISTICS.view(), copy=False)
         if remarks := self.remarks():
             table.attrs["remarks"] = remarks
         return table
 
     def statistics(self, mass: float = 0.94) -> np.ndarray:
-        """The numbers in `summary`, as a plain array."""
+        """The numbers in `summary`, as a plain array.
+
+        Parameters
+        ----------
+        mass
+            The probability that each interval holds.
+
+        Returns
+        -------
+        ndarray
+            Over (parameter, statistic).
+        """
         check_mass(mass)
         rows = [(m.mean, m.sd, *m.curve.shortest_interval(mass)) for m in self._marginals.values()]
         return np.array(rows)
 
     def quantile(self, probabilities: float | Sequence[float]) -> xr.DataArray:
-        """Quantiles over (parameter, quantile)."""
+        """Each parameter's quantiles.
+
+        Parameters
+        ----------
+        probabilities
+            One or several, from 0 to 1.
+
+        Returns
+        -------
+        DataArray
+            Over (parameter, quantile), or over parameter for one probability.
+
+        Examples
+        --------
+        >>> posterior.quantile([0.03, 0.97]).sel(parameter="alpha").shape
+        (2,)
+        """
         levels = np.asarray(probabilities, float)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise InputError("Quantiles lie between 0 and 1.")
@@ -150,15 +228,56 @@ class Posterior(TrialQueries):
         return xr.DataArray(values, {"parameter": self.parameters, "quantile": levels}, dims)
 
     def cdf(self, name: str, values: Any) -> Any:
-        """The posterior probability that a parameter is at most each of `values`."""
+        """The posterior probability that a parameter is at most each of `values`.
+
+        Parameters
+        ----------
+        name
+            One of `parameters`.
+        values
+            A number or an array.
+
+        Returns
+        -------
+        float or ndarray
+            In the shape of `values`.
+
+        Examples
+        --------
+        >>> round(float(posterior.cdf("alpha", 1)), 3)
+        1.0
+        """
         return self._marginal(name).curve.probability_below(values)
 
     def hdi(self, name: str, mass: float = 0.94) -> list[tuple[float, float]]:
-        """The highest-density set, as one (low, high) for each mode that it reaches."""
+        """The highest-density set, as one (low, high) for each mode that it reaches.
+
+        Parameters
+        ----------
+        name
+            One of `parameters`.
+        mass
+            The probability that the set holds.
+
+        Returns
+        -------
+        list of (float, float)
+        """
         return self._marginal(name).curve.highest_density(check_mass(mass))
 
     def density(self, name: str) -> xr.DataArray:
-        """A parameter's probability density, interpolated to closely spaced values."""
+        """A parameter's probability density, interpolated to closely spaced values.
+
+        Parameters
+        ----------
+        name
+            A free parameter.
+
+        Returns
+        -------
+        DataArray
+            Over the parameter's values.
+        """
         marginal = self._marginal(name)
         if len(marginal.values) == 1:
             raise InputError(f"{name} is fixed, so it has no density.")
@@ -166,7 +285,18 @@ class Posterior(TrialQueries):
         return xr.DataArray(density, {name: values}, name="density")
 
     def marginal(self, name: str) -> xr.DataArray:
-        """The probability mass at each of a parameter's nodes. See `joint`."""
+        """The probability mass at each of a parameter's nodes. See `joint`.
+
+        Parameters
+        ----------
+        name
+            One of `parameters`.
+
+        Returns
+        -------
+        DataArray
+            Over the parameter's nodes. It sums to 1.
+        """
         return self.joint(name)
 
     def joint(self, *names: str) -> xr.DataArray:
@@ -174,16 +304,31 @@ class Posterior(TrialQueries):
 
         "mu" stands for every arm mean. Nodes are unevenly spaced: divide by the coordinates
         `<name>_width` for a density.
+
+        Parameters
+        ----------
+        *names
+            Any of `parameters`.
+
+        Returns
+        -------
+        DataArray
+            With a dimension for each name. It sums to 1.
+
+        Examples
+        --------
+        >>> posterior.joint("alpha", "beta").dims
+        ('alpha', 'beta')
         """
         wanted = [n for name in names for n in (self._mean_names if name == "mu" else [name])]
         wanted = list(dict.fromkeys(wanted or self.model.distributions))
         marginals = {name: self._marginal(name) for name in wanted}
-        nodes, coords = {}, {}  # type: ignore[var-annotated]
+        nodes: dict[str, np.ndarray] = {}
+        coords: dict[str, Any] = {}
         for name, marginal in marginals.items():
-            first, last = np.flatnonzero(marginal.mass >= 1e-12 * (name in self._mean_names))[
-                [0, -1]
-            ]
-            nodes[name] = at = np.arange(first, last + 1)
+            least = _NEGLIGIBLE if name in self._mean_names else 0
+            kept = np.flatnonzero(marginal.mass >= least)
+            nodes[name] = at = np.arange(kept[0], kept[-1] + 1)
             coords |= {name: marginal.values[at], f"{name}_width": (name, marginal.widths[at])}
         if (size := math.prod(map(len, nodes.values()))) > _MAX_JOINT:
             raise LimitError(
@@ -197,7 +342,8 @@ class Posterior(TrialQueries):
         return xr.DataArray(mass / mass.sum(), coords, dims, "probability").transpose(*wanted)
 
     def _joint_mass(self, nodes: dict[str, np.ndarray]) -> tuple[np.ndarray, list[str]]:
-        solution, free = self._smoother.solution, self.model.free
+        solution = self._smoother.solution
+        free = self.model.free
         dims = [name for name in nodes if name not in self._mean_names]
         group = np.zeros(len(solution.mass), int)
         for name in dims:
@@ -209,24 +355,33 @@ class Posterior(TrialQueries):
         means = [name for name in self._mean_names if name in nodes]
         for block in dict.fromkeys(self._mean_names[name][0] for name in means):
             here = [name for name in means if self._mean_names[name][0] == block]
-            arms, kept = (
-                [self._mean_names[name][1] for name in here],
-                [nodes[name] for name in here],
-            )
+            arms = [self._mean_names[name][1] for name in here]
+            kept = [nodes[name] for name in here]
             factor = self._smoother.means_by_group(block, arms, kept, group, len(mass))
             factor = factor.reshape(len(factor), *[1] * (mass.ndim - 1), *factor.shape[1:])
             mass = mass.reshape(*mass.shape, *[1] * len(here)) * factor
         return mass.reshape(*shape, *mass.shape[1:]), dims + means
 
     def map(self) -> pd.Series:
-        """The mode of the learner's parameters jointly, and of each arm mean on its own."""
+        """The mode of the learner's parameters jointly, and of each arm mean on its own.
+
+        Returns
+        -------
+        Series
+            By parameter.
+        """
         learner = dict(zip(self.model.free, joint_mode(self.model, self._smoother), strict=True))
         modes = {name: learner.get(name, m.mode) for name, m in self._marginals.items()}
         return pd.Series(modes, name="map")
 
     def plot(self) -> "Figure":
-        """An overview: the marginals, the learner's joint, and beliefs over trials."""
-        from gridsocl.plots import plot_overview
+        """An overview: the marginals, the learner's joint, and beliefs over trials.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from gridsocl.plots import plot_overview  # matplotlib is slow to import
 
         return plot_overview(self)
 
@@ -234,7 +389,13 @@ class Posterior(TrialQueries):
         return trials_record(self.trials) | solution_record(self.solution, self.model, is_joined)
 
     def save(self, path: PathName) -> None:
-        """Write an HDF5 file that `load` reads. A failed save leaves any old file whole."""
+        """Write an HDF5 file that `load` reads.
+
+        Parameters
+        ----------
+        path
+            Where to write. A failed save leaves any old file whole.
+        """
         attrs = {"model": self.model.to_json()}
         hdf5.write(xr.Dataset(self._record(is_joined=False), attrs=attrs), "posterior", path)
 

@@ -140,7 +140,10 @@ class _Study:
         )
         if formula:
             design = "; ".join(f"{name} ~ {text}" for name, text in formula.items())
-            self.methods.append(f"Its design was {design}.")
+            self.methods.append(
+                f"Its design was {design}, with the effects' prior on the gap between two levels "
+                "of a factor, or on one sd of a score."
+            )
             self.methods += [f"The predictor {n} was {text}." for n, text in pooled.coding.items()]
 
     def comparison(self, section: Section) -> None:

@@ -83,6 +83,9 @@ def test_recovery_replays_every_trial_of_every_person(cohort, tmp_path, monkeypa
     assert (means.loc["alpha[condition=slow]"] < 0.25).all()
     assert (means.loc["alpha[condition=fast]"] > 0.55).all()
     assert result.summary()["refused"].tolist() == [0, 0, 0]
+    studies = [result.data.sel(run=runs, parameter="beta") for runs in (range(6), range(6, 12))]
+    within = [stats.spearmanr(study["true"], study["mean"]).statistic for study in studies]
+    assert result.summary().loc["beta", "rank_correlation"] == pytest.approx(np.mean(within))
     assert result.summary()["coverage_94"].mean() > 0.75
     round_trip(result, tmp_path)
     for source in ("data", "prior"):

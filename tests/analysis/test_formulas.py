@@ -74,7 +74,7 @@ def test_the_prior_does_not_depend_on_order_units_or_coding(text):
 def test_the_coding_is_said():
     assert terms("patient * center(age) + C(sex, contr.sum)").coding == {
         "patient": "a factor, with yes against no; the main effect of center(age) is at no",
-        "center(age)": f"a score with mean 0 and sd {AGE.std():.4g}, per unit; "
+        "center(age)": f"a score with mean 0 and sd {AGE.std(ddof=1):.4g}, per unit; "
         "the main effect of patient is where it is 0",
         "C(sex, contr.sum)": "a factor, coded f = 1, m = -1",
     }
