@@ -13,7 +13,14 @@ from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.base.sequences import normal_scores
 from gridsocl.engine.base.threads import cores, in_threads, limit_threads, with_progress
 from gridsocl.engine.fitting import Likelihood, Solution, solve, solve_on_nodes
-from gridsocl.engine.learner import Graph, is_learned_from, settles_at_reward, softmax, trace
+from gridsocl.engine.learner import (
+    Graph,
+    is_learned_from,
+    rehearse,
+    settles_at_reward,
+    softmax,
+    trace,
+)
 from gridsocl.engine.payoffs import Change, ChangingMeans, Rewards, check_fit, fit_means
 from gridsocl.engine.pooling import Hierarchy, Pooled, Pooling, describe
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays

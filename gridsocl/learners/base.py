@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from scipy import stats
 
+from gridsocl.errors import InputError
+
 
 class Scaled(NamedTuple):
     """A parameter's default, in units of the rewards' scale to some power."""
@@ -65,6 +67,12 @@ class Learner:
     q0: Any
     reward_scale: Any
     belief: str | None = "q"
+
+    def __init__(self, **settings: Any) -> None:
+        for name, value in settings.items():
+            if not hasattr(self, name):
+                raise InputError(f"The learner {type(self).__name__} has no setting `{name}`.")
+            setattr(self, name, value)
 
     def start(self) -> dict[str, Any]:
         """Each state's value at the start of a block: a number, or one for each arm."""

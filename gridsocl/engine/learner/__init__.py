@@ -1,10 +1,20 @@
-"""Compiling a learner: its class is traced to a graph, and the graph is written out as a step."""
+"""Compiling a learner: its class is traced to a graph, and the graph is written out as a step.
+
+tracing           calls the learner's methods with `symbols`, which record a `graph`
+numpy_functions   what NumPy's functions do to a symbol; `softmaxes` has the softmax
+rehearsal         checks the graph against the same methods on real arrays
+loop, source      write the graph as Numba source, which `step` compiles and runs
+interpreter       runs that source in NumPy, for `rehearsal` and `diagnosis`
+blame, diagnosis  find the user's line behind a mistake
+"""
 
 from gridsocl.engine.learner.diagnosis import explain
 from gridsocl.engine.learner.graph import Graph
 from gridsocl.engine.learner.interpreter import settles_at_reward
+from gridsocl.engine.learner.rehearsal import rehearse
+from gridsocl.engine.learner.softmaxes import softmax
 from gridsocl.engine.learner.step import Step, score_points, score_rows, step_for, whole_vectors
-from gridsocl.engine.learner.symbols import is_learned_from, softmax
+from gridsocl.engine.learner.symbols import is_learned_from
 from gridsocl.engine.learner.tracing import trace
 
 __all__ = [
@@ -12,6 +22,7 @@ __all__ = [
     "Step",
     "explain",
     "is_learned_from",
+    "rehearse",
     "score_points",
     "score_rows",
     "settles_at_reward",

@@ -134,9 +134,9 @@ class Graph:
         """The positions of the outputs, and of all that they are computed from."""
         return needed_by(self.nodes, outputs)
 
-    def reads(self, outputs: Iterable[int], *leaves: str) -> bool:
-        """Whether the outputs are computed from any of these leaves."""
-        return any(self.nodes[position][0] in leaves for position in self.needed_by(outputs))
+    def reads(self, outputs: Iterable[int], *names: str) -> bool:
+        """Whether the outputs are computed from a leaf or an operation with one of these names."""
+        return any(self.nodes[position][0] in names for position in self.needed_by(outputs))
 
     @cached_property
     def inputs_of_choice(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Runs a graph on one trial in NumPy, without compiling it.
 
-It runs the very lines that `source` writes for the compiled step, so it shows what the step would
+It runs the very lines that `loop` writes for the compiled step, so it shows what the step would
 compute, optimisations included.
 """
 
@@ -13,7 +13,7 @@ from scipy import special
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.learner.graph import Graph
-from gridsocl.engine.learner.source import Loop
+from gridsocl.engine.learner.loop import Loop
 from gridsocl.engine.learner.step import Step
 
 _IN_NUMPY = {
@@ -22,6 +22,7 @@ _IN_NUMPY = {
     "log": np.log,
     "sqrt": np.sqrt,
     "floor": np.floor,
+    "float64": np.float64,
     "power": np.power,
     "normal_cdf": special.ndtr,
     "select": lambda condition, first, second: np.float64(first if condition else second),

@@ -49,11 +49,11 @@ class Step:
         return _address(source.open_source(self.graph, self.layout, self.widths))
 
     @cached_property
-    def _report(self) -> tuple[str, list[tuple[str, int | None]]]:
+    def _report(self) -> tuple[str, list[source.Regressor]]:
         return source.report_source(self.graph, self.layout, self.widths)
 
     @property
-    def regressors(self) -> list[tuple[str, int | None]]:
+    def regressors(self) -> list[source.Regressor]:
         """What `report` writes: each regressor's name, and its arm if it has a value for each."""
         return self._report[1]
 

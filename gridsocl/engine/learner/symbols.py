@@ -1,77 +1,135 @@
-"""The stand-ins for arrays that a learner's methods are called with."""
+"""The stand-ins for arrays that a learner's methods are called with.
+
+A `Symbol` names a node of the graph. An operation on it computes nothing, and adds a node to its
+`Recorder`. Whatever a symbol does, it does as a NumPy array would, and the rest it refuses.
+"""
 
 import sys
-from collections.abc import Callable
-from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
-import scipy
 
-from gridsocl.engine.learner.graph import Node
+from gridsocl.engine.learner import numpy_functions
+from gridsocl.engine.learner.blame import SUPPORTED, describe_line, is_learners
+from gridsocl.engine.learner.graph import COMPARISONS, REDUCTIONS, Node, operands
 from gridsocl.errors import InputError
 
-_LIBRARIES = tuple(str(Path(file).parent) for file in (__file__, np.__file__, scipy.__file__))
-SUPPORTED = (
-    "arithmetic, comparisons, np.where, exp, log, sqrt, abs, minimum, maximum, clip, sign, tanh, "
-    "scipy.special.expit and ndtr, gs.softmax, and sum, mean, max and min over the arms"
+_GIVE_EACH_ARM = (
+    "state",
+    "chosen",
+    "forgone",
+    "forgone_shown",
+    "offered",
+    "arm",
+    "stack",
+    "each",
+    "softmax",
+    "reverse",
 )
-
-
-def describe_line(file: str, line: int | None) -> str:
-    return f"{Path(file).name}, line {line}"
-
-
-def is_users(file: str) -> bool:
-    return not file.startswith(_LIBRARIES)
+_IN_PLACE = "An array is not changed in place. Make a new one, as with `np.where`."
+_GIVE_ONE_NUMBER = (*REDUCTIONS, "take", "dot")
+# NumPy gives booleans if these are given nothing else.
+_KEEP_BOOLEANS = ("mul", "maximum", "minimum", "max", "min", "abs", "reverse", "stack", "each")
 
 
 class Recorder:
-    """Collects nodes, each once."""
+    """Collects nodes, each once, so that equal expressions have equal positions."""
 
     def __init__(self) -> None:
-        self.nodes: dict[Node, int] = {}
-        self.places: dict[int, str] = {}
-        self.learned: dict[str, set[int]] = {}
-        self.method: Any = Recorder.make.__code__  # the one being traced
+        self.nodes: list[Node] = []
+        self.places: list[str] = []  # the line that first computed each node
+        self.is_by_arm: list[bool] = []  # False too for an input, which only the data can tell
+        self.learned_from: dict[str, set[int]] = {}  # the nodes behind each state's update
+        self._positions: dict[Node, int] = {}
+        self._caller: FrameType | None = None
+        self._method_line = ""
 
-    def make(self, operation: str, *arguments: Any) -> "Symbol":
+    def enter(self, method_line: str) -> None:
+        """Note that the caller is about to trace a method."""
+        self._caller = sys._getframe(1)
+        self._method_line = method_line
+
+    def _line_now(self) -> str:
+        frame: FrameType | None = sys._getframe()
+        while frame and self._caller and frame is not self._caller:
+            if is_learners(frame.f_code.co_filename):
+                return describe_line(frame.f_code.co_filename, frame.f_lineno)
+            frame = frame.f_back
+        return self._method_line
+
+    def make(self, operation: str, *arguments: Any, is_boolean: bool = False) -> "Symbol":
+        """The symbol for a node, which is recorded if it is new."""
         node = (operation, *arguments)
-        if node not in self.nodes:
-            frame: Any = sys._getframe(1)
-            while frame.f_code.co_name != "_call" and not is_users(frame.f_code.co_filename):
-                frame = frame.f_back
-            place = frame.f_code.co_filename, frame.f_lineno
-            if frame.f_code.co_name == "_call":  # what the method returned is being read
-                place = self.method.co_filename, self.method.co_firstlineno
-            self.places[len(self.nodes)] = describe_line(*place)
-            self.nodes[node] = len(self.nodes)
-        return Symbol(self, self.nodes[node])
+        if node not in self._positions:
+            self._positions[node] = len(self.nodes)
+            self.nodes.append(node)
+            self.places.append(self._line_now())
+            inherits = operation not in _GIVE_ONE_NUMBER and any(
+                self.is_by_arm[position] for position in operands(node)
+            )
+            self.is_by_arm.append(operation in _GIVE_EACH_ARM or inherits)
+        return Symbol(self, self._positions[node], is_boolean)
 
     def apply(self, operation: str, *values: Any) -> "Symbol":
-        positions = [self.lift(value).position for value in values]
+        """An operation on symbols, numbers or lists of them."""
+        symbols = [self.lift(value) for value in values]
+        positions = [symbol.position for symbol in symbols]
+        are_boolean = [symbol.is_boolean for symbol in symbols]
+        if operation == "add" and all(are_boolean):  # NumPy's True + True is True.
+            return self.make("maximum", *positions, is_boolean=True)
+        if operation == "dot" and all(are_boolean):
+            return self.make("dot", *positions) != 0
         if operation == "div":
-            # Written out by hand, a softmax overflows where this one does not.
-            top, bottom = (list(self.nodes)[i] for i in positions)
+            top, bottom = (self.nodes[position] for position in positions)
             if top[0] == "exp" and bottom == ("sum", positions[0]):
-                return self.make("softmax", top[1])
-        return self.make(operation, *positions)
+                # exp(x) / exp(x).sum() has the same value in this form, which cannot overflow.
+                return self.make("softmax_of_all", self._unshifted(top[1]))
+        is_boolean = (
+            operation in COMPARISONS
+            or (operation in _KEEP_BOOLEANS and all(are_boolean))
+            or (operation == "where" and all(are_boolean[1:]))
+            or (operation == "take" and are_boolean[0])
+        )
+        return self.make(operation, *positions, is_boolean=is_boolean)
+
+    def _unshifted(self, position: int) -> int:
+        """x, if the node is x - x.max(). A softmax subtracts the maximum by itself."""
+        node = self.nodes[position]
+        is_shifted = node[0] == "sub" and self.nodes[node[2]] == ("max", node[1])
+        return node[1] if is_shifted else position
 
     def lift(self, value: Any) -> "Symbol":
+        """A number, or a list or array with one for each arm, as a symbol."""
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value.item()
         if isinstance(value, Symbol):
+            if value.recorder is not self:
+                raise InputError("A value is kept from an earlier call. Return it as a state.")
             return value
         if isinstance(value, list | tuple | np.ndarray):
-            return self.apply("stack", *value)
-        if not isinstance(value, int | float | np.number | np.bool_):
+            parts = [self.lift(part) for part in value]
+            if not parts or any(part.is_by_arm for part in parts):
+                raise InputError("An array has one number for each arm, and no further dimension.")
+            return self.apply("stack", *parts)
+        if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
             raise InputError(f"{value!r} is not a number, or a value for each arm.")
-        return self.make("constant", float(value))
+        return self.make("constant", float(value), is_boolean=isinstance(value, bool | np.bool_))
 
 
-def _binary(operation: str, swapped: bool = False) -> Any:
-    def method(self: "Symbol", other: Any) -> "Symbol":
-        return self.recorder.apply(operation, *((other, self) if swapped else (self, other)))
+def _operator(name: str, is_reflected: bool = False) -> Any:
+    """A method that does as NumPy's function of this name does."""
+
+    def method(self: "Symbol", *args: Any, **options: Any) -> "Symbol":
+        values = (*args, self) if is_reflected else (self, *args)
+        return numpy_functions.call(name, self.recorder, values, options)
+
+    return method
+
+
+def _refused(reason: str) -> Any:
+    def method(*_: Any) -> NoReturn:
+        raise InputError(reason)
 
     return method
 
@@ -79,157 +137,128 @@ def _binary(operation: str, swapped: bool = False) -> Any:
 class Symbol:
     """A number, or one for each arm, that is not known until the learner runs."""
 
-    def __init__(self, recorder: Recorder, position: int) -> None:
-        self.recorder, self.position = recorder, position
+    def __init__(self, recorder: Recorder, position: int, is_boolean: bool = False) -> None:
+        self.recorder = recorder
+        self.position = position
+        self.is_boolean = is_boolean
+        self.is_arm = False  # whether it is sure to be the index of an arm
 
-    __add__, __radd__ = _binary("add"), _binary("add", True)
-    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
-    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
-    __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
-    __pow__, __rpow__ = _binary("pow"), _binary("pow", True)
-    __lt__, __gt__ = _binary("less"), _binary("less", True)
-    __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
-    __and__ = __rand__ = _binary("mul")
-    __or__ = __ror__ = _binary("maximum")
+    @property
+    def is_by_arm(self) -> bool:
+        """Whether it is known to have a value for each arm."""
+        return self.recorder.is_by_arm[self.position]
 
-    def __invert__(self) -> "Symbol":
-        return self.recorder.apply("equal", self, 0)
+    __add__ = _operator("add")
+    __sub__ = _operator("subtract")
+    __mul__ = _operator("multiply")
+    __truediv__ = _operator("divide")
+    __pow__ = _operator("power")
+    __matmul__ = _operator("matmul")
+    __radd__ = _operator("add", is_reflected=True)
+    __rsub__ = _operator("subtract", is_reflected=True)
+    __rmul__ = _operator("multiply", is_reflected=True)
+    __rtruediv__ = _operator("divide", is_reflected=True)
+    __rpow__ = _operator("power", is_reflected=True)
+    __rmatmul__ = _operator("matmul", is_reflected=True)
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+    __eq__ = _operator("equal")
+    __ne__ = _operator("not_equal")
+    __and__ = __rand__ = _operator("logical_and")
+    __or__ = __ror__ = _operator("logical_or")
+    __xor__ = __rxor__ = _operator("logical_xor")
+    __invert__ = _operator("logical_not")
+    __neg__ = _operator("negative")
+    __pos__ = _operator("positive")
+    __abs__ = _operator("absolute")
 
-    def __neg__(self) -> "Symbol":
-        return self.recorder.apply("neg", self)
+    sum = _operator("sum")
+    mean = _operator("mean")
+    var = _operator("var")
+    std = _operator("std")
+    max = _operator("max")
+    min = _operator("min")
+    argmax = _operator("argmax")
+    argmin = _operator("argmin")
+    any = _operator("any")
+    all = _operator("all")
+    dot = _operator("dot")
+    clip = _operator("clip")
+    copy = _operator("copy")
+    round = _operator("round")
+    astype = _operator("astype")
 
-    def __pos__(self) -> "Symbol":
-        return self
+    # For `np.array([a, b])`, which holds symbols as objects, NumPy calls these on each element.
+    exp = _operator("exp")
+    log = _operator("log")
+    sqrt = _operator("sqrt")
+    tanh = _operator("tanh")
 
-    def __abs__(self) -> "Symbol":
-        return self.recorder.apply("abs", self)
-
-    def __matmul__(self, other: Any) -> "Symbol":
-        return (self * other).sum()
+    __setitem__ = _refused(_IN_PLACE)
+    __iter__ = _refused("A learner cannot loop over the arms. Write `x.sum()` or `x.max()`.")
+    __bool__ = _refused(
+        "Python's `if`, `and`, `or`, `min` and `max` need one value, and a learner runs on many at "
+        "once. Write `np.where(condition, a, b)`, `&`, `|` or `np.maximum`."
+    )
+    __float__ = __int__ = _refused(
+        f"This function needs a plain number. A learner can use {SUPPORTED}."
+    )
+    __len__ = __index__ = _refused(
+        "The number of arms is `trial.n_arms`, which cannot size an array or index a list. "
+        "`np.ones_like(trial.arm)` gives a one for each arm."
+    )
+    size = shape = property(__len__)
 
     def __getitem__(self, arm: Any) -> "Symbol":
-        if isinstance(arm, slice) and arm == slice(None, None, -1):
+        if isinstance(arm, slice) and (arm.start, arm.stop, arm.step) == (None, None, -1):
             return self.recorder.apply("reverse", self)
-        if not isinstance(arm, int | np.integer):
+        if isinstance(arm, Symbol) and arm.is_arm:
+            picked = self.recorder.apply("where", self.recorder.make("arm") == arm, self, 0).sum()
+            return picked != 0 if self.is_boolean else picked
+        if isinstance(arm, bool) or not isinstance(arm, int | np.integer):
             raise InputError(
-                "Only a whole number can index the arms. For the chosen arm's value, write "
-                "`(trial.chosen * x).sum()`."
+                "Only a whole number or an `argmax` can index the arms. For the chosen arm's "
+                "value, write `(trial.chosen * x).sum()`."
             )
         return self.recorder.apply("take", self, arm)
 
-    def __setitem__(self, *_: Any) -> NoReturn:
-        raise InputError("A state is not changed in place. Return a new one, from `np.where`.")
-
-    def __bool__(self) -> NoReturn:
-        raise InputError(
-            "Python's `if`, `and`, `or`, `min` and `max` need one value, and a learner runs on "
-            "many at once. Write `np.where(condition, a, b)`, `&`, `|` or `np.maximum`."
-        )
-
-    def __iter__(self) -> NoReturn:
-        raise InputError("A learner cannot loop over the arms. Write `x.sum()` or `x.max()`.")
-
-    def __float__(self) -> NoReturn:
-        raise InputError(f"This function needs a plain number. A learner can use {SUPPORTED}.")
-
     def __array__(self, *_: Any, **__: Any) -> Any:
-        """Lets `np.array([p, 1 - p])` hold symbols."""
+        """Lets `np.array([p, 1 - p])` hold numbers. It would take all the arms for one element."""
+        if self.is_by_arm:
+            raise InputError(
+                "This turns a value for each arm into a plain array, which cannot be traced. Leave "
+                "out `np.array` or `np.asarray`, or write `x.copy()`. "
+                f"A learner can use {SUPPORTED}."
+            )
         return np.fromiter([self], object, 1).reshape(())
 
-    def __len__(self) -> NoReturn:
-        raise InputError("The number of arms is `trial.n_arms`, and `np.ones_like` gives ones.")
-
-    size = shape = property(__len__)
-
-    def sum(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
-        return self.recorder.apply("sum", self)
-
-    def max(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
-        return self.recorder.apply("max", self)
-
-    def min(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
-        return self.recorder.apply("min", self)
-
-    def mean(self, axis: Any = None, keepdims: bool = False) -> "Symbol":
-        return self.recorder.apply("each", self).sum() / self.recorder.make("n_arms")
-
-    def astype(self, kind: Any) -> "Symbol":
-        return self != 0 if kind is bool else self
-
     def __array_ufunc__(self, function: Any, method: str, *values: Any, **options: Any) -> Any:
-        name = function.__name__
-        if method != "__call__" or options:
-            name = f"{name}.{method}"
-        if name in _UFUNCS:
-            return self.recorder.apply(_UFUNCS[name], *values)
-        return _composite(name)(*map(self.recorder.lift, values))
+        name = function.__name__ if method == "__call__" else f"{function.__name__}.{method}"
+        if "out" in options:
+            raise InputError(_IN_PLACE)
+        return numpy_functions.call(name, self.recorder, values, options)
 
     def __array_function__(self, function: Any, _types: Any, values: Any, options: Any) -> Any:
-        first, *rest = values
-        return _composite(function.__name__)(self.recorder.lift(first), *rest, **options)
+        return numpy_functions.call(function.__name__, self.recorder, values, options)
 
 
-def _composite(name: str) -> Callable[..., Any]:
-    if name not in _COMPOSITES:
-        raise InputError(f"`{name}` is not supported. A learner can use {SUPPORTED}.")
-    return _COMPOSITES[name]
-
-
-_UFUNCS = {
-    **{name: name for name in ("add", "exp", "log", "sqrt", "tanh", "maximum", "minimum")},
-    **{name: name for name in ("less", "less_equal", "equal", "not_equal")},
-    **{"subtract": "sub", "multiply": "mul", "divide": "div", "power": "pow", "negative": "neg"},
-    **{"absolute": "abs", "fabs": "abs", "expit": "logistic", "ndtr": "normal_cdf"},
-}
-_COMPOSITES: dict[str, Callable[..., Any]] = {
-    "greater": lambda a, b: a > b,
-    "greater_equal": lambda a, b: a >= b,
-    "logical_and": lambda a, b: (a != 0) & (b != 0),
-    "logical_or": lambda a, b: (a != 0) | (b != 0),
-    "logical_not": lambda a: ~a,
-    "square": lambda a: a * a,
-    "sign": lambda a: np.where(a > 0, 1, np.where(a < 0, -1, a)),
-    "log1p": lambda a: np.log(1 + a),
-    "where": lambda condition, a, b: condition.recorder.apply("where", condition, a, b),
-    "clip": lambda a, low, high: np.minimum(
-        a if low is None else np.maximum(a, low), np.inf if high is None else high
-    ),
-    **{name: getattr(Symbol, name) for name in ("sum", "mean", "max", "min")},
-    **{"amax": Symbol.max, "amin": Symbol.min, "dot": Symbol.__matmul__},
-    "flip": lambda a: a[::-1],
-    "stack": lambda a: a,
-    "zeros_like": lambda a: a.recorder.apply("each", 0),
-    "ones_like": lambda a: a.recorder.apply("each", 1),
-    "full_like": lambda a, value: a.recorder.apply("each", value),
-}
-
-
-def softmax(preferences: Any) -> Any:
-    """Probabilities in proportion to exp(`preferences`), among the arms on offer.
-
-    Parameters
-    ----------
-    preferences
-        A value for each arm, such as ``self.beta * state.q``. NumPy arrays work too.
-
-    Returns
-    -------
-    A probability for each arm. It never overflows.
-
-    Examples
-    --------
-    >>> gs.softmax(np.log([1.0, 3.0]))
-    array([0.25, 0.75])
-    """
-    parts = preferences if isinstance(preferences, list | tuple) else [preferences]
-    for part in parts:
-        if isinstance(part, Symbol):
-            return part.recorder.apply("softmax", preferences)
-    weights = np.exp(preferences - np.max(preferences, axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
+def symbol_in(value: Any) -> Symbol | None:
+    """The value if it is a symbol, or else the first symbol that a list or an array holds."""
+    if isinstance(value, np.ndarray):
+        parts = value.flat if value.dtype == object else ()
+    else:
+        parts = value if isinstance(value, list | tuple) else [value]
+    return next((part for part in parts if isinstance(part, Symbol)), None)
 
 
 def is_learned_from(value: Any, state: str) -> bool:
-    """Whether `learn` computes the state's new value from this very expression."""
-    return value.position in value.recorder.learned.get(state, ())
+    """Whether `learn` computes the state's new value from this very expression.
+
+    A learner's `regressors` can ask, since they are traced after `learn`. For real arrays, it is
+    taken to be so.
+    """
+    if not isinstance(value, Symbol):
+        return True
+    return value.position in value.recorder.learned_from.get(state, ())

@@ -1,37 +1,48 @@
-"""Calls a learner's methods once, with symbols, and keeps what they compute."""
+"""Calls a learner's methods once, with symbols, and keeps what they compute as a graph."""
 
+import copy
 import difflib
-import traceback
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, NoReturn
 
-from gridsocl.engine.learner.graph import (
-    NUMBERED_LEAVES,
-    SETTINGS,
-    TRIAL_FIELDS,
-    Graph,
-    Node,
-    needed_by,
-)
-from gridsocl.engine.learner.symbols import SUPPORTED, Recorder, Symbol, describe_line, is_users
+from gridsocl.engine.learner.blame import first_line, refusal
+from gridsocl.engine.learner.graph import SETTINGS, TRIAL_FIELDS, Graph, Node, needed_by, operands
+from gridsocl.engine.learner.softmaxes import on_offer, scipy_taking_symbols
+from gridsocl.engine.learner.symbols import Recorder, Symbol
 from gridsocl.errors import InputError
 
 _KNOWN_BEFORE_CHOOSING = ("offered", "arm", "n_arms")
 
 
-class _Fields:
-    """`state` or `trial`. A field is made when it is first read."""
+class Fields:
+    """`state` or `trial`, whose fields can be read as attributes or as keys, and not written."""
 
-    def __init__(self, read: Callable[[str], Symbol]) -> None:
-        self.__read = read
+    def __init__(self, read: Callable[[str], Any]) -> None:
+        vars(self)["__read__"] = read
 
-    def __getattr__(self, name: str) -> Symbol:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self.__read(name)
+        return self[name]
 
-    def __getitem__(self, name: str) -> Symbol:
-        return self.__read(name)
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)["__read__"](name)
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise InputError(
+            f"`{name}` cannot be assigned to. To change a state, return its new value from "
+            f'`learn` or `watch`, as in `return {{"{name}": ...}}`.'
+        )
+
+    __setitem__ = __setattr__
+
+
+def with_values(learner: Any, values: Mapping[str, Any]) -> Any:
+    """A copy of the learner that has these as attributes, in place of its priors."""
+    twin = copy.copy(learner)
+    vars(twin).update(values)
+    return twin
 
 
 def _no_such_state(name: str, states: Iterable[str]) -> str:
@@ -41,37 +52,66 @@ def _no_such_state(name: str, states: Iterable[str]) -> str:
 
 
 class _Tracer:
-    def __init__(self, learner: type, parameters: tuple[str, ...]) -> None:
-        self.recorder, self.parameters = Recorder(), parameters
-        self.name, self.instance = learner.__name__, object.__new__(learner)  # type: ignore[var-annotated]
+    """One tracing of a learner. Its methods' results are positions in `recorder.nodes`."""
+
+    def __init__(self, learner: Any, parameters: tuple[str, ...]) -> None:
+        self.name = type(learner).__name__
+        self.parameters = parameters
         self.states: list[str] = []
         self.inputs: list[str] = []
-        for index, name in enumerate(parameters):
-            setattr(self.instance, name, self.recorder.make("parameter", index))
-        for name in SETTINGS:
-            setattr(self.instance, name, self.recorder.make(name))
+        self.recorder = Recorder()
+        symbols = {name: self.recorder.make("parameter", i) for i, name in enumerate(parameters)}
+        symbols |= {name: self.recorder.make(name) for name in SETTINGS}
+        self.learner = with_values(learner, symbols)
 
     def graph(self) -> Graph:
-        first = self._states_from("start")
-        self.states = list(first)
-        choose = self._call("choose", lambda result: self.recorder.lift(result).position)
-        learn, watch = (self._states_from(method) for method in ("learn", "watch"))
-        unchanged = {name: self._state(name).position for name in self.states}
-        steps = [tuple((unchanged | step).values()) for step in (first, learn, watch)]
-        self.recorder.learned = {
-            n: needed_by(list(self.recorder.nodes), [p]) for n, p in learn.items()
-        }
-        belief = self.instance.belief if self.instance.belief in self.states else None
+        start = self._call("start", partial(self._by_name, "start"))
+        self.states = list(start)
+        choose = self._call("choose", self._chances)
+        learn = self._new_states("learn")
+        watch = self._new_states("watch")
+        for name, output in learn.items():
+            self.recorder.learned_from[name] = needed_by(self.recorder.nodes, [output])
+        belief = self._belief()
         regressors = {}
         if belief:
-            regressors[f"{belief}_chosen"] = (
-                (self.recorder.make("chosen") * self._state(belief)).sum().position
-            )
-        regressors |= self._call(
-            "regressors",
-            lambda found: {n: self.recorder.lift(v).position for n, v in found.items()},
+            of_chosen_arm = (self.recorder.make("chosen") * self._state(belief)).sum()
+            regressors[f"{belief}_chosen"] = of_chosen_arm.position
+        regressors |= self._call("regressors", partial(self._by_name, "regressors"))
+
+        # Only what an output needs is kept, in the order of need, so equal rules give equal graphs.
+        kept = _Pruned(self.recorder.nodes)
+        return Graph(
+            parameters=self.parameters,
+            states=tuple(self.states),
+            inputs=tuple(self.inputs),
+            start=tuple(map(kept.position_of, start.values())),
+            choose=kept.position_of(choose),
+            learn=tuple(map(kept.position_of, learn.values())),
+            watch=tuple(map(kept.position_of, watch.values())),
+            belief=belief,
+            regressors=tuple((name, kept.position_of(old)) for name, old in regressors.items()),
+            nodes=tuple(kept.nodes),
+            places={new: self.recorder.places[old] for old, new in kept.positions.items()},
         )
-        return self._pruned(steps[0], choose, steps[1], steps[2], belief, regressors)
+
+    def _call(self, name: str, interpret: Callable[[Any], Any]) -> Any:
+        """Trace a method, and `interpret` its result. Any mistake is refused with its line."""
+        method = getattr(self.learner, name)
+        self.recorder.enter(first_line(method))
+        attributes = dict(vars(self.learner))
+        try:
+            if name == "start":
+                result = method()
+            else:
+                with on_offer(self.recorder.make("offered")):
+                    result = method(Fields(self._state), Fields(partial(self._trial, name)))
+            for key, value in vars(self.learner).items():
+                if key not in attributes or value is not attributes[key]:
+                    raise InputError(f"What is set on `self.{key}` is not kept. Make it a state.")
+            return interpret(result)
+        except Exception as error:
+            raise refusal(self.name, method, error) from None
 
     def _state(self, name: str) -> Symbol:
         if name not in self.states:
@@ -79,6 +119,7 @@ class _Tracer:
         return self.recorder.make("state", self.states.index(name))
 
     def _trial(self, method: str, name: str) -> Symbol:
+        """One of the trial's own fields, or else an input."""
         if name in (*TRIAL_FIELDS, "n_arms"):
             if method == "choose" and name not in _KNOWN_BEFORE_CHOOSING:
                 raise InputError(
@@ -90,88 +131,65 @@ class _Tracer:
             self.inputs.append(name)
         return self.recorder.make("input", self.inputs.index(name))
 
-    def _states_from(self, method: str) -> dict[str, int]:
-        def positions(result: Any) -> dict[str, int]:
-            if not isinstance(result, Mapping):
-                raise InputError(
-                    f"`{method}` must return a dict from each state's name to its value."
-                )
-            for name in result:
-                if method != "start" and name not in self.states:
-                    raise InputError(_no_such_state(name, self.states))
-                if not str(name).isidentifier():
-                    raise InputError(f"The state {name!r} needs a name such as `q` or `trace`.")
-            return {name: self.recorder.lift(value).position for name, value in result.items()}
+    def _chances(self, result: Any) -> int:
+        chances = self.recorder.lift(result)
+        operation, *arguments = self.recorder.nodes[chances.position]
+        if operation == "softmax_of_all" and chances.is_by_arm:
+            # The result of `choose` is rescaled to the arms on offer, which makes these two equal.
+            return self.recorder.make("softmax", *arguments).position
+        return chances.position
 
-        return self._call(method, positions)
+    def _by_name(self, method: str, result: Any) -> dict[str, int]:
+        if not isinstance(result, Mapping):
+            raise InputError(f"`{method}` must return a dict from each name to its value.")
+        for name in result:
+            if method in ("learn", "watch") and name not in self.states:
+                raise InputError(_no_such_state(name, self.states))
+            if not (isinstance(name, str) and name.isidentifier()):
+                raise InputError(f"{name!r} must be a name such as `q` or `last_choice`.")
+        return {name: self.recorder.lift(value).position for name, value in result.items()}
 
-    def _call(self, method: str, interpret: Callable[[Any], Any]) -> Any:
-        function = getattr(self.instance, method)
-        self.recorder.method = function.__code__
-        fields = _Fields(self._state), _Fields(lambda name: self._trial(method, name))
-        attributes = {name: id(value) for name, value in vars(self.instance).items()}
-        try:
-            result = interpret(function(*(() if method == "start" else fields)))
-            if attributes != {name: id(value) for name, value in vars(self.instance).items()}:
-                raise InputError("What is set on `self` is not kept. Return it as a state.")
-        except Exception as error:
-            self._blame(function, error)
-        return result
+    def _new_states(self, method: str) -> dict[str, int]:
+        changed = self._call(method, partial(self._by_name, method))
+        return {name: self._state(name).position for name in self.states} | changed
 
-    def _blame(self, function: Any, error: Exception) -> NoReturn:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-        code = function.__code__
-        place = describe_line(code.co_filename, code.co_firstlineno)
-        if frames:
-            place = describe_line(frames[0].filename, frames[0].lineno)
-            if frames[-1].filename == frames[0].filename or "learners" in frames[0].filename:
-                place = describe_line(frames[-1].filename, frames[-1].lineno)
-                place += f" (`{frames[-1].line}`)" if frames[-1].line else ""
-        reason = str(error)
-        if not isinstance(error, InputError):
-            reason = f"{type(error).__name__}: {error}."
-            if isinstance(error, TypeError | ValueError) or "Symbol" in reason:
-                reason += f" A learner can use {SUPPORTED}."
-        raise InputError(f"The learner {self.name}, in {place}: {reason}") from None
-
-    def _pruned(
-        self,
-        start: tuple[int, ...],
-        choose: int,
-        learn: tuple[int, ...],
-        watch: tuple[int, ...],
-        belief: str | None,
-        regressors: dict[str, int],
-    ) -> Graph:
-        """Only the nodes that an output needs, so that equal learners have equal graphs."""
-        every = list(self.recorder.nodes)
-        kept: dict[int, int] = {}
-        nodes: list[Node] = []
-
-        def keep(position: int) -> int:
-            if position not in kept:
-                operation, *arguments = every[position]
-                if operation not in NUMBERED_LEAVES:
-                    arguments = [keep(argument) for argument in arguments]
-                kept[position] = len(nodes)
-                nodes.append((operation, *arguments))
-            return kept[position]
-
-        start, (choose,), learn, watch = (
-            tuple(map(keep, outputs)) for outputs in (start, (choose,), learn, watch)
-        )
-        reported = tuple((name, keep(output)) for name, output in regressors.items())
-        names = self.parameters, tuple(self.states), tuple(self.inputs)
-        places = {new: self.recorder.places[old] for old, new in kept.items()}
-        return Graph(*names, tuple(nodes), start, choose, learn, watch, belief, reported, places)
+    def _belief(self) -> str | None:
+        # A learner may use the name `belief` for a parameter or a method of its own.
+        declared = self.learner.belief if isinstance(self.learner.belief, str | None) else "q"
+        if declared in self.states:
+            return declared
+        if declared in ("q", None):
+            return None
+        problem = _no_such_state(str(declared), self.states)
+        raise InputError(f"The learner {self.name} sets `belief` to {declared!r}. {problem}")
 
 
-def trace(learner: type, parameters: tuple[str, ...]) -> Graph:
-    """The graph of a class with `start`, `choose`, `learn` and `watch`."""
-    first, second = (_Tracer(learner, parameters).graph() for _ in range(2))
+class _Pruned:
+    """A new list of nodes, which takes from an old one only what is asked for."""
+
+    def __init__(self, old: list[Node]) -> None:
+        self._old = old
+        self.nodes: list[Node] = []
+        self.positions: dict[int, int] = {}  # new, by old
+
+    def position_of(self, old: int) -> int:
+        if old not in self.positions:
+            node = self._old[old]
+            if operands(node):
+                node = (node[0], *map(self.position_of, operands(node)))
+            self.positions[old] = len(self.nodes)
+            self.nodes.append(node)
+        return self.positions[old]
+
+
+def trace(learner: Any, parameters: tuple[str, ...]) -> Graph:
+    """The graph of an instance of `Learner`, whose attributes `parameters` are to be inferred."""
+    with scipy_taking_symbols():
+        first = _Tracer(learner, parameters).graph()
+        second = _Tracer(learner, parameters).graph()
     if first != second:
         raise InputError(
-            f"The learner {learner.__name__} gives another rule each time it is called. It cannot "
-            "draw random numbers."
+            f"The learner {type(learner).__name__} gives another rule each time it is called. It "
+            "cannot draw random numbers, or keep anything outside its states."
         )
     return first

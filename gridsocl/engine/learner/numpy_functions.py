@@ -1,0 +1,175 @@
+"""NumPy's and SciPy's functions, written in the graph's few operations.
+
+Each takes symbols and means what the real function means on an array with one dimension. To support
+another, add it to `_COMPOSITES`, and to the idioms in the tests.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridsocl.engine.learner.blame import SUPPORTED
+from gridsocl.engine.learner.graph import ARITY
+from gridsocl.errors import InputError
+
+if TYPE_CHECKING:
+    from gridsocl.engine.learner.symbols import Recorder
+
+# Each of these functions is one operation of the graph.
+_OPERATIONS = {
+    **{name: name for name in ("add", "exp", "log", "sqrt", "tanh", "maximum", "minimum")},
+    **{name: name for name in ("less", "less_equal", "equal", "not_equal", "floor", "where")},
+    **{"subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"},
+    **{"power": "pow", "float_power": "pow", "absolute": "abs"},
+    **{"expit": "logistic", "ndtr": "normal_cdf"},
+    **dict.fromkeys(("dot", "matmul", "inner"), "dot"),
+}
+
+
+def call(name: str, recorder: "Recorder", values: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Record the function of this name, or refuse it."""
+    if name in _OPERATIONS and not options and len(values) == ARITY[_OPERATIONS[name]]:
+        return recorder.apply(_OPERATIONS[name], *values)
+    if name not in _COMPOSITES:
+        how = " with these arguments" if name in _OPERATIONS else ""
+        raise InputError(f"`{name}` is not supported{how}. A learner can use {SUPPORTED}.")
+    first, *others = values
+    return _COMPOSITES[name](recorder.lift(first), *others, **options)
+
+
+def _truth(x: Any) -> Any:
+    return np.not_equal(x, 0) if not getattr(x, "is_boolean", False) else x
+
+
+def _as_number(x: Any) -> Any:
+    return x.recorder.make(*x.recorder.nodes[x.position])
+
+
+def _over_arms(reduce: Callable[[Any], Any]) -> Callable[..., Any]:
+    """There is one axis, and a number broadcasts like an array of one, so neither option acts."""
+    return lambda x, axis=None, *, keepdims=False: reduce(x)
+
+
+def _reduction(operation: str) -> Callable[..., Any]:
+    return _over_arms(lambda x: x.recorder.apply(operation, x))
+
+
+def _mean(x: Any) -> Any:
+    return x.recorder.apply("each", x).sum() / x.recorder.make("n_arms")
+
+
+def _variance(x: Any) -> Any:
+    return _mean((x - _mean(x)) ** 2)
+
+
+def _first_arm_where(is_wanted: Any) -> Any:
+    arm = np.where(is_wanted, is_wanted.recorder.make("arm"), np.inf).min()
+    arm.is_arm = True  # type: ignore[attr-defined]
+    return arm
+
+
+def _log_sum_exp(x: Any) -> Any:
+    peak = np.where(np.abs(x.max()) < np.inf, x.max(), 0)
+    return peak + np.log(np.exp(x - peak).sum())
+
+
+def _log_add_exp(a: Any, b: Any) -> Any:
+    return np.maximum(a, b) + np.log1p(np.exp(-np.abs(np.where(a == b, 0, a - b))))
+
+
+def _rint(x: Any) -> Any:
+    """A half goes to the even neighbour."""
+    nearest = np.floor(x + 0.5)
+    return np.where(nearest - x == 0.5, 2 * np.floor(nearest / 2), nearest)
+
+
+def _trunc(x: Any) -> Any:
+    return np.where(x < 0, np.ceil(x), np.floor(x))
+
+
+def _astype(x: Any, dtype: Any) -> Any:
+    if np.dtype(dtype) == bool:
+        return _truth(x)
+    if np.dtype(dtype) == np.float64 or x.is_boolean:
+        return _as_number(x)
+    if np.dtype(dtype) in (np.int32, np.int64):
+        return _trunc(x)
+    raise InputError(f"A learner computes in float64, int or bool, and not in {np.dtype(dtype)}.")
+
+
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for bound, limit in (
+        (np.maximum, a_min),
+        (np.maximum, min),
+        (np.minimum, a_max),
+        (np.minimum, max),
+    ):
+        if limit is not None:
+            x = bound(x, limit)
+    return x
+
+
+def _full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
+    if x.is_by_arm:
+        filled = x.recorder.apply("each", fill_value)
+    else:
+        filled = x.recorder.apply("where", x, fill_value, fill_value)  # in an input's own shape
+    return _astype(filled, dtype or (bool if x.is_boolean else float))
+
+
+_COMPOSITES: dict[str, Callable[..., Any]] = {
+    # Comparisons and logic, in which any number but 0 is true.
+    "greater": lambda a, b: a.recorder.apply("less", b, a),
+    "greater_equal": lambda a, b: a.recorder.apply("less_equal", b, a),
+    "isclose": lambda a, b, rtol=1e-5, atol=1e-8: (a == b) | (abs(a - b) <= atol + rtol * abs(b)),
+    "isnan": lambda x: x != x,
+    "isfinite": lambda x: abs(x) < np.inf,
+    **dict.fromkeys(("logical_and", "bitwise_and"), lambda a, b: _truth(a) * _truth(b)),
+    **dict.fromkeys(("logical_or", "bitwise_or"), lambda a, b: _truth(a) + _truth(b)),
+    **dict.fromkeys(("logical_xor", "bitwise_xor"), lambda a, b: _truth(a) != _truth(b)),
+    **dict.fromkeys(("logical_not", "invert"), lambda x: x == 0),
+    # Functions of each element.
+    **dict.fromkeys(("positive", "copy", "stack"), lambda x: x),
+    "fabs": lambda x: abs(_as_number(x)),
+    "square": lambda x: _as_number(x) * x,
+    "reciprocal": lambda x: 1 / x,
+    "sign": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)),
+    "heaviside": lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
+    "clip": _clip,
+    "ceil": lambda x: -np.floor(-x),
+    "trunc": _trunc,
+    **dict.fromkeys(("rint", "round"), _rint),
+    "astype": _astype,
+    "exp2": lambda x: 2.0**x,
+    "expm1": lambda x: np.exp(x) - 1,
+    "log1p": lambda x: np.log(1 + x),
+    "log2": lambda x: np.log(x) / math.log(2),
+    "log10": lambda x: np.log(x) / math.log(10),
+    "logaddexp": _log_add_exp,
+    "logit": lambda p: np.log(p / (1 - p)),
+    "erf": lambda x: 2 * x.recorder.apply("normal_cdf", math.sqrt(2) * x) - 1,
+    "xlogy": lambda x, y: np.where(x == 0, 0, x * np.log(y)),
+    # Functions over the arms.
+    **dict.fromkeys(("sum", "add.reduce"), _reduction("sum")),
+    **dict.fromkeys(("max", "amax", "maximum.reduce"), _reduction("max")),
+    **dict.fromkeys(("min", "amin", "minimum.reduce"), _reduction("min")),
+    "mean": _over_arms(_mean),
+    "var": _over_arms(_variance),
+    "std": _over_arms(lambda x: np.sqrt(_variance(x))),
+    "ptp": _over_arms(lambda x: x.max() - x.min()),
+    "any": _over_arms(lambda x: _truth(x).max()),
+    "all": _over_arms(lambda x: _truth(x).min()),
+    "count_nonzero": _over_arms(lambda x: _truth(x).sum()),
+    "argmax": _over_arms(lambda x: _first_arm_where(x == x.max())),
+    "argmin": _over_arms(lambda x: _first_arm_where(x == x.min())),
+    "softmax": _over_arms(lambda x: x.recorder.apply("softmax_of_all", x)),
+    "log_softmax": _over_arms(lambda x: x - _log_sum_exp(x)),
+    "logsumexp": _over_arms(_log_sum_exp),
+    "flip": _over_arms(lambda x: x[::-1]),
+    # New arrays.
+    "zeros_like": lambda x, dtype=None: _full_like(x, 0, dtype),
+    "ones_like": lambda x, dtype=None: _full_like(x, 1, dtype),
+    "full_like": _full_like,
+}

@@ -1,0 +1,234 @@
+"""Checks that a graph computes what the learner's own Python computes.
+
+Symbols stand in for NumPy, and can differ from it in ways that no list foresees: two names for one
+array, a test of a value's type, something kept between calls. So the learner's methods are run on
+real arrays through a few short, seeded histories, and each result is compared with the graph's.
+Both start every trial from the same states, so rounding does not build up.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.learner.blame import SUPPORTED, first_line, refusal
+from gridsocl.engine.learner.graph import SETTINGS, Graph
+from gridsocl.engine.learner.interpreter import Interpreter, Trial
+from gridsocl.engine.learner.softmaxes import on_offer
+from gridsocl.engine.learner.step import Step
+from gridsocl.engine.learner.tracing import Fields, with_values
+from gridsocl.errors import InputError
+
+_TRIALS = 6  # in a history: enough for each of three arms to be learned about
+# No special numbers, so that a mistake in the use of either one shows.
+_Q0 = 0.3
+_REWARD_SCALE = 1.2
+# Far above the rounding of one trial's arithmetic, and far below any effect on a fit.
+_RELATIVE_GAP = 1e-7
+_ABSOLUTE_GAP = 1e-9
+
+
+def _in_place(name: str) -> Any:
+    """`x += y` changes an array, but makes a new number."""
+    operator = getattr(np.ndarray, name)
+    return lambda self, other: operator(self, other) if self.ndim else NotImplemented
+
+
+def _logical(function: Any) -> Any:
+    return lambda *values: function(*values)
+
+
+class _Numbers(np.ndarray):
+    """A float or an array of them, on which `&`, `|`, `^` and `~` are logical, as on symbols."""
+
+    __and__ = __rand__ = __iand__ = _logical(np.logical_and)
+    __or__ = __ror__ = __ior__ = _logical(np.logical_or)
+    __xor__ = __rxor__ = __ixor__ = _logical(np.logical_xor)
+    __invert__ = _logical(np.logical_not)
+    __iadd__ = _in_place("__iadd__")
+    __isub__ = _in_place("__isub__")
+    __imul__ = _in_place("__imul__")
+    __itruediv__ = _in_place("__itruediv__")
+    __ipow__ = _in_place("__ipow__")
+
+
+class _CannotRun(Exception):
+    """The learner's Python fails on this shape of task, which it may not be meant for."""
+
+
+def rehearse(learner: Any, graph: Graph, points: Array) -> None:
+    """Raises InputError unless the learner and its graph agree at `points[point, parameter]`."""
+    rng = np.random.default_rng(0)
+    failures: list[InputError] = []
+    has_run = False
+    for stage in _stages(learner, graph):
+        try:
+            for point in points:
+                stage.run_history(point, rng)
+            has_run = True
+        except _CannotRun as failure:
+            failures.append(failure.args[0])
+    if failures and not has_run:
+        raise failures[0] from None
+
+
+def _stages(learner: Any, graph: Graph) -> list["_Stage"]:
+    """Each shape of task that the graph fits. An input is one number, or one for each arm."""
+    n_inputs = len(graph.inputs)
+    n_arms = graph.arm_counts[-1]
+    shapes = [(count, (1,) * n_inputs) for count in graph.arm_counts]
+    shapes.append((n_arms, (n_arms,) * n_inputs))
+    for wide in range(n_inputs):
+        shapes.append((n_arms, tuple(n_arms if i == wide else 1 for i in range(n_inputs))))
+    stages = []
+    for count, widths in dict.fromkeys(shapes):
+        with suppress(InputError):
+            stages.append(_Stage(learner, Step(graph, count, True, widths, True)))
+    return stages
+
+
+class _Stage:
+    """The learner and its graph, side by side on one shape of task."""
+
+    def __init__(self, learner: Any, step: Step) -> None:
+        graph = step.graph
+        self._learner = learner
+        self._graph = graph
+        self._n_arms = step.layout.n_arms
+        self._widths = step.widths
+        self._outputs = {
+            "start": dict(zip(graph.states, graph.start, strict=True)),
+            "choose": {"the probabilities": graph.choose},
+            "regressors": dict(graph.regressors),
+            "learn": dict(zip(graph.states, graph.learn, strict=True)),
+            "watch": dict(zip(graph.states, graph.watch, strict=True)),
+        }
+        self._interpreters = {
+            name: Interpreter(step, outputs.values()) for name, outputs in self._outputs.items()
+        }
+
+    def run_history(self, point: Array, rng: np.random.Generator) -> None:
+        """Start a block, and then choose, report, watch and learn on each of a few trials."""
+        values = np.array([*point, _Q0, _REWARD_SCALE])
+        names = (*self._graph.parameters, *SETTINGS)
+        learner = with_values(self._learner, dict(zip(names, values, strict=True)))
+        states = np.zeros((len(self._graph.states), self._n_arms))
+        states = self._compare(learner, "start", values, states, self._draw_trial(rng))
+        for t in range(_TRIALS):
+            trial = self._draw_trial(rng)
+            self._compare(learner, "choose", values, states, trial)
+            self._compare(learner, "regressors", values, states, trial)
+            states = self._compare(learner, "learn", values, states, trial)
+            if self._graph.watches or t == 0:
+                watched = self._draw_trial(rng)
+                if t % 2:
+                    watched = watched._replace(reward=np.nan)
+                states = self._compare(learner, "watch", values, states, watched)
+
+    def _draw_trial(self, rng: np.random.Generator) -> Trial:
+        def numbers(size: int) -> Array:
+            """Half are whole, as codes and wins are, so that tests of equality can come true."""
+            return np.where(
+                rng.random(size) < 0.5, rng.integers(-1, 3, size), rng.normal(0.5, 1.5, size)
+            )
+
+        choice = int(rng.integers(self._n_arms))
+        is_chosen = np.arange(self._n_arms) == choice
+        offered = is_chosen | (rng.random(self._n_arms) < 0.7)
+        is_shown = offered & ~is_chosen & (rng.random(self._n_arms) < 0.7)
+        paid = numbers(self._n_arms)
+        inputs = [np.abs(numbers(width)) for width in self._widths]
+        return Trial(
+            choice=choice,
+            reward=paid[choice],
+            offered=offered.astype(float),
+            forgone=np.where(is_shown, paid, np.nan),
+            inputs=tuple(values if len(values) > 1 else values[0] for values in inputs),
+        )
+
+    def _fields_of(self, trial: Trial) -> dict[str, Any]:
+        """The trial as the docs describe it to a learner."""
+        arms = np.arange(self._n_arms)
+        return dict(zip(self._graph.inputs, trial.inputs, strict=True)) | {
+            "arm": arms,
+            "n_arms": self._n_arms,
+            "offered": trial.offered,
+            "chosen": arms == trial.choice,
+            "reward": _Q0 if np.isnan(trial.reward) else trial.reward,
+            "reward_shown": not np.isnan(trial.reward),
+            "forgone": np.where(np.isnan(trial.forgone), _Q0, trial.forgone),
+            "forgone_shown": ~np.isnan(trial.forgone),
+        }
+
+    def _in_python(self, learner: Any, name: str, states: Array, trial: Trial) -> dict[str, Any]:
+        """What a method gives, by the names in `_outputs`."""
+        method = getattr(learner, name)
+        held = dict(zip(self._graph.states, states.copy().view(_Numbers), strict=True))
+        fields = {k: np.array(v, float).view(_Numbers) for k, v in self._fields_of(trial).items()}
+        try:
+            if name == "start":
+                result = method()
+            else:
+                with on_offer(trial.offered):
+                    result = method(Fields(held.__getitem__), Fields(fields.__getitem__))
+            if name == "choose":
+                result = {"the probabilities": result}
+            found = {
+                key: np.broadcast_to(np.array(v, float), self._n_arms) for key, v in result.items()
+            }
+        except Exception as error:
+            raise _CannotRun(refusal(type(learner).__name__, method, error)) from None
+        updated = found if name in ("learn", "watch") else {}
+        for (state, now), before in zip(held.items(), states, strict=True):
+            if state not in updated and not np.array_equal(now, before, equal_nan=True):
+                raise self._refusal(method, f"`{name}` changes `state.{state}` in place.")
+        if name in ("learn", "watch"):
+            return dict(zip(self._graph.states, states, strict=True)) | found
+        if name == "choose" and self._graph.nodes[self._graph.choose][0] == "softmax":
+            # Here the graph has already rescaled the probabilities to the arms on offer.
+            return {key: p * trial.offered / (p @ trial.offered) for key, p in found.items()}
+        return found
+
+    def _compare(
+        self, learner: Any, name: str, values: Array, states: Array, trial: Trial
+    ) -> Array:
+        """Run one method both ways. Returns the states that it leaves."""
+        range_errors: list[str] = []
+        with np.errstate(
+            all="ignore", over="call", under="call", call=lambda kind, _: range_errors.append(kind)
+        ):
+            in_python = self._in_python(learner, name, states, trial)
+        in_graph = self._interpreters[name](values, states, trial.as_row())
+        for key, output in self._outputs[name].items():
+            if key not in in_python:
+                continue  # The tracer adds one regressor of its own.
+            if range_errors and self._graph.reads([output], "softmax", "softmax_of_all"):
+                continue  # The graph's softmax stays exact where exp overflows or underflows.
+            expected = in_python[key]
+            traced = np.broadcast_to(in_graph[output], self._n_arms)
+            if not _agree(expected, traced):
+                raise self._refusal(
+                    getattr(learner, name),
+                    f"`{name}` cannot be traced. On NumPy arrays it gives {expected.round(4)} for "
+                    f"{key}, and traced it gives {traced.round(4)}. Do not change an array in "
+                    "place, as `+=` does, or keep anything outside the states. A learner can use "
+                    f"{SUPPORTED}.",
+                )
+        if name in ("choose", "regressors"):
+            return states
+        new = np.reshape([in_python[state] for state in self._graph.states], states.shape)
+        return np.where(np.isfinite(new), new, states)  # Nothing more would show after a NaN.
+
+    def _refusal(self, method: Any, reason: str) -> InputError:
+        name = type(self._learner).__name__
+        return InputError(f"The learner {name}, in {first_line(method)}: {reason}")
+
+
+def _agree(expected: Array, traced: Array) -> bool:
+    """A NaN in NumPy is passed over, since it comes of trials that the learner is not meant for."""
+    with np.errstate(invalid="ignore"):
+        is_close = np.abs(traced - expected) <= _ABSOLUTE_GAP + _RELATIVE_GAP * np.abs(expected)
+    return bool(
+        ((is_close & np.isfinite(expected)) | (traced == expected) | np.isnan(expected)).all()
+    )
