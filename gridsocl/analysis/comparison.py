@@ -21,6 +21,7 @@ from gridsocl.model import Model
 from gridsocl.posterior import check_limits, log_evidences
 
 Evidence = list[float] | str  # one person's log evidence for each learner, or why there is none
+_REPEAT_TOLERANCE = 0.05  # nats for each person, where other priors move the evidence by about 1
 
 
 class Comparison(Result):
@@ -132,26 +133,26 @@ class Comparison(Result):
         return found
 
 
-def _evidences(trials: Trials, variants: list[list[Model] | str], **limits: Any) -> list[Evidence]:
+def _evidences(
+    trials: Trials, variants: list[list[Model] | str], tolerance: float | None, time_limit: float
+) -> list[Evidence]:
     """Under each variant of the models. One that could not be made is the reason why, as text."""
+    known: dict[Model, float] = {}  # a learner that a variant leaves alone is not fitted again
 
-    def fit(models: list[Model]) -> Evidence:
-        return attempt(trials, models[0], lambda *_: log_evidences(trials, models, **limits))
-
-    # Fitted together, the models share the work on the arm means, and a repeated one is done once.
-    distinct = list(dict.fromkeys(m for each in variants if isinstance(each, list) for m in each))
-    together = fit(distinct)
-    found: list[Evidence] = []
-    for models in variants:
+    def fit(models: list[Model] | str, aim: float | None) -> Evidence:
         if isinstance(models, str):
-            found.append(models)
-        elif not isinstance(together, str):
-            found.append([together[distinct.index(model)] for model in models])
-        elif found and isinstance(found[0], str):
-            found.append(found[0])
-        else:
-            found.append(together if models == distinct else fit(models))
-    return found
+            return models
+        new = [model for model in models if model not in known]
+        found = attempt(trials, models[0], lambda *_: log_evidences(trials, new, aim, time_limit))
+        if isinstance(found, str):
+            return found
+        known.update(zip(new, found, strict=True))
+        return [known[model] for model in models]
+
+    as_given = fit(variants[0], tolerance)
+    if isinstance(as_given, str):
+        return [as_given]
+    return [as_given, *(fit(models, tolerance or _REPEAT_TOLERANCE) for models in variants[1:])]
 
 
 def _with_priors(models: dict[str, Model], priors: rivals.Priors) -> list[Model] | str:
@@ -206,7 +207,7 @@ def compare(
         All is repeated with the learners' priors this many times as wide, and once with priors
         near 0 on the rates and weights that some learner lacks. With `[]`, nothing is repeated.
     tolerance, time_limit, workers, client
-        As in `fit_cohort`. By default each log evidence aims for 0.01.
+        As in `fit_cohort`. By default each log evidence aims for 0.01, and 0.05 in the repeats.
 
     Returns
     -------

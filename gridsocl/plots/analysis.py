@@ -114,7 +114,10 @@ def plot_comparison(data: xr.Dataset) -> Figure:
     left.plot(
         behind, at + np.linspace(-0.25, 0.25, len(behind))[:, None], ".", color=colour(0), alpha=0.5
     )
-    left.set(xscale="symlog", xlabel="log Bayes factor against each subject's best")
+    left.set_xlabel("log Bayes factor against each subject's best")
+    if behind.min() < -20:  # a few such people would squeeze the rest against 0
+        left.set(xscale="symlog", xlim=(1.3 * behind.min(), 0.3))
+        left.xaxis.set_major_formatter("{x:g}")
     labels = data["priors"].values.tolist()
     for ax, name in zip(others, ("frequency", "protected_exceedance"), strict=True):
         for index, label in enumerate(labels):
