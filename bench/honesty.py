@@ -6,14 +6,16 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import gridsocl as gs
-from bench import references
+from bench import jumps, references
 from bench.cases import GAUSSIAN, drawn
 
 
 def _gap(posterior: gs.Posterior, evidence_gap: float, moments: np.ndarray) -> float:
-    gaps = np.abs(posterior.statistics()[:2, :2] - moments) / moments[:, 1:]
+    found = posterior.summary().loc[list(posterior.model.free), ["mean", "sd"]].to_numpy()
+    gaps = np.abs(found - moments) / moments[:, 1:]
     return float(max(gaps.max(), abs(evidence_gap)))
 
 
@@ -51,8 +53,46 @@ def hidden(seed: int, most_trials: int = 60, paths: int = 1 << 17) -> dict[str, 
     return found
 
 
+def _beside_sobol(learner: Any, trials: gs.Trials, model: gs.Model, points: int) -> dict[str, Any]:
+    """A ratio is of what lies beyond three of the reference's standard errors."""
+    evidence, moments, noise = jumps.reference(learner, trials, model, points)
+    posterior = gs.infer(trials, model)
+    true = _gap(posterior, posterior.log_evidence_of_choices - evidence, moments)
+    found = {"parameters": len(model.free), "noise": noise, "stated": posterior.error, "true": true}
+    return found | {"ratio": max(true - 3 * noise, 0) / posterior.error}
+
+
+def with_jumps(seed: int, most_trials: int = 150, points: int = 1 << 20) -> dict[str, Any]:
+    """A threshold or an epsilon-greedy learner, with one to four parameters."""
+    learner = (jumps.Aspiration, jumps.Reset, jumps.Greedy)[seed % 3]
+    trials, model = jumps.drawn(seed, learner, 1 + seed % 4, most_trials)
+    return _beside_sobol(learner, trials, model, points)
+
+
+def _wide_prior(seed: int) -> Any:
+    return stats.lognorm(np.random.default_rng(seed).uniform(1.25, 2.5), scale=3)
+
+
+def long_tail(seed: int) -> dict[str, Any]:
+    """The delta rule under a wider prior on beta than the default, and with few trials."""
+    trials, usual = drawn(seed, False, 4, 60)
+    task: Any = {"reward_values": (0, 1)} if usual.reward_values else {"mu": usual.mu, "sigma": 1}
+    model = gs.Model(beta=_wide_prior(seed), **task)
+    posterior = gs.infer(trials, model)
+    evidence, moments = references.dense_grid(trials, model)
+    true = _gap(posterior, posterior.log_evidence_of_choices - evidence, moments)
+    return {"stated": posterior.error, "true": true, "ratio": true / posterior.error}
+
+
+def long_tail_of_more(seed: int) -> dict[str, Any]:
+    """The same prior, for a smooth learner with three or four parameters."""
+    trials, model = jumps.drawn(seed, jumps.Forgetful, 3 + seed % 2, 100, beta=_wide_prior(seed))
+    return _beside_sobol(jumps.Forgetful, trials, model, 1 << 20)
+
+
 def run(out: Path) -> None:
-    for check, count in ((seen, 600), (one_hidden, 100), (hidden, 40)):
+    counts: dict[Any, int] = {seen: 600, with_jumps: 120, long_tail: 60, long_tail_of_more: 24}
+    for check, count in (counts | {one_hidden: 100, hidden: 40}).items():
         table = pd.DataFrame(
             joblib.Parallel(-1)(joblib.delayed(check)(seed) for seed in range(1000, 1000 + count))
         )

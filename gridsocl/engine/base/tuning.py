@@ -7,30 +7,21 @@ EXACT_TOLERANCE = 1e-3  # the default when nothing is sampled
 SAMPLED_TOLERANCE = 1e-2  # what a sampled fit aims for
 SETTLED_TOLERANCE = 5e-2  # what it settles for when the aim would take over PATIENCE
 TIGHTEST_TOLERANCE = 1e-8
+LOOSEST_TOLERANCE = 0.5
 STANDARD_ERRORS = 3.1  # in a stated error, so that it covers the largest of a fit's errors
 
 # Time, in seconds of a fixed cost model, so that no result depends on the machine's load.
 TIME_LIMIT = 120.0
 PATIENCE = 5.0
 SECONDS_PER_CALL = 0.05  # Ctrl-C is heard between kernel calls
-SECONDS_PER_WAVE = 2e-4  # the Python around one wave of new cells
 NANOSECONDS_PER_OPERATION = 0.016
 NANOSECONDS_PER_BRANCH = 1.9  # on a hidden trial, beside the step
 NANOSECONDS_PER_BRANCH_AND_ARM = 0.25
 
 # Parameters.
 MAX_FREE = 8
-MAX_FREE_ON_GRID = 4
-MAX_FREE_ON_SAMPLED_GRID = 2
 MAX_CELLS = 1 << 23
-CELLS_LIKE_POINTS = 1500  # over the tolerance: a larger grid is slower than adapted points
 
-# The grid. Lengths are on the latent scale, where each prior is a standard normal.
-SCAN_SPACING = 0.8
-SCAN_REACH = 4.0
-OUTSIDE_SHARE = 0.2  # of the tolerance, for what lies outside the cells
-STRETCH = 3.0  # nodes spread out beyond this many posterior sds
-MOST_ZOOM = 6.0  # in one round
 # With no kink in the learner or the priors, the trapezoid rule converges exponentially.
 SMOOTH_GAP_SHARE = 0.3
 KINKED_GAP_SHARE = 0.5  # with three or more axes, where the gap is the largest of many
@@ -43,9 +34,7 @@ RESAMPLE_BELOW: Final = 0.6  # effective share of the branches
 LEAN_MEMORY: Final = (
     0.75  # the share of a hidden reward's lean that is still to pay off a trial later
 )
-LEAN_ABOVE = 0.04  # seconds of work, beyond which it pays to learn the leans
 FEWEST_BRANCHES = 16
-USUAL_BRANCHES = 2048  # a cell that needs more gets more runs of this size
 LANES_PER_BATCH: Final = 1024
 LANES_IN_CACHE: Final = 256
 SHAPE_SAMPLES = 1 << 14  # branches kept for the shape of the arm means' marginals

@@ -18,9 +18,9 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
 from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.base.resampling import thin
+from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
-from gridsocl.engine.fitting.on_grid import assemble
 from gridsocl.engine.fitting.solution import Solution
 from gridsocl.engine.hidden import power_of_two
 from gridsocl.engine.placing import (

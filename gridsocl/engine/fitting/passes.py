@@ -1,4 +1,17 @@
-"""Sampled branches on fixed cells: how wrong the sums may be, and where more branches should go."""
+"""Runs of the particle filter on fixed cells, pooled into each cell's mass and its error.
+
+A pass makes two or more independent runs in every cell. Each run's likelihood is unbiased, so their
+noise averages out over the cells as well as within them. A cell's mass is the average of its runs
+within a pass, and then of the passes, weighted by their sizes. The differences between a cell's
+runs give the error: each cell of each pass is one stratum of `placing.sampled_error`.
+
+With v_c the relative variance of one particle's weight in cell c, n_c its particles, m_c its mass
+and f_c its influence on a statistic, that statistic's variance is about
+
+    sum_c  m_c^2 f_c^2 v_c / n_c,
+
+which is least for n_c in proportion to m_c |f_c| sqrt(v_c). That is Neyman's allocation.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,156 +22,178 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
-from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.fitting.assembly import FEWEST_PARTICLES_IN_A_RUN
+from gridsocl.engine.fitting.cell_twists import CellTwists
 from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood
 from gridsocl.engine.hidden import Sampled, power_of_two
-from gridsocl.engine.placing import influences
+from gridsocl.engine.placing import SampledError, influences, sampled_error
 
-_LEAST_RUNS = 64  # so that the error has degrees of freedom even with one cell
-_KINDS = 3
-_LEARNING_SHARE = 0.04
-_SPARE_SHARE = 0.06  # of the branches, spread evenly in case a cell was misjudged
+# Cutting a cell's particles into runs.
+_RUNS_IN_A_CELL = 3.5  # at most, before sizes are rounded up: long runs gain from Sobol points
+_USUAL_PARTICLES = 2048  # a longer run falls out of the cache, so a cell gets more runs instead
+_PARTICLES_PER_VARIANCE = 64  # unless its weights are so variable that a run would be noisy
+_LEAST_RUNS = 64  # in a pass, so that the error has degrees of freedom even with one cell
+_OUTGROWN = 12  # a pass this many times smaller than the last was shared out on poorer knowledge
+
+# Sharing out particles.
+_LEAST_VARIANCE = 0.05  # is added to each cell's, which few particles can underestimate
+_LEAST_URGENCY = 0.1  # of a statistic beside the worst, which it may soon be
+_SMOOTHING_ROUNDS = 2
+_KEPT_NEED = 0.7  # of a cell's own, in each round of smoothing
+_SPARE_SHARE = 0.06  # is spread evenly, in case a cell was misjudged
+
+_TINY = 1e-300
 
 
-class Pass(NamedTuple):
-    """Two or more independent runs in every cell."""
+class _Pass(NamedTuple):
+    """Two or more independent runs in every cell, with a cell's runs side by side."""
 
-    cell: Array  # by run
+    repeats: Array  # by cell: its runs
+    particles: Array  # by cell, over all its runs
     log_mass: Array  # by run: its part of the cell's mass
-    found: Sampled
-    branches: Array  # by cell
+    runs: Sampled
 
 
 class Passes:
-    """Every cell's likelihood is unbiased, so its noise averages out over the cells."""
+    """The passes so far, on the cells at `values[parameter, cell]`.
+
+    Parameters
+    ----------
+    likelihood
+        What is estimated.
+    values, log_prior
+        The cells' parameters and log prior masses.
+    variance : [cell]
+        A first estimate of the relative variance of one particle's weight.
+    seed
+        The passes take the seeds after it.
+
+    Attributes
+    ----------
+    log_mass : [cell]
+        The pooled estimate, after `add`.
+    """
 
     def __init__(
-        self,
-        likelihood: Likelihood,
-        free: Array,
-        log_prior: Array,
-        seed: int,
-        spread: Array | None = None,
+        self, likelihood: Likelihood, values: Array, log_prior: Array, variance: Array, seed: int
     ) -> None:
-        self.likelihood, self.free, self.seed = likelihood, free, seed
-        self.log_base = log_prior + likelihood.of_seen_blocks(free)
-        self.passes: list[Pass] = []
-        self.spread = self._first_spread = np.zeros(len(log_prior)) if spread is None else spread
-        self._leans: list[Array | None] = [None]
-        self._kind = np.zeros(len(log_prior), int)
+        self.likelihood = likelihood
+        self._values = values
+        self._log_known = log_prior + likelihood.of_seen_blocks(values)
+        self._variance = variance
+        self._seed = seed
+        self._twists = CellTwists(likelihood, values, variance)
+        self._passes: list[_Pass] = []
 
     @property
-    def branches(self) -> float:
-        return float(sum(each.branches.sum() for each in self.passes))
-
-    def _learn_leans(self, wanted: Array) -> None:
-        """One table for each of a few kinds of cell: the greedier a learner, the more it needs."""
-        branch_filter = self.likelihood.filter
-        order = np.lexsort((self.free.sum(axis=0), self._first_spread))
-        kind = np.empty(len(wanted), int)
-        kind[order] = _KINDS * (np.cumsum(wanted[order]) - wanted[order] / 2) / wanted.sum()
-        tables: list[Array | None] = [None] * _KINDS
-        for index in np.unique(kind).tolist():
-            weight, members = wanted[kind == index], np.flatnonzero(kind == index)
-            spread = float(np.average(self.spread[members], weights=weight))
-            room = int(np.clip(power_of_two(4 * spread), 64, 4096))
-            runs = int(np.clip(_LEARNING_SHARE * weight.sum() / room, 40, 400))
-            picks = members[drawn(weight, runs)]
-            values, before = (
-                self.likelihood.model.with_constants(self.free[:, picks]),
-                self._leans[self._kind[picks[runs // 2]]],
-            )
-            tables[index] = branch_filter.learn_leans(
-                values, room, 7 * self.seed + index + 1, before
-            )
-        self._leans, self._kind = tables, kind
+    def particles(self) -> float:
+        """How many are behind the estimate."""
+        return float(sum(each.particles.sum() for each in self._passes))
 
     def add(self, wanted: Array, precision: float) -> None:
-        """Run about `wanted[cell]` more branches."""
-        is_long = wanted.sum() * self.likelihood.filter.seconds > tuning.LEAN_ABOVE
-        if (
-            is_long
-            and self.likelihood.filter.can_lean
-            and np.average(self.spread, weights=wanted) > 1
-        ):
-            self._learn_leans(wanted)
-        most = np.clip(power_of_two(64 * self.spread), tuning.USUAL_BRANCHES, at.MAX_LANES)
+        """Run about `wanted[cell]` more particles. `precision` is that of the arms' means."""
+        self._twists.learn(wanted, self._variance, self._seed)
+        self._seed += 1
+        size = self._run_sizes(wanted)
+        repeats = np.maximum(np.rint(wanted / size), 2).astype(int)
+        cell = np.repeat(np.arange(len(wanted)), repeats)
+        twists = self._twists.tables, self._twists.kind[cell]
+        runs = self.likelihood.sampled(
+            self._values[:, cell], size[cell], self._seed, precision, tuning.SHAPE_SAMPLES, twists
+        )
+        self._variance = np.bincount(cell, runs.spread) / repeats
+        log_mass = (self._log_known - np.log(repeats))[cell] + runs.log_likelihood
+        latest = _Pass(repeats, repeats * size, log_mass, runs)
+        least = latest.particles.sum() / _OUTGROWN
+        self._passes = [each for each in self._passes if each.particles.sum() > least] + [latest]
+        self._pool()
+
+    def _run_sizes(self, wanted: Array) -> Array:
+        """The particles in each of a cell's runs: a power of two."""
+        for_variance = power_of_two(_PARTICLES_PER_VARIANCE * self._variance)
+        most = np.clip(for_variance, _USUAL_PARTICLES, at.MAX_LANES)
         most = np.minimum(most, power_of_two(wanted.sum() / _LEAST_RUNS))
-        rooms = np.maximum(
-            np.minimum(power_of_two(wanted / 3.5), most), tuning.FEWEST_BRANCHES // 2
-        )
-        repeats = np.maximum(np.rint(wanted / rooms), 2).astype(int)
-        cell, self.seed = np.repeat(np.arange(len(wanted)), repeats), self.seed + 1
-        found = self.likelihood.sampled(
-            self.free[:, cell],
-            rooms[cell],
-            self.seed,
-            precision,
-            tuning.SHAPE_SAMPLES,
-            (self._leans, self._kind[cell]),
-        )
-        log_mass = (self.log_base - np.log(repeats))[cell] + found.log_likelihood
-        self.spread = np.bincount(cell, found.spread) / repeats
-        self.passes.append(Pass(cell, log_mass, found, repeats * rooms))
-        # A much smaller pass adds little, and was shared out on poorer knowledge.
-        self.passes = [p for p in self.passes if 12 * p.branches.sum() > (repeats * rooms).sum()]
-        logs = np.concatenate(
-            [p.log_mass + math.log(p.branches.sum() / self.branches) for p in self.passes]
-        )
-        self._cell, peak = np.concatenate([p.cell for p in self.passes]), max(logs.max(), -1e300)
-        self._share = np.exp(logs - peak) + 1e-300
-        self.log_mass = peak + np.log(np.bincount(self._cell, self._share))
-        self._share /= self._share.sum()
+        size = np.minimum(power_of_two(wanted / _RUNS_IN_A_CELL), most)
+        return np.maximum(size, FEWEST_PARTICLES_IN_A_RUN)
 
-    def standard_error(self, z: Array, with_means: bool) -> float:
-        """The largest, from the differences between each cell's runs."""
-        moments = np.concatenate([each.found.moments for each in self.passes])
-        self._moments, of_means = mean_influences(moments, self._share)
-        self._pulls = influences(z)
-        parts = [self._pulls[self._cell], *([of_means] if with_means else [])]
-        terms = np.hstack(parts) * self._share[:, None]
-        repeats = np.concatenate([np.bincount(each.cell) for each in self.passes])
-        averages = np.add.reduceat(terms, np.cumsum(repeats) - repeats) / repeats[:, None]
-        terms -= np.repeat(averages, repeats, axis=0)
-        freedom = np.repeat(repeats / (repeats - 1), repeats)
-        self._variances = np.einsum("r,rs,rs->s", freedom, terms, terms)
-        return math.sqrt(self._variances.max())
+    def _pool(self) -> None:
+        """Set each cell's `log_mass`, and the cell and the share of the posterior of each run."""
+        total = self.particles
+        log_mass = np.concatenate(
+            [each.log_mass + math.log(each.particles.sum() / total) for each in self._passes]
+        )
+        cells = np.arange(len(self._log_known))
+        self._cell = np.concatenate([np.repeat(cells, each.repeats) for each in self._passes])
+        peak = max(log_mass.max(), -1 / _TINY)
+        mass = np.exp(log_mass - peak) + _TINY
+        self.log_mass = peak + np.log(np.bincount(self._cell, mass))
+        self._share = mass / mass.sum()
 
-    @property
-    def variances_of_sds(self) -> Array:
-        return self._variances[1 + len(self.free) : 1 + 2 * len(self.free)]
+    def _mean_influences(self) -> tuple[Array, Array]:
+        moments = np.concatenate([each.runs.moments for each in self._passes])
+        return mean_influences(moments, self._share)
 
-    def shares(self, neighbours: Array) -> tuple[Array, float]:
-        """How to share out more branches, and the standard error that as many again would have."""
+    def error(self, z: Array, with_means: bool) -> SampledError:
+        """Of the log total, the means and the sds of `z[axis, cell]`, then of the arms' means."""
+        influence = influences(z)[self._cell]
+        if with_means:
+            influence = np.hstack([influence, self._mean_influences()[1]])
+        strata = np.concatenate([each.repeats for each in self._passes])
+        return sampled_error(influence * self._share[:, None], strata)
+
+    def allocate(self, z: Array, variance: Array, neighbours: Array | None) -> tuple[Array, Array]:
+        """Share out more particles.
+
+        Parameters
+        ----------
+        z : [axis, cell]
+            As for `error`.
+        variance : [statistic]
+            What `error` found.
+        neighbours : [cell, axis, side]
+            The cells beside each, with -1 for none.
+
+        Returns
+        -------
+        shares : [cell]
+        hoped : [statistic]
+            The variance that the particles so far would have given, if they had been shared so.
+        """
+        squared_influence = np.square(influences(z))
+        own = squared_influence.shape[1]  # The other statistics are of the arms' means.
         mass = np.bincount(self._cell, self._share)
-        noise = np.square(mass) * (self.spread + 0.05)
-        mine = self._variances[: self._pulls.shape[1]]
-        urgency = np.maximum(mine / max(mine.max(), 1e-300), 0.1)
-        urgency[0] = max(
-            urgency[0],
-            self._variances[len(mine) :].max(initial=0) / max(self._variances.max(), 1e-300),
-        )
-        need = np.sqrt(noise * np.einsum("cs,s->c", np.square(self._pulls), urgency))
-        # A cell whose rare heavy branches were missed looks light, but its neighbours may not.
-        for _ in range(2 * bool(neighbours.size)):
-            beside = np.append(need, 0.0)[neighbours]
-            need = np.maximum((need + beside.sum(axis=1)) / (1 + beside.shape[1]), 0.7 * need)
+        noise = np.square(mass) * (self._variance + _LEAST_VARIANCE)
+
+        # The arms' means need particles where the mass is, as the log total does.
+        urgency = np.maximum(variance[:own] / max(variance[:own].max(), _TINY), _LEAST_URGENCY)
+        urgency[0] = max(urgency[0], variance[own:].max(initial=0) / max(variance.max(), _TINY))
+        need = np.sqrt(noise * np.einsum("cs,s->c", squared_influence, urgency))
+        if neighbours is not None:
+            need = _smoothed(need, neighbours.reshape(len(need), -1))
         shares = (1 - _SPARE_SHARE) * need / need.sum() + _SPARE_SHARE / len(need)
-        had = sum(each.branches for each in self.passes)
-        before, after = (
-            np.einsum("c,cs->s", noise / counts, np.square(self._pulls)) + 1e-300
-            for counts in (had, shares * self.branches)
-        )
-        gains = np.r_[
-            after / before, np.full(len(self._variances) - len(mine), after[0] / before[0])
-        ]
-        return shares, math.sqrt((self._variances * gains).max())
+
+        def forecast(particles: Array) -> Array:
+            return np.einsum("c,cs->s", noise / particles, squared_influence) + _TINY
+
+        so_far = np.sum([each.particles for each in self._passes], axis=0)
+        change = forecast(shares * self.particles) / forecast(so_far)
+        return shares, variance * np.r_[change, np.full(len(variance) - own, change[0])]
 
     def marginals(self) -> dict[int, list[Marginal]]:
-        """Of the hidden blocks' means. The shapes come from the last pass."""
-        last = self.passes[-1].found
-        share = self._share[-len(last.spread) :] / np.bincount(last.sample_of)
+        """Of the hidden blocks' means. The moments use every pass, and the shapes the last."""
+        last = self._passes[-1].runs
+        share = self._share[-len(last.log_likelihood) :] / np.bincount(last.sample_of)
+        moments = self._mean_influences()[0]
         return self.likelihood.filter.sampled_marginals(
-            self._moments, last.samples, share[last.sample_of]
+            moments, last.samples, share[last.sample_of]
         )
+
+
+def _smoothed(need: Array, neighbours: Array) -> Array:
+    """A cell whose rare heavy particles were missed looks light, but its neighbours may not."""
+    for _ in range(_SMOOTHING_ROUNDS):
+        beside = np.append(need, 0.0)[neighbours]
+        average = (need + beside.sum(axis=1)) / (1 + beside.shape[1])
+        need = np.maximum(average, _KEPT_NEED * need)
+    return need

@@ -1,29 +1,39 @@
-"""Picks the way to fit a problem."""
+"""Chooses how to fit one learner: on a grid where that is faster, and by the sampler otherwise.
 
-import math
-from collections.abc import Mapping
+Two questions decide it. Are the hidden trials' branches listed, or sampled (`_lists_branches`)? And
+does the problem have more parameters than a grid can then hold (`_most_on_a_grid`)? A grid that
+grows too large also gives way to the sampler.
+"""
 
-import numpy as np
+from collections.abc import Sequence
 
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.prior import Prior
+from gridsocl.engine.fitting.jumps import jumping_parameters
 from gridsocl.engine.fitting.likelihood import Likelihood
-from gridsocl.engine.fitting.on_grid import (
-    GridTooLargeError,
-    solve_exactly,
-    solve_on_cells,
-    solve_sampled,
-)
+from gridsocl.engine.fitting.on_grid import solve_on_grid
+from gridsocl.engine.fitting.on_nodes import solve_on_cells
 from gridsocl.engine.fitting.on_points import solve_on_points
+from gridsocl.engine.fitting.on_sampled_grid import solve_on_sampled_grid
 from gridsocl.engine.fitting.solution import Solution
-from gridsocl.engine.placing import finite_moments
+from gridsocl.engine.placing import Dimension, finite_moments
 from gridsocl.engine.problem import Problem
-from gridsocl.errors import InputError
 
-_USUAL_CELLS = 1, 60, 1500, 30_000, 400_000  # by the number of free parameters
+# The most parameters on a grid. Beyond each, the sampler is faster.
+_MOST_ON_A_GRID = 4
+_MOST_FOR_ROUGH_EVIDENCE = 3
+_MOST_WITH_JUMPS = 2
+_MOST_WITH_SAMPLED_BRANCHES = 2
+_NEVER_GIVEN_UP = 2  # a smooth grid of this many is faster at any size
+
+# The points that a fit usually takes, to forecast what listing the branches would cost.
+_USUAL_CELLS = 1, 60, 1500, 30_000, 400_000  # by the number of parameters
+_USUAL_POINTS = 50_000  # of the sampler, or of a grid with jumps
+_SECONDS_OF_SAMPLING = 0.05  # about what a loose fit takes if its branches are sampled
+
+_PARTICLES_FOR_TAILS = 64  # a tail's power rests on differences of many nats
 
 
 def solve(
@@ -32,91 +42,118 @@ def solve(
     time_limit: float = tuning.TIME_LIMIT,
     with_moments: bool = True,
 ) -> Solution:
-    """Without `with_moments` only the evidence and the bulk must be right, which is quicker."""
+    """Fit one learner.
+
+    Parameters
+    ----------
+    likelihood
+        What to fit.
+    tolerance
+        A bound on the error, which is met or refused. Without it the aim depends on the method.
+    time_limit
+        In seconds of the cost model.
+    with_moments
+        If False, only the evidence and the bulk of the posterior must be right, which is quicker.
+
+    Returns
+    -------
+    Solution
+    """
     problem = likelihood.problem
-    budget, size = Budget(tolerance, time_limit, problem.describe()), len(problem.model.free)
-    counts = [0] * size
-    if with_moments:
-        counts = finite_moments(
-            problem.model.free_priors, lambda at: likelihood.estimate(at, 64, 0)[0]
-        )
-    is_exact = likelihood.is_listed
-    is_loose = tolerance or not with_moments
-    if is_exact and problem.hidden_blocks and (tolerance or 1) >= tuning.SAMPLED_TOLERANCE:
-        cells = _USUAL_CELLS[size] if size <= tuning.MAX_FREE_ON_GRID else 50_000
-        is_exact = cells * likelihood.filter.exact_seconds < (0.05 if is_loose else tuning.PATIENCE)
-        is_exact |= max(likelihood.filter.counts) <= tuning.FEWEST_BRANCHES
-    solution = None
-    # For the evidence alone, points overtake the grid one parameter sooner.
-    is_rough = not with_moments and (tolerance or 1) >= tuning.SAMPLED_TOLERANCE
-    if is_exact and size <= tuning.MAX_FREE_ON_GRID - is_rough:
-        usual = tuning.EXACT_TOLERANCE if with_moments else tuning.SAMPLED_TOLERANCE
-        budget.aim = max(usual, 2 * likelihood.seen.error)
-        try:
-            may_give_up = size > 2 and (tolerance or 1) >= tuning.SAMPLED_TOLERANCE
-            solution = (
-                solve_exactly(likelihood, counts, budget, may_give_up)
-                if size
-                else solve_on_cells(likelihood, [], budget, is_exact)
-            )
-        except GridTooLargeError:
-            budget.aim = tuning.SAMPLED_TOLERANCE
-    elif size <= tuning.MAX_FREE_ON_SAMPLED_GRID and not likelihood.seen.changing:
-        solution = (
-            solve_sampled(likelihood, counts, budget, with_moments)
-            if size
-            else solve_on_cells(likelihood, [], budget, is_exact)
-        )
-    elif size > tuning.MAX_FREE_ON_GRID:
-        budget.aim = tuning.SETTLED_TOLERANCE
-    solution = solution or solve_on_points(likelihood, counts, budget, is_exact, with_moments)
+    budget = Budget(tolerance, time_limit, problem.describe())
+    dimensions = _dimensions(likelihood, budget, with_moments)
+    solution = _fit(likelihood, dimensions, budget, with_moments)
     if tolerance and solution.error > tolerance:
         budget.refuse(f"the changing payoffs are summed only to {solution.error:.2g}.")
     solution.has_settled = budget.has_settled and solution.error > budget.aim
     if with_moments:
-        _mark_missing_moments(problem, solution, counts)
+        _mark_missing_moments(problem, solution, dimensions)
     return solution
 
 
-def _mark_missing_moments(problem: Problem, solution: Solution, counts: list[int]) -> None:
-    solution.axes = [axis.with_moments(n) for axis, n in zip(solution.axes, counts, strict=True)]
+def _fit(
+    likelihood: Likelihood, dimensions: Sequence[Dimension], budget: Budget, with_moments: bool
+) -> Solution:
+    size = len(dimensions)
+    has_jumps = any(each.has_jumps for each in dimensions)
+    is_loose = budget.tolerance >= tuning.SAMPLED_TOLERANCE  # so the sampler could reach it
+    is_exact = _lists_branches(likelihood, dimensions, budget, with_moments)
+
+    if size <= _most_on_a_grid(likelihood, is_exact, has_jumps, is_loose and not with_moments):
+        if not size:
+            return solve_on_cells(likelihood, [], budget, is_exact)
+        if not is_exact:
+            return solve_on_sampled_grid(likelihood, dimensions, budget, with_moments)
+        usual = tuning.EXACT_TOLERANCE if with_moments else tuning.SAMPLED_TOLERANCE
+        budget.aim = max(usual, 2 * likelihood.seen.error)  # The grid gets at least half.
+        may_give_up = is_loose and (has_jumps or size > _NEVER_GIVEN_UP)
+        if solution := solve_on_grid(likelihood, dimensions, budget, may_give_up):
+            return solution
+    elif size > _MOST_ON_A_GRID:
+        budget.aim = tuning.SETTLED_TOLERANCE
+    moments = [each.moments for each in dimensions]
+    return solve_on_points(likelihood, moments, budget, is_exact, with_moments)
+
+
+def _most_on_a_grid(likelihood: Likelihood, is_exact: bool, has_jumps: bool, is_rough: bool) -> int:
+    """The most free parameters for a grid. `is_rough` is for the evidence alone, and loosely."""
+    if is_exact and has_jumps:
+        return _MOST_WITH_JUMPS
+    if is_exact:
+        return _MOST_FOR_ROUGH_EVIDENCE if is_rough else _MOST_ON_A_GRID
+    # Changing means need fresh paths in each of the sampler's replicates, and noise hides jumps.
+    if likelihood.seen.changing or has_jumps:
+        return -1
+    return _MOST_WITH_SAMPLED_BRANCHES
+
+
+def _lists_branches(
+    likelihood: Likelihood, dimensions: Sequence[Dimension], budget: Budget, with_moments: bool
+) -> bool:
+    """Whether to visit every branch: if that can be done, and sampling would not be quicker."""
+    if not likelihood.problem.hidden_blocks or not likelihood.is_listed:
+        return likelihood.is_listed
+    is_tight = budget.tolerance < tuning.SAMPLED_TOLERANCE
+    if is_tight or max(likelihood.filter.counts) <= tuning.FEWEST_BRANCHES:
+        return True
+    is_usual = len(dimensions) <= _MOST_ON_A_GRID and not any(d.has_jumps for d in dimensions)
+    points = _USUAL_CELLS[len(dimensions)] if is_usual else _USUAL_POINTS
+    # A default fit is more accurate if it is exact, which is worth a wait.
+    is_default = with_moments and not budget.asked
+    allowed = budget.seconds_before_settling if is_default else _SECONDS_OF_SAMPLING
+    return points * likelihood.filter.exact_seconds < allowed
+
+
+def _dimensions(likelihood: Likelihood, budget: Budget, with_moments: bool) -> list[Dimension]:
+    """For each free parameter: its prior, the moments that must converge, and if it has jumps."""
+    model = likelihood.model
+
+    def log_likelihood(values: Array) -> Array:
+        budget.spend(values.shape[1] * likelihood.seconds(_PARTICLES_FOR_TAILS))
+        return likelihood.estimate(values, _PARTICLES_FOR_TAILS, 0)[0]
+
+    priors = model.free_priors
+    moments = finite_moments(priors, log_likelihood) if with_moments else [0] * len(priors)
+    jumping = jumping_parameters(model.graph, tuple(model.free))
+    return [
+        Dimension(prior, count, index in jumping)
+        for index, prior, count in zip(model.free, priors, moments, strict=True)
+    ]
+
+
+def _mark_missing_moments(
+    problem: Problem, solution: Solution, dimensions: Sequence[Dimension]
+) -> None:
+    """Replace in `solution` the sums that stand for moments which do not exist."""
+    solution.axes = [
+        axis.with_moments(dimension.moments)
+        for axis, dimension in zip(solution.axes, dimensions, strict=True)
+    ]
     for arm, prior in enumerate(problem.mean_priors):
         if isinstance(prior, Prior) and prior.shape.finite_moments < 2:
             # Only a reward that is known to be the arm's own cuts off a long tail.
             trial, paid_by, _ = problem.observations
-            is_cut = set(problem.trials.block[trial[paid_by == arm]].tolist())
+            cut_blocks = set(problem.trials.block[trial[paid_by == arm]].tolist())
             for block, means in enumerate(solution.means):
-                if block not in is_cut or problem.model.change:
+                if block not in cut_blocks or problem.model.change:
                     means[arm] = means[arm].with_moments(prior.shape.finite_moments)
-
-
-def solve_on_nodes(
-    problem: Problem,
-    own: Mapping[int, tuple[Array, Array]],
-    best: Solution,
-    tolerance: float | None,
-    time_limit: float,
-) -> Solution:
-    """The trapezoid rule on a user's nodes and prior densities. Its error is its gap to `best`."""
-    axes = list(best.axes)
-    for index, (values, density) in own.items():
-        step = np.gradient(values)
-        step[[0, -1]] /= 2
-        axes[index] = axes[index]._replace(values=values, prior_mass=density * step)
-    if (size := math.prod(len(axis.values) for axis in axes)) > 4 * tuning.MAX_CELLS:
-        raise InputError(f"The grid has {size:,} cells, and the limit is {4 * tuning.MAX_CELLS:,}.")
-    budget = Budget(tolerance, time_limit, problem.describe())
-    found = solve_on_cells(Likelihood(problem), axes, budget, not best.branches)
-    gaps = [abs(found.log_evidence - best.log_evidence)]
-
-    def compared(ours: Marginal, theirs: Marginal) -> Marginal:
-        if 0 < theirs.sd < math.inf:
-            gaps.extend(
-                abs(gap) / theirs.sd for gap in (ours.mean - theirs.mean, ours.sd - theirs.sd)
-            )
-        return ours.with_moments(math.isfinite(theirs.mean) + math.isfinite(theirs.sd))
-
-    found.axes = list(map(compared, found.axes, best.axes))
-    found.means = [list(map(compared, *pair)) for pair in zip(found.means, best.means, strict=True)]
-    found.error = best.error + max(gaps)
-    return found

@@ -1,5 +1,7 @@
 """Placing parameter points: a grid for a few parameters, and adapted points for more."""
 
+from gridsocl.engine.placing.axes import Axes, Dimension, GridTooLargeError
+from gridsocl.engine.placing.cells import Cells, absorb, expand
 from gridsocl.engine.placing.grid import Grid
 from gridsocl.engine.placing.influence import (
     influences,
@@ -10,7 +12,7 @@ from gridsocl.engine.placing.influence import (
 )
 from gridsocl.engine.placing.integral import Integral, integrate_by_sampling
 from gridsocl.engine.placing.mixture import Mixture
-from gridsocl.engine.placing.refining import GridTooLargeError, integrate_on_grid, refinements
+from gridsocl.engine.placing.refining import MOST_ROUNDS, integrate_on_grid, refinements
 from gridsocl.engine.placing.sampled_error import SampledError, coverage_factor, sampled_error
 from gridsocl.engine.placing.sampler import (
     REPLICATES,
@@ -21,10 +23,17 @@ from gridsocl.engine.placing.sampler import (
     mixture_for,
     warm_up_points,
 )
+from gridsocl.engine.placing.steps import roughness_of_tails
 from gridsocl.engine.placing.tails import finite_moments
+from gridsocl.engine.placing.zooming import Aims, next_grid
 
 __all__ = [
+    "MOST_ROUNDS",
     "REPLICATES",
+    "Aims",
+    "Axes",
+    "Cells",
+    "Dimension",
     "Grid",
     "GridTooLargeError",
     "Integral",
@@ -32,8 +41,10 @@ __all__ = [
     "Sample",
     "SampledError",
     "Sampler",
+    "absorb",
     "coverage_factor",
     "effective_size",
+    "expand",
     "finite_moments",
     "growth_for",
     "influences",
@@ -41,8 +52,10 @@ __all__ = [
     "integrate_on_grid",
     "log_standard_normal",
     "mixture_for",
+    "next_grid",
     "normalised",
     "refinements",
+    "roughness_of_tails",
     "sampled_error",
     "standardised",
     "toward_tails",

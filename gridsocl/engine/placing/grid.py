@@ -1,253 +1,262 @@
-"""A grid on the latent scale: the trapezoid rule, on only the cells that matter."""
+"""One grid on the latent scale: the trapezoid rule, on only the cells that matter.
 
-import itertools
+A grid lives for one round. It is planted with seeds, `flood` finds its cells and their masses, and
+`measure` sums them and judges the result. Its error has three parts:
+
+    gap          the change when nodes are dropped (`sums`)
+    unresolved   what sharp bends (`bends`) or jumps (`steps`) may cost, which a gap can miss
+    tails        what may lie outside the cells (`cells`)
+
+`zooming` then places the next grid.
+"""
+
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 
-from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
-from gridsocl.engine.base.prior import Prior, Shape
-from gridsocl.engine.placing import lattice as on
+from gridsocl.engine.placing.axes import Axes, Dimension, Placement, place_axes
+from gridsocl.engine.placing.bends import survey_bends
+from gridsocl.engine.placing.cells import (
+    NO_CELL,
+    WAITING,
+    absorb,
+    empty_cells,
+    expand,
+    find_neighbours,
+    plant,
+    points,
+)
+from gridsocl.engine.placing.steps import error_from_jumps
+from gridsocl.engine.placing.sums import sum_cells
 
-_COVER_WIDTH = 1.5
-_MOST_REACH = 6
-_TAIL = 3.0  # sds
-_HIGH_PASS = np.array([(-1) ** i * math.comb(16, i) for i in range(17)]) / math.comb(32, 16) ** 0.5
-_SEARCH_SLACK = 1.5  # a grid that only looks for the posterior can be this much coarser
+# Takes the values [axis, cell] and the log prior masses of cells, and returns their log masses.
+LogMass = Callable[[Array, Array], Array]
 
+SEARCH_OUTSIDE = 1e-2  # the share that a grid may leave out while it only looks for the posterior
 
-class Placement(NamedTuple):
-    """Nodes are `spacing` apart at `centre`, and spread out beyond `stretch` from it."""
+# The first grid, in prior sds. A smooth likelihood leads uphill from a coarse scan. One with jumps
+# is like a random walk, so its scan takes 1,800 nodes on one such axis, or 300 on each of two.
+_SCAN_SPACING = 0.8
+_SCAN_SPACING_OF_ONE_JUMPING = 0.005
+_SCAN_SPACING_OF_MORE_JUMPING = 0.03
+_SCAN_STRETCH = 100.0  # so large that the nodes are evenly spaced
+_SCAN_REACH = 4.1  # along each axis
+_SCAN_RADIUS = 4.5  # of the ball that cuts off the box's corners
+_SCAN_WINDOW_OF_JUMPING = -8.0, 8.0  # later grids go farther if the posterior does
+_DEPTH_WITH_JUMPS = 9.0  # nats more are searched, as one jump can lead out of a valley that deep
 
-    centre: float
-    stretch: float
-    spacing: float
+# The grid's own work, for the cost model.
+_SECONDS_PER_WAVE = 2e-4  # the Python around it
+_SECONDS_PER_CELL_AND_AXIS = 4e-8
+_SECONDS_PER_NODE = 1e-6
 
-    def rounded(self) -> "Placement":
-        """One of few placements, so that most fits find their nodes in the cache."""
-        stretch = 2 ** (round(2 * math.log2(self.stretch)) / 2)
-        spacing = 2 ** (math.floor(6 * math.log2(self.spacing)) / 6)
-        return Placement(round(4 * self.centre / stretch) * stretch / 4, stretch, spacing)
-
-
-_SCAN = Placement(0.0, 100.0, tuning.SCAN_SPACING)
-
-
-@lru_cache(maxsize=4096)
-def _axis(shape: Shape, where: Placement) -> Array:
-    centre, stretch, spacing = where
-    low, high = (math.asinh((end - centre) / stretch) * stretch / spacing for end in shape.reach)
-    steps = np.arange(math.ceil(low), math.floor(high) + 1) * (spacing / stretch)
-    table = np.zeros((on.TABLE_ROWS, len(steps)))
-    table[on.LATENT] = x = centre + stretch * np.sinh(steps)
-    width = spacing * np.cosh(steps)
-    table[on.VALUE] = shape.value(x)
-    table[on.LOG_PRIOR] = np.log(width / math.sqrt(math.tau)) - x * x / 2
-    table[on.LOG_COVER] = np.log(width * _COVER_WIDTH / math.pi / (_COVER_WIDTH**2 + x * x))
-    return table
-
-
-@cache
-def _scan_cells(shapes: tuple[Shape, ...]) -> Array:
-    """Every cell within `SCAN_REACH` of the priors' medians, in a ball with a margin."""
-    x = [_axis(shape, _SCAN)[on.LATENT] for shape in shapes]
-    starts = np.cumsum([0, *map(len, x)])
-    near = [np.flatnonzero(np.abs(axis) <= tuning.SCAN_REACH + 0.1) for axis in x]
-    nodes = np.array(list(itertools.product(*near)), np.int32) + starts[:-1]
-    nodes = nodes[np.square(np.concatenate(x)[nodes]).sum(axis=1) < (tuning.SCAN_REACH + 0.5) ** 2]
-    return np.column_stack([np.tile([on.WAITING, -1], (len(nodes), 1)), nodes]).astype(np.int32)
+_MOST_REACH = 6  # nodes that one wave may advance
+_LEAST_ROOM = 1 << 14  # cells: most small fits never have to grow it
+_CELLS_PER_CALL = 1 << 18  # so that Ctrl-C is heard
+_CELLS_PER_EXPANSION = 1 << 14  # so that the room for all their neighbours stays small
+_NO_MASS = -1e300  # its log, kept finite so that differences are numbers
+_BEYOND_THE_RIM = 2  # times the rim's own importance, if that falls by a third at each node
 
 
 class Grid:
-    """One round of cells. `flood` finds them, `measure` judges them, and `refined` goes on."""
+    """The cells of one round.
+
+    Parameters
+    ----------
+    dimensions, placements
+        What each axis integrates over, and where its nodes are.
+    axes
+        Those nodes.
+    outside
+        The share of the mass, or of any variance, that the cells may leave out.
+    is_searching
+        Whether no grid before it was placed, so that it may yet find another mode.
+
+    Attributes
+    ----------
+    count, scored
+        How many cells there are, and how many have their mass. The others are the next wave.
+    expected_count
+        A rough forecast of the final count, or 0 for a small grid.
+    log_mass_so_far
+        The log of the total mass of the scored cells.
+    log_outside
+        The log of the share that decides where the flood stops.
+    is_placed
+        Whether the spacing is the one that the posterior asked for, and not a step toward it.
+    """
 
     def __init__(
         self,
-        priors: Sequence[Prior],
-        places: list[Placement],
-        facts: Array,
+        dimensions: Sequence[Dimension],
+        placements: Sequence[Placement],
+        axes: Axes,
         outside: float,
-        windows: Sequence[tuple[float, float]] = (),
+        is_searching: bool,
     ) -> None:
-        """`outside` bounds the share of any moment that lies outside the cells.
-
-        `windows` shorten the axes, which keeps the index of a grid with many of them small.
-        """
-        self.priors, self.places, self.facts, self.outside = priors, places, facts, outside
-        axes = [_axis(prior.shape, where) for prior, where in zip(priors, places, strict=True)]
-        for index, window in enumerate(windows):
-            first, stop = np.searchsorted(axes[index][on.LATENT], window)
-            axes[index] = axes[index][:, max(first - 1, 0) : stop + 1]
-        self.starts = np.array([0, *itertools.accumulate(axis.shape[1] for axis in axes)])
-        self.table = np.concatenate(axes, axis=1)
-        on.prepare(self.table, self.starts, facts)
-        self.sums = np.array([-1e300, math.log(outside)])
-        self.is_placed = False  # whether the spacing is the one that the posterior asked for
-        self.least_zooms = [1.0] * len(axes)  # for `refined`
+        self.dimensions = dimensions
+        self.placements = placements
+        self.axes = axes
+        self.outside = outside
+        self.jumping_axes = [axis for axis, each in enumerate(dimensions) if each.has_jumps]
+        self.log_outside = math.log(outside)
+        if is_searching and self.jumping_axes:
+            self.log_outside -= _DEPTH_WITH_JUMPS
+        self.is_placed = False
+        self.expected_count = 0.0
+        self.count = 0
+        self.scored = 0
+        self.log_mass_so_far = _NO_MASS
 
     @classmethod
-    def scan(cls, priors: Sequence[Prior], moments: Sequence[int]) -> "Grid":
-        """Where every fit starts. `moments` says how many of each parameter's must converge."""
-        facts = np.zeros((len(priors), on.FACTS))
-        facts[:, : on.MEAN] = [(p.loc, p.scale, m) for p, m in zip(priors, moments, strict=True)]
-        facts[:, on.SD] = np.inf
-        grid = cls(priors, [_SCAN] * len(priors), facts, 1e-2)
-        seeds = _scan_cells(tuple(prior.shape for prior in priors))
-        grid._make_room(len(seeds))
-        grid.cells[: len(seeds)] = seeds
-        grid._start(len(seeds))
+    def scan(cls, dimensions: Sequence[Dimension]) -> "Grid":
+        """Where every fit starts: even nodes over the bulk of the prior."""
+        placements, axes, seeds = _scan(tuple(dimensions))
+        grid = cls(dimensions, placements, axes, SEARCH_OUTSIDE, is_searching=True)
+        grid.plant(*seeds)
         return grid
 
-    def _make_room(self, count: int) -> None:
-        size = 1 << max(14, (4 * count).bit_length())
-        self.cells = np.empty((size, on.NODES + len(self.priors)), np.int32)
-        self.index, self.logs = on.new_index(self.starts, size), np.empty(size)
+    def plant(self, nodes: Array, marks: Array, moved_to: Array, room: int = 0) -> None:
+        """Start from seeds (see `cells.plant`), with room for at least a few times as many."""
+        room = max(room or 4 * len(nodes), _LEAST_ROOM - 1)
+        self.cells = empty_cells(self.axes, 1 << room.bit_length())
+        self.count = 0
+        for first in range(0, len(nodes), _CELLS_PER_CALL):
+            part = slice(first, first + _CELLS_PER_CALL)
+            self.count = plant(self.cells, self.count, nodes[part], marks[part], moved_to)
 
-    def _start(self, count: int) -> None:
-        count = on.enter(self.cells, count, self.index)
-        self.span = np.array([0, count, 0, count])
+    def _grow(self, room: int) -> None:
+        old = self.cells
+        used = slice(self.count)
+        self.plant(old.nodes[used], old.mark[used], np.arange(len(self.axes.latent)), room)
+        self.cells.log_mass[used] = old.log_mass[used]
+        self.cells.climber[used] = old.climber[used]
 
-    def __len__(self) -> int:
-        return int(self.span[1])
+    @property
+    def nodes(self) -> Array:
+        """[cell, axis]: positions in the arrays of `axes`."""
+        return self.cells.nodes[: self.count]
 
-    def points(self, cells: slice = slice(None)) -> tuple[Array, Array]:
-        """The values as [axis, cell], and the log of each cell's prior mass."""
-        return on.points(self.table, self.cells[: len(self)][cells])
+    @property
+    def log_mass(self) -> Array:
+        """[cell]: the log of the prior mass times the likelihood."""
+        return self.cells.log_mass[: self.count]
 
-    def flood_seen(self, step: int, lanes: Array, slots: Array, rows: Array, most: int) -> None:
-        """The first `most` cells of a `flood`, for trials with nothing hidden."""
-        arrays = self.table, self.starts, self.cells, self.index, self.logs, self.span, self.sums
-        on.flood_seen(step, lanes, slots, rows, *arrays, most)
+    def points(self) -> tuple[Array, Array]:
+        """The parameters' values as [axis, cell], and the log of each cell's prior mass."""
+        return points(self.axes, self.nodes)
 
-    def flood(self, log_mass: Callable[[Array, Array], Array], seconds: float) -> None:
-        """`log_mass` takes what `points` gives, for one wave of cells, each costing `seconds`."""
+    @property
+    def seconds_to_place(self) -> float:
+        """The cost model's time for the nodes."""
+        return _SECONDS_PER_NODE * len(self.axes.latent)
+
+    def seconds_for_wave(self, cells: float) -> float:
+        """The cost model's time to find and measure a wave of cells, beside their likelihood."""
+        return _SECONDS_PER_WAVE + _SECONDS_PER_CELL_AND_AXIS * len(self.dimensions) * cells
+
+    def flood(self, log_mass: LogMass, seconds_per_cell: float = math.inf) -> None:
+        """Score each wave and expand it, until no new cell matters.
+
+        Late, small waves follow a tail. If `seconds_per_cell` shows that they cost less than their
+        calls do, they advance by several nodes at once.
+        """
         waves = 0
-        while self.span[0] < self.span[1]:
-            first, stop = self.span[:2].tolist()
-            self.logs[first:stop] = log_mass(*self.points(slice(first, stop)))
-            # Late, small waves follow a tail, and cost less than their calls do.
-            waves, is_small = waves + 1, (stop - first) * seconds < tuning.SECONDS_PER_WAVE
-            self._expand(min(max(waves - 1, 1), _MOST_REACH) if is_small else 1)
+        while self.scored < self.count:
+            wave = range(self.scored, self.count)
+            for first in wave[::_CELLS_PER_CALL]:
+                part = slice(first, min(first + _CELLS_PER_CALL, wave.stop))
+                self.cells.log_mass[part] = log_mass(*points(self.axes, self.cells.nodes[part]))
+            self.scored = wave.stop
+            self.log_mass_so_far = absorb(self.cells, wave.start, wave.stop, self.log_mass_so_far)
+            is_small = len(wave) * seconds_per_cell < _SECONDS_PER_WAVE
+            self._expand(wave, min(max(waves, 1), _MOST_REACH) if is_small else 1)
+            waves += 1
 
-    def _expand(self, reach: int = 1) -> None:
-        first = self.span[0]
-        while self.span[0] == first:
-            if self.span[3] + 2 * reach * len(self.starts) >= len(self.cells):
-                count, cells, logs = int(self.span[3]), self.cells, self.logs
-                self._make_room(count // 2)
-                self.cells[:count], self.logs[:count] = cells[:count], logs[:count]
-                on.enter(self.cells, count, self.index)
-            on.expand(
-                self.table,
-                self.starts,
-                self.cells,
-                self.index,
-                self.logs,
-                self.span,
-                self.sums,
-                reach,
-            )
+    def _expand(self, wave: range, reach: int) -> None:
+        log_floor = self.log_mass_so_far + self.log_outside
+        for first in wave[::_CELLS_PER_EXPANSION]:
+            stop = min(first + _CELLS_PER_EXPANSION, wave.stop)
+            room = self.count + 2 * reach * len(self.dimensions) * (stop - first)
+            if room >= len(self.cells.nodes):
+                self._grow(room)
+            self.count = expand(self.axes, self.cells, first, stop, self.count, log_floor, reach)
 
-    def reopen(self, logs: Array) -> None:
-        """Let `flood` go on from these log masses, which are at least the old ones."""
-        count = len(self)
-        self.logs[:count], self.cells[:count, on.PARENT], self.sums[0] = logs, -1, self.log_total
-        self.span[:] = 0, count, 1, count  # from the second cell, so that the total is kept
-        self._expand()
+    def reopen(self, log_mass: Array) -> None:
+        """Let `flood` go on as if the measured cells had these higher log masses."""
+        self.log_mass[:] = log_mass
+        self.log_mass_so_far = self.sums.log_total
+        self.cells.climber[: self.count] = NO_CELL
+        self._expand(range(self.count), 1)
 
     def measure(self) -> None:
-        """Sets `mass` and `log_total`, and what the error is judged by.
+        """Sum the flooded cells, and set the three parts of the error."""
+        self.neighbours = np.empty((self.count, len(self.dimensions), 2), np.int32)
+        for first in range(0, self.count, _CELLS_PER_CALL):
+            stop = min(first + _CELLS_PER_CALL, self.count)
+            find_neighbours(self.cells, first, stop, self.neighbours)
+        self.sums = sum_cells(self.axes, self.nodes, self.log_mass)
+        self.bends = survey_bends(self.axes, self.cells, self.neighbours, self.sums)
+        self.unresolved_by_axis = self.bends.unresolved.tolist()
+        if self.jumping_axes and math.isfinite(self.sums.log_total):
+            z = self.standardised()
+            for axis in self.jumping_axes:
+                nodes = self.nodes[:, axis]
+                self.unresolved_by_axis[axis] = error_from_jumps(nodes, self.sums.mass, z)
+        self.gap = max(self.sums.gap.tolist())
+        self.unresolved = max(self.unresolved_by_axis)
+        # The cells that were left out hold far less than their bound, so half of it is counted.
+        self.tails = self.outside / 2 + self.sums.at_ends + _BEYOND_THE_RIM * self.bends.rim
 
-        `gap` is the change on halving the nodes, `unresolved` what sharp bends may cost, and
-        `tails` what may lie outside the cells.
-        """
-        cells, logs = self.cells[: len(self)], self.logs[: len(self)]
-        self.mass, self.neighbours = logs.copy(), on.neighbours(cells, self.index)
-        self.log_total, self.at_ends = on.measure(
-            self.table, self.starts, cells, self.mass, self.facts
-        )
-        self._bends, rim = on.survey(
-            self.table, cells, self.neighbours, logs, self.mass, self.facts
-        )
-        self.gap, self.unresolved = self.facts[:, on.GAP :].max(axis=0).tolist()
-        self.tails = self.outside / 2 + self.at_ends + 2 * rim
+    def span(self, axis: int) -> tuple[float, float]:
+        """The range of one axis' nodes that hold any mass, on the latent scale."""
+        part = self.axes.part(axis)
+        used = self.axes.latent[part][self.sums.marginal[part] > 0]
+        return used[0], used[-1]
 
-    def spans(self) -> list[tuple[float, float]]:
-        """The range of each axis' nodes that hold any mass, on the latent scale."""
-        parts = np.split(self.table[[on.LATENT, on.MARGINAL]], self.starts[1:-1], axis=1)
-        return [(x[mass > 0][0], x[mass > 0][-1]) for x, mass in parts]
-
-    def tracked(self) -> Array:
+    def standardised(self) -> Array:
         """[axis, cell]: the tracked quantities, in sds from their means."""
-        values = self.table[on.TRACKED][self.cells[: len(self), on.NODES :].T]
-        return (values - self.facts[:, on.MEAN, None]) / self.facts[:, on.SD, None]
-
-    def roughness(self) -> Array:
-        """[axis, other axis]: the likely error in the other's sd from steps along the axis.
-
-        Far out in beta's tail a learner is greedy, and its likelihood has steps in alpha. Their
-        gaps can cancel by chance. Their high differences cannot, and a smooth curve has few.
-        """
-        nodes, squares = self.cells[: len(self), on.NODES :].T, np.square(self.tracked())
-        pulls = self.mass * squares / 2 / (1 + (_TAIL**2 / (squares + 1e-9)) ** 2)
-        found = np.zeros((len(nodes), len(nodes)))
-        for axis, other in itertools.permutations(range(len(nodes)), 2):
-            sums = np.bincount(nodes[axis] - self.starts[axis], pulls[other])
-            found[axis, other] = np.linalg.norm(np.convolve(sums, _HIGH_PASS))
-        return found
-
-    def refined(self, gap: float, unresolved: float, outside: float, noise: float = 0.0) -> "Grid":
-        """A grid that should meet these bounds. Gaps within `noise` are not held against it."""
-        cells, facts = self.cells[: len(self)], self.facts.copy()
-        floor = self.log_total + math.log(outside)
-        marks = on.seeds(self.table, cells, self.neighbours, self.logs[: len(self)], floor)
-        # For a Gaussian, the gap is about 20 exp(-pi^2 sd^2 / (2 spacing^2)).
-        wanted = 0.9 * math.pi / math.sqrt(2 * math.log(20 / gap))
-        steps, is_placed = [], True
-        for fact, old, bends, least in zip(
-            facts.tolist(), self.places, self._bends, self.least_zooms, strict=True
-        ):
-            spacing = old.spacing * math.hypot(1, (fact[on.CENTRE] - old.centre) / old.stretch)
-            stretch = tuning.STRETCH * fact[on.SPREAD]
-            for_bends = on.zoom_to_resolve(bends, unresolved / 3)
-            if self.is_placed:
-                excess = min(max(fact[on.GAP] - noise, 1e-300), 0.5)
-                zoom = min(1.1 * math.log(gap / 4) / math.log(excess / 2), 2) if excess > gap else 1
-                zoom = max(zoom, min(for_bends, 3), least)
-                # A ridge is as thin in the tail as at the peak, so the nodes even out too.
-                stretch = max(stretch, old.stretch * zoom)
-            else:
-                zoom = math.sqrt(max(fact[on.CURVATURE], 0.0)) / wanted
-                zoom = max(zoom, spacing / (wanted * min(fact[on.SPREAD], 1)))
-                is_placed &= zoom <= tuning.MOST_ZOOM
-                zoom = max(zoom, min(for_bends, 2 * zoom))
-            steps.append((fact[on.CENTRE], stretch, spacing, zoom))
-        places, slack = [], 1 if is_placed or len(steps) < 3 else _SEARCH_SLACK
-        for old, (centre, stretch, spacing, zoom) in zip(self.places, steps, strict=True):
-            spacing /= min(zoom / slack, tuning.MOST_ZOOM)
-            where = Placement(centre, max(stretch, 12 * spacing), spacing).rounded()
-            places.append(old if zoom == 1 else where)
-        windows = [(low - 1.5, high + 1.5) for low, high in self.spans()] if len(places) > 2 else []
-        grid = Grid(self.priors, places, facts, outside if is_placed else 1e-2, windows)
-        grid.is_placed = is_placed
-        if noise:  # a pilot run may miss what the longer ones found
-            marks[marks >= 0] = on.FORCED
-        grid._make_room(len(cells))
-        grid._start(on.carry_over(self.table, cells, marks, grid.table, grid.starts, grid.cells))
-        return grid
+        tracked = self.axes.tracked[self.nodes.T]
+        return (tracked - self.sums.mean[:, None]) / self.sums.sd[:, None]
 
     def marginals(self) -> tuple[list[Marginal], Array]:
-        """Each axis over the nodes in use, and the cells' positions on them as [axis, cell]."""
-        nodes = self.cells[: len(self), on.NODES :].T.copy()
-        lows, highs = nodes.min(axis=1), nodes.max(axis=1)
+        """Each axis over the nodes in use, and the cells' positions on those as [axis, cell]."""
+        nodes = self.nodes.T.copy()
+        firsts = nodes.min(axis=1)
+        lasts = nodes.max(axis=1)
         marginals = []
-        for prior, low, high in zip(self.priors, lows.tolist(), highs.tolist(), strict=True):
-            used = self.table[:, low : high + 1]
-            parts = used[on.VALUE].copy(), used[on.MARGINAL].copy(), np.exp(used[on.LOG_PRIOR])
-            marginals.append(Marginal.of(*parts, prior.bounds))
-        return marginals, nodes - lows[:, None]
+        for each, first, last in zip(self.dimensions, firsts.tolist(), lasts.tolist(), strict=True):
+            used = slice(first, last + 1)
+            values = self.axes.value[used].copy()
+            mass = self.sums.marginal[used].copy()
+            prior_mass = np.exp(self.axes.log_prior[used])
+            marginals.append(Marginal.of(values, mass, prior_mass, each.prior.bounds))
+        return marginals, nodes - firsts[:, None]
+
+
+@lru_cache(maxsize=64)
+def _scan(dimensions: tuple[Dimension, ...]) -> tuple[list[Placement], Axes, tuple]:
+    """The first grid's placements and axes, and its seeds as `Grid.plant` takes them."""
+    is_alone = sum(each.has_jumps for each in dimensions) == 1
+    spacing = _SCAN_SPACING_OF_ONE_JUMPING if is_alone else _SCAN_SPACING_OF_MORE_JUMPING
+    fine = Placement(0.0, _SCAN_STRETCH, spacing, _SCAN_WINDOW_OF_JUMPING)
+    coarse = Placement(0.0, _SCAN_STRETCH, _SCAN_SPACING)
+    placements = [fine if each.has_jumps else coarse for each in dimensions]
+    # With no posterior yet, an infinite sd gives every node a gain of one.
+    axes = place_axes(dimensions, placements, [0.0] * len(dimensions), [math.inf] * len(dimensions))
+
+    ball = np.zeros((1, 0), np.int32)  # [cell, axis], which gains one axis at a time
+    squared_radius = np.zeros(1)
+    for axis in range(len(dimensions)):
+        nodes = np.flatnonzero(np.abs(axes.latent[axes.part(axis)]) <= _SCAN_REACH)
+        nodes += axes.starts[axis]
+        squared = squared_radius[:, None] + axes.latent[nodes] ** 2
+        cell, node = np.nonzero(squared < _SCAN_RADIUS**2)
+        ball = np.concatenate([ball[cell], nodes[node, None]], axis=1, dtype=np.int32)
+        squared_radius = squared[cell, node]
+    marks = np.full(len(ball), WAITING, np.int8)
+    return placements, axes, (ball, marks, np.arange(len(axes.latent)))

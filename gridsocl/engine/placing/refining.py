@@ -1,18 +1,35 @@
-"""The loop that refines a grid until its error is within a tolerance."""
+"""Refines a grid until its error is within a tolerance, where the likelihood has no noise.
+
+    error = gap_share * gap + unresolved + tails
+
+The parts are those of `grid`. The share turns the change on halving the nodes into the error of the
+grid that has them all, and depends on how smooth the integrand is.
+"""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from scipy import special
 
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.prior import Prior, Shape
+from gridsocl.engine.placing.axes import Dimension, GridTooLargeError
 from gridsocl.engine.placing.grid import Grid
+from gridsocl.engine.placing.integral import Integral
+from gridsocl.engine.placing.zooming import Aims, next_grid
 
-_MAX_ROUNDS = 40
+MOST_ROUNDS = 40  # far more than any fit has needed: it only ends one that cannot converge
+LOOSEST_GAP = 0.1  # a grid with a larger gap may not have found the posterior's shape
+
+# Shares of the tolerance. The three parts are seldom all at their bounds.
+_GAP_AIM = 0.5
+_UNRESOLVED_AIM = 0.5
+_OUTSIDE_AIM = 0.2
+_WIDENING = 4  # how many times less is left out, after a round that failed by its tails
+
+_LOOSENING = 10  # of the tolerance, after a grid that had too many points
 _STANDARD_NORMAL = Prior(
     Shape(
         "norm", -math.inf, math.inf, special.ndtri, lambda p: -special.ndtri(p), direct=lambda x: x
@@ -20,30 +37,32 @@ _STANDARD_NORMAL = Prior(
 )
 
 
-class Integral(NamedTuple):
-    points: Array  # [dimension, point], on the latent scale
-    mass: Array  # by point, summing to one
-    log_total: float
-    error: float
-
-
-class GridTooLargeError(Exception):
-    """Raised while flooding, to give up a grid."""
-
-
 def refinements(
     grid: Grid, flood: Callable[[Grid], None], tolerance: float, gap_share: float
 ) -> Iterator[tuple[Grid, float]]:
-    """Ever finer grids, each with its error. `flood` fills a grid's cells."""
-    outside = tuning.OUTSIDE_SHARE * tolerance
-    for _ in range(_MAX_ROUNDS):
+    """Ever finer measured grids, each with its error, for as long as the caller takes them.
+
+    Parameters
+    ----------
+    grid
+        The first, from `Grid.scan`.
+    flood
+        Floods a grid. It can raise `GridTooLargeError`, as placing one can.
+    tolerance
+        The error that the grids aim at.
+    gap_share
+        A grid's error as a share of its gap.
+    """
+    gap = min(_GAP_AIM * tolerance / gap_share, LOOSEST_GAP)
+    outside = _OUTSIDE_AIM * tolerance
+    for _ in range(MOST_ROUNDS):
         flood(grid)
         grid.measure()
-        inside = grid.gap * gap_share + grid.unresolved
+        inside = gap_share * grid.gap + grid.unresolved
         yield grid, inside + grid.tails
         if grid.is_placed and inside < tolerance / 2:
-            outside /= 4
-        grid = grid.refined(min(0.5 * tolerance / gap_share, 0.1), 0.5 * tolerance, outside)
+            outside /= _WIDENING
+        grid = next_grid(grid, Aims(gap, _UNRESOLVED_AIM * tolerance, outside))
 
 
 def integrate_on_grid(
@@ -54,29 +73,42 @@ def integrate_on_grid(
 ) -> Integral:
     """Integrate a smooth likelihood against a standard normal prior.
 
-    `log_likelihood` takes latent points as [dimension, point]. The error covers the log total and
-    each dimension's mean and sd, in sds. If `tolerance` needs a grid of over `most_points`, the
-    result is the best smaller one, and its error is larger. The first, coarse scan always runs.
+    Parameters
+    ----------
+    log_likelihood
+        Takes latent points [dimension, point], and returns [point].
+    dimensions
+        From one to about four.
+    tolerance
+        The error to reach, in the log total and in each latent mean and sd.
+    most_points
+        No grid but the first, coarse one has more. If that is too few, the result is the best grid
+        that fits, and its error is over `tolerance`.
+
+    Returns
+    -------
+    Integral
     """
-    tried: list[tuple[Grid, float]] = []
+    best: Grid | None = None
+    best_error = math.inf
 
     def flood(grid: Grid) -> None:
         def log_mass(points: Array, log_prior: Array) -> Array:
-            if tried and len(grid) > most_points:
-                raise GridTooLargeError
+            if best and grid.count > most_points:
+                raise GridTooLargeError(f"the grid would pass {most_points:,} points.")
             return log_prior + log_likelihood(points)
 
-        grid.flood(log_mass, tuning.SECONDS_PER_WAVE)
+        grid.flood(log_mass)
 
     aim = tolerance
-    while not tried or (tried[-1][1] > aim and aim < 1):
-        scan = Grid.scan([_STANDARD_NORMAL] * dimensions, [2] * dimensions)
+    while best is None or (best_error > aim and aim < 1):
+        scan = Grid.scan([Dimension(_STANDARD_NORMAL)] * dimensions)
         with suppress(GridTooLargeError):
             for grid, error in refinements(scan, flood, aim, tuning.SMOOTH_GAP_SHARE):
-                tried.append((grid, error))
+                if best is None or error < best_error:
+                    best = grid
+                    best_error = error
                 if not error > aim:
                     break
-        tried.sort(key=lambda pair: -pair[1])
-        aim *= 10
-    grid, error = tried[-1]
-    return Integral(grid.points()[0], grid.mass, grid.log_total, error)
+        aim *= _LOOSENING
+    return Integral(best.points()[0], best.sums.mass, best.sums.log_total, best_error)

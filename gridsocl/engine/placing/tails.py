@@ -1,4 +1,14 @@
-"""Which of a posterior's moments exist, where the prior's do not."""
+"""Which of a posterior's moments exist, where the prior's do not.
+
+The likelihood of choices is at most one, so a prior's finite moments carry over. The others exist
+only if the likelihood falls fast enough far out. If the posterior's chance of passing v falls as
+v^-p, the moments of order below p exist. The power p is measured between two far points:
+
+    p = (fall in the log marginal density of the latent x) / (rise in log |v|)
+
+The other parameters may move to hold the likelihood up, as a vanishing learning rate does for a
+huge beta. So the marginal density is summed along lines on which one or two of them move.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -9,41 +19,50 @@ from scipy import special
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.prior import Prior
 
-_FAR = 6.0, 11.0  # latent
-_LINE = np.arange(-30, 30, 0.05)
-_LEAST_DECAY = 0.25  # the power by which a moment's integrand must fall
+_FAR_POINTS = np.array([6.0, 11.0])  # latent: past any bulk, and with values that are still finite
+_LINE = np.arange(-30, 30, 0.05)  # latent: as far as priors reach, and fine enough to hit a ridge
+_MOST_MOVING = 2  # other parameters on one line; more would make the lines too many
+_LEAST_DECAY = 0.25  # the power by which a moment's integrand must fall, for a grid to sum it
 
 
 def finite_moments(priors: Sequence[Prior], log_likelihood: Callable[[Array], Array]) -> list[int]:
-    """For each parameter: 2 if its sd is finite, 1 if only its mean is, else 0.
+    """For each parameter: 2 if its posterior sd is finite, 1 if only its mean is, else 0.
 
-    A likelihood is at most one, so the prior's moments carry over. The others exist only if the
-    likelihood falls fast enough far out, even when other parameters move to hold it up, as a
-    vanishing learning rate does for a huge beta. `log_likelihood` takes values [parameter, point].
+    `log_likelihood` takes values [parameter, point]. It is called only for long-tailed priors.
     """
-    counts = [prior.shape.finite_moments for prior in priors]
-    for index in np.flatnonzero(np.array(counts) < 2).tolist():
-        shape = priors[index].shape
-        sides = [i for i, bound in enumerate((shape.lower, shape.upper)) if np.isinf(bound)]
-        power = min(_tail_power(priors, index, side, log_likelihood) for side in sides)
-        counts[index] = max(counts[index], sum(power > order + _LEAST_DECAY for order in (1, 2)))
+    counts = []
+    for index, prior in enumerate(priors):
+        count = prior.shape.finite_moments
+        if count < 2:
+            bounds = prior.shape.lower, prior.shape.upper
+            ends = [end for end, at in zip(prior.shape.reach, bounds, strict=True) if np.isinf(at)]
+            power = min(_tail_power(priors, index, end, log_likelihood) for end in ends)
+            count = max(count, sum(power > order + _LEAST_DECAY for order in (1, 2)))
+        counts.append(count)
     return counts
 
 
 def _tail_power(
-    priors: Sequence[Prior], index: int, side: int, log_likelihood: Callable[[Array], Array]
+    priors: Sequence[Prior], index: int, end: float, log_likelihood: Callable[[Array], Array]
 ) -> float:
-    others = [i for i in range(len(priors)) if i != index]
-    moves = [
-        m for m in itertools.product((0, 1, -1), repeat=len(others)) if np.count_nonzero(m) < 3
+    """The power of one parameter's tail, toward the `end` of its latent reach."""
+    others = [other for other in range(len(priors)) if other != index]
+    directions = [
+        direction
+        for direction in itertools.product((0, 1, -1), repeat=len(others))
+        if np.count_nonzero(direction) <= _MOST_MOVING
     ]
-    x = np.zeros((len(priors), len(moves) * len(_LINE)))
-    x[others] = np.outer(np.transpose(moves), _LINE).reshape(len(others), x.shape[1])
-    end = priors[index].shape.reach[side]
-    far = end * min(_FAR[1] / abs(end), 1) * np.array([_FAR[0] / _FAR[1], 1])
-    heights = []
-    for x[index] in far:
-        values = np.array([prior.value(row) for prior, row in zip(priors, x, strict=True)])
-        heights.append(special.logsumexp(log_likelihood(values) - np.square(x).sum(axis=0) / 2))
-    rise = np.diff(np.log(np.abs(priors[index].shape.value(far))))[0]
-    return np.inf if heights[1] == -np.inf else float(heights[0] - heights[1]) / rise
+    latent = np.zeros((len(priors), len(directions) * len(_LINE)))
+    latent[others] = np.outer(np.transpose(directions), _LINE).reshape(len(others), latent.shape[1])
+
+    far = np.sign(end) * _FAR_POINTS * min(abs(end) / _FAR_POINTS[-1], 1)
+    log_density = []
+    for point in far:
+        latent[index] = point
+        values = np.array([prior.value(row) for prior, row in zip(priors, latent, strict=True)])
+        log_prior = -np.square(latent).sum(axis=0) / 2
+        log_density.append(special.logsumexp(log_prior + log_likelihood(values)))
+    if log_density[1] == -np.inf:
+        return np.inf
+    log_size = np.log(np.abs(priors[index].shape.value(far)))
+    return float((log_density[0] - log_density[1]) / (log_size[1] - log_size[0]))

@@ -1,0 +1,132 @@
+"""Finds the parameters in which a learner's likelihood may jump, from the learner's graph.
+
+A threshold, an argmax or a rounding makes the likelihood discontinuous in each parameter that feeds
+it. The grid needs far closer nodes along those, and another estimate of its error.
+
+Not every comparison is a jump. In `where(error > 0, a, b) * error`, both sides are 0 at the point
+where they switch. So each comparison is followed through the graph twice, once as true and once as
+false, with its two operands taken to be equal. If every output simplifies to the same expression
+both times, the learner is continuous there. Any doubt counts as a jump, which costs only time.
+"""
+
+from functools import lru_cache
+
+from gridsocl.engine.learner import Graph
+
+_COMPARISONS = {"less", "less_equal", "equal", "not_equal"}
+_NUMBERED_LEAVES = {"constant", "parameter", "state", "input"}
+# Continuous operations. Any other that depends on a parameter is a jump.
+_WITHIN_AN_ARM = {
+    *("neg", "abs", "exp", "log", "sqrt", "tanh", "logistic", "normal_cdf", "each"),
+    *("add", "sub", "mul", "div", "pow", "maximum", "minimum", "where"),
+}
+_ACROSS_ARMS = {"sum", "max", "min", "dot", "softmax", "softmax_of_all", "reverse", "take", "stack"}
+_ZERO_AT_ZERO = {"neg", "abs", "sqrt", "tanh", "div", "each"}  # in their first operand
+
+# A simplified expression is a number, and equal numbers are equal expressions.
+_ZERO = 0
+_ONE = 1
+_BOUNDARY = 2  # the value that a comparison's operands share, where it switches
+
+
+@lru_cache(maxsize=256)
+def jumping_parameters(graph: Graph, free: tuple[int, ...]) -> frozenset[int]:
+    """Those of the `free` parameters, by position, in which the likelihood may be discontinuous."""
+    depends = _dependencies(graph, free)
+    found: set[int] = set()
+    for position, (operation, *_) in enumerate(graph.nodes):
+        is_continuous = operation in _NUMBERED_LEAVES | _WITHIN_AN_ARM | _ACROSS_ARMS
+        if is_continuous or depends[position] <= found:
+            continue
+        if operation not in _COMPARISONS or not _is_seamless(graph, position, depends):
+            found |= depends[position]
+    return frozenset(found)
+
+
+def _dependencies(graph: Graph, free: tuple[int, ...]) -> list[set[int]]:
+    """The free parameters that each node depends on, directly or through the states."""
+    of_states: list[set[int]] = [set() for _ in graph.states]
+    depends: list[set[int]] = []
+    for _ in range(len(graph.states) + 1):  # Each round passes through one more state.
+        depends = []
+        for operation, *operands in graph.nodes:
+            if operation == "parameter":
+                depends.append(set(operands) & set(free))
+            elif operation == "state":
+                depends.append(of_states[operands[0]])
+            elif operation in _NUMBERED_LEAVES:
+                depends.append(set())
+            else:
+                depends.append(set().union(*(depends[operand] for operand in operands)))
+        updates = zip(graph.start, graph.learn, graph.watch, strict=True)
+        of_states = [set().union(*(depends[node] for node in nodes)) for nodes in updates]
+    return depends
+
+
+def _is_seamless(graph: Graph, comparison: int, depends: list[set[int]]) -> bool:
+    """Whether the learner is continuous at the point where one comparison switches."""
+    known = _at_boundary(graph, comparison, depends)
+    numbers: dict[tuple, int] = {}
+    if_true = _simplified(graph, known | {comparison: _ONE}, numbers)
+    if_false = _simplified(graph, known | {comparison: _ZERO}, numbers)
+    # One arm's comparison says nothing of another's values, so it must be settled before they mix.
+    mixed = [operand for node in graph.nodes if node[0] in _ACROSS_ARMS for operand in node[1:]]
+    outputs = [graph.choose, *graph.start, *graph.learn, *graph.watch]
+    return all(if_true[node] == if_false[node] for node in (*mixed, *outputs))
+
+
+def _at_boundary(graph: Graph, comparison: int, depends: list[set[int]]) -> dict[int, int]:
+    """The expressions of the nodes that are known where a comparison's operands are equal."""
+    operands = graph.nodes[comparison][1:]
+    others = [node for node in operands if graph.nodes[node] != ("constant", 0)]
+    if len(others) != 1:
+        return dict.fromkeys(operands, _BOUNDARY)
+    # A product that crosses 0 does so by its one factor that depends on a parameter.
+    zeros = others
+    while graph.nodes[zeros[-1]][0] == "mul":
+        moving = [factor for factor in graph.nodes[zeros[-1]][1:] if depends[factor]]
+        if len(moving) != 1:
+            break
+        zeros += moving
+    return dict.fromkeys(zeros, _ZERO)
+
+
+def _simplified(graph: Graph, known: dict[int, int], numbers: dict[tuple, int]) -> list[int]:
+    """Each node's expression, given the `known` ones. `numbers` is the shared table of them."""
+    expressions: list[int] = []
+    for position, node in enumerate(graph.nodes):
+        operation = node[0]
+        form: int | tuple
+        if position in known:
+            form = known[position]
+        elif operation == "constant" and node[1] in (0, 1):
+            form = _ONE if node[1] else _ZERO
+        elif operation in _NUMBERED_LEAVES | _ACROSS_ARMS:
+            form = node
+        else:
+            form = _simplify(operation, [expressions[operand] for operand in node[1:]])
+        if isinstance(form, tuple):
+            form = numbers.setdefault(form, _BOUNDARY + 1 + len(numbers))
+        expressions.append(form)
+    return expressions
+
+
+def _simplify(operation: str, operands: list[int]) -> int | tuple:
+    """A known expression if an identity gives one, and otherwise the operation as it stands."""
+    if operation == "where":
+        condition, if_true, if_false = operands
+        if condition == _ONE or if_true == if_false:
+            return if_true
+        if condition == _ZERO:
+            return if_false
+    if operation == "mul" and _ZERO in operands:
+        return _ZERO
+    if operation in _ZERO_AT_ZERO and operands[0] == _ZERO:
+        return _ZERO
+    if operation == "sub" and operands[0] == operands[1]:
+        return _ZERO
+    if operation in ("add", "sub") and operands[1] == _ZERO:
+        return operands[0]
+    if operation == "add" and operands[0] == _ZERO:
+        return operands[1]
+    return (operation, *operands)

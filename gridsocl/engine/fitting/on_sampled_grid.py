@@ -1,0 +1,213 @@
+"""Fits one learner on a grid whose cells' likelihoods are sampled by the particle filter.
+
+The grids are those of an exact fit, placed by the same rules. Two things differ. Short pilot runs
+flood them, since most cells of most rounds need little precision. Then, on a grid that is placed,
+passes of longer runs go to the cells that matter most, which is what makes this faster than the
+sampler when there are few parameters.
+
+A gap is as noisy as the sum itself, so only what stands clear of the noise counts against the grid.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base import tuning
+from gridsocl.engine.base.budget import Budget
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.fitting.assembly import FEWEST_PARTICLES_IN_A_RUN, assemble
+from gridsocl.engine.fitting.likelihood import Likelihood
+from gridsocl.engine.fitting.on_grid import check_ends
+from gridsocl.engine.fitting.pacing import Verdict, add_passes
+from gridsocl.engine.fitting.passes import Passes
+from gridsocl.engine.fitting.pilot import Pilot
+from gridsocl.engine.fitting.solution import Solution
+from gridsocl.engine.placing import (
+    MOST_ROUNDS,
+    Aims,
+    Dimension,
+    Grid,
+    next_grid,
+    roughness_of_tails,
+)
+
+# Levels of the relative variance of one particle's weight.
+_NEARLY_EXACT = 0.03  # a few particles do, and no run collapses
+_QUIET = 0.1  # a pilot's gap is the grid's, and not noise
+_NOISY = 1.0  # bends are noise, and the particles cost more than any number of cells
+_TOO_NOISY = 0.5  # of a pilot's particles: its runs cannot place a grid
+_PILOT_GROWTH = 4
+
+# Aims for the grids, as shares of the tolerance.
+_FIRST_GAP = 1.5  # most of a gap is not error
+_LOOSEST_GAP = 0.03  # whatever the tolerance
+_ROUNDS_TO_MEET_GAP = 3  # then the passes judge it
+_FIRST_OUTSIDE = 1 / 40  # noise stops a flood early, so it aims well below an exact one
+_LATER_GAP = 1 / 3
+_LATER_UNRESOLVED = 1 / 5
+_MOST_TAILS = 1 / 10
+_WIDENING = 30  # how many times less is left out, after tails above that
+_MOST_AT_ENDS = 1 / 4
+_MOST_OF_CELLS = 0.6  # a finer grid is cheaper than sampling to within the rest
+_ROUGHNESS_AIM = 0.35
+_MOST_ZOOM_FOR_ROUGHNESS = 3
+
+# What noise can explain, in standard errors.
+_NOISE_IN_GAP = 2.5
+_NOISE_IN_ROUGHNESS = 2.0
+_ROUNDING = 1e-12  # so that there is always some noise
+_GAP_SHARE = 0.5  # of an exact grid's: steps, which make a gap understate, are measured apart
+
+# The first pass, in pilots: some in every cell, and more where they matter.
+_FIRST_EVEN = 0.5
+_FIRST_BY_NEED = 2.0
+_FIRST_IF_EXACT = 0.3  # the share of it that is run where the weights do not vary
+_SEEDS_PER_ROUND = 1000
+
+
+def solve_on_sampled_grid(
+    likelihood: Likelihood, dimensions: Sequence[Dimension], budget: Budget, with_means: bool
+) -> Solution:
+    """Fit by the trapezoid rule on sampled likelihoods.
+
+    Parameters
+    ----------
+    likelihood, budget
+        What to fit, and how well.
+    dimensions
+        One for each free parameter.
+    with_means
+        Whether the error must cover the arms' means.
+
+    Returns
+    -------
+    Solution
+    """
+    return _Fit(likelihood, dimensions, budget, with_means).solve()
+
+
+class _Fit:
+    """The grid, and what its rounds have learned of the particles and the cells that it needs."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        dimensions: Sequence[Dimension],
+        budget: Budget,
+        with_means: bool,
+    ) -> None:
+        self.likelihood = likelihood
+        self.budget = budget
+        self.with_means = with_means
+        self.grid = Grid.scan(dimensions)
+        self.round = 0
+        self.particles = tuning.FEWEST_BRANCHES  # in a pilot's run
+        self.variance = 0.0  # of one particle's weight, averaged over the posterior
+        self.gap = min(_FIRST_GAP * budget.tolerance, _LOOSEST_GAP)
+        self.outside = _FIRST_OUTSIDE * budget.tolerance
+
+    def solve(self) -> Solution:
+        while True:
+            pilot = self._place()
+            grid = self.grid
+            seed = _SEEDS_PER_ROUND * self.round
+            self.passes = Passes(self.likelihood, *grid.points(), pilot.variance, seed)
+            wanted = self._first_pass()
+            verdict, error = add_passes(
+                self.passes, self.budget, wanted, self._judge, grid.neighbours
+            )
+            if not verdict.needs_other_cells:
+                break
+            self._refine(verdict)
+        axes, nodes = grid.marginals()
+        points = axes, grid.sums.mass, nodes, None
+        means = self.passes.marginals() if self.with_means else {}
+        particles = self.passes.particles
+        return assemble(self.likelihood, points, means, grid.sums.log_total, error, particles)
+
+    def _place(self) -> Pilot:
+        """Flood grids with pilots, until one is placed by runs that were long enough."""
+        while self.round < MOST_ROUNDS:
+            self.round += 1
+            grid = self.grid
+            pilot = Pilot(self.likelihood, self.budget, grid, self.particles)
+            self.variance = pilot.flood()
+            if self.variance > _TOO_NOISY * self.particles and self.particles < at.MAX_LANES:
+                # A hopeless fit is refused now, from what one particle costs and gives.
+                self.budget.plan(math.sqrt(self.variance), self.likelihood.filter.seconds)
+                self.particles = min(_PILOT_GROWTH * self.particles, at.MAX_LANES)
+                grid.is_placed = False
+            elif self.round == 1 and self.variance < _NEARLY_EXACT:
+                self.particles //= _PILOT_GROWTH
+            if self.variance > _NOISY:  # Cells are nearly free, so the gap is made negligible.
+                self.gap = min(self.gap, self.budget.tolerance**3)
+            if grid.is_placed and not self._is_too_coarse():
+                if self.variance > _NEARLY_EXACT:
+                    pilot.widen()
+                return pilot
+            self.grid = next_grid(grid, Aims(self.gap, self._unresolved(1.0), self.outside))
+        self.budget.refuse("the grid does not converge.")
+
+    def _is_too_coarse(self) -> bool:
+        can_tell = self.variance < _QUIET and self.round <= _ROUNDS_TO_MEET_GAP
+        return can_tell and self.grid.gap * self.likelihood.model.gap_share > self.gap
+
+    def _unresolved(self, share: float) -> float:
+        """An aim for the error from bends, unless they are noise."""
+        return share * self.budget.tolerance if self.variance < _NOISY else math.inf
+
+    def _first_pass(self) -> Array:
+        """The particles for each cell. A pilot's masses are rough, so their root is used."""
+        gain = 1 + np.square(self.grid.standardised()).max(axis=0)
+        need = np.sqrt(self.grid.sums.mass * gain)
+        pilots = _FIRST_EVEN + _FIRST_BY_NEED * need / need.mean()
+        particles = max(self.particles, FEWEST_PARTICLES_IN_A_RUN)
+        return particles * pilots * min(_FIRST_IF_EXACT + self.variance, 1)
+
+    def _judge(self) -> Verdict:
+        grid = self.grid
+        budget = self.budget
+        grid.log_mass[:] = self.passes.log_mass
+        grid.measure()
+        z = grid.standardised()
+        verdict = Verdict(z, self.passes.error(z, self.with_means))
+        gap = max(grid.gap - _noise_in_gap(verdict), 0)
+        of_gap = _GAP_SHARE * self.likelihood.model.gap_share * gap
+        of_cells = max(of_gap, self._roughness(verdict).max()) + grid.tails
+        # A finer grid starts afresh, so it would take at least as long again.
+        if of_cells >= _MOST_OF_CELLS * budget.tolerance and 2 * budget.spent > budget.patience:
+            budget.settle()
+        needs_other_cells = of_cells >= _MOST_OF_CELLS * budget.tolerance
+        return verdict._replace(of_cells=of_cells, needs_other_cells=needs_other_cells)
+
+    def _roughness(self, verdict: Verdict) -> Array:
+        """By axis: the likely error from steps along it, beyond what noise explains."""
+        n_axes = len(verdict.z)
+        variance_of_sds = verdict.sampled.variance[1 + n_axes : 1 + 2 * n_axes]
+        found = roughness_of_tails(self.grid.nodes.T, self.grid.sums.mass, verdict.z)
+        excess = np.square(found) - _NOISE_IN_ROUGHNESS**2 * variance_of_sds
+        return np.sqrt(excess.max(axis=1, initial=0))
+
+    def _refine(self, verdict: Verdict) -> None:
+        """Go on to a finer or wider grid, since the passes found this one wanting."""
+        tolerance = self.budget.tolerance
+        check_ends(self.grid, self.budget, _MOST_AT_ENDS * tolerance)
+        if self.grid.tails > _MOST_TAILS * tolerance:
+            self.outside /= _WIDENING
+            self.particles = min(2 * self.particles, at.MAX_LANES)
+        # A step's error only halves with the spacing.
+        for_steps = self._roughness(verdict) / (_ROUGHNESS_AIM * tolerance)
+        aims = Aims(
+            gap=_LATER_GAP * tolerance,
+            unresolved=self._unresolved(_LATER_UNRESOLVED),
+            outside=self.outside,
+            noise=_noise_in_gap(verdict),
+            least_zooms=np.clip(for_steps, 1, _MOST_ZOOM_FOR_ROUGHNESS).tolist(),
+        )
+        self.grid = next_grid(self.grid, aims)
+
+
+def _noise_in_gap(verdict: Verdict) -> float:
+    return _NOISE_IN_GAP * math.sqrt(verdict.sampled.variance.max()) + _ROUNDING

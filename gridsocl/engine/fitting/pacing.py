@@ -1,0 +1,95 @@
+"""Adds passes of the particle filter to fixed cells, until the error is within the tolerance.
+
+    error = the sampling error's bound + a fixed part that more particles do not shrink
+
+The bound falls about as 1 / sqrt(particles), which says how large the next pass should be.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gridsocl.engine.base.budget import Budget
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.fitting.passes import Passes
+from gridsocl.engine.placing import SampledError, coverage_factor
+
+_QUANTILE_ERROR = 3e-5  # from drawing normal rewards among 65,536 quantiles
+# A run rounds the arms' means to a precision p, which costs about p^2 / 10.
+_ROUNDING_ERROR = 0.1
+_ROUNDING_SHARE = 0.036  # of the tolerance
+
+# The next pass, as a multiple of those before it.
+_MARGIN = 1.15  # a little over the forecast, since falling short costs another pass
+_LEAST_GROWTH = 0.3
+_MOST_GROWTH = 10
+_FIRST_STEP = 0.2  # of a longer way: Sobol points often beat the square-root law
+_PLANNED_FREEDOM = 50  # a few heavy runs widen a bound, but will not once there are more
+
+
+class Verdict(NamedTuple):
+    """What the passes so far have come to."""
+
+    z: Array  # [axis, cell]: the tracked quantities, in sds from their means
+    sampled: SampledError
+    of_cells: float = 0.0  # the error of the cells themselves
+    needs_other_cells: bool = False  # whether that leaves too little for the sampling
+
+
+def add_passes(
+    passes: Passes,
+    budget: Budget,
+    wanted: Array,
+    judge: Callable[[], Verdict],
+    neighbours: Array | None = None,
+) -> tuple[Verdict, float]:
+    """Sample until the tolerance is met, or until the `judge` asks for other cells.
+
+    Parameters
+    ----------
+    passes, budget
+        What to add to, and what pays for it.
+    wanted : [cell]
+        The particles of the first pass.
+    judge
+        Is called after each pass.
+    neighbours
+        As for `Passes.allocate`.
+
+    Returns
+    -------
+    verdict
+        The last.
+    error
+        Of the cells and the sampling together.
+    """
+    seconds_per_particle = passes.likelihood.filter.seconds
+    of_seen_means = passes.likelihood.seen.error
+    while True:
+        budget.spend(seconds_per_particle * wanted.sum())
+        of_rounding = _ROUNDING_SHARE * budget.tolerance
+        passes.add(wanted, precision=math.sqrt(of_rounding / _ROUNDING_ERROR))
+        verdict = judge()
+        fixed = verdict.of_cells + _QUANTILE_ERROR + of_rounding
+        error = fixed + verdict.sampled.bound
+        if verdict.needs_other_cells or error + of_seen_means <= budget.tolerance:
+            return verdict, error
+
+        variance = verdict.sampled.variance
+        shares, hoped = passes.allocate(verdict.z, variance, neighbours)
+        seconds = passes.particles * seconds_per_particle
+        hoped_bound = float(coverage_factor(_PLANNED_FREEDOM)) * math.sqrt(hoped.max())
+        needed = budget.plan(hoped_bound, seconds, fixed + of_seen_means) / seconds
+        worth = min(hoped.max() / variance.max(), 1)  # of the passes so far, as they were shared
+        growth = min(_growth(_MARGIN * needed - worth), max(budget.left / seconds, _LEAST_GROWTH))
+        if growth * seconds > budget.left:
+            budget.settle()
+        if error + of_seen_means <= budget.tolerance:  # It may have settled for more.
+            return verdict, error
+        wanted = shares * passes.particles * growth
+
+
+def _growth(missing: float) -> float:
+    if missing < _MOST_GROWTH:
+        return max(missing, _LEAST_GROWTH)
+    return min(_FIRST_STEP * missing, _MOST_GROWTH)

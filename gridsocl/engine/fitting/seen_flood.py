@@ -1,0 +1,78 @@
+"""Floods a grid in one kernel call, for trials with nothing hidden.
+
+It does what `Grid.flood` does. A small fit has dozens of waves, and the Python around them would be
+most of its time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base.jit import Array, helper, lean_kernel
+from gridsocl.engine.base.tuning import LANES_IN_CACHE
+from gridsocl.engine.learner import score_rows
+from gridsocl.engine.placing import Axes, Cells, Grid, absorb, expand
+from gridsocl.engine.problem import Problem
+
+
+class _Scorer(NamedTuple):
+    """What it takes to score the choices at a cell."""
+
+    step: int
+    lanes: Array  # with the fixed parameters in place
+    slots: Array  # by axis: the lanes' slot for its parameter
+    rows: Array
+
+
+def flood_seen(grid: Grid, problem: Problem, most: int) -> None:
+    """Begin to flood a freshly planted grid, while it has room and at most `most` cells."""
+    layout = problem.step.layout
+    lanes = at.scratch_lanes(layout)
+    lanes[layout.parameters : layout.states, :LANES_IN_CACHE] = problem.model.constants
+    slots = np.array([layout.parameters + index for index in problem.model.free])
+    scorer = _Scorer(problem.step.seen, lanes, slots, problem.rows)
+    grid.scored, grid.count, grid.log_mass_so_far = _flood(
+        scorer, grid.axes, grid.cells, grid.count, grid.log_mass_so_far, grid.log_outside, most
+    )
+
+
+@lean_kernel
+def _flood(
+    scorer: _Scorer,
+    axes: Axes,
+    out: Cells,
+    count: int,
+    log_total: float,
+    log_outside: float,
+    most: int,
+) -> tuple[int, int, float]:
+    """Returns how many cells of `out` are scored, how many there are, and their log total."""
+    scored = 0
+    while scored < count <= most:
+        if count + 2 * len(scorer.slots) * (count - scored) >= len(out.nodes):
+            break
+        first = scored
+        scored = count
+        _score(scorer, axes, out.nodes[first:scored], out.log_mass[first:scored])
+        log_total = absorb(out, first, scored, log_total)
+        count = expand(axes, out, first, scored, count, log_total + log_outside, 1)
+    return scored, count, log_total
+
+
+@helper
+def _score(scorer: _Scorer, axes: Axes, nodes: Array, out: Array) -> None:
+    """Fill `out` with the log masses of the cells at `nodes[cell, axis]`."""
+    lanes = scorer.lanes
+    for first in range(0, len(nodes), LANES_IN_CACHE):
+        count = min(len(nodes) - first, LANES_IN_CACHE)
+        for axis in range(nodes.shape[1]):
+            parameter = lanes[scorer.slots[axis]]
+            for lane in range(count):
+                parameter[lane] = axes.value[nodes[first + lane, axis]]
+        score_rows(scorer.step, lanes, count, scorer.rows)
+        for lane in range(count):
+            log_mass = lanes[at.TOTAL, lane]
+            for axis in range(nodes.shape[1]):
+                log_mass += axes.log_prior[nodes[first + lane, axis]]
+            out[first + lane] = log_mass

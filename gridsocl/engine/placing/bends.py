@@ -1,0 +1,162 @@
+"""How sharply the log mass bends from node to node, and what the trapezoid rule loses by it.
+
+A gap (see `sums`) can vanish by chance where a thin ridge falls between the nodes. Its curvature
+cannot. A cell's bend along an axis is the second difference
+
+    b = 2 log m_k - log m_(k-1) - log m_(k+1),
+
+which for a Gaussian is (spacing / sd)^2. By Poisson's summation formula, the rule's relative error
+on that Gaussian is at most about 2 exp(-2 pi^2 / b). Each cell is charged that share of its
+importance, which is its mass times 1 + z^2 / 2, for the largest z of its nodes.
+"""
+
+import math
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import vecmath
+from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel
+from gridsocl.engine.placing.axes import Axes
+from gridsocl.engine.placing.cells import EXPANDED, NO_CELL, Cells
+from gridsocl.engine.placing.sums import Sums
+
+# Bends are gathered in classes, four to an octave.
+_LEAST_BEND: Final = 0.5  # a gentler one costs under 1e-16
+_MOST_BEND: Final = 1e3  # a sharper one is no less resolved
+_CLASSES: Final = 48
+_CREST_BEND: Final = 3.0  # from here a summit between two nodes can be well above both
+
+_ERROR_FACTOR: Final = 3.0  # the Gaussian's 2, and half again for shapes that are not Gaussian
+_LARGEST_GAIN: Final = 1e200  # these two keep products finite
+_LARGEST_HEIGHT: Final = 600.0
+_NO_OVERLAP: Final = 1e-200
+
+# The zooms that are tried. One below 1 lets an axis that is finer than it need be grow coarser.
+_LEAST_ZOOM: Final = 0.7
+_MOST_ZOOM: Final = 30.0
+_ZOOM_STEP: Final = 1.06
+
+
+class Bends(NamedTuple):
+    """The bends of a grid's log mass."""
+
+    importance: Array  # [axis, class of bend]
+    unresolved: Array  # by axis: the error that is to be feared from them
+    typical: Array  # by axis: the bend of a Gaussian that is as wide as the posterior's ridges
+    rim: float  # the importance of the cells that were not expanded
+
+
+@kernel
+def survey_bends(axes: Axes, cells: Cells, neighbours: Array, sums: Sums) -> Bends:
+    """Measure the bends of the cells that have `neighbours[cell, axis, side]`."""
+    count, n_axes, _ = neighbours.shape
+    gain = np.empty(len(axes.latent))
+    for axis in range(n_axes):
+        for node in range(axes.starts[axis], axes.starts[axis + 1]):
+            z = (axes.tracked[node] - sums.mean[axis]) / sums.sd[axis]
+            gain[node] = 1 + min(z * z, _LARGEST_GAIN) / 2
+
+    log_likelihood = np.empty(count)
+    root = np.zeros(count + 1)  # of each cell's importance; the last, 0, is that of NO_CELL
+    for cell in range(count):
+        log_prior = 0.0
+        largest_gain = 1.0
+        for axis in range(n_axes):
+            node = np.uint32(cells.nodes[cell, axis])
+            log_prior += axes.log_prior[node]
+            largest_gain = max(largest_gain, gain[node])
+        log_likelihood[cell] = cells.log_mass[cell] - log_prior
+        root[cell] = math.sqrt(sums.mass[cell] * largest_gain)
+
+    by_class = np.zeros((n_axes, _CLASSES))
+    rim = _gather(cells, neighbours, root, log_likelihood, by_class)
+    unresolved = np.empty(n_axes)
+    typical = np.empty(n_axes)
+    for axis in range(n_axes):
+        unresolved[axis] = _error_at_zoom(by_class[axis], 1.0)
+        typical[axis] = _typical_bend(root, neighbours, axis)
+    return Bends(by_class, unresolved, typical, rim)
+
+
+@helper
+def _gather(
+    cells: Cells, neighbours: Array, root: Array, log_likelihood: Array, out: Array
+) -> float:
+    """Add each cell's importance to `out[axis, class of bend]`. Returns that of the rim."""
+    log_mass = cells.log_mass
+    best = vecmath.largest(log_likelihood)
+    rim = 0.0
+    for cell in range(len(neighbours)):
+        importance = root[cell] ** 2
+        if cells.mark[cell] != EXPANDED:
+            rim += importance
+            continue
+        for axis in range(len(out)):
+            below = neighbours[cell, axis, 0]
+            above = neighbours[cell, axis, 1]
+            if below == NO_CELL or above == NO_CELL:
+                continue
+            rise = log_mass[cell] - log_mass[below]
+            fall = log_mass[cell] - log_mass[above]
+            bend = min(rise + fall, _MOST_BEND)
+            if not bend > _LEAST_BEND:
+                continue
+            hidden = 1.0
+            if bend > _CREST_BEND and min(rise, fall) >= 0:
+                # The summit is between nodes. If its walls are straight it is twice as high as a
+                # parabola's, but it is taken to be no better than the best fit that was seen.
+                height = min(abs(rise - fall), bend) ** 2 / bend / 4
+                hidden = math.exp(min(height, best - log_likelihood[cell], _LARGEST_HEIGHT))
+            out[axis, _class_of(bend)] += importance * hidden
+    return rim
+
+
+@inline
+def _class_of(bend: float) -> int:
+    """The exponent and two leading binary digits of a float: a logarithm that costs nothing."""
+    bits = np.float64(bend / _LEAST_BEND).view(np.int64)
+    return (bits >> 50) - (1023 << 2)  # type: ignore[return-value]
+
+
+@inline
+def _top_of(bend_class: int) -> float:
+    return _LEAST_BEND * (1 << bend_class // 4) * (1 + (bend_class % 4 + 1) / 4)
+
+
+@helper
+def _typical_bend(root: Array, neighbours: Array, axis: int) -> float:
+    """From the overlap of the posterior with itself, shifted by one node and by two.
+
+    A Gaussian's overlap at a shift of n nodes is exp(-b n^2 / 8). Independent noise in the cells
+    scales both overlaps alike, so it does not bias their ratio.
+    """
+    at_one = 0.0
+    at_two = 0.0
+    for cell in range(len(neighbours)):
+        above = root[neighbours[cell, axis, 1]]
+        at_one += above * root[cell]
+        at_two += above * root[neighbours[cell, axis, 0]]
+    if not at_two > _NO_OVERLAP:
+        return math.inf
+    return math.log(max(at_one, _NO_OVERLAP) / at_two) * 8 / (2**2 - 1**2)
+
+
+@helper
+def _error_at_zoom(importance: Array, zoom: float) -> float:
+    """The error from one axis' `importance[class of bend]`, with `zoom` times the nodes."""
+    error = 0.0
+    for bend_class in range(len(importance)):
+        if importance[bend_class] > 0:
+            exponent = -2 * (math.pi * zoom) ** 2 / _top_of(bend_class)
+            error += importance[bend_class] * _ERROR_FACTOR * vecmath.exp_below(exponent)
+    return error
+
+
+@lean_kernel
+def zoom_to_resolve(importance: Array, error: float) -> float:
+    """How many times more nodes one axis needs, for its bends to cost no more than `error`."""
+    zoom = _LEAST_ZOOM
+    while _error_at_zoom(importance, zoom) > error and zoom < _MOST_ZOOM:
+        zoom *= _ZOOM_STEP
+    return zoom

@@ -1,0 +1,262 @@
+"""The cells of a grid that are in use, and the kernels that flood outward to find them.
+
+A cell is one node on each axis. Of all those in the box, only a ridge or a blob holds any mass, so
+a grid starts from some seeds and adds the neighbours of every cell that matters, wave by wave.
+No box then cuts a ridge. A cell matters if
+
+    mass * gain  >  outside * total mass * cover
+
+where the gain is the largest 1 + z^2 of its nodes, and the cover is its mass under a wide density.
+The covers sum to one at most, so all the cells that fail this test hold less than the share
+`outside` of the mass or of any variance, however many they are.
+"""
+
+import math
+import mmap
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import vecmath
+from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel
+from gridsocl.engine.base.sequences import mix
+from gridsocl.engine.placing.axes import Axes, GridTooLargeError
+
+# A cell's mark. Where two seeds fall on one cell, the later mark in this list wins.
+DROPPED: Final = -1  # a seed that is not planted
+WAITING: Final = 0  # it is expanded if it matters
+CLIMBING: Final = 1  # a peak so far, which is followed uphill however low it is
+FORCED: Final = 2  # it is expanded in any case
+EXPANDED: Final = 3  # its neighbours have been added
+
+NO_CELL: Final = -1
+_LOWEST_PEAK: Final = 40.0  # nats below the top: a coarse grid can miss a summit by about this much
+_LARGEST_BOX = 1 << 28  # places in a lookup that is not hashed: a gigabyte, mostly never touched
+_LARGEST_KEY = 1 << 62
+_SMALL_TABLE = 1 << 16  # places: fewer are cleared sooner than they are mapped
+
+
+class Lookup(NamedTuple):
+    """Finds a cell from its key, which is its position in the box: origin + strides . nodes."""
+
+    places: Array  # 1 + the cell, or 0 for none: by key, or in a hash table with linear probing
+    origin: int
+    strides: Array
+    is_hashed: bool
+
+
+class Cells(NamedTuple):
+    """Room for cells, in the order in which they were found. A count says how many are in use."""
+
+    nodes: Array  # [cell, axis]: positions in the arrays of `Axes`
+    log_mass: Array  # the log of the prior mass times the likelihood
+    mark: Array
+    climber: Array  # the climbing cell that added this one, or NO_CELL
+    lookup: Lookup
+
+
+def empty_cells(axes: Axes, room: int) -> Cells:
+    """Room for this many cells, which must be a power of two."""
+    return Cells(
+        np.empty((room, len(axes.starts) - 1), np.int32),
+        np.empty(room),
+        np.empty(room, np.int8),
+        np.empty(room, np.int32),
+        _empty_lookup(axes.starts.tolist(), room),
+    )
+
+
+def _empty_lookup(starts: list[int], room: int) -> Lookup:
+    strides = []
+    origin = 0
+    box = 1
+    for axis in range(len(starts) - 1):
+        strides.append(box)
+        origin += (1 - starts[axis]) * box
+        box *= starts[axis + 1] - starts[axis] + 2  # A margin gives every neighbour a key.
+    if box > _LARGEST_KEY:
+        raise GridTooLargeError("the grid's axes would be too long.")
+    is_hashed = box > _LARGEST_BOX
+    size = 2 * room if is_hashed else box
+    if size <= _SMALL_TABLE:
+        places = np.zeros(size, np.int32)
+    else:  # NumPy would ask for huge pages, and so touch it all.
+        places = np.frombuffer(mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY), np.int32)
+    return Lookup(places, origin, np.array(strides), is_hashed)
+
+
+@inline
+def _key(cells: Cells, cell: int) -> int:
+    key = cells.lookup.origin
+    for axis in range(cells.nodes.shape[1]):
+        key += cells.nodes[cell, axis] * cells.lookup.strides[axis]
+    return key
+
+
+@helper
+def _hashed_place(cells: Cells, key: int) -> int:
+    places = cells.lookup.places
+    mask = len(places) - 1
+    place = mix(key, 0) & mask
+    while places[place] and _key(cells, places[place] - 1) != key:
+        place = (place + 1) & mask
+    return place
+
+
+@inline
+def _place(cells: Cells, key: int) -> int:
+    """Where the lookup has the cell with this key, or would put it."""
+    return _hashed_place(cells, key) if cells.lookup.is_hashed else key
+
+
+@lean_kernel
+def plant(out: Cells, count: int, nodes: Array, marks: Array, moved_to: Array) -> int:
+    """Add seeds after the first `count` cells of `out`, without repeats. Returns the new count.
+
+    The seeds' `nodes` may be another grid's: `moved_to[node]` is where each lies on this one.
+    """
+    places = out.lookup.places
+    for seed in range(len(nodes)):
+        if marks[seed] == DROPPED:
+            continue
+        for axis in range(nodes.shape[1]):
+            out.nodes[count, axis] = moved_to[nodes[seed, axis]]
+        place = _place(out, _key(out, count))
+        if places[place]:
+            twin = places[place] - 1
+            out.mark[twin] = max(out.mark[twin], marks[seed])
+        else:
+            out.mark[count] = marks[seed]
+            out.climber[count] = NO_CELL
+            count += 1
+            places[place] = count
+    return count
+
+
+@lean_kernel
+def absorb(out: Cells, first: int, stop: int, log_total: float) -> float:
+    """Take in a wave that has its log masses. Returns the log of the total mass with it.
+
+    Each climb moves on, in the marks of `out`, to the best new neighbour that is higher.
+    """
+    peak = max(vecmath.largest(out.log_mass[first:stop]), log_total)
+    mass = math.exp(log_total - peak)
+    climber = best = NO_CELL
+    for cell in range(first, stop):
+        mass += vecmath.exp_below(out.log_mass[cell] - peak)
+        if out.climber[cell] == NO_CELL:
+            continue
+        if out.climber[cell] != climber:  # The cells that one climber added are side by side.
+            climber = best = out.climber[cell]
+        if out.log_mass[cell] > out.log_mass[best]:
+            if best != climber:
+                out.mark[best] = WAITING
+            out.mark[cell] = CLIMBING
+            best = cell
+    return peak + math.log(mass)
+
+
+@inline
+def _matters(axes: Axes, cells: Cells, cell: int, log_floor: float) -> bool:
+    log_gain = 0.0
+    log_cover = 0.0
+    for axis in range(cells.nodes.shape[1]):
+        node = np.uint32(cells.nodes[cell, axis])  # An unsigned index needs no test of its sign.
+        log_gain = max(log_gain, axes.log_gain[node])
+        log_cover += axes.log_cover[node]
+    return cells.log_mass[cell] + log_gain > log_floor + log_cover
+
+
+@lean_kernel
+def expand(
+    axes: Axes, out: Cells, first: int, stop: int, count: int, log_floor: float, reach: int
+) -> int:
+    """Add to `out` the cells up to `reach` nodes from those in `first:stop` that matter.
+
+    `log_floor` is log(outside * total mass). There must be room for 2 * reach new cells for each
+    axis and cell, after the `count` in use. Returns the new count.
+    """
+    places = out.lookup.places
+    for cell in range(first, stop):
+        mark = out.mark[cell]
+        if mark == WAITING and not _matters(axes, out, cell, log_floor):
+            continue
+        out.mark[cell] = EXPANDED
+        key = _key(out, cell)
+        for axis in range(out.nodes.shape[1]):
+            for side in (-1, 1):
+                for distance in range(1, reach + 1):
+                    node = out.nodes[cell, axis] + side * distance
+                    if not axes.starts[axis] <= node < axes.starts[axis + 1]:
+                        break
+                    place = _place(out, key + side * distance * out.lookup.strides[axis])
+                    if places[place]:
+                        break
+                    for other in range(out.nodes.shape[1]):
+                        out.nodes[count, other] = out.nodes[cell, other]
+                    out.nodes[count, axis] = node
+                    out.mark[count] = WAITING
+                    out.climber[count] = cell if mark == CLIMBING else NO_CELL
+                    count += 1
+                    places[place] = count
+    return count
+
+
+@kernel
+def points(axes: Axes, nodes: Array) -> tuple[Array, Array]:
+    """The parameters' values at `nodes[cell, axis]`, as [axis, cell], and the log prior masses."""
+    values = np.empty((nodes.shape[1], len(nodes)))
+    log_prior = np.zeros(len(nodes))
+    for axis in range(len(values)):
+        for cell in range(len(nodes)):
+            node = np.uint32(nodes[cell, axis])
+            values[axis, cell] = axes.value[node]
+            log_prior[cell] += axes.log_prior[node]
+    return values, log_prior
+
+
+@lean_kernel
+def find_neighbours(cells: Cells, first: int, stop: int, out: Array) -> None:
+    """Fill `out[cell, axis, side]` with the cell below and the cell above, or NO_CELL."""
+    lookup = cells.lookup
+    for cell in range(first, stop):
+        key = _key(cells, cell)
+        for axis in range(cells.nodes.shape[1]):
+            out[cell, axis, 0] = lookup.places[_place(cells, key - lookup.strides[axis])] - 1
+            out[cell, axis, 1] = lookup.places[_place(cells, key + lookup.strides[axis])] - 1
+
+
+@kernel
+def seed_marks(axes: Axes, cells: Cells, neighbours: Array, log_floor: float) -> Array:
+    """A mark for each cell as a seed of the next grid: peaks climb, and those that matter wait."""
+    log_mass = cells.log_mass[: len(neighbours)]
+    marks = np.empty(len(log_mass), np.int8)
+    lowest_peak = vecmath.largest(log_mass) - _LOWEST_PEAK
+    for cell in range(len(log_mass)):
+        is_peak = log_mass[cell] > lowest_peak and cells.mark[cell] == EXPANDED
+        for axis in range(neighbours.shape[1]):
+            for side in range(2):
+                beside = neighbours[cell, axis, side]
+                is_peak &= beside == NO_CELL or log_mass[beside] < log_mass[cell]
+        if is_peak:
+            marks[cell] = CLIMBING
+        elif _matters(axes, cells, cell, log_floor):
+            marks[cell] = WAITING
+        else:
+            marks[cell] = DROPPED
+    return marks
+
+
+@kernel
+def nearest_nodes(old: Axes, new: Axes) -> Array:
+    """For each of the `old` nodes, the nearest of the `new` ones on its axis."""
+    nearest = np.empty(len(old.latent), np.int64)
+    for axis in range(len(old.starts) - 1):
+        best = new.starts[axis]
+        last = new.starts[axis + 1] - 1
+        for node in range(old.starts[axis], old.starts[axis + 1]):
+            x = old.latent[node]
+            while best < last and new.latent[best + 1] - x < x - new.latent[best]:
+                best += 1
+            nearest[node] = best
+    return nearest

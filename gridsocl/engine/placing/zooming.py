@@ -1,0 +1,145 @@
+"""Places the next grid, from what the last one measured.
+
+Each axis is centred on the posterior and gets a zoom: how many times closer its nodes will be. Of
+three rules, one applies to each axis.
+
+    searching    The grid is not yet placed. Its spacing comes from the posterior's curvature.
+    converging   The grid was placed, and missed its aims. A smooth integrand's log gap is about
+                 proportional to the zoom, or to its square if it is Gaussian.
+    jumping      The likelihood has jumps along the axis. Their error falls as 1 / zoom.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.placing.axes import Placement, place_axes, rounded_placement
+from gridsocl.engine.placing.bends import zoom_to_resolve
+from gridsocl.engine.placing.cells import DROPPED, FORCED, nearest_nodes, seed_marks
+from gridsocl.engine.placing.grid import SEARCH_OUTSIDE, Grid
+
+_MOST_ZOOM = 6.0  # in one round: a coarser grid says too little about where the next should be
+_WORTH_A_FORECAST = 10_000  # cells: the grid after a smaller one is cheap to try
+_STRETCH_IN_SDS = 3.0  # nodes spread out beyond the posterior's bulk
+_WINDOW_MARGIN = 1.5  # prior sds past the last grid's cells, which a finer one seldom needs
+
+# The least stretch, in nodes. A node is then at most a twelfth farther out than the one before.
+# With jumps a narrow mode can be anywhere, so the nodes must spread out more slowly.
+_LEAST_STRETCH = 12
+_LEAST_STRETCH_WITH_JUMPS = 200
+
+# Searching. A Gaussian's gap, with its sd's, is about 20 exp(-pi^2 sd^2 / (2 spacing^2)).
+_GAUSSIAN_GAP = 20
+_SPACING_MARGIN = 0.9  # real posteriors are skewed
+_SEARCH_SLACK = (
+    1.5  # with many axes, a grid that is only a step on the way can be this much coarser
+)
+_MANY_AXES = 3
+_MOST_EXTRA_FOR_BENDS = 2.0  # a coarse grid overstates its bends
+
+# Converging. Each rule aims below the bound, since another round costs more than a few nodes do.
+_GAP_MARGIN = 0.5
+_ZOOM_MARGIN = 1.1
+_BENDS_MARGIN = 1 / 3
+_JUMPS_MARGIN = 0.7
+_LARGEST_GAP = 0.5  # a larger one says only that the grid is too coarse
+_MOST_ZOOM_FOR_GAP = 2.0  # which at least squares the gap
+_MOST_ZOOM_FOR_BENDS = 3.0
+
+
+class Aims(NamedTuple):
+    """Bounds for the parts of the next grid's error, and allowances for sampled masses."""
+
+    gap: float
+    unresolved: float
+    outside: float
+    noise: float = 0.0  # the part of a gap that may come from sampling, and is not held against it
+    least_zooms: Sequence[float] = ()  # by axis, for a grid that is placed
+
+
+def next_grid(grid: Grid, aims: Aims) -> Grid:
+    """A grid that should meet the `aims`, or a step toward one, planted from a measured one."""
+    n_axes = len(grid.dimensions)
+    zooms = []
+    is_placed = True
+    for axis, dimension in enumerate(grid.dimensions):
+        if dimension.has_jumps:
+            zooms.append(_zoom_for_jumps(grid, axis, aims))
+        elif grid.is_placed:
+            zooms.append(_zoom_to_converge(grid, axis, aims))
+        else:
+            zoom = _zoom_for_curvature(grid, axis, aims)
+            is_placed &= zoom <= _MOST_ZOOM
+            for_bends = min(_zoom_for_bends(grid, axis, aims), _MOST_EXTRA_FOR_BENDS * zoom)
+            zooms.append(max(zoom, for_bends))
+    if not is_placed and n_axes >= _MANY_AXES:
+        zooms = [zoom / _SEARCH_SLACK for zoom in zooms]
+
+    placements = [_placement(grid, axis, zoom) for axis, zoom in enumerate(zooms)]
+    axes = place_axes(grid.dimensions, placements, grid.sums.mean.tolist(), grid.sums.sd.tolist())
+    outside = aims.outside if is_placed else SEARCH_OUTSIDE
+    finer = Grid(grid.dimensions, placements, axes, outside, is_searching=not grid.is_placed)
+    finer.is_placed = is_placed
+
+    log_floor = grid.sums.log_total + min(finer.log_outside, math.log(aims.outside))
+    marks = seed_marks(grid.axes, grid.cells, grid.neighbours, log_floor)
+    if aims.noise:  # The short runs that flood the next grid may miss what long ones found here.
+        marks[marks != DROPPED] = FORCED
+    moved_to = nearest_nodes(grid.axes, axes)
+    finer.plant(grid.nodes, marks, moved_to)
+    if grid.count > _WORTH_A_FORECAST:
+        # A node's cover is its width times a density that hardly changes from node to node.
+        new_per_old = np.exp(grid.axes.log_cover - axes.log_cover[moved_to])
+        finer.expected_count = float(new_per_old[grid.nodes[marks != DROPPED]].prod(axis=1).sum())
+    return finer
+
+
+def _zoom_for_curvature(grid: Grid, axis: int, aims: Aims) -> float:
+    """What a Gaussian would need, if it were as narrow as the posterior's ridges or marginal."""
+    spacing_in_sds = _SPACING_MARGIN * math.pi / math.sqrt(2 * math.log(_GAUSSIAN_GAP / aims.gap))
+    spacing = grid.placements[axis].spacing_at(grid.sums.centre[axis])
+    in_ridge_sds = math.sqrt(max(grid.bends.typical[axis], 0.0))
+    in_marginal_sds = spacing / min(grid.sums.spread[axis], 1)  # The prior's sd is 1.
+    return max(in_ridge_sds, in_marginal_sds) / spacing_in_sds
+
+
+def _zoom_for_bends(grid: Grid, axis: int, aims: Aims) -> float:
+    return zoom_to_resolve(grid.bends.importance[axis], _BENDS_MARGIN * aims.unresolved)
+
+
+def _zoom_to_converge(grid: Grid, axis: int, aims: Aims) -> float:
+    zoom = 1.0
+    gap = min(grid.sums.gap[axis] - aims.noise, _LARGEST_GAP)
+    if gap > aims.gap:
+        # A gap is twice an exponential in the zoom.
+        needed = math.log(_GAP_MARGIN * aims.gap / 2) / math.log(gap / 2)
+        zoom = min(_ZOOM_MARGIN * needed, _MOST_ZOOM_FOR_GAP)
+    zoom = max(zoom, min(_zoom_for_bends(grid, axis, aims), _MOST_ZOOM_FOR_BENDS))
+    return max(zoom, aims.least_zooms[axis] if aims.least_zooms else 1.0)
+
+
+def _zoom_for_jumps(grid: Grid, axis: int, aims: Aims) -> float:
+    excess = max(grid.unresolved_by_axis[axis] / aims.unresolved, grid.sums.gap[axis] / aims.gap)
+    return max(excess / _JUMPS_MARGIN, 1.0)
+
+
+def _placement(grid: Grid, axis: int, zoom: float) -> Placement:
+    placement = grid.placements[axis]
+    has_jumps = grid.dimensions[axis].has_jumps
+    if zoom != 1:
+        centre = float(grid.sums.centre[axis])
+        spacing = placement.spacing_at(centre) / min(zoom, _MOST_ZOOM)
+        least_stretch = _LEAST_STRETCH_WITH_JUMPS if has_jumps else _LEAST_STRETCH
+        stretch = max(_STRETCH_IN_SDS * grid.sums.spread[axis], least_stretch * spacing)
+        if grid.is_placed and not has_jumps:
+            # A ridge is as thin in the tail as at the peak, so the nodes even out too.
+            stretch = max(stretch, placement.stretch * zoom)
+        placement = rounded_placement(centre, stretch, spacing)
+    if (
+        has_jumps or len(grid.dimensions) >= _MANY_AXES
+    ):  # A whole axis would make the box too large.
+        low, high = grid.span(axis)
+        placement = placement._replace(window=(low - _WINDOW_MARGIN, high + _WINDOW_MARGIN))
+    return placement
