@@ -118,11 +118,11 @@ def test_an_unshared_rate_is_moved_toward_zero():
 def test_a_person_is_kept_when_only_a_varied_prior_fails(cohort, victims, tmp_path, monkeypatch):
     usual, solve = gs.compare(cohort, ["delta", "wsls"]), comparison.log_evidences
 
-    def failing(trials, models, **limits):
+    def failing(trials, models, *limits):
         is_wide = any("Beta(0.5, 0.5)" in str(model) for model in models)
         if is_wide and any(trials is cohort[subject] for subject in victims):
             raise gs.LimitError("Too slow.")
-        return solve(trials, models, **limits)
+        return solve(trials, models, *limits)
 
     monkeypatch.setattr(comparison, "log_evidences", failing)
     result = gs.compare(cohort, ["delta", "wsls"])
