@@ -17,16 +17,21 @@ def learners(_: Namespace) -> None:
     for title, kinds in groups.items():
         print(title)
         for name, kind in kinds.items():
-            model, base = gs.Model(name), gs.learners.parts_of(name)[0]
-            inherited = () if name == base else gs.Model(base).distributions
-            own = [
-                n + " (fixed)" * (n not in model.free)
-                for n in model.distributions
-                if n not in inherited
-            ]
-            needs = "".join(f"; needs --{rows}" for rows in model.rule.needs)
-            print(
-                f"  {name:17}{kind.__doc__}\n  {'':17}parameters: {', '.join(own) or 'none'}{needs}"
-            )
+            summary = (kind.__doc__ or "").partition("\n")[0]
+            print(f"  {name:17}{summary}")
+            print(f"  {'':17}{_parameters_and_needs(name)}")
         print()
     print("For your own, write a subclass of gridsocl.Learner and pass --learner FILE.py:CLASS.")
+
+
+def _parameters_and_needs(name: str) -> str:
+    model = gs.Model(name)
+    base = gs.learners.parts_of(name)[0]
+    inherited = () if name == base else gs.Model(base).distributions
+    own = [
+        parameter if parameter in model.free else f"{parameter} (fixed)"
+        for parameter in model.distributions
+        if parameter not in inherited
+    ]
+    needs = [f"needs --{rows}" for rows in model.rule.needs]
+    return "; ".join([f"parameters: {', '.join(own) or 'none'}", *needs])

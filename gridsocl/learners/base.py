@@ -8,7 +8,7 @@ from gridsocl.errors import InputError
 
 
 class Scaled(NamedTuple):
-    """A parameter's default, in units of the rewards' scale to some power."""
+    """What `scaled` returns: a default prior, in units of the rewards' scale to some power."""
 
     prior: Any
     power: float
@@ -44,7 +44,21 @@ class Learner:
 
     A class attribute that is a scipy.stats distribution is a parameter with that default prior. The
     methods are called once, with stand-ins for NumPy arrays that have a value for each arm, and are
-    compiled. They can read their parameters, `self.q0` and `self.reward_scale`.
+    compiled. They can read their parameters, `self.q0` and `self.reward_scale`. They are also run
+    on real arrays, and a learner that would compute anything else when compiled is refused.
+
+    Parameters
+    ----------
+    **settings
+        New values for class attributes, for this instance alone. A distribution makes the attribute
+        a parameter with that default prior, and a number in place of a parameter fixes it. A
+        subclass may have an `__init__` of its own.
+
+    Attributes
+    ----------
+    belief
+        The name of the state that holds the beliefs about the arms, if there is one. It is what
+        `Posterior.beliefs` returns and plots draw.
 
     Examples
     --------
@@ -75,27 +89,85 @@ class Learner:
             setattr(self, name, value)
 
     def start(self) -> dict[str, Any]:
-        """Each state's value at the start of a block: a number, or one for each arm."""
+        """The states at the start of each block.
+
+        Returns
+        -------
+        A dict from each state's name to a number, or to a value for each arm.
+        """
         return {}
 
     def choose(self, state: Any, trial: Any) -> Any:
-        """Each arm's probability. It can read `trial.offered`, `.arm`, `.n_arms` and inputs."""
+        """The probability of choosing each arm.
+
+        Parameters
+        ----------
+        state
+            Has each state as an attribute, with a value for each arm.
+        trial
+            Has `offered` (1 or 0 for each arm), `arm` (0, 1, ...) and `n_arms`. Any other
+            attribute is an input: a further column of the trials.
+
+        Returns
+        -------
+        A probability for each arm. They sum to one, and are then rescaled to the arms on offer.
+        """
         raise NotImplementedError("a learner needs a `choose` method")
 
     def learn(self, state: Any, trial: Any) -> dict[str, Any]:
-        """The states that change after the learner's own choice.
+        """Update the states after the learner's own choice.
 
-        It can also read `trial.chosen` (1 for that arm, else 0), `.reward`, `.forgone` and
-        `.forgone_shown`.
+        Parameters
+        ----------
+        state
+            The states before the trial.
+        trial
+            As in `choose`, with `chosen` (1 for that arm, else 0), `reward`, and for each arm
+            `forgone` and `forgone_shown`. A forgone reward that was not shown reads as q0.
+
+        Returns
+        -------
+        A dict with the new value of each state that changes.
         """
         return {}
 
     def watch(self, state: Any, trial: Any) -> dict[str, Any]:
-        """The states that change on seeing another's choice. `trial.reward_shown` may be 0."""
+        """Update the states on seeing another person's choice.
+
+        Parameters
+        ----------
+        state, trial
+            As in `learn`. If the reward was not shown, `trial.reward_shown` is 0 and the reward
+            reads as q0.
+
+        Returns
+        -------
+        A dict with the new value of each state that changes.
+        """
         return {}
 
     def regressors(self, state: Any, trial: Any) -> dict[str, Any]:
-        """Quantities to report on each of the learner's own trials. It reads what `learn` does."""
+        """Quantities for `Posterior.regressors` to report on each of the learner's own trials.
+
+        Parameters
+        ----------
+        state, trial
+            As in `learn`: the states are those before the update.
+
+        Returns
+        -------
+        A dict from each column's name to a number, or to a value for each arm.
+
+        Examples
+        --------
+        >>> class Surprised(gs.learners.Delta):
+        ...     def regressors(self, state, trial):
+        ...         error = (trial.chosen * (trial.reward - state.q)).sum()
+        ...         return super().regressors(state, trial) | {"surprise": abs(error)}
+        >>> model = gs.Model(Surprised, alpha=0.5, beta=1, reward_values=(0, 1))
+        >>> gs.infer(gs.Trials("AA", [1, 0], "AB"), model).regressors()["surprise"].tolist()
+        [0.5, 0.75]
+        """
         return {}
 
 

@@ -49,7 +49,22 @@ _BUILDS_ON = {
 
 
 def parts_of(name: str) -> list[str]:
-    """The base, and then the add-ons. The base is delta, or kalman, if none is named."""
+    """Split a built-in learner's name.
+
+    Parameters
+    ----------
+    name
+        Such as "sticky+asymmetric". The base is delta, or kalman, if none is named.
+
+    Returns
+    -------
+    The base, and then the add-ons in the order in which they apply.
+
+    Examples
+    --------
+    >>> gs.learners.parts_of("lapse+sticky")
+    ['delta', 'sticky', 'lapse']
+    """
     parts = [part.strip().replace("_", "-") for part in name.lower().split("+")]
     usual = "kalman" if {"drift", "bonus"} & set(parts) else "delta"
     bases = [part for part in parts if part not in ADD_ONS] or [usual]
@@ -64,15 +79,28 @@ def parts_of(name: str) -> list[str]:
 
 @cache
 def named(name: str) -> type[Learner]:
-    """The class of a built-in learner, such as "asymmetric+sticky"."""
+    """The class of a built-in learner.
+
+    Parameters
+    ----------
+    name
+        Such as "asymmetric+sticky".
+
+    Returns
+    -------
+    A subclass of `Learner`, which can be subclassed in turn.
+
+    Examples
+    --------
+    >>> issubclass(gs.learners.named("asymmetric+sticky"), gs.learners.Sticky)
+    True
+    """
     base, *added = parts_of(name)
     learner = BASES[base]
     for part in added:
         add_on = ADD_ONS[part]
-        if not all(hasattr(learner, needed) for needed in _BUILDS_ON.get(part, "").split()) or (
-            base,
-            part,
-        ) == ("wsls", "forgetting"):
+        lacks = [key for key in _BUILDS_ON.get(part, "").split() if not hasattr(learner, key)]
+        if lacks or (base == "wsls" and part == "forgetting"):
             raise InputError(f"The add-on {part!r} has no meaning for the learner {base!r}.")
         own = ["imitation"] if issubclass(add_on, social.Imitation) else vars(add_on)
         for key in own:
@@ -83,14 +111,25 @@ def named(name: str) -> type[Learner]:
 
 
 def from_file(text: str) -> type[Learner]:
-    """The class in `FILE.py:CLASS`. This runs the file, so only a command line may ask for it."""
+    """A learner from a Python file. This runs the file, so only a command line may ask for it.
+
+    Parameters
+    ----------
+    text
+        As FILE.py:CLASS.
+
+    Returns
+    -------
+    That subclass of `Learner`.
+    """
     file, _, name = text.rpartition(":")
     if not Path(file).is_file():
         raise InputError(f"There is no file {file or text}. Name a learner as FILE.py:CLASS.")
     try:
         found = runpy.run_path(file)
     except Exception as error:
-        trace, line = error.__traceback__, getattr(error, "lineno", None)
+        line = getattr(error, "lineno", None)
+        trace = error.__traceback__
         while trace:
             line = trace.tb_lineno if trace.tb_frame.f_code.co_filename == file else line
             trace = trace.tb_next

@@ -1,5 +1,7 @@
 """What a model takes from its learner: priors, regressors, the rows it needs, and stored names."""
 
+import doctest
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -131,9 +133,8 @@ def test_a_part_of_the_data_may_lack_them():
 )
 def test_rows_that_go_unused_are_named(name, trials, unused, caplog):
     gs.Model(name, **BINARY).check_rows(trials)
-    assert caplog.messages == [f"The learner {name!r} does not learn from the {unused}."] * bool(
-        unused
-    )
+    expected = [f"The learner {name!r} does not learn from the {unused}."] if unused else []
+    assert caplog.messages == expected
 
 
 def with_parameter(name):
@@ -176,3 +177,14 @@ def scattered(solution):
     arrays["probability"] = arrays["probability"][:-1]
     arrays["gain"] = arrays["gain"][:-1]
     return solution_from(arrays, model)
+
+
+def test_every_learner_is_documented_and_its_examples_run():
+    runner = doctest.DocTestRunner()
+    for name in ("add_ons", "base", "catalogue", "classic", "kalman", "social"):
+        module = getattr(gs.learners, name)
+        names = {"gs": gs, "stats": stats}
+        for test in doctest.DocTestFinder(exclude_empty=False).find(module, globs=names):
+            assert test.docstring or "._" in test.name, test.name
+            runner.run(test)
+    assert runner.tries and not runner.failures

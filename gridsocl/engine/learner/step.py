@@ -1,4 +1,11 @@
-"""A learner compiled for one shape of task, and the kernels that run it over seen trials."""
+"""A learner compiled for one shape of task, and the kernels that run it over seen trials.
+
+With nothing hidden, the learner's states follow from its parameters, and its log likelihood is
+
+    sum over trials t of log p(choice[t] | states before t, parameters).
+
+`source` says what each of the compiled steps does.
+"""
 
 from functools import cache, cached_property
 
@@ -9,7 +16,11 @@ from gridsocl.engine.base.tuning import LANES_IN_CACHE, NANOSECONDS_PER_OPERATIO
 from gridsocl.engine.learner import source
 from gridsocl.engine.learner.graph import SETTINGS, Graph
 
-_ROWS_PER_LOG = 128  # 64 arms ** 128 is still finite
+# A softmax's denominator is at most the number of arms, and 64 ** 128 is still finite.
+_ROWS_PER_LOG = 128
+# LLVM's loops take two 512-bit vectors at a time.
+_LANES_PER_VECTOR = 16
+_FEWEST_TO_PAD = 3  # fewer lanes run sooner one by one than as a vector
 
 
 @cache
@@ -18,7 +29,10 @@ def _address(text: str) -> int:
 
 
 class Step:
-    """`seen` and `open` are addresses for `call_step`. Each is compiled when first asked for."""
+    """A learner's compiled code for one shape of task.
+
+    `seen`, `open` and `report` are addresses for `call_step`, each compiled when first asked for.
+    """
 
     def __init__(
         self,
@@ -42,10 +56,12 @@ class Step:
 
     @cached_property
     def seen(self) -> int:
+        """The step through rows on which nothing is hidden."""
         return _address(self._seen_source)
 
     @cached_property
     def open(self) -> int:
+        """The step that chooses, or learns from each lane's own choice and reward."""
         return _address(source.open_source(self.graph, self.layout, self.widths))
 
     @cached_property
@@ -59,7 +75,7 @@ class Step:
 
     @cached_property
     def report(self) -> int:
-        """The address of the step that computes the regressors."""
+        """The step that computes the regressors."""
         return _address(self._report[0])
 
 
@@ -69,7 +85,9 @@ step_for = cache(Step)
 @inline
 def whole_vectors(count: int) -> int:
     """Lanes short of a whole vector would run one by one, so spare ones run too."""
-    return count if count < 3 else (count + 15) & -16
+    if count < _FEWEST_TO_PAD:
+        return count
+    return (count + _LANES_PER_VECTOR - 1) // _LANES_PER_VECTOR * _LANES_PER_VECTOR
 
 
 @helper
@@ -77,13 +95,16 @@ def score_rows(step: int, lanes: Array, count: int, rows: Array) -> None:
     """Take the lanes through seen rows, leaving the log probability of the choices in TOTAL."""
     for first in range(0, count, LANES_IN_CACHE):
         size = whole_vectors(min(count - first, LANES_IN_CACHE))
-        total, product = lanes[at.TOTAL, first : first + size], lanes[at.PRODUCT, first:]
+        total = lanes[at.TOTAL, first : first + size]
+        product = lanes[at.PRODUCT, first : first + size]
         vecmath.fill(total, 0.0)
         for row in range(0, len(rows), _ROWS_PER_LOG):
-            vecmath.fill(product[:size], 1.0)
+            vecmath.fill(product, 1.0)
+            # TOTAL is the first slot, so `total` also points to where these lanes begin.
             call_step(step, total, size, rows[row], min(len(rows) - row, _ROWS_PER_LOG))
             for i in range(size):
-                total[i] -= vecmath.log_normal(product[i]) + 0 * product[i]  # keeps a NaN
+                is_nan = product[i] != product[i]  # which `log_normal` would lose
+                total[i] -= product[i] if is_nan else vecmath.log_normal(product[i])
 
 
 @lean_kernel

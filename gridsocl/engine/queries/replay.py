@@ -14,7 +14,7 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, call_step, helper, kernel, lean_kernel, reduction
+from gridsocl.engine.base.jit import Array, call_step, helper, lean_kernel, reduction
 from gridsocl.engine.base.threads import in_threads, slices
 from gridsocl.engine.base.tuning import LANES_IN_CACHE
 from gridsocl.engine.learner import Step, whole_vectors
@@ -210,52 +210,3 @@ def trace_state(step: Step, rows: Array, values: Array, fillings: Array, state: 
         trace,
     )
     return trace.values
-
-
-@kernel
-def play(
-    seen: int,
-    open_step: int,
-    layout: at.Layout,
-    lanes: Array,
-    rows: Array,
-    values: Array,
-    payouts: Array,
-    levels: Array,
-) -> Array:
-    """Let the learner choose, at each of `values[:, run]`. Returns the choices as [run, row].
-
-    `payouts[run, row, arm]` is what each arm would pay. The rows say what is offered and shown,
-    and what was watched. A choice is NaN where the probabilities are.
-    """
-    choices, row, per_batch = np.empty(levels.shape), np.empty(rows.shape[1]), LANES_IN_CACHE
-    for t in range(len(rows)):
-        if layout.forgone or rows[t, at.KIND] == at.WATCHED:
-            per_batch = 1  # such rewards reach the learner through the row, which lanes share
-    for first in range(0, len(levels), per_batch):
-        count = min(per_batch, len(levels) - first)
-        for parameter in range(len(values)):
-            vecmath.copy(
-                values[parameter, first : first + count], lanes[layout.parameters + parameter]
-            )
-        for t in range(len(rows)):
-            vecmath.copy(rows[t], row)
-            for arm in range(layout.n_arms * (layout.forgone > 0)):
-                row[layout.forgone + arm] += payouts[first, t, arm] - rows[t, layout.forgone + arm]
-            if row[at.KIND] != at.SEEN and row[at.KIND] != at.HIDDEN:
-                if row[at.CHOICE] == row[at.CHOICE] and row[at.REWARD] == row[at.REWARD]:
-                    row[at.REWARD] = payouts[first, t, int(row[at.CHOICE])]
-                vecmath.fill(choices[first : first + count, t], row[at.CHOICE])
-                call_step(seen, lanes, whole_vectors(count), row, 1)
-                continue
-            call_step(open_step, lanes, whole_vectors(count), row, at.CHOOSE)
-            for i in range(count):
-                left, chosen = levels[first + i, t], -1
-                for arm in range(layout.n_arms):
-                    chance = lanes[at.FIRST_CHANCE + arm, i]
-                    chosen = arm if (left >= 0) & (chance > 0) else chosen
-                    left -= chance
-                choices[first + i, t] = lanes[at.CHOSEN, i] = chosen if chosen >= 0 else np.nan
-                lanes[at.PAID, i] = payouts[first + i, t, chosen]
-            call_step(open_step, lanes, whole_vectors(count), row, at.LEARN)
-    return choices
