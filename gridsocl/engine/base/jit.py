@@ -209,7 +209,7 @@ def _methods_called(name: str) -> dict[type, Any]:
     by_class: dict[type, Any] = {}
 
     # Under this wider type, a NamedTuple's field of the same name is still found first.
-    @overload_method(types.BaseTuple, name, jit_options=_INLINE)
+    @overload_method(types.BaseTuple, name, jit_options=_INLINE)  # type: ignore[call-arg]
     def dispatch(self, *args):  # type: ignore[no-untyped-def]
         compiled = by_class.get(getattr(self, "instance_class", tuple))
         if compiled is None:

@@ -6,16 +6,13 @@ another, add it to `_COMPOSITES`, and to the idioms in the tests.
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gridsocl.engine.learner.blame import SUPPORTED
 from gridsocl.engine.learner.graph import ARITY
 from gridsocl.errors import InputError
-
-if TYPE_CHECKING:
-    from gridsocl.engine.learner.symbols import Recorder
 
 # Each of these functions is one operation of the graph.
 _OPERATIONS = {
@@ -28,8 +25,8 @@ _OPERATIONS = {
 }
 
 
-def call(name: str, recorder: "Recorder", values: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Record the function of this name, or refuse it."""
+def call(name: str, recorder: Any, values: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Add the function of this name to a `Recorder`, or refuse it."""
     if name in _OPERATIONS and not options and len(values) == ARITY[_OPERATIONS[name]]:
         return recorder.apply(_OPERATIONS[name], *values)
     if name not in _COMPOSITES:

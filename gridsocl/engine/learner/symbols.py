@@ -247,7 +247,7 @@ class Symbol:
 def symbol_in(value: Any) -> Symbol | None:
     """The value if it is a symbol, or else the first symbol that a list or an array holds."""
     if isinstance(value, np.ndarray):
-        parts = value.flat if value.dtype == object else ()
+        parts: Any = value.flat if value.dtype == object else ()
     else:
         parts = value if isinstance(value, list | tuple) else [value]
     return next((part for part in parts if isinstance(part, Symbol)), None)
