@@ -5,6 +5,7 @@ import numbers
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -142,10 +143,17 @@ def _built_in(name: str) -> Rule:
     return replace(_traced(learners.named(name)(), name), is_built_in=True)
 
 
+# The graphs of each class that agreed with its Python. A rehearsal takes longer than a small fit.
+_rehearsed: WeakKeyDictionary[type, set[engine.Graph]] = WeakKeyDictionary()
+
+
 def _own(learner: learners.Learner, name: str) -> Rule:
     rule = _traced(learner, name)
-    if vars(learner) or type(learner) not in learners.BASES.values():
+    is_built_in = type(learner) in learners.BASES.values() and not vars(learner)
+    passed = _rehearsed.setdefault(type(learner), set())
+    if not is_built_in and rule.graph not in passed:
         engine.rehearse(learner, rule.graph, rule.typical_points())
+        passed.add(rule.graph)
     return rule
 
 

@@ -20,7 +20,11 @@ from gridsocl.engine.learner.step import Step
 from gridsocl.engine.learner.tracing import Fields, with_values
 from gridsocl.errors import InputError
 
-_TRIALS = 6  # in a history: enough for each of three arms to be learned about
+_TRIALS = 5  # in a history: enough for most of three arms to be learned about
+# The last trials of a history start from states scattered this widely. They stand for what a long
+# block may reach, such as a count that passes a threshold.
+_FAR_TRIALS = 3
+_FAR_SD = 30.0
 # No special numbers, so that a mistake in the use of either one shows.
 _Q0 = 0.3
 _REWARD_SCALE = 1.2
@@ -115,7 +119,9 @@ class _Stage:
         learner = with_values(self._learner, dict(zip(names, values, strict=True)))
         states = np.zeros((len(self._graph.states), self._n_arms))
         states = self._compare(learner, "start", values, states, self._draw_trial(rng))
-        for t in range(_TRIALS):
+        for t in range(_TRIALS + _FAR_TRIALS):
+            if t >= _TRIALS:
+                states = rng.normal(0, _FAR_SD, states.shape)
             trial = self._draw_trial(rng)
             self._compare(learner, "choose", values, states, trial)
             self._compare(learner, "regressors", values, states, trial)

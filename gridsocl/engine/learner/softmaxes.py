@@ -89,8 +89,11 @@ def _forward(*args: Any, _to: Any, **options: Any) -> Any:
 def _taking_symbols(function: Any) -> Iterator[None]:
     original = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     original.__kwdefaults__ = function.__kwdefaults__
+    first_name = original.__code__.co_varnames[0]
 
     def either(*args: Any, **options: Any) -> Any:
+        if not args and first_name in options:
+            args = (options.pop(first_name),)
         symbol = symbol_in(args[0]) if args else None
         if symbol is None:
             return original(*args, **options)
