@@ -8,6 +8,10 @@ from gridsocl.engine import is_learned_from, softmax
 from gridsocl.learners.base import BETA, RATE, WEIGHT, Learner
 
 
+def _prediction_error(errors: Any, trial: Any) -> dict[str, Any]:
+    return {"prediction_error": (trial.chosen * errors).sum()}
+
+
 class SoftmaxLearner(Learner):
     """Holds a belief `q` about each arm, and chooses by a softmax.
 
@@ -104,7 +108,7 @@ class RateLearner(SoftmaxLearner):
         error = paid - state.q
         declared = super().regressors(state, trial)
         if is_learned_from(error, "q"):
-            return declared | {"prediction_error": (trial.chosen * error).sum()}
+            return declared | _prediction_error(error, trial)
         return declared
 
 
@@ -239,6 +243,13 @@ class Random(SoftmaxLearner):
         """`bias` for the first arm, and 0 for the others."""
         return self.bias * (trial.arm == 0)
 
+    def regressors(self, state: Any, trial: Any) -> dict[str, Any]:
+        """`prediction_error`: the reward minus q0, unless a subclass learns from rewards."""
+        declared = super().regressors(state, trial)
+        if is_learned_from(trial.reward, "q"):
+            return declared
+        return declared | _prediction_error(trial.reward - state.q, trial)
+
 
 class WinStayLoseShift(SoftmaxLearner):
     """Stays after a reward above q0 and shifts after one below it, with lapses.
@@ -263,4 +274,14 @@ class WinStayLoseShift(SoftmaxLearner):
 
     def learn(self, state: Any, trial: Any) -> dict[str, Any]:
         """`q` is the last reward for the arm that paid it, and q0 for the others."""
-        return {"q": np.where(trial.chosen, trial.reward, self.q0)}
+        return {"q": self._last_reward(trial)}
+
+    def regressors(self, state: Any, trial: Any) -> dict[str, Any]:
+        """`prediction_error`: the reward minus `q`, unless a subclass learns in another way."""
+        declared = super().regressors(state, trial)
+        if is_learned_from(self._last_reward(trial), "q"):
+            return declared | _prediction_error(trial.reward - state.q, trial)
+        return declared
+
+    def _last_reward(self, trial: Any) -> Any:
+        return np.where(trial.chosen, trial.reward, self.q0)

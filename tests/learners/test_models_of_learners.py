@@ -69,9 +69,13 @@ def test_regressors_are_on_the_users_scale():
 
 
 @pytest.mark.parametrize("name", [*gs.learners.BASES, *gs.learners.ADD_ONS])
-def test_a_built_in_learner_declares_an_error_if_it_learns_from_one(name):
-    declared = dict(gs.Model(name).rule.graph.regressors)
-    assert ("prediction_error" in declared) == (name not in ("random", "wsls"))
+def test_a_built_in_learner_declares_an_error_that_another_rule_does_not_inherit(name):
+    def learn(self, state, trial):
+        return {"q": state.q + trial.chosen * (np.tanh(trial.reward) - state.q)}
+
+    other = type("Other", (gs.learners.named(name),), {"learn": learn})
+    assert "prediction_error" in dict(gs.Model(name).rule.graph.regressors)
+    assert "prediction_error" not in dict(gs.Model(other).rule.graph.regressors)
 
 
 class Counting(gs.Learner):
