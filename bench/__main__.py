@@ -14,6 +14,7 @@ BENCHMARKS = {
     "scaling": "time and memory against size; the observer, groups and two cores",
     "startup": "the first fit, later fits and --help",
     "honesty": "stated errors against independent references",
+    "cross_check": "every query against the naive twin on drawn cases (--first, --count)",
     "censoring": "times and refusals on drawn data sets with hidden trials",
     "calibration": "simulation-based calibration",
     "contrasts": "effects that are not there",
@@ -34,6 +35,9 @@ def main() -> None:
     add("--data", type=Path, help="the folder of other labs' files")
     add("--reference", type=Path, help="the folder with six.stan and six.json")
     add("--before", type=Path, metavar="PYTHON", help="an interpreter with another release")
+    add("--first", type=int, metavar="SEED", help="the first of the drawn cases")
+    add("--count", type=int, help="how many cases to draw")
+    add("--workers", type=int, help="how many processes share the cases; default: all cores")
     options = parser.parse_args()
     # One core for every method, unless a benchmark starts workers of its own.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MPLBACKEND="agg")

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 
 import gridsocl as gs
-from tests import brute_force
 
 INPUTS = Path(__file__).parent / "reading" / "inputs"
 REFERENCE = Path(__file__).parent / "reference"
@@ -15,27 +14,6 @@ def reference_case(name):
     return gs.read_trials(
         REFERENCE / f"{name}.csv", blank="unseen", arms=expected.get("arms")
     ), expected
-
-
-_ANSWERS = {}
-
-
-def twin(trials, model, size=40, **constants):
-    """The brute-force answer for trials with none missed."""
-    key = trials.to_frame().to_csv(), trials.arms, model, size
-    _ANSWERS[key] = _ANSWERS.get(key) or brute_force.solve(
-        [None if arm < 0 else int(arm) for arm in trials.choice_index],
-        [None if np.isnan(reward) else reward for reward in trials.reward],
-        len(trials.arms),
-        dict(model.priors) | constants,
-        model.mu,
-        model.q0,
-        model.sigma,
-        model.reward_values,
-        trials.block_index.tolist(),
-        size,
-    )
-    return _ANSWERS[key]
 
 
 def moments(posterior):

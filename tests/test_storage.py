@@ -10,6 +10,7 @@ import xarray as xr
 
 import gridsocl as gs
 from gridsocl import hdf5
+from tests import twin
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -100,7 +101,8 @@ def test_files_of_format_1_still_open():
         posterior.beliefs(None)["mean"], fresh.beliefs(None)["mean"], atol=0.02
     )
     for fit in (posterior, *cohort.values()):
-        assert float(fit.scores().sum()) == pytest.approx(fit.log_evidence)
+        true = twin.solve(fit.trials, fit.model)
+        np.testing.assert_allclose(fit.scores(), true.scores(), atol=0.05 if fit.methods else 0.01)
         assert len(fit.regressors()) == len(fit.trials) and fit.draws(8).sizes["chain"] == 4
         assert float(fit.predict()["choice"].sum()) == pytest.approx(1) and len(fit.map())
         assert len(fit.rewards()["mean"]) == fit.trials.reward_hidden.sum() and fit.plot()

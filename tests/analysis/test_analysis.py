@@ -8,7 +8,7 @@ import gridsocl as gs
 from bench.contrasts import null_probability
 from gridsocl.analysis.selection import select
 from gridsocl.model import as_prior
-from tests import brute_force
+from tests import twin
 from tests.helpers import round_trip
 
 MODEL = gs.Model(reward_values=(0, 1))
@@ -45,26 +45,13 @@ def test_a_group_against_brute_force(tmp_path):
     drawn = 8 * special.ndtr(location[..., None] + scale[..., None] * z)
     joint = stats.norm.pdf(location) * stats.halfnorm.pdf(scale, scale=0.5) * 8 / 120 / 32
     for trials in cohort.values():
-        choice = [None if arm < 0 else arm for arm in trials.choice_index]
-        logs = [
-            brute_force.solve(
-                choice,
-                trials.reward.tolist(),
-                2,
-                {"alpha": 0.4, "beta": b},
-                model.mu,
-                0.5,
-                values=(0, 1),
-            ).log_evidence
-            for b in betas[::8]
-        ]
+        logs = [twin.solve(trials, model.replace(beta=b)).log_evidence for b in betas[::8]]
         curve = np.polynomial.Chebyshev.fit(betas[::8], logs, 9)
         terms = np.exp(curve(drawn)) * stats.norm.pdf(z) / 6
         joint = joint * terms.sum(axis=-1)
     mass = (joint / joint.sum()).ravel()
-    expected = np.array(
-        [brute_force.mean_and_sd(v.ravel(), mass) for v in (8 * special.ndtr(location), scale)]
-    )
+    marginals = [twin.Marginal(values, mass) for values in (8 * special.ndtr(location), scale)]
+    expected = np.array([(each.mean, each.sd) for each in marginals])
     assert (
         np.abs(group.summary()[["mean", "sd"]].to_numpy() - expected) <= 0.01 * expected[:, 1:]
     ).all()

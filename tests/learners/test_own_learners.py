@@ -16,7 +16,7 @@ from scipy import special, stats
 
 import gridsocl as gs
 from gridsocl import engine
-from tests import plain_run
+from tests import twin
 
 N = None
 BINARY = {"reward_values": (0, 1)}
@@ -53,10 +53,10 @@ def learner(choose=None, learn=None):
 
 def agrees(kind, values, trials=TRIALS):
     posterior = gs.infer(trials, gs.Model(kind, **BINARY, **values))
-    evidence, states = plain_run.summed(kind, values, trials)
-    assert posterior.log_evidence == pytest.approx(evidence, abs=1e-5)
-    for name, expected in states.items():
-        assert_allclose(posterior.beliefs(None, name)["mean"], expected, atol=2e-4)
+    true = twin.solve(trials, posterior.model, kind)
+    assert posterior.log_evidence == pytest.approx(true.log_evidence, abs=1e-5)
+    for name in true.states:
+        assert_allclose(posterior.beliefs(None, name)["mean"], true.beliefs(name)[0], atol=2e-4)
 
 
 LEAVES = st.sampled_from(

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gridsocl as gs
-from tests import brute_force
-from tests.helpers import gap, twin
+from tests import twin
+from tests.helpers import gap
 
 GAUSSIAN = {"mu": stats.uniform(-2, 4), "beta": stats.halfnorm(scale=1.5)}
 BINARY = {"reward_values": (0, 1), "beta": stats.halfnorm(scale=3)}
@@ -23,51 +23,44 @@ CASES = {
 }
 
 
-def check_everything(trials, model, size=28, **constants):
-    posterior, true = gs.infer(trials, model), twin(trials, model, size, **constants)
-    is_exact = not posterior.solution.branches
-    tolerance = 0.001 if is_exact else 0.01
+def check_everything(trials, model):
+    posterior, true = gs.infer(trials, model), twin.solve(trials, model)
+    tolerance = 0.01 if posterior.solution.branches else 0.001
     assert posterior.error <= tolerance
-    assert (
-        gap(
-            posterior,
-            true.moments[: len(model.priors)].tolist()
-            + true.moments[len(model.priors) + len(constants) :].tolist(),
-            true.log_evidence,
-        )
-        <= tolerance
-    )
+    assert gap(posterior, true.moments, true.log_evidence) <= tolerance
 
-    table, beliefs, rewards = (
-        posterior.regressors(None),
-        posterior.beliefs(None),
-        posterior.rewards(),
-    )
-    close = lambda found, expected: assert_allclose(found, expected, atol=tolerance)  # noqa: E731
+    def close(found, expected):
+        assert_allclose(found, expected, atol=tolerance)
+
+    beliefs, table = posterior.beliefs(None), posterior.regressors(None)
+    close([beliefs["mean"], beliefs["sd"]], true.beliefs())
+    close(posterior.choices(), [row.choice for row in true.rows])
+    close(np.atleast_2d(posterior.best_arm()), true.best_arm())
+    for found, row in zip(table.iloc, true.rows, strict=True):
+        before, chances = row.level.before["q"], row.level.chances
+        q_chosen = row.moments(row.of_chosen(before))[0]
+        close(found.filter(like="q_before[").astype(float), row.moments(before)[0])
+        close(found.filter(like="p_choose[").astype(float), row.moments(chances)[0])
+        close(found["p_chosen"], row.moments(row.of_chosen(chances))[0])
+        close(found["q_chosen"], q_chosen)
+        if model.learner not in ("wsls", "random"):
+            close(found["prediction_error"], row.reward.mean - q_chosen)
     for name, block in zip(trials.blocks, true.blocks, strict=True):
-        rows = block.rows
-        close(beliefs["mean"][rows], block.q[1:])
-        close(beliefs["sd"][rows], np.sqrt(np.maximum(block.q2 - block.q**2, 0))[1:])
-        close(posterior.choices()[rows], block.chosen)
-        close(table.filter(like="q_before[").iloc[rows], block.q[:-1])
-        close(table.filter(like="p_choose[").iloc[rows], block.p[:-1])
-        close(table["p_chosen"][rows], block.p_chosen)
-        close(table["prediction_error"][rows], block.error)
-        close(table["q_chosen"][rows], block.reward - block.error)
-        best = posterior.best_arm()
-        close(best.sel(block=name) if len(trials.blocks) > 1 else best, block.best)
-        following = posterior.predict(name)
-        close(following["choice"], block.p[-1])
-        close(following["reward_mean"] * following["choice"], block.next_mu @ true.means)
-        close(following["next_reward_mean"], (block.next_mu @ true.means).sum())
-        for step, row in enumerate(rows):
-            if trials.reward_hidden[row]:
-                found = rewards.sel(trial=trials.number[row])
-                close(found["mean"], block.reward[step])
-                close(found["sd"], np.sqrt(block.reward2[step] - block.reward[step] ** 2))
-                expected = brute_force.mean_and_sd(true.means, block.paying_mu[step])
-                close([found["expected_mean"], found["expected_sd"]], expected)
+        found, following = posterior.predict(name), block.predict(np.ones(len(trials.arms)), {})
+        close(found["choice"], following.choice)
+        close(found["reward_mean"] * found["choice"], following.reward_mean * following.choice)
+        close(found["next_reward_mean"], following.next_reward_mean)
+    for found, row in zip(
+        posterior.rewards().to_dataframe().iloc, hidden_rewards(true), strict=True
+    ):
+        close([found["mean"], found["sd"]], [row.reward.mean, row.reward.sd])
+        paying = row.paying_mean
+        close([found["expected_mean"], found["expected_sd"]], [paying.mean, paying.sd])
     return posterior, true
+
+
+def hidden_rewards(true):
+    return [true.rows[row] for row in np.flatnonzero(true.trials.reward_hidden)]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -87,26 +80,22 @@ def test_each_inexact_method(case, method, force_method):
         method == "points"
     )
 
-    (block,) = true.blocks
     joint = posterior.joint("alpha", "mu[A]")
     product = float((joint * joint["alpha"] * joint["mu[A]"]).sum())
-    assert product == pytest.approx(block.mu_by_cell @ true.theta["alpha"], abs=0.005)
+    of_means = true.marginals["alpha"].mean * true.marginals["mu[A]"].mean
+    assert product == pytest.approx(true.covariance("alpha", "mu[A]") + of_means, abs=0.005)
 
-    draws, hidden = posterior.draws(4000), trials.choice_hidden | trials.reward_hidden
+    draws = posterior.draws(4000).mean(("chain", "draw"))
+    hidden = [true.rows[row] for row in np.flatnonzero(trials.choice_hidden | trials.reward_hidden)]
     noise = 4 / np.sqrt(4000)  # four standard errors, in sds
-    assert_allclose(
-        draws["choice"].mean(("chain", "draw")), block.chosen[hidden, 1], atol=noise / 2
-    )
-    assert_allclose(draws["reward"].mean(("chain", "draw")), block.reward[hidden], atol=noise * 1.5)
-    assert_allclose(draws["mu"].mean(("chain", "draw")), true.moments[2:, 0], atol=noise)
+    assert_allclose(draws["choice"], [row.choice[1] for row in hidden], atol=noise / 2)
+    assert_allclose(draws["reward"], [row.reward.mean for row in hidden], atol=noise * 1.5)
+    assert_allclose(draws["mu"], true.moments[2:, 0], atol=noise)
     if case != "binary":
-        for row, found in zip(
-            np.flatnonzero(trials.reward_hidden),
-            posterior.rewards().to_dataframe().iloc,
-            strict=True,
-        ):
-            low, high = brute_force.shortest_interval(true.lattice, block.reward_mass[row])
-            assert [found["hdi_low"], found["hdi_high"]] == pytest.approx([low, high], abs=0.08)
+        rewards = posterior.rewards().to_dataframe()
+        for found, row in zip(rewards.iloc, hidden_rewards(true), strict=True):
+            interval = row.reward.shortest_interval()
+            assert [found["hdi_low"], found["hdi_high"]] == pytest.approx(interval, abs=0.08)
 
 
 @pytest.mark.parametrize("method", [None, "grid"])
@@ -119,60 +108,51 @@ def test_learners(learner, method, force_method):
     priors = {"stickiness": stats.uniform(-2, 4)} if "sticky" in learner else {}
     model = gs.Model(learner, **BINARY, **priors, **{"alpha": 0.5} if "+" in learner else {})
     trials = gs.Trials(["A", N, N, "B", "B", "A"], [0, 1, N, N, 1, 0], "AB", blank="unseen")
-    check_everything(trials, model, size=32 if learner == "bias" else 20)
+    check_everything(trials, model)
 
 
 def test_four_free_parameters():
     model = gs.Model("asymmetric+lapse", **BINARY)
-    check_everything(gs.Trials(["A", "A", N, "B"], [0, 1, 0, 1]), model, size=16)
+    check_everything(gs.Trials(["A", "A", N, "B"], [0, 1, 0, 1]), model)
 
 
-@pytest.mark.parametrize(
-    ("learner", "constants"), [("wsls", {"alpha": 1, "forgetting": 1, "beta": 1e3}), ("random", {})]
-)
-def test_baselines(learner, constants):
+@pytest.mark.parametrize("learner", ["wsls", "random"])
+def test_baselines(learner):
     trials = gs.Trials(["A", N, "B", "B", "C"], [0, 1, N, N, 1], "ABC")
-    check_everything(trials, gs.Model(learner, reward_values=(0, 1)), **constants)
+    check_everything(trials, gs.Model(learner, reward_values=(0, 1)))
 
 
 def test_three_arms_in_interleaved_blocks():
     choice, reward = ["A", "C", N, "B", "C", N, "A"], [0.2, N, 1.1, -1, 0.5, 0.3, 1]
     trials = gs.Trials(choice, reward, "ABC", block=[1, 2, 1, 2, 2, 1, 1])
-    check_everything(
-        trials, gs.Model("forgetting", **GAUSSIAN, alpha=0.6, q0=0.3, sigma=0.8), size=24
-    )
+    check_everything(trials, gs.Model("forgetting", **GAUSSIAN, alpha=0.6, q0=0.3, sigma=0.8))
 
 
 def test_one_step_scores_are_the_ratios_of_prefix_evidences():
     settings, choice, reward = CASES["binary"]
     trials, model = gs.Trials(choice, reward, "AB", blank="unseen"), gs.Model(**settings)
-    true = [twin(trials[:stop], model).log_evidence for stop in range(1, len(trials) + 1)]
+    true = [twin.solve(trials[:stop], model).log_evidence for stop in range(1, len(trials) + 1)]
     assert_allclose(gs.infer(trials, model).scores().cumsum(), true, atol=1e-3)
 
 
 def test_intervals_and_modes():
     settings, choice, reward = CASES["complete"]
     trials, model = gs.Trials(choice, reward), gs.Model(**settings)
-    posterior, true = gs.infer(trials, model), twin(trials, model, size=300)
+    posterior, true = gs.infer(trials, model), twin.solve(trials, model, fineness=9)
     summary = posterior.summary()
     for name in ("alpha", "beta"):
-        values, inverse = np.unique(true.theta[name], return_inverse=True)
-        mass = np.bincount(inverse, true.mass)
-        interval = brute_force.shortest_interval(values, mass)
+        interval = true.marginals[name].shortest_interval()
         assert summary.loc[name, ["hdi_low", "hdi_high"]].tolist() == pytest.approx(
             interval, abs=4e-3
         )
-        median = np.interp(0.5, np.cumsum(mass) - mass / 2, values)
+        median = true.marginals[name].quantile(0.5)
         assert float(posterior.quantile(0.5).sel(parameter=name)) == pytest.approx(median, abs=1e-3)
 
-    q, chances = brute_force.replay(true.theta, trials.choice_index, trials.reward, 2, 0)
-    density = chances[np.arange(5), :, trials.choice_index].prod(0) * settings["beta"].pdf(
-        true.theta["beta"]
-    )
+    level = true.rows[-1].level
+    density = level.likelihood[0] * settings["beta"].pdf(true.theta["beta"])
     mode = [true.theta[name][density.argmax()] for name in ("alpha", "beta")]
     assert posterior.map().tolist() == pytest.approx([*mode, -0.45, 1.4], abs=0.03)
-    order = np.argsort(q[-1, :, 1])
-    bounds = np.interp([0.03, 0.97], np.cumsum(true.mass[order]), q[-1, order, 1])
+    bounds = twin.Marginal(level.state["q"][1], true.mass).quantile([0.03, 0.97])
     last = posterior.beliefs().isel(trial=-1, arm=1)
     assert [float(last["low"]), float(last["high"])] == pytest.approx(bounds, abs=0.02)
 
@@ -186,6 +166,4 @@ def test_generated_trials_and_models(data, n_arms, is_binary, length, seed):
     model = gs.Model(alpha=alpha, beta=beta, q0=data.draw(st.sampled_from([0, 0.5])), **bandit)
     trials = gs.simulate(model, length, arms=range(n_arms), seed=seed).trials
     some = lambda most: data.draw(st.sets(st.integers(1, length), max_size=most))  # noqa: E731
-    check_everything(
-        gs.censor(trials, choices=some(2), rewards=some(3 if is_binary else 1)), model, 32
-    )
+    check_everything(gs.censor(trials, choices=some(2), rewards=some(3 if is_binary else 1)), model)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import gridsocl as gs
 from gridsocl.engine.queries import forward
-from tests.helpers import twin
+from tests import twin
 
 MODEL = gs.Model.paper()
 
@@ -44,14 +44,16 @@ def test_the_observer_knows_only_the_past(settings, reward):
     )
     table, before = gs.observer_regressors(trials, model), None
     for stop in range(1, len(trials) + 1):
-        true, row = twin(trials[:stop], model), table.iloc[stop - 1]
+        true, row = twin.solve(trials[:stop], model), table.iloc[stop - 1]
         (block,) = true.blocks
         names = [
             f"observer_{name}"
             for name in ("alpha", "beta", "mu[A]", "mu[B]", "q[A]", "q[B]", "p_best[B]")
         ]
         assert_allclose(
-            row[names].astype(float), [*true.moments[:, 0], *block.q[-1], block.best[1]], atol=0.012
+            row[names].astype(float),
+            [*true.moments[:, 0], *block.state("q")[0], true.best_arm()[0, 1]],
+            atol=0.012,
         )
         assert_allclose(
             row[["observer_beta_sd", "observer_mu_sd[A]"]].astype(float),
@@ -59,9 +61,7 @@ def test_the_observer_knows_only_the_past(settings, reward):
             atol=0.012,
         )
         if before:
-            assert row["observer_p_choose[A]"] == pytest.approx(
-                before.blocks[0].p[-1, 0], abs=0.005
-            )
+            assert row["observer_p_choose[A]"] == pytest.approx(true.forecasts[-1, 0], abs=0.005)
             surprise = (
                 row[["observer_choice_surprise", "observer_reward_surprise"]].astype(float).sum()
             )
@@ -73,9 +73,9 @@ def test_the_observer_knows_only_the_past(settings, reward):
 def test_scores_split_into_choices_and_rewards():
     posterior = gs.infer(gs.Trials("AAB", [1, 1, 0]), gs.Model(reward_values=(0, 1)))
     assert_allclose(posterior.scores("reward"), np.log([1 / 2, 2 / 3, 1 / 2]), atol=1e-6)
-    assert float(posterior.scores("choice").sum()) == pytest.approx(
-        posterior.log_evidence_of_choices, abs=1e-5
-    )
+    true = twin.solve(posterior.trials, posterior.model).scores("choice")
+    assert_allclose(posterior.scores("choice"), true, atol=1e-3)
+    assert posterior.log_evidence_of_choices == pytest.approx(true.sum(), abs=posterior.error)
 
 
 @pytest.mark.parametrize("trial", [("C", 1), ("A", np.inf), ("A", "x"), ("A", 500), (None, 500)])

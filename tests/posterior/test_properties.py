@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import gridsocl as gs
 from bench import calibration
+from tests import twin
 from tests.helpers import gap_between, moments, reference_case
 
 MODELS = [
@@ -64,15 +65,16 @@ def test_filling_in_a_hidden_value_every_way_gives_the_same_evidence(case, data)
 
 @settings(max_examples=10)
 @given(cases(most_hidden=1))
-def test_online_equals_batch_and_scores_add_up(case):
+def test_online_equals_batch_and_scores_are_the_twins(case):
     trials, model = case
+    evidences = twin.solve(trials, model).scores().cumsum()
     observer, scores = gs.Observer(model, trials.arms), gs.infer(trials, model).scores()
     for row, (choice, reward) in enumerate(zip(trials.choice, trials.reward, strict=True)):
         observer.update(choice, reward, block=trials.blocks[trials.block_index[row]])
         live, batch = observer.posterior, gs.infer(observer.trials, model)
         assert gap_between(live, batch) <= live.error + batch.error
         assert float(scores[: row + 1].sum()) == pytest.approx(
-            batch.log_evidence, abs=0.02 if live.methods else 0.002
+            evidences[row], abs=0.02 if live.methods else 0.002
         )
     assert observer.trials == trials
 

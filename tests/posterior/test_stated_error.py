@@ -5,7 +5,8 @@ import pytest
 from scipy import special, stats
 
 import gridsocl as gs
-from bench import honesty, references
+from bench import cases, honesty, references
+from tests import twin
 from tests.helpers import gap
 
 
@@ -14,9 +15,26 @@ def test_on_learners_drawn_from_the_default_priors():
     assert ratios.max() <= 1
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_with_hidden_trials(seed):
-    assert honesty.hidden(seed, most_trials=24, paths=1 << 13)["ratio"] <= 1
+@pytest.mark.parametrize(
+    ("model", "hidden"),
+    [
+        (cases.BINARY, {"choices": 2, "both": 2}),
+        (cases.BINARY.replace(alpha=0.4), {"choices": 3, "rewards": 3, "both": 3}),
+        (cases.GAUSSIAN, {"both": 1}),
+        (cases.GAUSSIAN.replace(beta=1.5), {"rewards": 2}),
+    ],
+)
+def test_with_hidden_trials(model, hidden, force_method):
+    """The twin has no noise, and its own error must be a small part of the one that it judges."""
+    force_method("grid")
+    trials = gs.censor(gs.simulate(model, 14, seed=0).trials, **hidden, seed=0)
+    posterior = gs.infer(trials, model)
+    assert set(posterior.methods.values()) == {"sampled"}
+    rough, true = (twin.solve(trials, model, fineness=fineness) for fineness in (1.1, 1.6))
+    is_free = true.moments[:, 1] > 1e-12
+    moved = np.abs(rough.moments - true.moments)[is_free] / true.moments[is_free, 1:]
+    assert max(moved.max(), abs(rough.log_evidence - true.log_evidence)) < posterior.error / 4
+    assert gap(posterior, true.moments, true.log_evidence) <= posterior.error
 
 
 @pytest.mark.parametrize("seed", [17, 19])

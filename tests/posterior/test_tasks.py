@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import gridsocl as gs
-from tests import plain_run
+from tests import twin
 from tests.helpers import INPUTS
 
 N = None
@@ -31,16 +31,15 @@ def test_every_kind_of_trial_at_once(method, force_method, tmp_path):
     if method:
         force_method(method)
     posterior = gs.infer(TRIALS, gs.Model(LEARNER, reward_values=(0, 1), **VALUES))
-    evidence, states = plain_run.summed(gs.learners.named(LEARNER), VALUES, TRIALS)
-    assert posterior.log_evidence == pytest.approx(evidence, abs=max(posterior.error, 1e-6))
-    assert_allclose(posterior.beliefs()["mean"], states["q"], atol=5e-3)
+    true = twin.solve(TRIALS, posterior.model)
+    assert posterior.log_evidence == pytest.approx(
+        true.log_evidence, abs=max(posterior.error, 1e-6)
+    )
+    assert_allclose(posterior.beliefs()["mean"], true.beliefs()[0], atol=5e-3)
     table = posterior.regressors()
     assert table["p_chosen"][2] == pytest.approx(1) and np.isnan(table["p_chosen"][3])
     assert float(posterior.choices()[1, 0]) == 0
-    prefixes = [
-        plain_run.summed(gs.learners.named(LEARNER), VALUES, TRIALS[:n])[0] for n in range(1, 10)
-    ]
-    assert_allclose(posterior.scores().cumsum(), prefixes, atol=5e-3)
+    assert_allclose(posterior.scores().cumsum(), true.scores().cumsum(), atol=5e-3)
     posterior.save(tmp_path / "p.h5")
     assert gs.load(tmp_path / "p.h5") == posterior
 
@@ -131,7 +130,7 @@ def test_reversals_with_a_hidden_reward():
     hidden = gs.infer(gs.Trials(choice, [1, 1, 0, N, 1, 1]), model)
     assert hidden.log_evidence == pytest.approx(special.logsumexp(logs), abs=hidden.error)
     assert float(hidden.rewards()["mean"][0]) == pytest.approx(special.softmax(logs)[1], abs=0.02)
-    assert float(hidden.scores().sum()) == pytest.approx(hidden.log_evidence)
+    assert_allclose(hidden.scores(), twin.solve(hidden.trials, model).scores(), atol=0.05)
     assert hidden.draws(40)["mu"].shape == (4, 10, 2) and float(hidden.best_arm()[1]) > 0.6
 
 

@@ -1,0 +1,302 @@
+"""Draws a case from a seed: a learner, a task, a bandit, some trials, and what is hidden.
+
+To add a feature, draw it in the step where it belongs, name it in `features`, and teach it to the
+twin. A new column of `Trials` goes in `Case.columns`, and the invariances then carry it along.
+"""
+
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+import gridsocl as gs
+from gridsocl.engine import tuning
+from tests import twin
+from tests.cross_check import learners
+from tests.cross_check.learners import SCOPE, pick
+from tests.twin.posterior import PARAMETER_NODES
+
+# What gridsocl does not get right yet. A case with one of these features is drawn again, and the
+# test lets a query with one of these names disagree.
+NOT_SUPPORTED = (
+    "drift",
+    "reversal",
+    "one-good-arm",
+    "prior on sigma",
+    "known payoffs with blocks or offers",
+    "a state with a long tail",
+    "observer_regressors reward_surprise",
+    "Observer.beliefs states",
+)
+
+# This many seeds in a row share a learner, an arm count and a task, and so their compiled steps.
+FAMILY = 10
+# The twin's work is about paths times cells, and paths times the states of the payoffs.
+MOST_PATH_CELLS = 60_000
+MOST_PATHS = {"steady": 400, "known": 400, "drift": 150, "reversal": 50, "one-good-arm": 50}
+GAUSSIAN_FILLINGS = 40  # about as many nodes as the twin gives a hidden Gaussian reward
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    learner: learners.Drawn
+    settings: dict[str, str]  # the arguments of `Model` for the bandit, as source text
+    priors: dict[str, str]  # and for the learner's parameters
+    arms: list[str]
+    columns: dict[str, list]  # the arguments of `Trials` that have an entry for each row
+    inputs: dict[str, list]
+    is_sampled: bool  # whether branches are sampled even if they could be listed
+    features: frozenset[str] = field(default_factory=frozenset)
+
+    @cached_property
+    def trials(self):
+        return gs.Trials(arms=self.arms, blank="unseen", inputs=self.inputs, **self.columns)
+
+    @cached_property
+    def arguments(self):
+        return {name: eval(text, SCOPE) for name, text in (self.settings | self.priors).items()}
+
+    @cached_property
+    def model(self):
+        return gs.Model(self.learner.kind, **self.arguments)
+
+    def twin(self, fineness=1.0):
+        """It takes the drawn settings, and nothing from `model`."""
+        unset = dict.fromkeys(["mu", "sigma", "reward_values", "change_rate"])
+        model = SimpleNamespace(**unset | {"payoffs": "steady"} | self.arguments)
+        model.priors = {name: self.arguments[name] for name in self.priors}
+        return twin.solve(self.trials, model, self.learner.kind, fineness)
+
+    @contextmanager
+    def method(self):
+        """Fits and queries in this context sample their branches, if the case says so."""
+        with mock.patch.object(tuning, "MOST_EXACT_WORK", 0) if self.is_sampled else nullcontext():
+            yield
+
+    def with_rows(self, rows):
+        def taken(columns):
+            return {name: [column[row] for row in rows] for name, column in columns.items()}
+
+        return replace(self, columns=taken(self.columns), inputs=taken(self.inputs))
+
+    def __str__(self):
+        """A program that builds the case."""
+        columns = {"arms": self.arms, **self.columns, "blank": "unseen", "inputs": self.inputs}
+        return "\n".join(
+            [
+                f"# seed {self.seed}: {', '.join(sorted(self.features))}",
+                self.learner.source,
+                "model = gs.Model(\n    Mine,",
+                *(f"    {name}={text}," for name, text in (self.settings | self.priors).items()),
+                ")\ntrials = gs.Trials(",
+                *(f"    {name}={value!r}," for name, value in columns.items()),
+                ")",
+            ]
+        )
+
+
+def draw(seed):
+    learner, n_arms, task = _family(seed // FAMILY)
+    rng = np.random.default_rng([1, seed])
+    while True:
+        case = _draw(rng, seed, learner, list("ABCD"[:n_arms]), task)
+        if case.features.isdisjoint(NOT_SUPPORTED) and _has_what_it_needs(case):
+            return case
+
+
+def _has_what_it_needs(case):
+    """A learner that needs forgone rewards is refused if chance left none on its own trials."""
+    trials = case.trials
+    return "forgone" not in case.features or not np.isnan(trials.forgone[trials.own]).all()
+
+
+@cache
+def _family(number):
+    rng = np.random.default_rng([0, number])
+    learner = learners.generated(rng) if rng.random() < 0.35 else learners.built_in(rng)
+    n_arms = pick(rng, [2, 2, 3, 3, 4])
+    task = {part for part in ("offers", "forgone", "watched") if rng.random() < 0.35}
+    task |= learner.needs
+    if "two offers" in task:
+        task = task | {"offers"} if n_arms > 2 else task - {"offers"}
+    return learner, n_arms, frozenset(task)
+
+
+def _draw(rng, seed, learner, arms, task):
+    bandit = _bandit(rng, arms)
+    columns = _design(rng, len(arms), task)
+    _play(rng, columns, bandit, task)
+    n_paths = _censor(rng, columns, bandit)
+    is_hidden = _hidden(columns).any()
+    is_sampled = bool(is_hidden and rng.random() < 0.3)
+
+    features = {*task, *bandit.features, "hidden" if is_hidden else "all seen"}
+    features |= {"sampling forced"} if is_sampled else set()
+    features |= {"blocks"} if len(set(columns["block"])) > 1 else set()
+    features |= {"missed"} if columns["missed"].any() else set()
+    if "known" in features and features & {"blocks", "offers"}:
+        features.add("known payoffs with blocks or offers")
+    size = len(columns["choice"])
+    inputs = {"stake": rng.integers(1, 4, size) / 2, "cue": rng.random((size, len(arms))).round(2)}
+    columns["choice"] = np.array([*arms, None])[columns["choice"]]
+    if "offers" not in task:
+        del columns["offered"]
+    priors = _priors(rng, learner, bandit.scale, n_paths * size / 6)
+    if any(priors.get(name, "").startswith("stats") for name in ("start_sd", "drift_sd")):
+        features.add("a state with a long tail")
+    return Case(
+        seed,
+        learner,
+        bandit.settings,
+        priors,
+        arms,
+        {name: column.tolist() for name, column in columns.items()},
+        {name: column.tolist() for name, column in inputs.items() if "inputs" in task},
+        is_sampled,
+        frozenset(features),
+    )
+
+
+def _bandit(rng, arms):
+    """How the arms pay. Every number is on a scale of its own, so that a lost unit shows."""
+    kind = pick(rng, ["steady"] * 4 + ["known", "drift", "drift", "reversal", "one-good-arm"])
+    centre, scale = pick(rng, [(0, 1), (0.5, 0.5), (50, 10), (-3, 2)])
+    is_binary = rng.random() < 0.55
+    values = (centre - scale, centre + scale) if is_binary else None
+    features = {kind, "two-valued" if is_binary else "Gaussian"}
+    settings = {"q0": f"{centre + scale * pick(rng, [0, 0, -0.5, 0.25]):g}"}
+    settings["reward_scale"] = f"{scale:g}"
+
+    span = f"{centre - scale:g}, {2 * scale:g}"
+    priors = [f"stats.uniform({span})", f"stats.beta(2, 3, {span})"]
+    if kind in ("steady", "drift") and is_binary:
+        priors += [f"stats.beta(0.7, 1.5, {span})", f"stats.truncnorm(-1, 1, {centre}, {scale})"]
+    if not is_binary and (kind != "reversal" or len(arms) == 2):
+        priors += [f"stats.norm({centre + 0.25 * scale:g}, {scale:g})"] * 2
+    if kind in ("steady", "drift") and not is_binary:
+        priors += [f"stats.gamma(4, {centre - 1.5 * scale:g}, {0.4 * scale:g})"]
+
+    def mean(chance_of_fixed):
+        if kind == "steady" and rng.random() < chance_of_fixed:
+            features.add("fixed mu")
+            return f"{centre + scale * rng.uniform(-0.9, 0.9):.4g}"
+        return pick(rng, priors)
+
+    if kind in ("steady", "drift") and rng.random() < 0.3:
+        features.add("mu by arm")
+        settings["mu"] = "{" + ", ".join(f"{arm!r}: {mean(0.3)}" for arm in arms) + "}"
+    else:
+        settings["mu"] = mean(0.08)
+
+    if is_binary:
+        settings["reward_values"] = repr(values)
+    elif kind in ("steady", "known") and rng.random() < 0.3:
+        features.add("prior on sigma")
+        shape = pick(rng, [f"uniform({0.6 * scale:g}, {scale:g})", f"lognorm(0.25, 0, {scale:g})"])
+        settings["sigma"] = f"stats.{shape}"
+    else:
+        settings["sigma"] = f"{scale * pick(rng, [0.7, 1, 1.4]):g}"
+
+    if kind not in ("steady", "known"):
+        settings["payoffs"] = repr(kind)
+        settings["change_rate"] = repr(pick(rng, [0.1, 0.25, 0.6]))
+    return SimpleNamespace(
+        kind=kind, centre=centre, scale=scale, values=values, settings=settings, features=features
+    )
+
+
+def _design(rng, n_arms, task):
+    """Blocks, offers, and who chose. One row is sure to be the learner's own."""
+    size = int(rng.integers(3, 9) if rng.random() < 0.9 else rng.integers(9, 21))
+    block = rng.integers(pick(rng, [1, 1, 2, 3]), size=size)
+    if rng.random() < 0.5:
+        block.sort()
+    own, watched = rng.choice(size, 2, replace=False)
+    columns = {"block": np.array(list("xyz"))[block], "missed": rng.random(size) < 0.1}
+    columns["missed"][[own, watched]] = False
+    if "watched" in task:
+        columns["watched"] = (rng.random(size) < 0.25) & ~columns["missed"]
+        columns["watched"][[own, watched]] = False, True
+    counts = np.full(size, n_arms)
+    if "offers" in task:
+        counts = rng.choice([1, 2, 2, max(n_arms - 1, 2), n_arms], size)
+        counts[watched] = n_arms - 1
+    if "two offers" in task:
+        counts[:] = 2
+    columns["offered"] = np.array([rng.permutation(n_arms) < count for count in counts])
+    return columns
+
+
+def _play(rng, columns, bandit, task):
+    """Choices lean toward the better arms, but follow no learner: any data must be answered."""
+    offered, missed = columns["offered"], columns["missed"]
+    lean = rng.uniform(-0.9, 0.9, offered.shape if bandit.kind == "known" else offered.shape[1])
+    lean = np.broadcast_to(lean.round(2), offered.shape)  # each mean, from the centre in scales
+    if bandit.values:
+        paid = np.where(rng.uniform(-1, 1, offered.shape) < lean, *bandit.values[::-1]).astype(
+            float
+        )
+    else:
+        paid = (bandit.centre + bandit.scale * rng.normal(lean, 0.8)).round(2)
+    if bandit.kind == "known":
+        means = (1 + lean) / 2 if bandit.values else bandit.centre + bandit.scale * lean
+        columns["payoffs"] = means.round(3)
+
+    choice = np.where(offered, 1.5 * lean + rng.gumbel(size=offered.shape), -np.inf).argmax(axis=1)
+    is_chosen = choice[:, None] == np.arange(offered.shape[1])
+    is_unshown = columns.get("watched", False) & (rng.random(len(choice)) < 0.5)
+    columns["choice"] = np.where(missed, -1, choice)
+    columns["reward"] = np.where(missed | is_unshown, np.nan, paid[is_chosen])
+    if "forgone" in task:
+        is_shown = offered & ~is_chosen & ~missed[:, None] & (rng.random(offered.shape) < 0.75)
+        columns["forgone"] = np.where(is_shown, paid, np.nan)
+
+
+def _own(columns):
+    return ~columns["missed"] & ~columns.get("watched", np.False_)
+
+
+def _hidden(columns):
+    return _own(columns) & ((columns["choice"] < 0) | np.isnan(columns["reward"]))
+
+
+def _censor(rng, columns, bandit):
+    """Hides what the twin can afford to sum over, and returns its number of paths."""
+    kinds = pick(rng, [[], ["choice"], ["reward"], ["both"], *[["choice", "reward", "both"]] * 3])
+    share = pick(rng, [0.3, 0.5, 1])
+    most = MOST_PATHS[bandit.kind] / (4 if "prior on sigma" in bandit.features else 1)
+    if bandit.kind in ("steady", "known") and not bandit.values and rng.random() < 0.15:
+        most = GAUSSIAN_FILLINGS**2 if "prior on sigma" not in bandit.features else most
+    n_paths = dict.fromkeys(columns["block"], 1)
+    for row in rng.permutation(np.flatnonzero(_own(columns))):
+        if not kinds or rng.random() > share:
+            continue
+        kind, offered = pick(rng, kinds), columns["offered"][row]
+        choices = 1 if kind == "reward" else offered.sum()
+        rewards = 1 if kind == "choice" else 2 if bandit.values else GAUSSIAN_FILLINGS
+        if n_paths[columns["block"][row]] * choices * rewards > most:
+            continue
+        n_paths[columns["block"][row]] *= choices * rewards
+        if kind != "choice":
+            columns["reward"][row] = np.nan
+        if kind != "reward":
+            columns["choice"][row] = -1
+        if kind != "reward" and "forgone" in columns:
+            # An arm's forgone reward would give the choice away, but "the other offer's" does not.
+            other = np.fmax.reduce(columns["forgone"][row]) if offered.sum() == 2 else np.nan
+            columns["forgone"][row] = np.where(offered, other, np.nan)
+    return max(n_paths.values())
+
+
+def _priors(rng, learner, scale, work):
+    """As many parameters are free as the twin can afford, with this much work for each cell."""
+    defaults = learners.parameters(learner.kind)
+    n_free = min(pick(rng, [0, 1, 1, 2, 2, 2, 3]), len(defaults))
+    while n_free and work * PARAMETER_NODES[n_free] ** n_free > MOST_PATH_CELLS:
+        n_free -= 1
+    free = rng.choice(list(defaults), n_free, replace=False)
+    return {name: learners.prior(rng, each, scale, name in free) for name, each in defaults.items()}

@@ -1,0 +1,153 @@
+"""Changes that must not matter. Each check yields what a query's does."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import gridsocl as gs
+from tests.cross_check.queries import ROUNDING, Answers, apart, in_widest_sd
+
+# Labels that sort in another order, look like numbers, or hold what results use as punctuation.
+ARM_LABELS = ["10", "9", "a, b]", "β"]
+BLOCK_LABELS = {"x": "007", "y": "7", "z": "mu[A]"}
+GROUP_EVERY = 50  # seeds; a group fit costs as much as many cases
+
+
+def _numbers(answers):
+    """The results that do not come from a forward pass, in one vector."""
+    tables = [answers.ask(query).select_dtypes(float) for query in ("summary", "regressors")]
+    arrays = [answers.ask("choices"), answers.ask("best_arm"), answers.fit.log_evidence]
+    arrays += [answers.ask(query).to_array() for query in ("rewards", "means")]
+    arrays += [prediction.to_array() for prediction in answers.predictions]
+    return np.concatenate([np.ravel(each) for each in tables + arrays])
+
+
+def _off_by_name(first, second):
+    """Gaps between two fits' results, which are matched by their names."""
+    ours, theirs = (each.ask("summary")[["mean", "sd"]] for each in (first, second))
+    gaps = [apart(first.fit.log_evidence, second.fit.log_evidence)]
+    gaps.append(apart(theirs.loc[ours.index], ours, ours[["sd"]].to_numpy()))
+    yield np.concatenate(gaps), first.fit.error + second.fit.error
+
+    ours, theirs = (each.ask("regressors").select_dtypes(float) for each in (first, second))
+    assert set(ours) == set(theirs), f"the regressors differ in {set(ours) ^ set(theirs)}"
+    chances = [name for name in ours if name.startswith("p_")]
+    gaps = [apart(theirs[chances], ours[chances])]
+    for quantity in {name.split("_sd")[0] for name in ours if "_sd" in name}:
+        sds = [name for name in ours if name.split("[")[0] == f"{quantity}_sd"]
+        both = [name.replace("_sd", "") for name in sds], sds
+        gaps.append(in_widest_sd(*(np.array([t[c] for c in both]) for t in (theirs, ours))))
+    yield np.concatenate(gaps), first.allowance + second.allowance
+
+
+def _with_arms(case, labels, order):
+    """The case with its arms renamed by a mapping, and then put in another order."""
+
+    def reordered(columns):
+        return {
+            name: np.array(column)[:, order].tolist() if np.ndim(column) == 2 else column
+            for name, column in columns.items()
+        }
+
+    columns = reordered(case.columns)
+    columns["choice"] = [labels.get(choice) for choice in columns["choice"]]
+    settings = dict(case.settings)
+    if "mu by arm" in case.features:
+        settings["mu"] = f"{{{labels}[arm]: prior for arm, prior in {settings['mu']}.items()}}"
+    arms = [labels[case.arms[position]] for position in order]
+    return replace(
+        case, arms=arms, columns=columns, inputs=reordered(case.inputs), settings=settings
+    )
+
+
+def arm_order(answers):
+    case = answers.case
+    if not case.learner.knows_arm_order:
+        order = np.roll(np.arange(len(case.arms)), 1)
+        other = Answers(_with_arms(case, {arm: arm for arm in case.arms}, order))
+        for gaps, allowance in _off_by_name(answers, other):
+            yield "order of arms", gaps, allowance
+
+
+def state_order(answers):
+    case = answers.case
+
+    class Reversed(case.learner.kind):
+        def start(self):
+            return dict(reversed(super().start().items()))
+
+    other = Answers(replace(case, learner=replace(case.learner, kind=Reversed)))
+    for gaps, allowance in _off_by_name(answers, other):
+        yield "order of states", gaps, allowance
+
+
+def labels(answers):
+    case = answers.case
+    names = dict(zip(case.arms, ARM_LABELS, strict=False))
+    other = _with_arms(case, names, np.arange(len(case.arms)))
+    other.columns["block"] = [BLOCK_LABELS[block] for block in case.columns["block"]]
+    yield "labels", apart(_numbers(Answers(other)), _numbers(answers)), ROUNDING
+
+
+def table(answers):
+    """A table cannot tell missed trials from unseen ones, so it gets a column that does."""
+    trials = answers.trials
+    frame = trials.to_frame().assign(skipped=np.where(trials.missed, "yes", "no"))
+    options = {"arms": trials.arms, "blank": "unseen", "subject": "none"}
+    options["block"] = "block" if "block" in frame else "none"
+    if trials.missed.any():
+        options["missed"] = {"skipped": "yes"}
+    if trials.watched is not None:
+        options["watched"] = {"watched": True}
+    for name in ("offered", "forgone", "payoffs"):
+        if getattr(trials, name) is not None:
+            options[name] = [f"{name}_{arm}" for arm in trials.arms]
+    read = gs.read_trials(frame, choice="choice", reward="reward", trial="trial", **options)
+    ours, theirs = trials.arrays(), read.with_inputs(trials.inputs).arrays()
+    assert set(ours) == set(theirs), f"the arrays differ in {set(ours) ^ set(theirs)}"
+    yield "to_frame", np.concatenate([apart(theirs[n], ours[n]) for n in ours]), ROUNDING
+
+
+def hdf5(answers):
+    with tempfile.TemporaryDirectory() as folder:
+        answers.fit.save(Path(folder) / "fit.h5")
+        loaded = Answers(answers.case, gs.load(Path(folder) / "fit.h5"))
+    assert loaded.fit == answers.fit, "the loaded fit differs"
+    gaps = [apart(_numbers(loaded), _numbers(answers))]
+    gaps.append(apart(loaded.ask("scores", None), answers.ask("scores", None)))
+    yield "HDF5", np.concatenate(gaps), ROUNDING
+
+
+def _cohorts(case):
+    """Three people, forward and backward. The other two have the case's rows in other orders."""
+    rows = np.arange(len(case.trials))
+    orders = {"first": rows, "second": rows[::-1], "third": np.roll(rows, 2)}
+    cohort = {name: case.with_rows(order).trials for name, order in orders.items()}
+    return cohort, dict(reversed(cohort.items()))
+
+
+def people_order(answers):
+    """Every subject gets the result that a lone fit would."""
+    fits = [gs.fit_cohort(each, answers.case.model, workers=1) for each in _cohorts(answers.case)]
+    pairs = [(answers.fit, fits[0]["first"]), *((fits[0][n], fits[1][n]) for n in fits[0])]
+    gaps = [apart(ours.statistics(), theirs.statistics()) for ours, theirs in pairs]
+    yield "order of people", np.concatenate(gaps), ROUNDING
+
+
+def people_order_in_a_group(answers):
+    case = answers.case
+    if 1 <= len(case.model.free) <= 2:
+        first, second = (gs.fit_group(each, case.model, workers=1) for each in _cohorts(case))
+        ours, theirs = (group.summary()[["mean", "sd"]].to_numpy() for group in (first, second))
+        yield "order in a group", apart(theirs, ours, ours[:, 1:]), first.error + second.error
+        gaps = apart(second.log_evidence, first.log_evidence)
+        yield "order in a group", gaps, first.evidence_error + second.evidence_error
+
+
+def chosen_for(seed):
+    """Most of these fit the case again, so they take turns."""
+    in_turn = [arm_order, labels, hdf5, arm_order, people_order, hdf5, state_order]
+    checks = [table, in_turn[seed % len(in_turn)]]
+    return checks + [people_order_in_a_group] * (seed % GROUP_EVERY == GROUP_EVERY - 1)

@@ -1,0 +1,80 @@
+"""Runs every check on a case."""
+
+import traceback
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from tests.cross_check import invariances, queries
+from tests.cross_check.cases import Case
+
+# A query that disagrees is judged again by a finer twin. How far the twin's answer then moves is
+# its own error, which is added to the allowance.
+FINENESS = (1.0, 1.45, 2.2)
+
+
+@dataclass
+class Verdict:
+    case: Case
+    ratios: dict[str, float] = field(default_factory=dict)  # the worst gap over its allowance
+    errors: dict[str, str] = field(default_factory=dict)  # the checks that raised
+
+    def note(self, name, gaps, allowance):
+        ratio = _largest(gaps) / max(allowance, queries.ROUNDING)
+        self.ratios[name] = max(self.ratios.get(name, 0), ratio)
+
+    @property
+    def disagreements(self):
+        over = {name: ratio for name, ratio in self.ratios.items() if ratio > 1}
+        return {n: f"off by {r:.3g} times its allowance" for n, r in over.items()} | self.errors
+
+    def __str__(self):
+        return "\n".join([str(self.case), *(f"# {n}: {t}" for n, t in self.disagreements.items())])
+
+
+def _largest(gaps):
+    return float(np.abs(np.nan_to_num(gaps, nan=np.inf)).max(initial=0))
+
+
+def _beside_twin(check, answers, twin_at):
+    results = list(check(answers, twin_at(FINENESS[0])))
+    judged = results
+    for fineness in FINENESS[1:]:
+        if all(_largest(gaps) <= allowance for _, gaps, allowance in judged):
+            break
+        coarser, results = results, list(check(answers, twin_at(fineness)))
+        judged = [
+            (name, gaps, allowance + _largest(np.nan_to_num(gaps) - np.nan_to_num(rougher)))
+            for (name, gaps, allowance), (_, rougher, _) in zip(results, coarser, strict=True)
+        ]
+    return judged
+
+
+def judge(case):
+    """A check that raises is a disagreement too, and does not stop the others."""
+    verdict, twin_at = Verdict(case), cache(case.twin)
+
+    def attempt(name, function, *args):
+        try:
+            return function(*args)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            verdict.errors[name] = f"{error!r} in {place.name}, line {place.lineno}"
+
+    with case.method():
+        answers = attempt("infer", queries.Answers, case)
+        if answers is None:
+            return verdict
+        results = [
+            attempt(check.__name__, _beside_twin, check, answers, twin_at)
+            for check in queries.CHECKS
+        ]
+        results += [
+            attempt(check.__name__, list, check(answers))
+            for check in invariances.chosen_for(case.seed)
+        ]
+    for result in filter(None, results):
+        for name, gaps, allowance in result:
+            verdict.note(name, gaps, allowance)
+    return verdict

@@ -1,0 +1,389 @@
+"""Each query beside the twin's answer, and how far apart they may be.
+
+A check takes the case's `Answers` and a twin. It yields a name, signed gaps, and their allowance.
+Gaps are in posterior sds, in probability or in nats.
+"""
+
+import itertools
+from functools import cache, cached_property
+
+import numpy as np
+
+import gridsocl as gs
+from tests.twin import paths
+
+# docs/accuracy.md: a fit aims for 0.001 if every branch is visited, and for 0.01 if they are
+# sampled. Trial-wise results come from the same filter, but are not part of the stated error. The
+# worst of some hundred of them gets three times the fit's aim.
+EXACT_AIM = 0.001
+SAMPLED_AIM = 0.01
+AIMS_FOR_A_QUERY = 3
+# "Quantiles and HDIs are interpolated between nodes": half a percentile.
+INTERPOLATION = 0.005
+# "Belief intervals come from 1,024 draws, so they carry noise of a few hundredths of an sd."
+A_FEW_HUNDREDTHS = 0.05
+BELIEF_DRAWS = 1024
+# docs/queries.md: an observer is "good to a few hundredths of an sd" once trials are hidden, and
+# no more is promised of its beliefs. With none hidden, its forecasts and scores get one hundredth.
+FORECAST_WITH_ALL_SEEN = 0.01
+STANDARD_ERRORS = 5  # passed once in two million, which a long run's draws can afford
+DRAWS = 4000
+ROUNDING = 1e-6  # below this, a gap or an sd is nothing: trial-wise sds are differences of squares
+HELD = 0.94
+TAILS = {"low": (1 - HELD) / 2, "high": (1 + HELD) / 2}
+PROBABILITIES = np.array([0.03, 0.25, 0.5, 0.9])
+
+
+class Answers:
+    """What gridsocl says about a case. Each query runs once, however many twins judge it."""
+
+    def __init__(self, case, fit=None):
+        self.case = case
+        self.trials = case.trials
+        self.fit = gs.infer(case.trials, case.model, workers=1) if fit is None else fit
+        self.ask = cache(lambda query, *args: getattr(self.fit, query)(*args))
+        is_sampled = case.is_sampled or "sampled" in self.fit.methods.values()
+        self.aim = max(self.fit.error, SAMPLED_AIM if is_sampled else EXACT_AIM)
+        self.allowance = AIMS_FOR_A_QUERY * self.aim
+        self.forecast_allowance = A_FEW_HUNDREDTHS if self.fit.methods else FORECAST_WITH_ALL_SEEN
+        # The next trial is given the offers and inputs of the first.
+        self.offered = paths.offers(case.trials, 0)
+        self.inputs = paths.inputs(case.trials, 0)
+        self.next_trial = {"offered": np.array(case.arms)[self.offered], "inputs": self.inputs}
+
+    @cached_property
+    def log_evidence(self):
+        return gs.log_evidence(self.trials, self.case.model)
+
+    @cached_property
+    def predictions(self):
+        return [self.fit.predict(block, **self.next_trial) for block in self.trials.blocks]
+
+    @cached_property
+    def live(self):
+        """A live observer's beliefs and prediction after some of the rows, the last among them."""
+        case, trials = self.case, self.trials
+        is_asked = np.random.default_rng(case.seed).random(len(trials)) < 2 / len(trials)
+        observer, said = gs.Observer(case.model, case.arms), {}
+        for row in range(len(trials)):
+            trial = {name: column[row] for name, column in case.columns.items()}
+            trial["blank"] = "missed" if trial.pop("missed") else "unseen"
+            trial["offered"] = np.array(case.arms)[paths.offers(trials, row)]
+            observer.update(**trial, inputs=paths.inputs(trials, row))
+            if is_asked[row] or row == len(trials) - 1:
+                said[row] = observer.beliefs(), observer.predict(**self.next_trial)
+        return said
+
+
+def apart(found, true, unit=1.0):
+    """Signed gaps. A NaN agrees only with a NaN."""
+    found, true = np.asarray(found, float), np.asarray(true, float)
+    assert found.shape == true.shape, f"the shape is {found.shape}, and should be {true.shape}"
+    gaps = np.where(np.abs(found - true) < ROUNDING, 0, found - true) / np.maximum(unit, ROUNDING)
+    return np.ravel(np.where(np.isnan(found) & np.isnan(true), 0, np.nan_to_num(gaps, nan=np.inf)))
+
+
+def in_widest_sd(found, true):
+    """Gaps in (means, sds) of a quantity over trials, in units of its largest sd.
+
+    A trial's own sd is no fair unit: it can come from one rare path, or be zero.
+    """
+    return apart(found, true, _widest_sd(true))
+
+
+def _widest_sd(moments):
+    """A constant gets a thousandth of its size, so that rounding in it does not count."""
+    return max(np.nanmax(moments[1], initial=0), np.nanmax(np.abs(moments[0]), initial=0) / 1000)
+
+
+def off_quantile(marginal, values, probabilities):
+    """How far `values` are from being those quantiles, in probability."""
+    if marginal.sd < ROUNDING:
+        return apart(values, np.full(np.shape(values), marginal.mean))
+    return apart(marginal.cdf(values), probabilities)
+
+
+def _by_arm(table, name, arms):
+    return np.transpose([table[f"{name}[{arm}]"] for arm in arms])
+
+
+def summary(answers, twin):
+    table, fit = answers.ask("summary"), answers.fit
+    assert set(table.index) == set(twin.marginals), f"the rows are {list(table.index)}"
+    table, true = table.loc[list(twin.marginals)], twin.moments
+    yield "summary", apart(table[["mean", "sd"]], true, true[:, 1:]), fit.error
+    yield "evidence", apart(fit.log_evidence, twin.log_evidence), fit.error
+    held = [
+        np.diff(marginal.cdf(interval))[0] - HELD
+        for marginal, interval in zip(
+            twin.marginals.values(), table[["hdi_low", "hdi_high"]].to_numpy(), strict=True
+        )
+        if marginal.sd > ROUNDING
+    ]
+    yield "summary hdi", np.array(held), INTERPOLATION + answers.aim
+
+
+def log_evidence(answers, twin):
+    yield "log_evidence()", apart(answers.log_evidence, twin.log_evidence), answers.aim
+
+
+def quantile(answers, twin):
+    found = answers.ask("quantile", tuple(PROBABILITIES)).to_pandas()
+    gaps = [off_quantile(m, found.loc[name], PROBABILITIES) for name, m in twin.marginals.items()]
+    yield "quantile", np.concatenate(gaps), INTERPOLATION + answers.aim
+
+
+def _off_interval(twin, state, found):
+    """How far the ends of belief intervals are from their quantiles, in probability.
+
+    A belief can have atoms, so an end is right if its quantile is reached anywhere close to it.
+    """
+    slack = A_FEW_HUNDREDTHS * _widest_sd(twin.beliefs(state)) + ROUNDING
+    gaps = []
+    for end, probability in TAILS.items():
+        for row, value in zip(twin.rows, found[end][..., None, None], strict=True):
+            least = row.probability(row.level.state[state] < value - slack)
+            most = row.probability(row.level.state[state] <= value + slack)
+            gaps.append(np.clip(probability, least, most) - probability)
+    return np.concatenate(gaps)
+
+
+def beliefs(answers, twin):
+    noise = STANDARD_ERRORS * np.sqrt(TAILS["low"] * TAILS["high"] / BELIEF_DRAWS)
+    for state in twin.states:
+        found = answers.ask("beliefs", HELD, None if state == "q" else state)
+        found = {name: values.to_numpy() for name, values in found.items()}
+        gaps = in_widest_sd([found["mean"], found["sd"]], twin.beliefs(state))
+        yield "beliefs", gaps, answers.allowance
+        yield "beliefs interval", _off_interval(twin, state, found), noise
+
+
+def choices(answers, twin):
+    true = np.where(twin.trials.missed[:, None], np.nan, [row.choice for row in twin.rows])
+    yield "choices", apart(answers.ask("choices"), true), answers.allowance
+
+
+def rewards(answers, twin):
+    found = answers.ask("rewards")
+    rows = [twin.rows[row] for row in np.flatnonzero(twin.trials.reward_hidden)]
+    paid = [row.reward for row in rows]
+    for prefix, marginals in (("", paid), ("expected_", [row.paying_mean for row in rows])):
+        true = np.array([[each.mean for each in marginals], [each.sd for each in marginals]])
+        gaps = in_widest_sd([found[f"{prefix}mean"], found[f"{prefix}sd"]], true)
+        yield "rewards", gaps, answers.allowance
+    if "Gaussian" in answers.case.features:
+        ends = np.transpose([found["hdi_low"], found["hdi_high"]])
+        held = [np.diff(each.cdf(pair))[0] for each, pair in zip(paid, ends, strict=True)]
+        yield "rewards hdi", np.array(held) - HELD, INTERPOLATION + answers.aim
+
+
+def means(answers, twin):
+    found = {name: values.to_numpy() for name, values in answers.ask("means").items()}
+    true = [[row.mean(arm) for arm in range(len(answers.case.arms))] for row in twin.rows]
+    moments = np.moveaxis([[(each.mean, each.sd) for each in row] for row in true], 2, 0)
+    yield "means", in_widest_sd([found["mean"], found["sd"]], moments), answers.allowance
+    tails, gaps = np.array(list(TAILS.values())), []
+    for row, arm in np.ndindex(found["mean"].shape):
+        gaps.append(off_quantile(true[row][arm], [found[end][row, arm] for end in TAILS], tails))
+        if "Gaussian" in answers.case.features:
+            below = [twin.rows[row].reward_cdf(arm, found[f"reward_{e}"][row, arm]) for e in TAILS]
+            gaps.append(below - tails)
+    yield "means interval", np.concatenate(gaps), INTERPOLATION + answers.aim
+
+
+def best_arm(answers, twin):
+    found = np.atleast_2d(answers.ask("best_arm"))
+    yield "best_arm", apart(found, twin.best_arm()), answers.allowance
+
+
+def _off_prediction(found, true):
+    """An arm's reward is judged in proportion to the root of its chance, as noise would be."""
+    is_possible = true.choice > 0
+    gaps = [apart(found["choice"], true.choice)]
+    for name in ("reward_mean", "reward_sd"):
+        by_arm = apart(found[name], getattr(true, name), true.next_reward_sd)
+        gaps.append(by_arm[is_possible] * np.sqrt(true.choice[is_possible]))
+        overall = getattr(true, f"next_{name}")
+        gaps.append(apart(found[f"next_{name}"], overall, true.next_reward_sd))
+    return np.concatenate(gaps)
+
+
+def predict(answers, twin):
+    for found, block in zip(answers.predictions, twin.blocks, strict=True):
+        true = block.predict(answers.offered, answers.inputs)
+        yield "predict", _off_prediction(found, true), answers.allowance
+
+
+def _pairs(answers, twin):
+    """A few pairs of free quantities, of each kind that the case has."""
+    places = twin.trials.mean_names()
+    free = [name for name, each in twin.marginals.items() if each.sd > ROUNDING]
+    pairs = list(itertools.combinations(free, 2))
+    kinds = {}
+    for index in np.random.default_rng(answers.case.seed).permutation(len(pairs)):
+        first, second = pairs[index]
+        if first not in places or places[first][0] == places[second][0]:
+            kinds[first in places, second in places] = first, second
+    return kinds.values()
+
+
+def _correlation(twin, first, second):
+    return twin.covariance(first, second) / (twin.marginals[first].sd * twin.marginals[second].sd)
+
+
+def joint(answers, twin):
+    """Hidden trials tie an arm's mean to the rest through weighted paths, even in an exact fit."""
+    aim = max(answers.aim, SAMPLED_AIM) if answers.fit.methods else answers.aim
+    for pair in _pairs(answers, twin):
+        found = answers.ask("joint", *pair)
+        mass = found.transpose(*pair).to_numpy()
+        x, y = ((found[n].to_numpy() - twin.marginals[n].mean) / twin.marginals[n].sd for n in pair)
+        moments = [mass.sum(), x @ mass.sum(axis=1), mass.sum(axis=0) @ y, x @ mass @ y]
+        yield "joint", apart(moments, [1, 0, 0, _correlation(twin, *pair)]), AIMS_FOR_A_QUERY * aim
+
+
+def draws(answers, twin):
+    """A probability has an sd of at most a half, so its gaps count double."""
+    trials, gaps = twin.trials, []
+    found = {
+        name: values.to_numpy().reshape(DRAWS, -1)
+        for name, values in answers.ask("draws", DRAWS).items()
+    }
+    drawn = {name: found[name][:, 0] for name in twin.theta}
+    for name, (block, arm) in trials.mean_names().items():
+        drawn[name] = found["mu"][:, block * len(trials.arms) + arm]
+    for name, marginal in twin.marginals.items():
+        quantiles = np.quantile(drawn[name], PROBABILITIES)
+        gaps.append(2 * off_quantile(marginal, quantiles, PROBABILITIES))
+    for pair in _pairs(answers, twin):
+        x, y = ((drawn[n] - twin.marginals[n].mean) / twin.marginals[n].sd for n in pair)
+        gaps.append(apart((x * y).mean(), _correlation(twin, *pair), max((x * y).std(), 1)))
+    for column, row in enumerate(np.flatnonzero(trials.choice_hidden | trials.reward_hidden)):
+        shares = np.bincount(found["choice"][:, column], minlength=len(trials.arms)) / DRAWS
+        gaps.append(2 * apart(shares, twin.rows[row].choice))
+        reward, paid = twin.rows[row].reward, found["reward"][:, column]
+        unit = max(reward.sd, answers.case.arguments["reward_scale"])
+        gaps.append(apart([paid.mean(), paid.std()], [reward.mean, reward.sd], unit))
+    yield "draws", np.concatenate(gaps), STANDARD_ERRORS / np.sqrt(DRAWS) + answers.aim
+
+
+def _on_own_rows(twin, quantity):
+    """The mean and sd over trials of `quantity(row)`, which is over [path, cell]."""
+    return np.transpose(
+        [
+            row.moments(quantity(row)) if is_own else (np.nan, np.nan)
+            for row, is_own in zip(twin.rows, twin.trials.own, strict=True)
+        ]
+    )
+
+
+def regressors(answers, twin):
+    table, arms = answers.ask("regressors"), twin.trials.arms
+    chances = [row.moments(row.level.chances)[0] for row in twin.rows]
+    p_chosen = _on_own_rows(twin, lambda row: row.of_chosen(row.level.chances))[0]
+    gaps = [apart(_by_arm(table, "p_choose", arms), chances), apart(table["p_chosen"], p_chosen)]
+    for state in twin.states:
+        before = np.stack([row.moments(row.level.before[state]) for row in twin.rows], axis=1)
+        after = twin.beliefs(state)
+        found = [
+            [_by_arm(table, f"{state}_{when}{part}", arms) for when in ("before", "after")]
+            for part in ("", "_sd")
+        ]
+        gaps.append(in_widest_sd(found, np.stack([before, after], axis=1)))
+    interval = answers.ask("beliefs", HELD, None)
+    gaps += [apart(_by_arm(table, f"q_after_{end}", arms), interval[end]) for end in TAILS]
+    yield "regressors", np.concatenate(gaps), answers.allowance
+
+
+def declared_regressors(answers, twin):
+    """The chosen arm's belief, and whatever the learner's `regressors` returns."""
+    table, player = answers.ask("regressors"), twin.tree.player
+    believed = _on_own_rows(twin, lambda row: row.of_chosen(row.level.before["q"]))
+    gaps = [apart(table["q_chosen"], believed[0], _widest_sd(believed))]
+    declared = {row: player.regressors(row.level.before, row.level.trial) for row in twin.rows}
+    names = declared[twin.rows[0]]
+    assert ("prediction_error" in table) == ("prediction_error" in names), "a guessed regressor"
+    for name in names:
+        true = _on_own_rows(twin, lambda row, name=name: declared[row][name])
+        gaps.append(in_widest_sd([table[name], table[f"{name}_sd"]], true))
+    yield "regressors declared", np.concatenate(gaps), answers.allowance
+
+
+def scores(answers, twin):
+    """Scores come from the observer's forward pass. Their sum is a difference of two evidences."""
+    for part in (None, "choice", "reward"):
+        gaps = apart(answers.ask("scores", part), twin.scores(part))
+        yield "scores", gaps, answers.forecast_allowance
+    gaps = apart(answers.fit.log_evidence_of_choices, twin.scores("choice").sum())
+    allowance = answers.forecast_allowance if answers.fit.methods else answers.aim
+    yield "log_evidence_of_choices", gaps, allowance
+
+
+def _off_observer(twin, said, prefix=""):
+    """Named gaps in what an observer said after some rows. `said` maps a row to its numbers."""
+    trials, arms = twin.trials, list(range(len(twin.trials.arms)))
+    knew = [twin.prefixes[row + 1] for row in said]
+    blocks = [twin.prefixes[row + 1].blocks[trials.block_index[row]] for row in said]
+
+    def found(name):
+        return [numbers[prefix + name] for numbers in said.values()]
+
+    def by_arm(name):
+        return np.transpose([found(f"{name}[{arm}]") for arm in trials.arms])
+
+    yield "p_best", apart(by_arm("p_best"), [block.best_arm(arms) for block in blocks])
+    for name in (name for name in twin.theta if twin.marginals[name].sd > ROUNDING):
+        true = np.transpose([(m.mean, m.sd) for m in (each.parameter(name) for each in knew)])
+        yield "parameters", apart([found(name), found(f"{name}_sd")], true, true[1])
+    for state in twin.states:
+        true = np.stack([block.state(state) for block in blocks], axis=1)
+        yield "states", in_widest_sd([by_arm(state), by_arm(f"{state}_sd")], true)
+    true = [[(m.mean, m.sd) for m in map(block.last_mean, arms)] for block in blocks]
+    yield "mu", in_widest_sd([by_arm("mu"), by_arm("mu_sd")], np.moveaxis(true, 2, 0))
+
+
+def observer_regressors(answers, twin):
+    table, trials = answers.ask("observer_regressors"), twin.trials
+    for part, gaps in _off_observer(twin, dict(enumerate(table.to_dict("records"))), "observer_"):
+        yield f"observer_regressors {part}", gaps, A_FEW_HUNDREDTHS
+    gaps = apart(_by_arm(table, "observer_p_choose", trials.arms), twin.forecasts)
+    yield "observer_regressors p_choose", gaps, answers.forecast_allowance
+
+    has_choice = trials.own & ~trials.choice_hidden
+    has_reward = ~np.isnan(trials.reward)
+    if trials.forgone is not None:
+        has_reward |= ~np.isnan(trials.forgone).all(axis=1)
+    for part, is_seen in (("choice", has_choice), ("reward", has_reward)):
+        true = np.where(is_seen, -twin.scores(part), np.nan)
+        gaps = apart(table[f"observer_{part}_surprise"], true)
+        yield f"observer_regressors {part}_surprise", gaps, answers.forecast_allowance
+
+
+def live_observer(answers, twin):
+    said = {row: beliefs for row, (beliefs, _) in answers.live.items()}
+    for part, gaps in _off_observer(twin, said):
+        yield f"Observer.beliefs {part}", gaps, A_FEW_HUNDREDTHS
+    for row, (_, found) in answers.live.items():
+        block = twin.prefixes[row + 1].blocks[twin.trials.block_index[row]]
+        true = block.predict(answers.offered, answers.inputs)
+        yield "Observer.predict", _off_prediction(found, true), answers.forecast_allowance
+
+
+CHECKS = [
+    summary,
+    log_evidence,
+    quantile,
+    beliefs,
+    choices,
+    rewards,
+    means,
+    best_arm,
+    predict,
+    joint,
+    draws,
+    regressors,
+    declared_regressors,
+    scores,
+    observer_regressors,
+    live_observer,
+]

@@ -1,0 +1,110 @@
+"""Runs a learner's own methods on NumPy arrays, for every path and cell at once.
+
+A learner is written for arrays over the arms. Here these are over [arm, path, cell], and single
+numbers are over [path, cell]. NumPy's broadcasting then does all but the reductions.
+"""
+
+import itertools
+import sys
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+from scipy import special
+
+import gridsocl as gs
+
+
+def _over_arms(reduction):
+    def method(self, *_, **__):
+        plain = np.asarray(self)
+        return reduction(plain, axis=0) if plain.ndim == 3 else plain
+
+    return method
+
+
+class ByArm(np.ndarray):
+    """An array over [arm, path, cell], whose reductions are over the arms alone."""
+
+    sum = _over_arms(np.sum)
+    mean = _over_arms(np.mean)
+    max = _over_arms(np.max)
+    min = _over_arms(np.min)
+
+    def __array_function__(self, function, types, args, kwargs):
+        result = super().__array_function__(function, types, args, kwargs)
+        return result.view(ByArm) if isinstance(result, np.ndarray) else result
+
+
+def by_arm(value, n_arms):
+    """What a learner returned, as a plain array over [arm, path, cell]."""
+    if isinstance(value, list | tuple):
+        value = np.stack(np.broadcast_arrays(*map(np.atleast_2d, value)))
+    value = np.asarray(value, float)
+    if value.ndim == 1:
+        value = value[:, None, None]
+    return value + np.zeros((n_arms, 1, 1))
+
+
+def _for_learner(fields):
+    return SimpleNamespace(
+        **{name: v.view(ByArm) if np.ndim(v) == 3 else v for name, v in fields.items()}
+    )
+
+
+class Player:
+    """A learner with its parameters set, each to a number or to an array over [1, cell]."""
+
+    def __init__(self, learner, n_arms, **settings):
+        self.n_arms = n_arms
+        self.agent = learner()
+        vars(self.agent).update(settings)
+
+    def start(self):
+        return self._states(self.agent.start())
+
+    def situation(self, offered, inputs):
+        """What the learner can read of a trial before it chooses."""
+        fields = {"offered": offered, "arm": np.arange(self.n_arms), **inputs}
+        fields = {n: by_arm(v, self.n_arms) if np.ndim(v) else v for n, v in fields.items()}
+        return fields | {"n_arms": self.n_arms}
+
+    def choose(self, state, situation):
+        """Each arm's probability. What falls on an arm that is not offered is dropped."""
+        with self._stand_ins(situation["offered"]):
+            chances = self.agent.choose(_for_learner(state), _for_learner(situation))
+        chances = by_arm(chances, self.n_arms) * situation["offered"]
+        return chances / chances.sum(axis=0)
+
+    def update(self, state, trial, is_watched):
+        method = self.agent.watch if is_watched else self.agent.learn
+        with self._stand_ins(trial["offered"]):
+            return state | self._states(method(_for_learner(state), _for_learner(trial)))
+
+    def regressors(self, state, trial):
+        """What the learner declares, each over [path, cell] or [arm, path, cell]."""
+        with self._stand_ins(trial["offered"]):
+            declared = self.agent.regressors(_for_learner(state), _for_learner(trial))
+        return {name: np.atleast_2d(np.asarray(value, float)) for name, value in declared.items()}
+
+    def _states(self, returned):
+        return {name: by_arm(value, self.n_arms) for name, value in returned.items()}
+
+    @contextmanager
+    def _stand_ins(self, offered):
+        """Replaces what a learner calls of the engine, wherever its classes have imported it."""
+
+        def softmax(preferences):
+            preferences = np.where(offered, by_arm(preferences, self.n_arms), -np.inf)
+            return special.softmax(preferences, axis=0).view(ByArm)
+
+        # Every built-in learner does learn from the error that it asks about.
+        stand_ins = {"softmax": softmax, "is_learned_from": lambda *_: True}
+        modules = {gs, *(sys.modules.get(kind.__module__) for kind in type(self.agent).__mro__)}
+        with ExitStack() as patches:
+            for module, (name, ours) in itertools.product(modules, stand_ins.items()):
+                theirs = getattr(module, name, None)
+                if theirs and theirs.__module__.startswith("gridsocl"):
+                    patches.enter_context(mock.patch.object(module, name, ours))
+            yield
