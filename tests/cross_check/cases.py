@@ -27,9 +27,11 @@ NOT_SUPPORTED = (
     "one-good-arm",
     "prior on sigma",
     "known payoffs with blocks or offers",
+    "an arm offered only on missed rows",
     "a state with a long tail",
     "observer_regressors reward_surprise",
     "Observer.beliefs states",
+    "declared signal",
 )
 
 # This many seeds in a row share a learner, an arm count and a task, and so their compiled steps.
@@ -140,6 +142,10 @@ def _draw(rng, seed, learner, arms, task):
     features |= {"missed"} if columns["missed"].any() else set()
     if "known" in features and features & {"blocks", "offers"}:
         features.add("known payoffs with blocks or offers")
+    for block in set(columns["block"]) if "offers" in task else ():
+        offered, missed = (columns[n][columns["block"] == block] for n in ("offered", "missed"))
+        if missed.all() or (offered.any(axis=0) != offered[~missed].any(axis=0)).any():
+            features.add("an arm offered only on missed rows")
     size = len(columns["choice"])
     inputs = {"stake": rng.integers(1, 4, size) / 2, "cue": rng.random((size, len(arms))).round(2)}
     columns["choice"] = np.array([*arms, None])[columns["choice"]]

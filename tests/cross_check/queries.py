@@ -299,14 +299,14 @@ def declared_regressors(answers, twin):
     """The chosen arm's belief, and whatever the learner's `regressors` returns."""
     table, player = answers.ask("regressors"), twin.tree.player
     believed = _on_own_rows(twin, lambda row: row.of_chosen(row.level.before["q"]))
-    gaps = [apart(table["q_chosen"], believed[0], _widest_sd(believed))]
+    yield "q_chosen", apart(table["q_chosen"], believed[0], _widest_sd(believed)), answers.allowance
     declared = {row: player.regressors(row.level.before, row.level.trial) for row in twin.rows}
     names = declared[twin.rows[0]]
     assert ("prediction_error" in table) == ("prediction_error" in names), "a guessed regressor"
     for name in names:
         true = _on_own_rows(twin, lambda row, name=name: declared[row][name])
-        gaps.append(in_widest_sd([table[name], table[f"{name}_sd"]], true))
-    yield "regressors declared", np.concatenate(gaps), answers.allowance
+        gaps = in_widest_sd([table[name], table[f"{name}_sd"]], true)
+        yield f"declared {name}", gaps, answers.allowance
 
 
 def scores(answers, twin):
