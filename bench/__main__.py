@@ -17,6 +17,7 @@ BENCHMARKS = {
     "cross_check": "every query against the naive twin on drawn cases (--first, --count)",
     "censoring": "times and refusals on drawn data sets with hidden trials",
     "calibration": "simulation-based calibration",
+    "cohorts": "group fits beside a dense grid, with and without guessers",
     "contrasts": "effects that are not there",
     "checks": "how often the predictive check rejects",
     "real_data": "coverage of true payoffs, and hiding against dropping (needs --data)",

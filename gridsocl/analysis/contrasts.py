@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine
-from gridsocl.analysis.group import GroupModel, check_group, usable
+from gridsocl.analysis.group import check_group, group_attributes, usable
+from gridsocl.analysis.group_model import GroupModel
 from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import LEVELS, Result
 from gridsocl.analysis.sessions import Session
@@ -102,8 +103,8 @@ def contrast(
         sessions, model, population or Population(), dict.fromkeys(model.free, "side")
     )
     pooled = group.pool(**work, with_cells=True)
-    effects, scales, weight = pooled.populations
-    values = group.quantities(effects, scales, with_cells=True)
+    weight = pooled.populations.weight
+    values = group.quantities(pooled.populations.effects, pooled.populations.scales, True)
     gaps = [
         values[f"{n}_at_location[side=second]"] - values[f"{n}_at_location[side=first]"]
         for n in model.free
@@ -124,7 +125,7 @@ def contrast(
         "statistic": [*STATISTICS, "p_positive"],
         "level": LEVELS,
     }
-    attrs = {"design": "within people" if paired else "between people"} | group.attributes(
-        pooled, failed
+    attrs = {"design": "within people" if paired else "between people"} | group_attributes(
+        group, pooled, failed
     )
     return Contrast(xr.Dataset(fields, coords, attrs))

@@ -110,6 +110,41 @@ class GroupFit(Result):
         """The log probability of each subject's choices, as predicted from all the other people."""
         return self._part("left_out").to_series()
 
+    def left_out_error(self) -> pd.Series:
+        """The numerical error in each of `left_out`.
+
+        Returns
+        -------
+        pandas.Series
+            In nats, by subject. It is NaN for a group that was stored without it.
+        """
+        unknown = xr.full_like(self._part("left_out"), math.nan).rename("left_out_error")
+        return self.data.get("left_out_error", unknown).to_series()
+
+    def influential(self) -> pd.DataFrame:
+        """The subjects who alone move a quantity of `summary` by more than its posterior sd.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each such subject and quantity, the largest first: the quantity's posterior
+            `mean`, its `mean_without` the subject, and the `shift` that the subject makes, in sds.
+
+        Examples
+        --------
+        >>> list(gs.fit_group(cohort).influential())
+        ['mean', 'mean_without', 'shift']
+        """
+        if "means_without" not in self.data:
+            raise InputError("This group was stored without each person's influence. Fit it again.")
+        mean = self.data["group"].sel(statistic="mean", drop=True)
+        sd = self.data["group"].sel(statistic="sd", drop=True)
+        without = self.data["means_without"]
+        columns = {"mean": mean, "mean_without": without, "shift": (mean - without) / sd}
+        table = xr.Dataset(columns).to_dataframe(["subject", "quantity"])
+        table = table[table["shift"].abs() > 1]
+        return table.sort_values("shift", key=np.abs, ascending=False, kind="stable")
+
     def draws(self) -> xr.Dataset:
         """Joint draws over (chain, draw), of `summary`, `cells` and each subject's parameters."""
         draws, people = self._part("draws"), self.data["subject_draws"]
@@ -244,4 +279,6 @@ class GroupFit(Result):
             found["How the predictors are coded (`_at_location` is at their average)"] = coding
         if "cell" in self.data.dims:
             found["The median person in each cell, with a central 94% interval"] = self.cells()
+        if "means_without" in self.data and len(influential := self.influential()):
+            found["Subjects who alone move a quantity by more than its sd"] = influential
         return found | {"Subjects, shrunken": self.subjects()}

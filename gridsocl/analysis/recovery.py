@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl.analysis import imitation
-from gridsocl.analysis.group import GroupModel
+from gridsocl.analysis.group import group_result
 from gridsocl.analysis.group_fit import GroupFit
+from gridsocl.analysis.group_model import GroupModel
 from gridsocl.analysis.imitation import Design, Run, Source
 from gridsocl.analysis.result import Result
 from gridsocl.analysis.rivals import Rivals, as_models
@@ -132,7 +133,7 @@ def _recover_study(seed: list[int], group: GroupFit) -> np.ndarray:
         sessions.append(session._replace(trials=run.played(model)))
     again = GroupModel(sessions, model, group.population, group.formulas)
     try:
-        refitted = again.result(again.pool(tolerance=imitation.ROUGH), {})
+        refitted = group_result(again, again.pool(tolerance=imitation.ROUGH), {})
         found = refitted.data["subjects"].reindex_like(group.data["subjects"]).to_numpy()
     except GridsoclError:
         found = np.full(group.data["subjects"].shape, np.nan)

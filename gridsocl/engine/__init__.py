@@ -22,7 +22,16 @@ from gridsocl.engine.learner import (
     trace,
 )
 from gridsocl.engine.payoffs import Change, ChangingMeans, Rewards, check_fit, fit_means
-from gridsocl.engine.pooling import Hierarchy, Pooled, Pooling, describe
+from gridsocl.engine.pooling import (
+    GROUP_TIME_LIMIT,
+    MOST_COEFFICIENTS,
+    MOST_EFFECTS,
+    Hierarchy,
+    Pooled,
+    Pooling,
+    describe,
+    group_budget,
+)
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
 from gridsocl.engine.queries import (
     Forward,

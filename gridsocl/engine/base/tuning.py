@@ -44,13 +44,3 @@ MOST_PATHS = 1 << 18
 REPLAY_WORK = 2e7  # paths times trials
 INTERVAL_DRAWS = 1024
 OBSERVER_DRIFT = 2.0  # 1 + chi-squared between the posterior now and when its points were placed
-
-# Groups.
-GROUP_TOLERANCE = 0.05
-GROUP_SETTLED_TOLERANCE = 0.25
-GROUP_PATIENCE = 10.0, 0.1  # seconds, and more for each person
-GROUP_TIME_LIMIT = 600.0
-GROUP_DRAWS = 2000
-MAX_COEFFICIENTS = 12  # of one person: a level for each parameter, and its changes
-MAX_GROUP_POINTS = 1 << 27  # numbers, over all people
-NANOSECONDS_PER_REWEIGHTING = 0.12  # for each four dimensions, and once more for the exp

@@ -16,9 +16,11 @@ from gridsocl.engine.placing.refining import MOST_ROUNDS, integrate_on_grid, ref
 from gridsocl.engine.placing.sampled_error import SampledError, coverage_factor, sampled_error
 from gridsocl.engine.placing.sampler import (
     REPLICATES,
+    Progress,
     Sample,
     Sampler,
     effective_size,
+    flattened,
     growth_for,
     mixture_for,
     warm_up_points,
@@ -38,6 +40,7 @@ __all__ = [
     "GridTooLargeError",
     "Integral",
     "Mixture",
+    "Progress",
     "Sample",
     "SampledError",
     "Sampler",
@@ -46,6 +49,7 @@ __all__ = [
     "effective_size",
     "expand",
     "finite_moments",
+    "flattened",
     "growth_for",
     "influences",
     "integrate_by_sampling",

@@ -21,7 +21,6 @@ from gridsocl.engine.base.jit import Array, helper, kernel
 from gridsocl.engine.placing.mixture import Mixture, component_terms, freedom_in, sum_terms
 
 _LEAST_SHARE: Final = 0.02  # added to each component's, so that a small mode keeps some points
-_PRIOR_SCALE: Final = 0.5  # a component is expected to have this part of the overall covariance
 _GOLDEN: Final = 0.6180339887498949  # steps of this size, modulo one, spread evenly
 
 
@@ -92,7 +91,9 @@ def fit_by_em(
 ) -> Mixture:
     """A mixture for `points[dimension, point]`, with weights that sum to one.
 
-    `overall` is their covariance. Its prior counts for as much as dimensions + 2 effective points.
+    `overall` is their covariance. Each scale matrix is drawn toward the components' average, which
+    counts for as much as dimensions + 2 effective points. `overall` would not do for that: between
+    two modes it is far wider than either.
     """
     dimensions, count = points.shape
     mixture = _first_guess(points, weight, overall, components)
@@ -107,7 +108,9 @@ def fit_by_em(
     responsible = np.empty(count)  # w r
     robust = np.empty(count)  # w r u
     weighted = np.empty(count)
+    average = overall
     for _ in range(rounds):
+        next_average = np.zeros((dimensions, dimensions))
         component_terms(mixture, points, 0, gaps, spread, log_terms)
         sum_terms(log_terms, peak, total)
         for k in range(components):
@@ -124,8 +127,10 @@ def fit_by_em(
                     weighted[i] = gaps[row, i] * robust[i]
                 for column in range(row + 1):
                     scatter = vecmath.dot(weighted, gaps[column])
-                    scatter += prior_weight * _PRIOR_SCALE * overall[row, column]
+                    scatter += prior_weight * average[row, column]
                     scale[row, column] = scatter / (share + prior_weight)
+                    next_average[row, column] += share * scale[row, column]
             _cholesky(scale, mixture.factors[k])
             mixture.shares[k] = (share + _LEAST_SHARE) / (1 + _LEAST_SHARE * components)
+        average = next_average
     return mixture

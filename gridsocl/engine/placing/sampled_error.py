@@ -50,12 +50,16 @@ class SampledError:
     @property
     def bounds(self) -> Array:
         """For each statistic, what its error is within, with a chance of `COVERAGE`."""
-        return coverage_factor(self.freedom) * np.sqrt(self.variance)
+        return self.bounds_of(self.variance)
 
     @property
     def bound(self) -> float:
         """The largest of `bounds`: the error that a result states."""
         return float(self.bounds.max())
+
+    def bounds_of(self, variance: Array) -> Array:
+        """What `bounds` would be with only a part of the variance, as [..., statistic]."""
+        return coverage_factor(self.freedom) * np.sqrt(variance)
 
 
 def coverage_factor(freedom: Array | float) -> Array:

@@ -16,7 +16,7 @@ that no point reached. So the proposal has four parts:
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,12 @@ _POINTS_PER_PARAMETER = 3  # effective points that a component needs for each of
 _SPARE_POINTS = 20  # and beyond those, which matters in one or two dimensions
 _EM_ROUNDS = 8
 _EM_ROUNDS_FOR_ONE = 3  # a lone component starts almost where it ends
+
+# Beyond so many dimensions no sample can fit a whole scale matrix, and scouts would find nothing.
+# The core is then one component, whose matrix is corrected from round to round.
+_MOST_FREE_DIMENSIONS = 26
+_POINTS_PER_DIMENSION = 4  # effective points that a correction needs
+_THINNED_PER_DIMENSION = 100  # more make it slower and no better
 
 # Warming up.
 _MOST_ROUNDS = 40
@@ -156,7 +162,11 @@ class Sampler:
         """
         dimensions = len(points)
         weight, power = _tempered(core, dimensions)
-        fitted, mean, covariance = _fit(points, weight, components)
+        if dimensions > _MOST_FREE_DIMENSIONS:
+            mean, covariance = _corrected(points, weight, self.proposal.factors[0])
+            fitted = Mixture.around(mean, covariance)
+        else:
+            fitted, mean, covariance = _fit(points, weight, components)
         # The same widening in every dimension would put the broad part's points too far out.
         broad = Mixture.around(mean, (1 + 1 / math.sqrt(dimensions)) ** 2 * covariance)
         parts = [(_BROAD_SHARE, broad), (_DEFENSIVE_SHARE, self.defensive)]
@@ -166,18 +176,25 @@ class Sampler:
         self.proposal = Mixture.joined([(core_share, fitted), *parts])
         return power == 1
 
+    def follow(self, sample: Sample, components: int) -> Progress:
+        """`aim` at the density that `sample` is weighted for, with scouts on its flattened form."""
+        if len(sample.points) > _MOST_FREE_DIMENSIONS:
+            scouted = sample.log_weight
+            scouts = None
+        else:
+            scouted = flattened(sample.log_volume, sample.log_weight)
+            scouts = mixture_for(sample.points, scouted, components)
+        has_arrived = self.aim(sample.points, sample.log_weight, scouts, components)
+        efficiency = effective_size(normalised(scouted)) / len(scouted)
+        return Progress(has_arrived, has_scouted=efficiency > _SCOUTED_EFFICIENCY)
+
     def adapt(self, sample: Sample, values: Array, components: int = 5) -> Progress:
-        """`aim` at a sample's posterior, and at the sds of `values[quantity, point]`."""
+        """`follow` a posterior, with more weight where `values[quantity, point]` get their sds."""
         if not len(sample.points):
             return Progress(has_arrived=True, has_scouted=True)
-        core = sample.log_weight
         if effective_size(sample.mass) >= points_for_a_component(len(sample.points)):
-            core = toward_tails(core, values)
-        flatter = sample.log_volume + _SCOUT_POWER * (core - sample.log_volume)
-        scouts = mixture_for(sample.points, flatter, components)
-        has_arrived = self.aim(sample.points, core, scouts, components)
-        has_scouted = effective_size(normalised(flatter)) > _SCOUTED_EFFICIENCY * len(flatter)
-        return Progress(has_arrived, has_scouted)
+            sample = replace(sample, log_weight=toward_tails(sample.log_weight, values))
+        return self.follow(sample, components)
 
     def warm_up(
         self,
@@ -207,7 +224,14 @@ def effective_size(weight: Array) -> float:
 
 def points_for_a_component(dimensions: int) -> float:
     """The effective points that it takes to fit a share, a centre and a scale matrix."""
+    if dimensions > _MOST_FREE_DIMENSIONS:
+        return _POINTS_PER_DIMENSION * dimensions
     return _POINTS_PER_PARAMETER * (dimensions + 1) * (dimensions + 2) / 2 + _SPARE_POINTS
+
+
+def flattened(log_volume: Array, log_weight: Array) -> Array:
+    """The log weights of the scouts' density: a power of the density that `log_weight` is for."""
+    return log_volume + _SCOUT_POWER * (log_weight - log_volume)
 
 
 def mixture_for(points: Array, log_weight: Array, components: int) -> Mixture:
@@ -239,6 +263,26 @@ def _fit(points: Array, weight: Array, most: int) -> tuple[Mixture, Array, Array
     rounds = _EM_ROUNDS if components > 1 else _EM_ROUNDS_FOR_ONE
     mean, covariance = mean_and_covariance(points, weight)
     return fit_by_em(points, weight, covariance, components, rounds), mean, covariance
+
+
+def _corrected(points: Array, weight: Array, factor: Array) -> tuple[Array, Array]:
+    """The mean, and the covariance `factor @ factor.T` changed only where the points clearly say.
+
+    In coordinates where that covariance is the identity, n effective points in d dimensions scatter
+    its eigenvalues over (1 ± sqrt(d / n))^2 by chance (Marchenko and Pastur 1967). Those within
+    this range of the typical one are replaced by their mean.
+    """
+    kept, weight = thin(weight, weight.sum() / (_THINNED_PER_DIMENSION * len(points)), 0.5)
+    mean, covariance = mean_and_covariance(points.take(kept, axis=1), weight / weight.sum())
+    whitening = np.linalg.inv(factor)
+    variances, axes = np.linalg.eigh(whitening @ covariance @ whitening.T)
+    is_chance = np.abs(np.sqrt(variances.clip(0) / variances.mean()) - 1) < math.sqrt(
+        len(points) / effective_size(weight)
+    )
+    if is_chance.any():
+        variances[is_chance] = variances[is_chance].mean()
+    directions = factor @ axes
+    return mean, (directions * variances) @ directions.T
 
 
 def growth_for(factor: float) -> int:

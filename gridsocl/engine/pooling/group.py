@@ -1,57 +1,140 @@
-"""Fits a group: people's proposals and the populations' are adapted in turn."""
+"""Fits a group, by importance sampling of populations and of each person's parameters.
+
+1. `modes` finds where the posterior over populations has its mass.
+2. The proposals for populations (`regions`) and for people (`people`) adapt in turn, on few points.
+3. A large sample is weighed (`weighing`), and each person's posterior is taken (`shrinking`).
+4. While an error is too large, whatever made most of it gets more points, and step 3 is repeated.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from scipy import special
 
-from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.base.marginal import Curve, moments
-from gridsocl.engine.base.resampling import drawn, thin
-from gridsocl.engine.base.threads import in_threads
-from gridsocl.engine.hidden import power_of_two
-from gridsocl.engine.placing import REPLICATES as RUNS
-from gridsocl.engine.placing import (
-    Mixture,
-    Sampler,
-    effective_size,
-    influences,
-    log_standard_normal,
-    standardised,
-    toward_tails,
-)
-from gridsocl.engine.pooling.hierarchy import Hierarchy
-from gridsocl.engine.pooling.people import REPLICATES, Person, Populations, errors
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.placing import REPLICATES, warm_up_points
+from gridsocl.engine.pooling.hierarchy import Hierarchy, Populations
+from gridsocl.engine.pooling.modes import find_modes
+from gridsocl.engine.pooling.people import Evaluate, People
+from gridsocl.engine.pooling.regions import Regions
+from gridsocl.engine.pooling.reweighting import CHUNK, FOLDS
+from gridsocl.engine.pooling.shrinking import Shrunken, joint_draws, shrunken, thinned
+from gridsocl.engine.pooling.weighing import Draw, Weighing
 
-# Takes (person, coefficients, branches, seed) for several people. For each it gives the log
-# likelihoods, the relative variance of one branch, and the seconds that the work stands for.
-Evaluate = Callable[[list[tuple[int, Array, float, int]]], Iterable[tuple[Array, float, float]]]
+# Tolerances, in posterior sds, and time, in seconds of the cost model.
+_TOLERANCE = 0.05
+_SETTLED_TOLERANCE = 0.25
+_LEFT_OUT_TOLERANCE = 0.15  # nats: an aim, for which nothing is refused
+_PATIENCE = 10.0
+_PATIENCE_PER_PERSON = 0.1
+_LEFT_OUT_PATIENCE = 0.4  # the part of the patience within which `left_out` alone gets more points
+GROUP_TIME_LIMIT = 600.0
 
-_STANDARD_ERRORS = 2.6  # fewer than for one fit: the largest of many estimates is already too large
-_POINTS_AT_ONCE = 1 << 21
-_MOST_POPULATIONS = 1 << 16  # that are drawn for the sake of people's own sds
+# Limits.
+MOST_COEFFICIENTS = 12  # of one person: a level for each parameter, and its changes
+MOST_EFFECTS = 200  # of the group, over all parameters
+_MOST_POPULATIONS = 1 << 17
+_MOST_NUMBERS = 1 << 27  # in everyone's points, and again in their likelihoods of the populations
+
+# Adapting.
+_MOST_ROUNDS = 12
+_MOST_ADAPTING_POPULATIONS = 8192
+_MOST_ADAPTING_NOISE = 0.5  # the relative variance of a population's weight
+_MOST_ADAPTING_GROWTH = 4  # of people's points
+_SCOUTING_ROUNDS = 4  # after reaching the posterior, unless the scouts finish sooner
+
+# The first large sample.
+_FIRST_POPULATIONS = 8192
+_FIRST_GROWTH = 4  # of each person's points
+_FIRST_THINNED = 2048  # populations, for a person's own posterior
+_DRAWS = 2000
+
+_MOST_NOISE = 0.4  # the relative variance of a population's weight, up to which sets are used
+_CUT = 0.8  # sds of a location: below this, the data can hardly tell scales apart
+_MOST_CUT = 0.3  # sds of the scales' prior, over which it is nearly flat
+_CUT_ERROR = 0.015  # sds: allowed for the cut, if all the mass were below it
+# Of many people's errors that lie just over the tolerance, some are estimated to be just under it.
+_SAFE_PART = 0.8
+_FAIR_PART = 0.65  # of the tolerance: two sources of error of this size just stay within it
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pooled:
-    populations: Populations  # with the scales as they are, not floored
+    """A group's posterior.
+
+    Attributes
+    ----------
+    populations, draws
+        Weighted, and equally weighted.
+    people : list of [quantity, statistic]
+        Each person's posterior, as `describe` gives it.
+    people_draws : list of [quantity, draw]
+        Jointly with `draws`.
+    left_out, left_out_error : [person]
+        The log likelihood of each person's data given the others', and its error in nats.
+    means_without : [person, quantity]
+        The posterior mean of each of the group's quantities, without that person.
+    error
+        The largest in a mean or sd, of the group or of a person, in sds.
+    has_settled
+        Whether the error is over the default aim, to save time.
+    """
+
+    populations: Populations
     draws: Populations
-    people_draws: list[Array]  # [quantity, draw]
-    people: list[Array]  # [quantity, (mean, sd, low, high)]
-    left_out: Array  # each person's log likelihood, given the others
+    people: list[Array]
+    people_draws: list[Array]
+    left_out: Array
+    left_out_error: Array
+    means_without: Array
     log_evidence: float
     evidence_error: float
     error: float
     has_settled: bool
 
 
+@dataclass
+class _Growth:
+    """By what factor the populations, and each of some people's points, should grow."""
+
+    populations: int = 1
+    people: dict[int, int] = field(default_factory=dict)
+
+
+def group_budget(hierarchy: Hierarchy, tolerance: float | None, time_limit: float) -> Budget:
+    """The tolerances and time for a group. `tolerance` is the user's, if they gave one."""
+    people = len(hierarchy.loadings)
+    return Budget(
+        tolerance,
+        time_limit,
+        work=f"{people:,} people with {hierarchy.coefficients} coefficients each",
+        aim=_TOLERANCE,
+        fallback=_SETTLED_TOLERANCE,
+        patience=min(_PATIENCE + _PATIENCE_PER_PERSON * people, time_limit / 2),
+    )
+
+
 class Pooling:
+    """One fit of a group.
+
+    Parameters
+    ----------
+    hierarchy
+        The model. Each person is seeded by their place in it.
+    values_at
+        For each person: turns coefficients into their parameters, as [quantity, point].
+    evaluate
+        Runs people's learners.
+    quantities
+        Turns effects and scales into all that the error must cover, as [quantity, population].
+    budget
+        From `group_budget`.
+    """
+
     def __init__(
         self,
         hierarchy: Hierarchy,
@@ -60,297 +143,240 @@ class Pooling:
         quantities: Callable[[Array, Array], Array],
         budget: Budget,
     ) -> None:
-        """`quantities` gives, from effects and scales, all that the error must cover."""
-        self.hierarchy, self._evaluate, self._quantities, self.budget = (
-            hierarchy,
-            evaluate,
-            quantities,
-            budget,
-        )
-        self._size = size = hierarchy.loadings.shape[1]
-        start = Mixture.around(np.zeros(size), np.eye(size))
-        count = 1024 if size < 5 else 2048 if size < 9 else 4096
-        self.people = [
-            Person(*pair, start, count) for pair in zip(hierarchy.loadings, values_at, strict=True)
-        ]
-        self._round, self._each_point = 0, 0.0
-        self._each_pair = 1e-9 * tuning.NANOSECONDS_PER_REWEIGHTING * (math.ceil(size / 4) + 1)
-
-    def _each(
-        self, work: Callable[[int], Any], label: str, who: Sequence[int] | None = None
-    ) -> list:
-        return list(in_threads(work, range(len(self.people)) if who is None else who, label))
-
-    def _draw_people(self, who: Sequence[int]) -> None:
-        self._round += 1
-        seconds, step = 0.0, max(_POINTS_AT_ONCE // max(self.people[i].count for i in who), 1)
-        for first in range(0, len(who), step):
-            batch = who[first : first + step]
-            seeds = {i: self._round * 1_000_003 + i for i in batch}
-
-            def draw(i: int, seeds: dict = seeds) -> tuple[Array, Array]:
-                return self.people[i].proposal.draw(
-                    self.people[i].count // REPLICATES, seeds[i], REPLICATES
-                )
-
-            points = list(in_threads(draw, batch))
-            jobs = [
-                (i, x, self.people[i].branches, seeds[i] % (1 << 26))
-                for i, (x, _) in zip(batch, points, strict=True)
-            ]
-            for i, (x, log_density), (logs, spread, cost) in zip(
-                batch, points, self._evaluate(jobs), strict=True
-            ):
-                person = self.people[i]
-                person.take_points(x, logs - log_density - math.log(person.count))
-                person.branches, seconds = max(person.branches, 2 * spread), seconds + cost
-        count = sum(self.people[i].count for i in who)
-        self._each_point = seconds / count + 4e-8 * self._size
-        self.budget.spend(count * self._each_point)
-
-    def _find_mode(self) -> Mixture:
-        """A few rounds of people's points under one population, which then moves to their mode."""
-        hierarchy, everyone = self.hierarchy, range(len(self.people))
-        mode, covariance = np.zeros(hierarchy.size), None
-        means, scales = (
-            np.zeros((len(self.people), self._size)),
-            np.ones((len(self.people), self._size)),
-        )
-        for attempt in range(14):
-            self._draw_people(everyone)
-            before = mode
-            if attempt:
-                x, logs = (
-                    np.array([getattr(p, name) for p in self.people])
-                    for name in ("x", "log_weight")
-                )
-                mode, covariance = hierarchy.laplace(x, logs, mode, max(0.3 / attempt, 0.06))
-                effects, _ = hierarchy.split(mode)
-                count, loadings = len(effects), hierarchy.loadings
-                self._doubt = hierarchy.effect_sd * np.sqrt(
-                    np.einsum("pce,ef,pcf->pc", loadings, covariance[:count, :count], loadings)
-                )
-                wider = hierarchy.split(mode + 0.5 * np.sqrt(np.diag(covariance)))[1]
-                means, scales = (
-                    loadings @ effects,
-                    np.hypot(np.hypot(wider, self._doubt), 0.2 / attempt),
-                )
-
-            def refit(i: int, means: Array = means, scales: Array = scales) -> bool:
-                person = self.people[i]
-                return person.refit(
-                    person.log_weights_under(means[i], scales[i]),
-                    Mixture.around(means[i], np.diag(scales[i] ** 2)),
-                )
-
-            is_rough = any(self._each(refit, "placing people"))
-            if covariance is not None:
-                is_still = (np.abs(mode - before) < np.sqrt(np.diag(covariance)) + 0.1).all()
-                if (is_still or self._size < 4) and not is_rough:
-                    break
-        assert covariance is not None
-        return Mixture(np.ones(1), mode[None], 1.05 * np.linalg.cholesky(covariance)[None])
-
-    def _weigh_populations(self, proposal: Mixture, count: int) -> None:
-        self._round += 1
-        self._u, log_density = proposal.draw(count // RUNS, self._round, RUNS)
-        effects, self._scales = self.hierarchy.split(self._u)
-        # Few of a person's points are close to a very narrow population, so its weight would spike.
-        self._floor = (
-            0.4
-            * self._doubt.mean(axis=0)[:, None]
-            * math.sqrt(min(self.budget.tolerance / 0.05, 1))
-        )
-        floored = Populations(effects, np.maximum(self._scales, self._floor), np.ones(count))
-        self.budget.spend(count * sum(person.count for person in self.people) * self._each_pair)
-        self._logs, self._noise = zip(
-            *self._each(lambda i: self.people[i].likelihoods(floored), "pooling"), strict=True
-        )
-        self._log_weight = (
-            sum(self._logs) + log_standard_normal(self._u) - log_density - math.log(count)
-        )
-        self.populations = floored._replace(weight=special.softmax(self._log_weight))
-        self._tracked = self._quantities(effects, self._scales)
-
-    def _refit_populations(self, wide: Mixture) -> tuple[Mixture, bool]:
-        sampler = Sampler(wide)
-        is_rough = not sampler.aim(self._u, toward_tails(self._log_weight, self._tracked), None, 4)
-        return sampler.proposal, is_rough
-
-    def _thinned(self, count: int) -> tuple[Array, Populations]:
-        """With more of the rare populations that make an sd, which need people's points too."""
-        gain = 1 + np.square(standardised(self._tracked, self._log_weight)).max(axis=0)
-        wanted = self.populations.weight * gain
-        kept, weight = thin(wanted, wanted.sum() / count, 0.5)
-        return kept, self.populations.take(kept, weight)
-
-    def _refit_people(self, who: Sequence[int], weights: dict[int, Array] | None = None) -> None:
-        kept, some = self._thinned(192)
-
-        def refit(i: int) -> None:
-            person, means = self.people[i], self.people[i].loadings @ some.effects
-            centre = means @ some.weight
-            spread = np.sqrt(
-                (np.square(means - centre[:, None]) + np.square(some.scales)) @ some.weight
-            )
-            weight = (
-                weights[i] if weights else person.shrunken(some, self._logs[i][kept])[0].sum(axis=0)
-            )
-            person.refit(np.log(weight), Mixture.around(centre, np.diag(spread**2)), to_tails=True)
-
-        self._each(refit, "placing people", who)
-
-    def _errors(self) -> tuple[float, Array, float, float]:
-        """Of the populations; each person's points, as variances; the floor; the evidence."""
-        weight, replicates = self.populations.weight, RUNS
-        z = standardised(self._tracked, self._log_weight)
-        terms = influences(z) * weight[:, None]
-        spreads = (
-            terms.reshape(replicates, -1, terms.shape[1]).sum(axis=1).std(axis=0, ddof=1)
-            * replicates**0.5
-        )
-        variances = np.square(np.array(self._noise) @ terms.astype(np.float32)).astype(float)
-        is_floored = float(((self._scales < self._floor) @ weight).max())
-        evidence = tuning.STANDARD_ERRORS * math.sqrt(spreads[0] ** 2 + variances[:, 0].sum())
-        worst = 1 + variances[:, 1:].sum(axis=0).argmax()
-        # With few people, few pairs of halves stand behind the estimate.
-        inflation = 1 + 4 / len(self.people)
-        return (
-            spreads[1:].max(),
-            variances[:, worst] * inflation,
-            is_floored * self.budget.tolerance / 2,
-            evidence,
-        )
-
-    def _adapt(self) -> tuple[Mixture, Mixture]:
-        """A proposal for the populations, and the wide one inside it, from few points."""
-        everyone, proposal, before = range(len(self.people)), self._find_mode(), 0.0
-        wide = proposal._replace(factors=1.5 * proposal.factors)
-        enough = 100 + 8 * self.hierarchy.size**2  # effective points, to fit a good proposal to
-        count = 1024
-        self._draw_people(everyone)
-        for attempt in range(12):
-            self._weigh_populations(proposal, count)
-            proposal, is_rough = self._refit_populations(wide)
-            effective = effective_size(self.populations.weight)
-            is_best = effective / count > 0.25 or (
-                effective > enough and effective / count < 1.3 * before
-            )
-            if not is_rough and (is_best or effective > enough / 8 or attempt % 3 == 2):
-                self._refit_people(everyone)
-                if is_best and effective > enough / 2:
-                    break
-                self._draw_people(everyone)
-            before, count = (
-                effective / count,
-                min(2 * count, 8192) if effective < enough and attempt else count,
-            )
-        return proposal, wide
+        self.hierarchy = hierarchy
+        self.budget = budget
+        self.people = People(hierarchy, values_at, evaluate, budget)
+        self._quantities = quantities
+        self._shrunken: dict[int, Shrunken] = {}
 
     def fit(self) -> Pooled:
-        budget, (proposal, wide) = self.budget, self._adapt()
-        count, who = 4096, list(range(len(self.people)))
-        self._grow(who, [4] * len(who))
-        while True:
-            started = budget.spent
-            if who:
-                self._draw_people(who)
-            self._weigh_populations(proposal, count)
-            of_populations, variances, floor, evidence_error = self._errors()
-            error = _STANDARD_ERRORS * math.sqrt(of_populations**2 + variances.sum())
-            if error + floor > budget.tolerance:
-                # Both kinds of point must grow, so the next round takes four times this one.
-                is_long = 4 * (budget.spent - started) + budget.spent > budget.patience
-                budget.has_settled |= is_long and not budget.asked
-                if budget.asked or budget.has_settled:
-                    budget.plan(error, budget.spent - started, floor)
-            if error + floor <= budget.tolerance:
-                pooled = self._finish(error + floor, evidence_error)
-                is_patient = budget.asked or 4 * budget.spent < budget.patience
-                if pooled.error > (budget.tolerance if is_patient else budget.fallback):
-                    if count < _MOST_POPULATIONS:
-                        proposal, who, count = self._refit_populations(wide)[0], [], 4 * count
-                        continue
-                    if budget.asked:
-                        budget.refuse(f"some people's sds are good only to {pooled.error:.2g}.")
-                return pooled
-            allowed = ((budget.tolerance - floor) / _STANDARD_ERRORS) ** 2 / 2
-            proposal, who = self._refit_populations(wide)[0], []
-            count *= 2 if of_populations**2 > allowed else 1
-            if variances.sum() > allowed:
-                who = list(range(len(self.people)))
-                self._refit_people(who)
-                self._grow(who, [4 if part > 5 * variances.mean() else 2 for part in variances])
+        """Returns the posterior, or raises `LimitError` if the tolerance is out of reach."""
+        self.regions = Regions(self.hierarchy, find_modes(self.hierarchy, self.people, self.budget))
+        points = _FIRST_GROWTH * self.people[0].count
+        self._adapt()
+        growth = _Growth(
+            max(_FIRST_POPULATIONS // self.weighing.count, 2),
+            dict.fromkeys(self.people.everyone, max(points // self.people[0].count, 1)),
+        )
+        if self._fits_in_memory(growth):
+            self._grow(growth)
+        while next_growth := self._review():
+            self._grow(next_growth)
+        return self._result()
 
-    def _grow(self, who: Sequence[int], factors: Sequence[int]) -> None:
-        for i, factor in zip(who, factors, strict=True):
-            self.people[i].count *= factor
-        if sum(person.count for person in self.people) * (self._size + 1) > tuning.MAX_GROUP_POINTS:
-            if self.budget.asked or self.budget.has_settled:
-                self.budget.refuse(f"{self.budget.work} need too much memory.")
-            self.budget.has_settled = True
-            for i, factor in zip(who, factors, strict=True):
-                self.people[i].count //= factor
+    @property
+    def _fineness(self) -> float:
+        """A tolerance below the default makes the cut smaller, and its error with its square."""
+        return min(self.budget.tolerance / _TOLERANCE, 1)
 
-    def _finish(self, error: float, evidence_error: float) -> Pooled:
-        """People's own moments can need more of their points than the population did."""
-        everyone, budget, weight = range(len(self.people)), self.budget, self.populations.weight
-        log_shares = special.log_softmax(self._log_weight)
-        left_out = np.array([-special.logsumexp(log_shares - logs) for logs in self._logs])
-        size = max(int(tuning.GROUP_DRAWS * (0.05 / budget.tolerance) ** 2), tuning.GROUP_DRAWS)
-        picks = np.random.default_rng(0).permutation(drawn(weight, size))
-        some, who = self.populations.take(picks, np.ones(size)), list(everyone)
-        found: dict[int, tuple[float, float, Array, Array]] = {}
-        draws: dict[int, Array] = {}
-        # A person's long tail comes from rare, wide populations, which equal draws may well miss.
-        gain = 1 + standardised(self._scales, self._log_weight).max(axis=0, initial=0) ** 4
-        members, shares = thin(weight * gain, weight @ gain / (8 * size), 0.5)
-        tailed = self.populations.take(members, shares / gain[members])
+    def _weigh(self, count: int, sets: int) -> None:
+        self.budget.spend(self.people.seconds_to_reweight(self.people.everyone, count / sets))
+        cut = np.minimum(_CUT * self.regions.location_sds, _MOST_CUT * self.hierarchy.scale_sd)
+        draw = Draw(*self.regions.draw(count), sets, cut * math.sqrt(self._fineness))
+        self.weighing = Weighing(self.hierarchy, draw, self._quantities, self.people)
+        self._shrunken = {}
 
-        def shrink(i: int, is_first: bool) -> tuple[float, float, Array, Array]:
-            person, under = self.people[i], some if is_first else tailed
-            logs = self._logs[i][picks] if is_first else person.likelihoods(under)[0]
-            halves, coefficients = person.shrunken(under, logs, is_first * tuning.GROUP_DRAWS, i)
-            if is_first:
-                draws[i] = person.values_at(coefficients)
-            share, values = halves.mean(axis=0), person.values_at(person.x.astype(float))
-            table = np.array([describe(row, share) for row in values])
-            return *errors(values, halves), table, share.astype(np.float32)
+    def _adapt(self) -> None:
+        """Adapt both kinds of proposal in turn, until the populations' stops improving."""
+        everyone = self.people.everyone
+        most = _MOST_ADAPTING_POPULATIONS
+        count = min(max(warm_up_points(self.hierarchy.dimensions) // 4, 1024), most)
+        most_points = _MOST_ADAPTING_GROWTH * self.people[0].count
+        arrivals = 0
+        for attempt in range(_MOST_ROUNDS):
+            self._weigh(count, sets=1)
+            noise = self.weighing.noise_variances(self.regions.wanted(self.weighing)).sum()
+            progress = self.regions.adapt(self.weighing)
+            if noise > _MOST_ADAPTING_NOISE and self.people[0].count < most_points:
+                # Noise in the weights would mislead the proposal, so people come first.
+                self._grow_people(dict.fromkeys(everyone, 2 if attempt else 1))
+            elif progress.has_arrived:
+                arrivals += 1
+                if progress.has_scouted or arrivals == _SCOUTING_ROUNDS:
+                    return
+            elif attempt:
+                count = min(2 * count, most)
+        self._weigh(count, sets=1)  # the last round may have given people new points
 
-        target = budget.asked or max(budget.aim, error)
-        for attempt in range(6):
-            pairs = (2 * len(members) if attempt else size) * sum(self.people[i].count for i in who)
-            budget.spend(pairs * self._each_pair)
-            work = partial(shrink, is_first=not attempt)
-            found |= zip(who, self._each(work, "shrinking", who), strict=True)
-            gaps = {i: math.hypot(_STANDARD_ERRORS * a, b) for i, (a, b, *_) in found.items()}
-            needs = {i: (_STANDARD_ERRORS * found[i][0] / (0.7 * target)) ** 2 for i in who}
-            who = [i for i in who if gaps[i] > target and (needs[i] > 1 or not attempt)]
-            short = [i for i in who if needs[i] > 1]
-            if not who or attempt == 5 or (not budget.asked and budget.spent > 2 * budget.patience):
-                break
-            if short:
-                self._refit_people(short, {i: found[i][3] + 1e-30 for i in short})
-                self._grow(short, [int(power_of_two(min(needs[i], 4))) for i in short])
-                self._draw_people(short)
-        error = max(error, *gaps.values())
-        kept = slice(tuning.GROUP_DRAWS)
+    def _review(self) -> _Growth | None:
+        """What needs more points, or None if the fit is done."""
+        weighing = self.weighing
+        error = weighing.error()
+        cut_error = _CUT_ERROR * self._fineness * weighing.cut_mass
+        self._evidence_error = float(error.bounds[0]) + cut_error
+        self._group_error = float(error.bounds[1:].max()) + cut_error
+        if self._group_error > self.budget.tolerance:
+            parts = error.bounds_of(weighing.sources(error))[:, 1:]
+            growth = _shared_out(parts, self.budget.tolerance - cut_error)
+            if self._goes_on(growth, self._group_error):
+                return growth
+
+        left_out = weighing.left_out_error()
+        self._left_out_error = left_out.bounds + cut_error
+        if left_out.bound > _LEFT_OUT_TOLERANCE:
+            growth = _shared_out(
+                left_out.bounds_of(weighing.sources(left_out)), _LEFT_OUT_TOLERANCE
+            )
+            growth.people = dict.fromkeys(self.people.everyone, 2) if growth.people else {}
+            if self._is_affordable(growth, _LEFT_OUT_PATIENCE * self.budget.patience):
+                return growth
+
+        target = max(self.budget.asked or self.budget.aim, self._group_error)
+        self._shrink(target)
+        short = {i: each for i, each in self._shrunken.items() if each.error > target}
+        if not short:
+            return None
+        growth = _Growth()
+        for i, each in short.items():
+            if each.of_points > _FAIR_PART * target:
+                growth.people[i] = _factor(each.of_points, target)
+            else:
+                growth.populations = max(growth.populations, _factor(each.of_populations, target))
+        worst = max(each.error for each in short.values())
+        return growth if self._goes_on(growth, worst) else None
+
+    def _shrink(self, target: float) -> None:
+        """Take the posteriors that are missing. Thin the populations less for those who need it."""
+        weighing = self.weighing
+        who = [i for i in self.people.everyone if i not in self._shrunken]
+        count = _FIRST_THINNED
+        while who:
+            kept, weight = thinned(weighing, count)
+            self.budget.spend(self.people.seconds_to_reweight(who, len(kept) / weighing.draw.sets))
+            found = self.people.each(
+                partial(shrunken, weighing, kept=kept, weight=weight), who, "shrinking"
+            )
+            self._shrunken.update(zip(who, found, strict=True))
+            if count >= weighing.count:
+                return
+            who = [
+                i
+                for i, each in zip(who, found, strict=True)
+                if each.error > _SAFE_PART * target and each.of_populations > target / 2
+            ]
+            count *= 4
+
+    def _goes_on(self, growth: _Growth, error: float) -> bool:
+        """Whether to grow, to mend an `error` that is over the aim. It may settle or refuse."""
+        budget = self.budget
+        if not budget.asked:
+            # One growth about halves an error, and each further one costs four times as much.
+            rounds = max((error / budget.aim / 2) ** 2, 1)
+            if self._is_affordable(growth, budget.patience, rounds):
+                return True
+            budget.has_settled = True
+            if error <= budget.tolerance:
+                return False
+        if not self._fits_in_memory(growth):
+            budget.refuse(
+                f"{budget.work} need too much memory. About {1.3 * error:.2g} is in reach."
+            )
+        budget.plan(error, self._seconds(growth) / 4)
+        return True
+
+    def _is_affordable(self, growth: _Growth, seconds: float, times: float = 1) -> bool:
+        """Whether the fit would stay within `seconds`, after `times` the cost of `growth`."""
+        is_quick = self.budget.spent + times * self._seconds(growth) < seconds
+        return is_quick and self._fits_in_memory(growth)
+
+    def _fits_in_memory(self, growth: _Growth) -> bool:
+        points = sum(each.count * growth.people.get(i, 1) for i, each in enumerate(self.people))
+        populations = self.weighing.count * growth.populations
+        return (
+            points * (self.hierarchy.coefficients + 1) <= _MOST_NUMBERS
+            and populations <= _MOST_POPULATIONS
+            and populations * len(self.people) <= _MOST_NUMBERS
+        )
+
+    def _seconds(self, growth: _Growth) -> float:
+        """What a growth would cost, with the people's own posteriors after it."""
+        people = self.people
+        paired = 1.5 * self.weighing.count * growth.populations / self._sets(growth)
+        seconds = sum(factor * people.seconds_to_draw([i]) for i, factor in growth.people.items())
+        for i in people.everyone if self._is_wholesale(growth) else growth.people:
+            seconds += growth.people.get(i, 1) * people.seconds_to_reweight([i], paired)
+        return seconds
+
+    def _grow(self, growth: _Growth) -> None:
+        weighing = self.weighing
+        sets = self._sets(growth)
+        if growth.people:
+            self._grow_people(growth.people)
+        if self._is_wholesale(growth):
+            self.regions.adapt(weighing)
+            self._weigh(weighing.count * growth.populations, sets)
+        else:
+            who = sorted(growth.people)
+            paired = weighing.count / weighing.draw.sets
+            self.budget.spend(self.people.seconds_to_reweight(who, paired))
+            weighing.update(who)
+
+    def _is_wholesale(self, growth: _Growth) -> bool:
+        """Whether to draw fresh populations. It costs little more, if most people have changed."""
+        return growth.populations > 1 or 2 * len(growth.people) > len(self.people)
+
+    def _grow_people(self, factors: dict[int, int]) -> None:
+        """Aim their proposals anew, and draw more points."""
+        who = sorted(factors)
+        self.people.aim(who, self.regions.for_people(self.weighing))
+        for i in who:
+            self.people[i].count *= factors[i]
+            self._shrunken.pop(i, None)
+        self.people.draw(who)
+
+    def _sets(self, growth: _Growth) -> int:
+        """The most sets that will keep the populations' weights precise after `growth`."""
+        weighing = self.weighing
+        if not self._is_wholesale(growth):
+            return weighing.draw.sets
+        factors = np.array([growth.people.get(i, 1) for i in self.people.everyone])
+        noise = weighing.noise_variances(self.regions.wanted(weighing))
+        noise_of_one_set = (noise / factors).sum() / weighing.draw.sets
+        fewest = (factors * [person.count for person in self.people]).min()
+        most = min(REPLICATES // FOLDS, fewest // (FOLDS * CHUNK))
+        sets = 1
+        while 2 * sets <= most and 2 * sets * noise_of_one_set < _MOST_NOISE:
+            sets *= 2
+        return sets
+
+    def _result(self) -> Pooled:
+        weighing = self.weighing
+        people = self.people
+        populations = replace(weighing.populations, scales=weighing.scales)
+        picks = np.random.default_rng(0).permutation(drawn(populations.weight, _DRAWS))
+        self.budget.spend(people.seconds_to_reweight(people.everyone, _DRAWS / weighing.draw.sets))
+        draws = people.each(lambda i: joint_draws(weighing, i, picks), people.everyone, "drawing")
+        error = max(self._group_error, *(each.error for each in self._shrunken.values()))
         return Pooled(
-            self.populations._replace(scales=self._scales),
-            Populations(some.effects[:, kept], self._scales[:, picks[kept]], some.weight[kept]),
-            [draws[i] for i in everyone],
-            [found[i][2] for i in everyone],
-            left_out,
-            float(special.logsumexp(self._log_weight)),
-            evidence_error,
-            error,
-            error > budget.aim and not budget.asked,
+            populations=populations,
+            draws=populations.take(picks, np.ones(_DRAWS)),
+            people=[self._shrunken[i].table for i in people.everyone],
+            people_draws=draws,
+            left_out=weighing.sample.log_total - weighing.left_out.log_evidences,
+            left_out_error=self._left_out_error,
+            means_without=np.array([weighing.values @ row for row in weighing.left_out.weights]),
+            log_evidence=weighing.sample.log_total,
+            evidence_error=self._evidence_error,
+            error=error,
+            has_settled=error > self.budget.aim and not self.budget.asked,
         )
 
 
-def describe(values: Array, weight: Array) -> list[float]:
-    """The mean, sd and shortest 94% interval of weighted values."""
-    kept, shares = thin(weight, weight.sum() / 4000, 0.5)
-    low, high = Curve.of_sample(values[kept], shares).shortest_interval(0.94)
-    # Points only approach a bound of 0, but an interval that runs to the last one means it.
-    return [*moments(values, weight), 0.0 if 0 < low < 2e-3 * high else low, high]
+def _factor(error: float, tolerance: float) -> int:
+    """The growth that one source of error needs. A larger one waits for a better proposal."""
+    return 2 if (error / (_FAIR_PART * tolerance)) ** 2 < 3 else 4
+
+
+def _shared_out(parts: Array, tolerance: float) -> _Growth:
+    """From `parts[source, statistic]`, the errors from the populations and from each person."""
+    variances = np.square(parts[:, np.square(parts).sum(axis=0) > tolerance**2 * 0.9])
+    of_populations = math.sqrt(variances[0].max())
+    of_people = math.sqrt(variances[1:].sum(axis=0).max())
+    growth = _Growth()
+    if of_populations > _FAIR_PART * tolerance:
+        growth.populations = _factor(of_populations, tolerance)
+    if of_people > _FAIR_PART * tolerance:
+        blame = variances[1:].sum(axis=1)
+        for i in np.flatnonzero(blame > 0.2 * blame.mean()).tolist():
+            growth.people[i] = 4 if blame[i] > 4 * blame.mean() else 2
+    return growth

@@ -1,96 +1,191 @@
-"""One person's points: drawn once with their likelihoods, and reweighted for every population."""
+"""Each person's importance sampler, and the points that it drew last.
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+A person starts from their lone posterior: what their own data say, before the others are seen.
+Their proposal then moves to where the populations put them, but a share stays on the lone
+posterior: as scouts while modes are sought, and in the defensive part after that. Without it,
+everyone's points would shrink toward the first population that was tried, and nothing would show
+that another fits better.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from gridsocl.engine.base import tuning
+from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.placing import Mixture, Sampler, standardised, toward_tails
-from gridsocl.engine.pooling.weights import Chunks, Normals, chunk_sums, draw_points, point_weights
+from gridsocl.engine.base.threads import in_threads
+from gridsocl.engine.placing import (
+    Mixture,
+    Sample,
+    Sampler,
+    flattened,
+    log_standard_normal,
+    mixture_for,
+    toward_tails,
+)
+from gridsocl.engine.pooling.hierarchy import Hierarchy, Populations
+from gridsocl.engine.pooling.reweighting import Points, seconds_per_term
 
-REPLICATES = 2
+# Takes (person, coefficients, particles, seed) for several people. For each it gives the log
+# likelihoods, the relative variance of one particle, and the seconds that the work stands for.
+Evaluate = Callable[[list[tuple[int, Array, float, int]]], Iterable[tuple[Array, float, float]]]
+Outcome = TypeVar("Outcome")
+
+_POINTS_AT_ONCE = 1 << 21  # that are held in double precision, over all people
+_SEEDS_EACH = 1009  # more than the rounds of any fit, so that no two draws share a seed
+_FILTER_SEEDS = 1 << 26  # the filter multiplies its seed, which must not overflow
+_MOST_LONE_ROUNDS = 12
+_LONE_COMPONENTS = 3  # a guesser's lone posterior has two arms and the corner between them
+_COMPONENTS = 4
+
+# The cost model.
+_SECONDS_PER_COORDINATE = 6e-8  # to draw it, and to turn it into a parameter's value
+_SECONDS_PER_FIT = 3e-4  # of a proposal, for each coefficient
 
 
-class Populations(NamedTuple):
-    """Weighted points of the posterior over populations."""
-
-    effects: Array  # [effect, point]
-    scales: Array  # [coefficient, point]
-    weight: Array
-
-    def take(self, points: Array, weight: Array) -> "Populations":
-        return Populations(self.effects[:, points], self.scales[:, points], weight / weight.sum())
-
-
-@dataclass(eq=False)
 class Person:
-    loadings: Array  # [coefficient, effect]
-    values_at: Callable[[Array], Array]  # coefficients to parameters, as [quantity, point]
-    proposal: Mixture
-    count: int = 1024
-    branches: float = tuning.FEWEST_BRANCHES
+    """One person's sampler and points.
 
-    def take_points(self, x: Array, log_weight: Array) -> None:
-        """`log_weight` is the likelihood over the proposal's density and the count."""
-        self.x, self.log_scale = x.astype(np.float32), float(log_weight.max())
-        self.log_weight = (log_weight - self.log_scale).astype(np.float32)
+    Attributes
+    ----------
+    count
+        How many points the next draw takes.
+    particles
+        How many the filter runs at each point, if trials are hidden.
+    points
+        The latest draw.
+    """
 
-    def log_weights_under(self, mean: Array, scale: Array) -> Array:
-        z = (self.x - mean[:, None]) / scale[:, None]
-        return (
-            self.log_weight
-            - np.square(z).sum(axis=0) / 2
-            - np.log(scale * math.sqrt(math.tau)).sum()
-        )
+    points: Points
 
-    def refit(self, log_weight: Array, wide: Mixture, to_tails: bool = False) -> bool:
-        """Fit the proposal to weights on the points. Returns whether they were too uneven."""
-        x = self.x.astype(float)
-        if to_tails:
-            log_weight = toward_tails(log_weight, self.values_at(x))
-        sampler = Sampler(wide)
-        is_rough = not sampler.aim(x, log_weight, None, 4 if to_tails else 2)
-        self.proposal = sampler.proposal
-        return is_rough
+    def __init__(self, hierarchy: Hierarchy, index: int, values_at: Callable[[Array], Array]):
+        self.loadings = hierarchy.loadings[index]
+        self.values_at = values_at
+        self.count = _first_count(hierarchy.coefficients)
+        self.particles = float(tuning.FEWEST_BRANCHES)
+        self.seconds_per_point = 0.0
+        self._lone_sds = hierarchy.lone_sds(index)
+        prior = Mixture.around(np.zeros(hierarchy.coefficients), np.diag(self._lone_sds**2))
+        self.sampler = Sampler(prior, seed=(index + 1) * _SEEDS_EACH)
+        self._lone = prior
 
-    def _normals(self, populations: Populations) -> tuple[Normals, float]:
-        means, scales = (self.loadings @ populations.effects).T, populations.scales.T
-        offset = float(self.log_weights_under(means.mean(axis=0), scales.mean(axis=0)).max())
-        return Normals.of(means, scales, offset), offset + self.log_scale
+    def take(self, x: Array, log_volume: Array, log_likelihood: Array) -> None:
+        """Keep a draw."""
+        self.points = Points.of(x, log_volume + log_likelihood)
+        self._log_volume = log_volume.astype(np.float32)
 
-    def likelihoods(self, populations: Populations) -> tuple[Array, Array]:
-        """The log likelihood of each population, and its noise: half the gap between two halves."""
-        normals, offset = self._normals(populations)
-        sums = chunk_sums(Chunks.of(self.x, self.log_weight), normals)
-        first, second = sums.reshape(REPLICATES, -1, sums.shape[1]).sum(axis=1, dtype=float)
-        return np.log(first + second) + offset, ((first - second) / (first + second)).astype(
-            np.float32
-        )
+    def alone(self) -> Sample:
+        """The points, weighted for the lone posterior, up to a constant."""
+        x = self.points.x.astype(float)
+        log_prior = log_standard_normal(x / self._lone_sds[:, None])
+        return Sample(x, self._log_volume.astype(float), self.points.log_weight + log_prior)
 
-    def shrunken(
-        self, populations: Populations, logs: Array, draws: int = 0, seed: int = 0
-    ) -> tuple[Array, Array]:
-        """Weights on the points, from each half of the populations, whose likelihoods are `logs`.
+    def aim_alone(self) -> bool:
+        """Move the proposal toward the lone posterior. Returns whether it has arrived."""
+        sample = self.alone()
+        return self.sampler.adapt(sample, sample.points, _LONE_COMPONENTS).has_arrived
 
-        Also the coefficients drawn for the first `draws` populations.
-        """
-        (normals, offset), points = self._normals(populations), Chunks.of(self.x, self.log_weight)
-        gain = (np.log(populations.weight) + offset - logs) / math.log(2)
-        normals = normals._replace(height=normals.height + gain.astype(np.float32))
-        halves, sums = point_weights(points, normals)
-        halves = halves.reshape(2, -1).astype(float)
-        picks = draw_points(points, normals, sums, draws, seed)
-        return halves / halves.sum(axis=1, keepdims=True), self.x[:, picks].astype(float)
+    def remember_alone(self) -> None:
+        """Keep a mixture that covers the flattened lone posterior."""
+        sample = self.alone()
+        flatter = flattened(sample.log_volume, sample.log_weight)
+        self._lone = mixture_for(sample.points, flatter, _LONE_COMPONENTS)
+
+    def aim(self, populations: Populations, is_searching: bool) -> bool:
+        """Move the proposal toward the posterior under `populations`; as `aim_alone`."""
+        means = self.loadings @ populations.effects
+        log_likelihoods, _ = self.points.likelihoods(means, populations.scales)
+        log_gain = np.log(populations.weight) - log_likelihoods
+        one_row = np.zeros(len(log_gain), int)
+        (weight,) = self.points.weights(means, populations.scales, log_gain, one_row, 1)
+
+        centre = means @ populations.weight
+        squares = np.square(means - centre[:, None]) + np.square(populations.scales)
+        predictive = Mixture.around(centre, np.diag(squares @ populations.weight))
+        self.sampler.defensive = Mixture.joined([(1, predictive), (1, self._lone)])
+        x = self.points.x.astype(float)
+        core = toward_tails(np.log(weight), self.values_at(x))
+        return self.sampler.aim(x, core, self._lone if is_searching else None, _COMPONENTS)
 
 
-def errors(values: Array, halves: Array) -> tuple[float, float]:
-    """In a person's own means and sds: from their points, and from the populations."""
-    weight = halves.mean(axis=0)
-    z = standardised(values, np.log(weight))
-    pulls = np.vstack([z, (z * z - 1) / 2])
-    of_points = math.sqrt((np.square(pulls) @ np.square(weight)).max())
-    return of_points, float(np.abs(pulls @ (halves[0] - halves[1])).max() / 2)
+def _first_count(coefficients: int) -> int:
+    """Enough points to fit a proposal to."""
+    if coefficients <= 4:
+        return 1024
+    return 2048 if coefficients <= 8 else 4096
+
+
+class People(list[Person]):
+    """Everyone, with the work that is done for many at once. `who` lists their positions."""
+
+    def __init__(
+        self,
+        hierarchy: Hierarchy,
+        values_at: Sequence[Callable[[Array], Array]],
+        evaluate: Evaluate,
+        budget: Budget,
+    ) -> None:
+        super().__init__(Person(hierarchy, index, each) for index, each in enumerate(values_at))
+        self.everyone = list(range(len(self)))
+        self._coefficients = hierarchy.coefficients
+        self._evaluate = evaluate
+        self._budget = budget
+
+    def each(self, work: Callable[[int], Outcome], who: Sequence[int], label: str) -> list[Outcome]:
+        """`work` for each person, spread over the cores."""
+        return list(in_threads(work, who, label))
+
+    def seconds_to_reweight(self, who: Sequence[int], populations: float) -> float:
+        """The cost of all their points under so many populations."""
+        points = sum(self[i].count for i in who)
+        return points * populations * seconds_per_term(self._coefficients)
+
+    def seconds_to_draw(self, who: Sequence[int]) -> float:
+        """The cost of `draw`, going by the last one."""
+        return sum(self[i].count * self[i].seconds_per_point for i in who)
+
+    def draw(self, who: Sequence[int]) -> None:
+        """Replace their points with fresh ones from their proposals."""
+        step = max(_POINTS_AT_ONCE // max((self[i].count for i in who), default=1), 1)
+        for first in range(0, len(who), step):
+            self._draw_batch(who[first : first + step])
+
+    def _draw_batch(self, who: Sequence[int]) -> None:
+        draws = list(in_threads(lambda i: self[i].sampler.draw(self[i].count), who))
+        jobs = [
+            (i, x, self[i].particles, self[i].sampler.seed % _FILTER_SEEDS)
+            for i, (x, _) in zip(who, draws, strict=True)
+        ]
+        for i, (x, log_volume), found in zip(who, draws, self._evaluate(jobs), strict=True):
+            log_likelihood, variance, seconds = found
+            person = self[i]
+            person.take(x, log_volume, log_likelihood)
+            # This many bring the relative variance of a run of the filter down to a half.
+            person.particles = max(person.particles, 2 * variance)
+            person.seconds_per_point = seconds / person.count + _SECONDS_PER_COORDINATE * len(x)
+            self._budget.spend(person.count * person.seconds_per_point)
+
+    def place_alone(self) -> None:
+        """Give everyone points from their lone posterior."""
+        self.draw(self.everyone)
+        who = self.everyone
+        for _ in range(_MOST_LONE_ROUNDS):
+            arrived = self._fit(lambda i: self[i].aim_alone(), who)
+            self.draw(who)
+            who = [i for i, has_arrived in zip(who, arrived, strict=True) if not has_arrived]
+            if not who:
+                break
+        self._fit(lambda i: self[i].remember_alone(), self.everyone)
+
+    def aim(
+        self, who: Sequence[int], populations: Populations, is_searching: bool = False
+    ) -> list[bool]:
+        """Move their proposals to where `populations` put them. Returns who has arrived."""
+        self._budget.spend(2 * self.seconds_to_reweight(who, len(populations.weight)))
+        return self._fit(lambda i: self[i].aim(populations, is_searching), who)
+
+    def _fit(self, work: Callable[[int], Outcome], who: Sequence[int]) -> list[Outcome]:
+        self._budget.spend(len(who) * self._coefficients * _SECONDS_PER_FIT)
+        return self.each(work, who, "placing people")

@@ -1,0 +1,165 @@
+"""Finds every mode of the posterior over populations that matters.
+
+A guesser fits either a learning rate near 0 or a temperature near 0, and each choice makes a
+different population, with a different scale wide. Two rates that can swap give two sets of
+locations. So the search climbs from starts of both kinds, on everyone's lone points. People's
+points then move to cover all the modes alike, and the climbs are repeated until they hold still.
+
+Leaving out one person can move the posterior far, and then the sampler must cover that place too.
+Those are modes as well, of the posterior `without` the person.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridsocl.engine.base.budget import Budget
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.placing import Mixture
+from gridsocl.engine.pooling.hierarchy import Hierarchy, Populations
+from gridsocl.engine.pooling.landscape import Landscape, Mode
+from gridsocl.engine.pooling.people import People
+
+# The starts.
+_WIDE = 1.5  # a scale, in its prior's sds, that has room for an outlier
+_NARROW = 0.1
+_MIDDLING = 0.5
+_SPREAD_STARTS = 4  # at locations far from each other
+_CANDIDATES = 256  # points of the lone posteriors, from which those are picked
+_TYPICAL_SHARE = 0.25  # of the candidates: a start needs this many others near it
+
+# The blur of the scales.
+_LEAST_FIRST_BLUR = 0.3  # of the median lone sd
+_POINTS_IN_BLUR = 30  # so many of a person's points should be close to the narrowest population
+_BLUR_IN_DOUBTS = 1.5  # sds of a location: the data can hardly tell such a scale from 0
+_SHARPENING = 8  # the most that the blur shrinks, as it is halved from round to round
+
+# Which modes matter. Margins are in nats.
+_MOST_MODES = 6
+_MOST_LEFT_OUT = 6  # people who get modes of their own
+_MARGIN = 9.0  # a mode this light moves an sd by 1e-4, with room for Laplace's error
+_ROUGH_MARGIN = 25.0  # while people's points may still miss a mode
+_LEFT_OUT_MARGIN = 6.0  # where only the total mass is wanted
+_FAR_SHIFT = 1.5  # sds: the full posterior's points no longer cover a shift of this size
+
+_MOST_ROUNDS = 10
+_MOST_ARRIVED = 0.9  # of the people: the last few arrive while the populations adapt
+_STILL = 0.1  # a move in u that is too small to count, beside one sd
+_POPULATIONS_PER_MODE = 64
+_LEFT_OUT_SHARE = 0.25  # of people's points, for all the modes without someone
+
+
+def find_modes(hierarchy: Hierarchy, people: People, budget: Budget) -> list[Mode]:
+    """The modes that matter, the heaviest first. It leaves everyone with points that cover them."""
+
+    def landscape_with(blur: Array) -> Landscape:
+        return Landscape(hierarchy, [person.points for person in people], blur, budget)
+
+    people.place_alone()
+    lone = _lone_draws(people)
+    first_blur = _first_blur(lone, people[0].count)
+    landscape = landscape_with(first_blur)
+    modes = _heavy(landscape.modes(_starts(hierarchy, lone)), _ROUGH_MARGIN + len(people) / 2)
+    left_out = _left_out_modes(landscape, modes)
+    for _ in range(_MOST_ROUNDS):
+        covering = _populations_at(hierarchy, modes, left_out, landscape.blur)
+        arrived = people.aim(people.everyone, covering, is_searching=True)
+        people.draw(people.everyone)
+        doubts = [hierarchy.location_sds(mode.covariance) for mode in modes + left_out]
+        least_blur = np.maximum(_BLUR_IN_DOUBTS * np.min(doubts, axis=0), first_blur / _SHARPENING)
+        landscape = landscape_with(np.clip(least_blur, landscape.blur / 2, landscape.blur))
+        before = modes
+        modes = _heavy(landscape.modes([mode.centre for mode in before]), _ROUGH_MARGIN)
+        left_out = _left_out_modes(landscape, modes)
+        if np.mean(arrived) >= _MOST_ARRIVED and all(_is_still(mode, before) for mode in modes):
+            break
+    return _mattering(modes) + left_out
+
+
+def _lone_draws(people: People) -> Array:
+    """[person, coefficient, draw]: a few equally weighted points from each lone posterior."""
+    samples = (person.alone() for person in people)
+    return np.array([sample.points[:, drawn(sample.mass, 64)] for sample in samples])
+
+
+def _first_blur(lone: Array, count: int) -> Array:
+    """A population that is f lone sds wide in each of d dimensions has f^d of the points."""
+    fraction = (_POINTS_IN_BLUR / count) ** (1 / lone.shape[1])
+    sds = np.median(lone.std(axis=2), axis=0)
+    return max(fraction, _LEAST_FIRST_BLUR) * np.maximum(sds, 1e-4)
+
+
+def _starts(hierarchy: Hierarchy, lone: Array) -> list[Array]:
+    """Each scale alone wide, and alone narrow; and then locations that are far apart."""
+    typical = np.median(lone.mean(axis=2), axis=0)
+    count = hierarchy.coefficients
+    patterns = [(True,) * count, (False,) * count]
+    for is_this in np.eye(count, dtype=bool):
+        patterns += [tuple(is_this.tolist()), tuple((~is_this).tolist())]
+    starts = [(typical, np.where(is_wide, _WIDE, _NARROW)) for is_wide in dict.fromkeys(patterns)]
+    starts += [(means, np.full(count, _MIDDLING)) for means in _far_apart(lone, typical)]
+    return [hierarchy.point_near(means, hierarchy.scale_sd * scales) for means, scales in starts]
+
+
+def _far_apart(lone: Array, typical: Array) -> list[Array]:
+    """Places where many people could be, each as far as possible from those before it."""
+    pooled = lone.swapaxes(1, 2).reshape(-1, lone.shape[1])
+    candidates = np.random.default_rng(0).permutation(pooled)[:_CANDIDATES]
+    distances = np.linalg.norm(candidates[:, None] - candidates, axis=2)
+    loneliness = np.quantile(distances, _TYPICAL_SHARE, axis=1)
+    candidates = candidates[loneliness <= np.quantile(loneliness, 1 - _TYPICAL_SHARE / 2)]
+    remoteness = np.linalg.norm(candidates - typical, axis=1)
+    picks = []
+    for _ in range(_SPREAD_STARTS):
+        picks.append(candidates[remoteness.argmax()])
+        remoteness = np.minimum(remoteness, np.linalg.norm(candidates - picks[-1], axis=1))
+    return picks
+
+
+def _heavy(modes: list[Mode], margin: float) -> list[Mode]:
+    return [mode for mode in modes[:_MOST_MODES] if mode.log_mass > modes[0].log_mass - margin]
+
+
+def _mattering(modes: list[Mode]) -> list[Mode]:
+    """The modes that move an sd, or that would count if some person were left out."""
+    best = modes[0]
+    without = np.array([m.log_mass - m.log_likelihoods + m.shifts**2 / 2 for m in modes])
+    kept = []
+    for mode, gaps in zip(modes, without.max(axis=0) - without, strict=True):
+        leverage = math.log1p(best.distance(mode.centre) ** 2)
+        if mode.log_mass + leverage > best.log_mass - _MARGIN or gaps.min() < _LEFT_OUT_MARGIN:
+            kept.append(mode)
+    return kept
+
+
+def _left_out_modes(landscape: Landscape, modes: list[Mode]) -> list[Mode]:
+    """The modes of the posterior without each of the people who move it most."""
+    shifts = np.max([mode.shifts for mode in modes], axis=0)
+    found = []
+    for person in np.argsort(-shifts, kind="stable")[:_MOST_LEFT_OUT].tolist():
+        if shifts[person] > _FAR_SHIFT:
+            theirs = landscape.modes([mode.centre for mode in modes], without=person)
+            found += _heavy(theirs, _LEFT_OUT_MARGIN)
+    return found
+
+
+def _is_still(mode: Mode, before: Sequence[Mode]) -> bool:
+    allowed = np.sqrt(np.diag(mode.covariance)) + _STILL
+    return any((np.abs(mode.centre - other.centre) < allowed).all() for other in before)
+
+
+def _populations_at(
+    hierarchy: Hierarchy, modes: list[Mode], left_out: list[Mode], blur: Array
+) -> Populations:
+    """Draws from each mode's Laplace approximation, whatever its mass."""
+    shares = [(1 - _LEFT_OUT_SHARE) / len(modes) for _ in modes]
+    shares += [_LEFT_OUT_SHARE / len(left_out) for _ in left_out]
+    draws = [
+        Mixture.around(mode.centre, mode.covariance).draw(_POPULATIONS_PER_MODE, seed)[0]
+        for seed, mode in enumerate(modes + left_out)
+    ]
+    effects, scales = hierarchy.split(np.hstack(draws))
+    weight = np.repeat(shares, _POPULATIONS_PER_MODE)
+    return Populations(effects, np.hypot(scales, blur[:, None]), weight / weight.sum())

@@ -1,0 +1,196 @@
+"""A sample of populations, weighed by everyone's data, and the errors of what it gives.
+
+Population k weighs W_k = prior(u_k) / (n q(u_k)) times the product over people of L_ik. Each L_ik
+is an independent, unbiased estimate (`reweighting`), so the sum of the W_k is unbiased for the
+evidence Z. This is importance sampling squared (Tran, Scharth, Pitt and Kohn 2013).
+
+Leaving out person i divides each weight by L_ik. The sum is then Z_-i, the evidence of the others,
+and Z / Z_-i is the probability of person i's data given theirs. The estimate L_ik cancels exactly,
+so a guesser needs no points where the others alone would put the population.
+
+A statistic's error has independent sources, which are the strata of `sampled_error`: the
+replicates of the populations, and the folds of each person's points. If one fold holds a share s
+of L_ik, it moves W_k by the factor s - 1 / FOLDS.
+
+Where the L_ik are precise, pairing every population with every point is wasteful. The populations
+and each person's points are then both cut into `sets`, and only matching sets are paired.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.placing import (
+    REPLICATES,
+    Sample,
+    SampledError,
+    influences,
+    log_standard_normal,
+    sampled_error,
+    standardised,
+)
+from gridsocl.engine.pooling.hierarchy import Hierarchy, Populations
+from gridsocl.engine.pooling.people import People
+from gridsocl.engine.pooling.reweighting import FOLDS
+
+_MOST_BANDS = 32  # people's noise is summed in so many bands, or `left_out` would cost people^2
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Populations as they come from the proposal.
+
+    Attributes
+    ----------
+    u : [dimension, population]
+    log_volume : [population]
+    sets
+        How many sets they are cut into.
+    cut : [coefficient]
+        Few of a person's points are close to a very narrow population, so its weight would spike.
+        Scales below the cut are all weighed at their root mean square, cut / sqrt(3). Likelihoods
+        there are nearly linear in the squared scale, so the average is nearly right.
+    """
+
+    u: Array
+    log_volume: Array
+    sets: int
+    cut: Array
+
+
+class Weighing:
+    """Everyone's likelihood of each population in a `draw`.
+
+    Attributes
+    ----------
+    effects, scales : [effect or coefficient, population]
+    weighed_scales
+        The scales after the cut.
+    values : [quantity, population]
+        All that the error must cover.
+    log_likelihoods : [person, population]
+    """
+
+    def __init__(
+        self,
+        hierarchy: Hierarchy,
+        draw: Draw,
+        quantities: Callable[[Array, Array], Array],
+        people: People,
+    ) -> None:
+        self.draw = draw
+        self.people = people
+        self.effects, self.scales = hierarchy.split(draw.u)
+        self._is_cut = self.scales < draw.cut[:, None]
+        self.weighed_scales = np.where(self._is_cut, draw.cut[:, None] / math.sqrt(3), self.scales)
+        self.values = quantities(self.effects, self.scales)
+        self.count = len(draw.log_volume)
+        self.log_likelihoods = np.empty((len(people), self.count))
+        self._noise = np.empty((len(people), FOLDS, self.count), np.float16)
+        self.update(people.everyone)
+
+    def update(self, who: Sequence[int]) -> None:
+        """Weigh the populations again, after these people have drawn new points."""
+        self.people.each(self._reweight, who, "pooling")
+        log_prior_weight = self.draw.log_volume + log_standard_normal(self.draw.u)
+        log_weight = log_prior_weight + self.log_likelihoods.sum(axis=0)
+        self.sample = Sample(self.draw.u, self.draw.log_volume, log_weight)
+        self.left_out = LeftOut(log_weight, self.log_likelihoods)
+
+    def _reweight(self, index: int) -> None:
+        person = self.people[index]
+        means = person.loadings @ self.effects
+        size = self.count // self.draw.sets
+        for number, points in enumerate(person.points.split(self.draw.sets)):
+            run = slice(number * size, (number + 1) * size)
+            logs, shares = points.likelihoods(means[:, run], self.weighed_scales[:, run])
+            self.log_likelihoods[index, run] = logs
+            self._noise[index, :, run] = shares - 1 / FOLDS
+
+    @property
+    def populations(self) -> Populations:
+        """The posterior, with the scales as they were weighed."""
+        return Populations(self.effects, self.weighed_scales, self.sample.mass)
+
+    @property
+    def cut_mass(self) -> float:
+        """The largest posterior probability that a scale is below its cut."""
+        return float((self._is_cut @ self.sample.mass).max())
+
+    def noise_variances(self, weight: Array) -> Array:
+        """[person]: the relative variance of L_ik, averaged over populations with `weight`."""
+        squares = (np.square(noise, dtype=np.float32).sum(axis=0) for noise in self._noise)
+        return np.array([each @ weight for each in squares]) * FOLDS / (FOLDS - 1)
+
+    def error(self) -> SampledError:
+        """Of the log evidence, and of each quantity's mean and sd. See `sources` for its strata."""
+        influence = influences(standardised(self.values, self.sample.log_weight))
+        terms = (influence * self.sample.mass[:, None]).astype(np.float32)
+        return self._error(terms, [self._through(noise, terms) for noise in self._noise])
+
+    def left_out_error(self) -> SampledError:
+        """Of each person's log Z / Z_-i. Its sources after the first are bands of people."""
+        others = self.left_out.weights.T
+        terms = self.sample.mass.astype(np.float32)[:, None] - others
+        bands = min(len(self.people), _MOST_BANDS)
+        of_people = [
+            self._through(self._noise[band::bands].sum(axis=0, dtype=np.float32), terms)
+            for band in range(bands)
+        ]
+        for index, noise in enumerate(self._noise):  # a person's own noise is not in their Z_-i
+            own = self._through(noise, others[:, index : index + 1])
+            of_people[index % bands][:, index] += own[:, 0]
+        return self._error(terms, of_people)
+
+    def sources(self, error: SampledError) -> Array:
+        """[source, statistic]: the variance from the populations, and then from each person."""
+        return error.by_stratum.reshape(-1, self.draw.sets, error.by_stratum.shape[1]).sum(axis=1)
+
+    def _through(self, noise: Array, terms: Array) -> Array:
+        """[set and fold, statistic]: how `noise[fold, population]` moves the sums of `terms`."""
+        sets = self.draw.sets
+        by_set = noise.astype(np.float32).reshape(FOLDS, sets, -1).swapaxes(0, 1)
+        return (by_set @ terms.reshape(sets, -1, terms.shape[1])).reshape(sets * FOLDS, -1)
+
+    def _error(self, terms: Array, of_people: list[Array]) -> SampledError:
+        sets = self.draw.sets
+        of_populations = terms.reshape(REPLICATES, -1, terms.shape[1]).sum(axis=1, dtype=float)
+        sizes = [REPLICATES // sets] * sets + [FOLDS] * (sets * len(of_people))
+        return sampled_error(np.vstack([of_populations, *of_people]), np.array(sizes))
+
+
+class LeftOut:
+    """The posterior without each person in turn.
+
+    Attributes
+    ----------
+    weights : [person, population]
+        Each row sums to one.
+    log_evidences : [person]
+        log Z_-i.
+    """
+
+    def __init__(self, log_weight: Array, log_likelihoods: Array) -> None:
+        self._log_weight = log_weight
+        self._log_likelihoods = log_likelihoods
+        self.weights = np.empty(log_likelihoods.shape, np.float32)
+        self.log_evidences = np.empty(len(log_likelihoods))
+        for person in range(len(log_likelihoods)):
+            logs = self.log_weights(person)
+            peak = logs.max()
+            weight = np.exp(logs - peak)
+            self.weights[person] = weight / weight.sum()
+            self.log_evidences[person] = peak + math.log(weight.sum())
+
+    def log_weights(self, person: int) -> Array:
+        """[population]: the log importance weights without `person`."""
+        return self._log_weight - self._log_likelihoods[person]
+
+    @cached_property
+    def roughness(self) -> Array:
+        """[person]: one over the effective sample size."""
+        return np.einsum("pk,pk->p", self.weights, self.weights)
