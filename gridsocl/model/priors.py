@@ -120,7 +120,8 @@ class Distribution:
 
     def moments(self) -> tuple[float, float]:
         x = np.linspace(-6, 6, 241)
-        values, weight = self.for_engine.value(x), special.softmax(-x * x / 2)
+        values = self.for_engine.value(x)
+        weight = special.softmax(-x * x / 2)
         mean = float((weight * values).sum())
         return mean, float((weight * (values - mean) ** 2).sum())
 
@@ -135,7 +136,8 @@ class Distribution:
             return self
         if math.isfinite(upper - lower):
             mean, variance = self.moments()
-            mean, variance = (mean - lower) / (upper - lower), variance / (upper - lower) ** 2
+            mean = (mean - lower) / (upper - lower)
+            variance /= (upper - lower) ** 2
             concentration = (mean * (1 - mean) / variance - 1) / factor
             # Below a half, a pole holds more mass than floating point can resolve.
             shapes = (max(round(share * concentration, 6), 0.5) for share in (mean, 1 - mean))

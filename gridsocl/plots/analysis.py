@@ -24,7 +24,8 @@ def _draw_distribution(ax: Axes, quantiles: xr.DataArray, summary: xr.DataArray,
 
 
 def _draw_effects(ax: Axes, rows: xr.DataArray) -> None:
-    at, (mean, _, low, high) = np.arange(rows.sizes["quantity"]), rows.to_numpy().T
+    at = np.arange(rows.sizes["quantity"])
+    mean, _, low, high = rows.to_numpy().T
     ax.hlines(at, low, high, color=colour(5), lw=2)
     ax.plot(mean, at, "o", color=colour(0))
     ax.axvline(0, color=GREY, ls="--")
@@ -37,13 +38,16 @@ def _draw_effects(ax: Axes, rows: xr.DataArray) -> None:
 
 
 def plot_group(data: xr.Dataset) -> Figure:
-    labels, subjects = data["parameter"].values.tolist(), data["subject"].values.tolist()
+    labels = data["parameter"].values.tolist()
+    subjects = data["subject"].values.tolist()
     names = list(dict.fromkeys(label.partition("[")[0] for label in labels))
     effects = {
         n: [q for q in data["quantity"].values.tolist() if q.startswith(f"{n}:")] for n in names
     }
     most = max(map(len, effects.values()))
-    heights = [2.3, 2.3, *[1 + 0.3 * most] * bool(most), forest_height(len(subjects))]
+    heights = [2.3, 2.3, forest_height(len(subjects))]
+    if most:
+        heights.insert(2, 1 + 0.3 * most)
     figure, _ = panels(0)
     figure.set_size_inches(4.2 * len(names), sum(heights))
     axes = figure.subplots(len(heights), len(names), squeeze=False, height_ratios=heights)
@@ -75,7 +79,8 @@ def plot_group(data: xr.Dataset) -> Figure:
 def plot_group_comparison(data: xr.Dataset) -> Figure:
     learners = [literal(name) for name in data["learner"].values.tolist()]
     figure, (left, right) = panels(2, height=max(2.6, 0.5 * len(learners)))
-    at, scores = np.arange(len(learners)), data["left_out"].to_numpy()
+    at = np.arange(len(learners))
+    scores = data["left_out"].to_numpy()
     gaps = scores - scores[scores.sum(axis=1).argmax()]
     left.plot(data["log_evidence"] - data["log_evidence"].max(), at, "o", color=colour(0))
     right.errorbar(
@@ -174,7 +179,8 @@ def plot_parameter_recovery(data: xr.Dataset) -> Figure:
 def plot_model_recovery(data: xr.Dataset) -> Figure:
     figure, (ax,) = panels(1, height=4.2)
     figure.set_figwidth(5.2)
-    confusion, names = data["confusion"].to_numpy(), [*map(literal, data["true"].values.tolist())]
+    confusion = data["confusion"].to_numpy()
+    names = [literal(name) for name in data["true"].values.tolist()]
     ax.imshow(confusion, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(confusion):
         ax.text(
@@ -197,7 +203,7 @@ def plot_predictive_check(data: xr.Dataset) -> Figure:
     )
     curve.plot(data["step"], data["best_observed"], ".-", color="k", lw=0.8, ms=4, label="data")
     curve.set(
-        xlabel="trial in block" + f", {width} at a time" * (width > 1),
+        xlabel=f"trial in block, {width} at a time" if width > 1 else "trial in block",
         ylabel="share choosing the best arm",
     )
     curve.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -31,20 +31,15 @@ def draw_forest(
     else:
         rows = rows[np.argsort(np.nanmean(rows[..., 0], axis=1))]
         ax.set_ylabel("subjects, by posterior mean")
-    count, width = rows.shape[1], min(1.5, 100 / max(rows[..., 0].size, 1) + 0.1)
+    count = rows.shape[1]
+    width = min(1.5, 100 / max(rows[..., 0].size, 1) + 0.1)  # thinner lines for a crowd
     places = np.arange(len(rows))[:, None] + (np.arange(count) - (count - 1) / 2) * 0.7 / count
-    for index, (at, (mean, low, high)) in enumerate(
-        zip(places.T, rows.transpose(1, 2, 0), strict=True)
-    ):
-        ax.hlines(at, low, high, color=colour(index), alpha=0.45, lw=width)
-        ax.plot(
-            mean,
-            at,
-            "o",
-            color=colour(index),
-            ms=2.5 * width + 0.5,
-            label=literal(conditions[index]),
-        )
+    for index in range(count):
+        mean, low, high = rows[:, index].T
+        ink = colour(index)
+        ax.hlines(places[:, index], low, high, color=ink, alpha=0.45, lw=width)
+        label = literal(conditions[index])
+        ax.plot(mean, places[:, index], "o", color=ink, ms=2.5 * width + 0.5, label=label)
     if count > 1:
         ax.legend(
             frameon=False,
@@ -54,7 +49,8 @@ def draw_forest(
             ncols=2,
             markerscale=2 / width**0.5,
         )
-    at, rows = places.ravel(), rows.reshape(-1, 3)
+    at = places.ravel()
+    rows = rows.reshape(-1, 3)
     means = rows[np.isfinite(rows[:, 0]), 0]
     is_rate = np.nanmax(rows, initial=0) <= 1 and "beta" not in name
     if (

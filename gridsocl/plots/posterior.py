@@ -13,6 +13,8 @@ from gridsocl.errors import InputError
 from gridsocl.plots.results import Posterior
 from gridsocl.plots.style import GREY, axis_or_new, colour, literal, log_axis, title_of
 
+_MOST_IN_LEGEND = 8  # arms; beyond that the colours repeat
+
 
 def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade: int = 0) -> Axes:
     """A parameter's density against its prior, with the 94% highest-density set filled.
@@ -35,14 +37,17 @@ def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade
     >>> gs.plots.plot_marginal(posterior, "alpha").get_xlabel()
     'alpha (α)'
     """
-    ax, prior, ink = axis_or_new(ax), posterior.prior(name), colour(shade)
+    ax = axis_or_new(ax)
+    prior = posterior.prior(name)
+    ink = colour(shade)
     ax.set(xlabel=title_of(name), ylabel="density")
     if isinstance(prior, float):
         ax.axvline(prior, color=ink, label="fixed")
         return ax
     low, high, bulk = posterior.quantile([0.002, 0.995, 0.95]).sel(parameter=name).to_numpy()
     high = min(high, low + 2.5 * (bulk - low))  # a long tail would squeeze the rest
-    margin, (lower, upper) = (high - low) / 12, prior.support()
+    margin = (high - low) / 12
+    lower, upper = prior.support()
     values = np.linspace(max(low - margin, lower), min(high + margin, upper), 402)[1:-1]
     curve = posterior.density(name)
     density = np.interp(values, curve[name], curve)
@@ -87,7 +92,8 @@ def plot_joint(
     y = y or ("beta" if "beta" in others else others[0] if others else None)
     if not x or not y or any(isinstance(posterior.prior(name), float) for name in (x, y)):
         raise InputError("A joint plot needs two free parameters.")
-    ax, joint = axis_or_new(ax), posterior.joint(x, y)
+    ax = axis_or_new(ax)
+    joint = posterior.joint(x, y)
     if posterior.solution.nodes is None or posterior.solution.branches:  # sampled, so rough
         joint = joint.copy(
             data=ndimage.gaussian_filter(
@@ -133,15 +139,19 @@ def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
     >>> gs.plots.plot_beliefs(posterior).get_xlabel()
     'trial'
     """
-    ax, trials, beliefs = axis_or_new(ax, (9, 3.6)), posterior.trials, posterior.beliefs()
-    many, named = len(trials.arms) > 8, set[int]()
+    ax = axis_or_new(ax, (9, 3.6))
+    trials = posterior.trials
+    beliefs = posterior.beliefs()
+    unnamed = set(trials.arms if len(trials.arms) <= _MOST_IN_LEGEND else ())
     for block in range(len(trials.blocks)):
         rows = np.flatnonzero(trials.block_index == block)
         for arm, name in enumerate(trials.arms):
             if trials.offered is not None and not trials.offered[rows, arm].any():
                 continue
-            at, q = trials.number[rows], beliefs.isel(trial=rows, arm=arm)
-            label, named = None if arm in named or many else f"arm {literal(name)}", named | {arm}
+            at = trials.number[rows]
+            q = beliefs.isel(trial=rows, arm=arm)
+            label = f"arm {literal(name)}" if name in unnamed else None
+            unnamed.discard(name)
             style = ("-", "--", ":", "-.")[arm % 4]
             ax.plot(
                 at, q["mean"], style, color=colour(arm), marker="_" * (len(rows) == 1), label=label
@@ -160,7 +170,8 @@ def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
     )
     for mask, marker, height, label in marks:
         if mask.any():
-            at, frame = trials.number[mask], ax.get_xaxis_transform()
+            at = trials.number[mask]
+            frame = ax.get_xaxis_transform()
             ax.plot(at, [height] * len(at), marker, ms=5, color="k", transform=frame, label=label)
     ax.set(xlabel="trial", ylabel=f"belief {posterior.model.rule.graph.belief} after the trial")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -181,7 +192,8 @@ def plot_overview(posterior: Posterior) -> Figure:
     -------
     matplotlib.figure.Figure
     """
-    free, arms = posterior.model.free, min(len(posterior.trials.arms), 4)
+    free = posterior.model.free
+    arms = min(len(posterior.trials.arms), 4)
     names = [*free, *posterior.parameters[len(posterior.model.distributions) :][:arms]]
     rows = math.ceil(len(names) / 4)
     figure = plt.figure(figsize=(14, 3 * rows + 4), layout="constrained")
