@@ -6,8 +6,9 @@ This file is its front door: the rest of the package imports nothing from deeper
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.blas import one_thread
 from gridsocl.engine.base.budget import Budget
+from gridsocl.engine.base.curve import Curve
 from gridsocl.engine.base.jit import Array, kernel
-from gridsocl.engine.base.marginal import Curve, Marginal
+from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.base.sequences import normal_scores

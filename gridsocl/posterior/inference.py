@@ -33,7 +33,7 @@ def infer(
         By default, `Model.from_data(trials)`.
     tolerance
         A bound on `posterior.error`, which is met or refused. Without it, a fit aims for 0.001, or
-        0.01 where hidden trials are sampled, and settles for 0.05 if that would be slow.
+        0.01 where it has to sample, and settles for 0.05 if that would be slow.
     time_limit
         Work forecast to take longer than this many seconds raises `LimitError`.
     grid
@@ -108,9 +108,8 @@ def log_evidence(
     >>> round(gs.log_evidence(gs.Trials("A", [1], "AB"), gs.Model(reward_values=(0, 1))), 2)
     -1.39
     """
-    return log_evidences(
-        trials, [_checked(trials, model, tolerance, time_limit)], tolerance, time_limit
-    )[0]
+    model = _checked(trials, model, tolerance, time_limit)
+    return log_evidences(trials, [model], tolerance, time_limit)[0]
 
 
 def log_evidence_of_part(trials: Trials, model: Model, tolerance: float | None = None) -> float:
@@ -154,9 +153,11 @@ def as_model(model: object, data: Any) -> Model:
 
 
 def check_limits(tolerance: float | None, time_limit: float) -> None:
-    least = tuning.TIGHTEST_TOLERANCE
-    if tolerance is not None and not least <= tolerance <= 0.5:
-        raise InputError(f"The tolerance must be between {least:g} and 0.5, not {tolerance:g}.")
+    """Raise `InputError` unless a fit can take this tolerance and time limit."""
+    low = tuning.TIGHTEST_TOLERANCE
+    high = tuning.LOOSEST_TOLERANCE
+    if tolerance is not None and not low <= tolerance <= high:
+        raise InputError(f"The tolerance must be between {low:g} and {high:g}, not {tolerance:g}.")
     if not time_limit > 0:
         raise InputError(f"The time limit must be above 0 seconds, not {time_limit:g}.")
 
@@ -169,7 +170,9 @@ def _free_only(model: Model, grid: Mapping[str, ArrayLike] | None) -> list[tuple
 
 
 def _own_nodes(model: Model, name: str, nodes: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    prior, values = model.priors[name], np.unique(np.asarray(nodes, float))
+    """A user's nodes for one parameter, sorted, and its prior's density at each."""
+    prior = model.priors[name]
+    values = np.unique(np.asarray(nodes, float))
     lower, upper = map(float, prior.support())
     if len(values) < 3 or not (np.isfinite(values) & (values >= lower) & (values <= upper)).all():
         raise InputError(f"The grid of {name} needs three or more nodes in [{lower:g}, {upper:g}].")

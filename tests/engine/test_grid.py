@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gridsocl.engine.placing import integrate_on_grid
+from gridsocl.engine.placing import cells, integrate_on_grid
 
 
 def _gaussian(dimensions, seed):
@@ -41,3 +41,13 @@ def test_with_too_few_points_the_error_is_larger_and_still_true(most_points, see
     assert len(found.mass) <= most_points
     assert found.error > 1e-8
     assert _true_error(found, *truth) <= found.error
+
+
+def test_a_hashed_lookup_gives_the_same_grid(monkeypatch):
+    log_likelihood, *_ = _gaussian(3, 0)
+    plain = integrate_on_grid(log_likelihood, 3, 1e-7)
+    monkeypatch.setattr(cells, "_LARGEST_BOX", 0)
+    hashed = integrate_on_grid(log_likelihood, 3, 1e-7)
+    assert len(plain.mass) > 1 << 14  # so the cells had to move to more room
+    assert np.array_equal(plain.points, hashed.points)
+    assert np.array_equal(plain.mass, hashed.mass)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.marginal import Curve
+from gridsocl.engine.base.curve import Curve
 from gridsocl.engine.base.resampling import drawn, thin
 from gridsocl.model import as_prior
 

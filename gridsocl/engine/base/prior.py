@@ -1,4 +1,10 @@
-"""A prior as the engine needs it: the value at each point of a standard normal latent scale."""
+"""A prior as the engine needs it: the value at each point of a standard normal latent scale.
+
+    value(x) = loc + scale * quantile(Phi(x))
+
+If x is a standard normal, the value has the prior. So every fit integrates against the same
+density, on a scale with no bounds, whatever the user's priors are.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,27 +17,48 @@ from scipy import special
 
 from gridsocl.engine.base.jit import Array
 
-_LARGEST = 1e100  # so that squares stay finite
+_FARTHEST = 37  # latent: beyond it, the chance of the tail underflows
+_LARGEST = 1e100  # value, so that squares stay finite
+_POWER_MARGIN = 0.01  # a measured power is not exact, and a Cauchy's 1 must not pass for more
+_INVERSE_NODES = 2401  # about 30 to a latent sd
+_TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """A distribution before its location and scale. Priors of one shape share what is cached."""
+    """A distribution before its location and scale. Priors of one shape share what is cached.
+
+    Attributes
+    ----------
+    name
+        Of its family.
+    lower, upper
+        The bounds of its support.
+    below, above
+        The value with a given probability below it, and with it above. Each is precise in its tail.
+    farthest
+        The latent distance up to which those two can be asked.
+    direct
+        The value at a latent point, if that has a simple form.
+    """
 
     name: str
     lower: float
     upper: float
-    below: Callable[[Array], Array]  # the value with this probability below it
+    below: Callable[[Array], Array]
     above: Callable[[Array], Array]
-    farthest: int = 37  # the latent distance up to which those two can be asked
-    direct: Callable[[Array], Array] | None = None  # the value at a latent point, if it is simple
+    farthest: int = _FARTHEST
+    direct: Callable[[Array], Array] | None = None
 
     def value(self, x: Array) -> Array:
+        """The values at latent points, which are never on a bound."""
         with np.errstate(all="ignore"):
             if self.direct:
                 return self.direct(x)
             flat = np.ravel(x)
-            tail, is_low, values = special.ndtr(-np.abs(flat)), flat < 0, np.empty(len(flat))
+            tail = special.ndtr(-np.abs(flat))
+            is_low = flat < 0
+            values = np.empty(len(flat))
             for side, quantile in ((is_low, self.below), (~is_low, self.above)):
                 if side.any():
                     values[side] = quantile(tail[side])
@@ -41,42 +68,51 @@ class Shape:
     @cached_property
     def reach(self) -> tuple[float, float]:
         """The latent range over which the values can be computed."""
-        ends = []
-        for sign in (-1, 1):
-            values = self.value(sign * np.arange(self.farthest + 1.0))
-            is_sound = (sign * np.diff(values) >= 0) & (np.abs(values[1:]) < _LARGEST)
-            ends.append(float(sign * np.r_[is_sound, False].argmin()))
-        return ends[0], ends[1]
+        return self._last_sound(-1), self._last_sound(1)
+
+    def _last_sound(self, sign: int) -> float:
+        values = self.value(sign * np.arange(self.farthest + 1.0))
+        is_sound = (sign * np.diff(values) >= 0) & (np.abs(values[1:]) < _LARGEST)
+        return float(sign * np.append(is_sound, False).argmin())
 
     @cached_property
     def finite_moments(self) -> int:
-        """2 if the variance is finite, 1 if only the mean is, else 0: from the tails' power."""
-        powers = [math.inf]
+        """2 if the variance is finite, 1 if only the mean is, else 0.
+
+        If the chance of passing v falls as v^-p, the moments of order below p exist.
+        """
+        power = math.inf
         for end, bound in zip(self.reach, (self.lower, self.upper), strict=True):
             if math.isinf(bound):
                 x = np.array([end - math.copysign(1, end), end])
-                rise = np.diff(np.log(np.abs(self.value(x)) + 1e-300))[0]
-                powers.append(-np.diff(special.log_ndtr(-np.abs(x)))[0] / max(rise, 1e-300))
-        return sum(min(powers) > order + 0.01 for order in (1, 2))
+                log_size = np.log(np.abs(self.value(x)) + _TINY)
+                log_tail = special.log_ndtr(-np.abs(x))
+                rise = max(log_size[1] - log_size[0], _TINY)
+                power = min(power, (log_tail[0] - log_tail[1]) / rise)
+        return sum(bool(power > order + _POWER_MARGIN) for order in (1, 2))
 
 
 @dataclass(frozen=True)
 class Prior:
+    """A `Shape`, multiplied by `scale` and moved by `loc`."""
+
     shape: Shape
     loc: float = 0.0
     scale: float = 1.0
 
     @property
     def bounds(self) -> tuple[float, float]:
+        """The ends of its support."""
         return self.loc + self.scale * self.shape.lower, self.loc + self.scale * self.shape.upper
 
     def value(self, x: Any) -> Array:
+        """The values at latent points. Those beyond the shape's reach get the value at its end."""
         low, high = self.shape.reach
         return self.loc + self.scale * self.shape.value(np.minimum(np.maximum(x, low), high))
 
     def latent(self, values: Any) -> Array:
         """The inverse of `value`, near enough for placing points."""
-        x = np.linspace(*self.shape.reach, 2401)
+        x = np.linspace(*self.shape.reach, _INVERSE_NODES)
         return np.interp(values, self.value(x), x)
 
 

@@ -12,7 +12,7 @@ from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
-from gridsocl.engine.fitting.seen_flood import flood_seen
+from gridsocl.engine.fitting.seen_flood import SeenScorer
 from gridsocl.engine.fitting.solution import Solution
 from gridsocl.engine.placing import Dimension, Grid, GridTooLargeError, refinements
 
@@ -37,29 +37,33 @@ class _Flooder:
         self.budget = budget
         self.may_give_up = may_give_up
         self.seconds = likelihood.exact_seconds  # for one cell
+        problem = likelihood.problem
+        self.scorer = None if problem.hidden_blocks else SeenScorer.of(problem)
         self.branch_masses: list[tuple[float, Array]] = []
 
     def __call__(self, grid: Grid) -> None:
         self.grid = grid
         self.branch_masses = []
-        self.budget.spend(grid.seconds_to_place)
+        self._charge(grid.seconds_to_place)
         expected = _SURE_SHARE * grid.expected_count
         if expected:
             self._check_size(expected, self._seconds_for(expected))
-        if not self.likelihood.problem.hidden_blocks:
+        if self.scorer:
             most = min(_SECONDS_IN_ONE_CALL, self.budget.left) / self.seconds
-            flood_seen(grid, self.likelihood.problem, int(most))
-            self.budget.spend(self._seconds_for(grid.scored))
+            self.scorer.flood(grid, int(most))
+            self._charge(self._seconds_for(grid.scored))
         grid.flood(self._log_mass, self.seconds)
 
     def _seconds_for(self, cells: float) -> float:
         return self.seconds * cells + self.grid.seconds_for_wave(cells)
 
     def _log_mass(self, values: Array, log_prior: Array) -> Array:
-        seconds = self._seconds_for(len(log_prior))
+        self._charge(self._seconds_for(len(log_prior)))
+        return self.likelihood.exact(values, log_prior, self.branch_masses)
+
+    def _charge(self, seconds: float) -> None:
         self._check_size(self.grid.count, seconds)
         self.budget.spend(seconds)
-        return self.likelihood.exact(values, log_prior, self.branch_masses)
 
     def _check_size(self, cells: float, seconds: float) -> None:
         """Stop at a grid of too many `cells`, or one that needs too many more `seconds`."""
@@ -68,10 +72,10 @@ class _Flooder:
             raise GridTooLargeError(f"the grid would pass {tuning.MAX_CELLS:,} cells.")
         if seconds > budget.left:
             raise GridTooLargeError(budget.too_long)
-        is_large = cells * budget.tolerance > _CELLS_LIKE_POINTS
-        is_slow = budget.spent + seconds > budget.seconds_before_settling
-        if self.may_give_up and (is_large or is_slow):
-            raise GridTooLargeError("the sampler would be faster.")
+        if self.may_give_up:
+            is_large = cells * budget.tolerance > _CELLS_LIKE_POINTS
+            if is_large or budget.spent + seconds > budget.seconds_before_settling:
+                raise GridTooLargeError("the sampler would be faster.")
 
 
 def solve_on_grid(
@@ -109,7 +113,9 @@ def solve_on_grid(
             check_ends(grid, budget, target / 2)
     except GridTooLargeError as cause:
         if not may_give_up:
-            budget.refuse(str(cause), error if math.isfinite(error) else None)
+            # With jumps, each grid is a few times better than the last. Otherwise it is far better.
+            is_near_best = math.isfinite(error) and grid.jumping_axes
+            budget.refuse(str(cause), error if is_near_best else None)
         budget.aim = max(budget.aim, tuning.SAMPLED_TOLERANCE)
         if error + likelihood.seen.error <= budget.tolerance:
             return _solution(likelihood, grid, branch_masses, error)

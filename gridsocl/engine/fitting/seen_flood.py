@@ -16,7 +16,7 @@ from gridsocl.engine.placing import Axes, Cells, Grid, absorb, expand
 from gridsocl.engine.problem import Problem
 
 
-class _Scorer(NamedTuple):
+class SeenScorer(NamedTuple):
     """What it takes to score the choices at a cell."""
 
     step: int
@@ -24,22 +24,25 @@ class _Scorer(NamedTuple):
     slots: Array  # by axis: the lanes' slot for its parameter
     rows: Array
 
+    @classmethod
+    def of(cls, problem: Problem) -> "SeenScorer":
+        """It takes this thread's lanes, so it lasts until they are used for another problem."""
+        layout = problem.step.layout
+        lanes = at.scratch_lanes(layout)
+        lanes[layout.parameters : layout.states, :LANES_IN_CACHE] = problem.model.constants
+        slots = np.array([layout.parameters + index for index in problem.model.free])
+        return cls(problem.step.seen, lanes, slots, problem.rows)
 
-def flood_seen(grid: Grid, problem: Problem, most: int) -> None:
-    """Begin to flood a freshly planted grid, while it has room and at most `most` cells."""
-    layout = problem.step.layout
-    lanes = at.scratch_lanes(layout)
-    lanes[layout.parameters : layout.states, :LANES_IN_CACHE] = problem.model.constants
-    slots = np.array([layout.parameters + index for index in problem.model.free])
-    scorer = _Scorer(problem.step.seen, lanes, slots, problem.rows)
-    grid.scored, grid.count, grid.log_mass_so_far = _flood(
-        scorer, grid.axes, grid.cells, grid.count, grid.log_mass_so_far, grid.log_outside, most
-    )
+    def flood(self, grid: Grid, most: int) -> None:
+        """Begin to flood a freshly planted grid, while it has room and at most `most` cells."""
+        grid.scored, grid.count, grid.log_mass_so_far = _flood(
+            self, grid.axes, grid.cells, grid.count, grid.log_mass_so_far, grid.log_outside, most
+        )
 
 
 @lean_kernel
 def _flood(
-    scorer: _Scorer,
+    scorer: SeenScorer,
     axes: Axes,
     out: Cells,
     count: int,
@@ -61,7 +64,7 @@ def _flood(
 
 
 @helper
-def _score(scorer: _Scorer, axes: Axes, nodes: Array, out: Array) -> None:
+def _score(scorer: SeenScorer, axes: Axes, nodes: Array, out: Array) -> None:
     """Fill `out` with the log masses of the cells at `nodes[cell, axis]`."""
     lanes = scorer.lanes
     for first in range(0, len(nodes), LANES_IN_CACHE):

@@ -1,4 +1,4 @@
-"""What a fit finds."""
+"""What a fit finds: weighted parameter points, the marginals, the evidence and their error."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,21 +11,46 @@ from gridsocl.engine.base.marginal import Marginal
 
 @dataclass(eq=False)
 class Solution:
-    """Weighted points. On a grid they are given by `nodes`, and otherwise by `scattered`."""
+    """One learner's posterior. On a grid its points are `nodes`, and otherwise `scattered`.
 
-    axes: list[Marginal]  # of the free parameters
-    mass: Array  # by point
-    nodes: Array | None  # [axis, point]: positions on the axes
-    scattered: Array | None  # [axis, point]: values
-    means: list[list[Marginal]]  # [block][arm]
+    Attributes
+    ----------
+    axes
+        The marginal of each free parameter.
+    mass : [point]
+        Sums to one.
+    nodes : [axis, point]
+        Positions on the axes, or None.
+    scattered : [axis, point]
+        Values, or None.
+    means : [block][arm]
+        The marginal of each arm's mean.
+    log_evidence
+        Of all that was seen.
+    error
+        Covers the log evidence in nats, and each mean and sd in sds.
+    methods
+        How each block with hidden trials was summed: "enumerated" or "sampled".
+    branches
+        How many particles were run in all, or 0 if none were. A query needs about as many.
+    has_settled
+        Whether the fit settled for a looser tolerance than it aimed at.
+    """
+
+    axes: list[Marginal]
+    mass: Array
+    nodes: Array | None
+    scattered: Array | None
+    means: list[list[Marginal]]
     log_evidence: float
     error: float
-    methods: dict[int, str]  # how each block with hidden trials was summed
-    branches: float = 0.0  # how many were sampled in all; a query needs about as many
-    has_settled: bool = False  # for a looser tolerance than it aimed at
+    methods: dict[int, str]
+    branches: float = 0.0
+    has_settled: bool = False
 
     @cached_property
     def values(self) -> Array:
+        """[axis, point]: the free parameters' values."""
         if self.scattered is not None:
             return self.scattered
         assert self.nodes is not None
@@ -33,6 +58,7 @@ class Solution:
         return np.reshape(values, self.nodes.shape)
 
     def nearest_nodes(self, axis: int) -> Array:
+        """[point]: the position on one axis of the node that is nearest to each point."""
         if self.nodes is not None:
             return self.nodes[axis]
         values = self.axes[axis].values
@@ -42,6 +68,8 @@ class Solution:
         """With a grid's cells sorted, and the empty ones dropped, as they come from a file."""
         if self.nodes is None or not self.axes:
             return self
-        order = np.lexsort(self.nodes[::-1])
+        # One key sorts many times faster than a key for each axis, and so lets Ctrl-C in sooner.
+        shape = [len(axis.values) for axis in self.axes]
+        order = np.argsort(np.ravel_multi_index(tuple(self.nodes), shape))
         order = order[self.mass[order] > 0]
         return replace(self, mass=self.mass[order], nodes=self.nodes[:, order])

@@ -86,7 +86,10 @@ def _fit(
             return solve_on_sampled_grid(likelihood, dimensions, budget, with_moments)
         usual = tuning.EXACT_TOLERANCE if with_moments else tuning.SAMPLED_TOLERANCE
         budget.aim = max(usual, 2 * likelihood.seen.error)  # The grid gets at least half.
-        may_give_up = is_loose and (has_jumps or size > _NEVER_GIVEN_UP)
+        if has_jumps:  # The grid converges no faster than the sampler does, but has no floor.
+            may_give_up = budget.tolerance >= tuning.EXACT_TOLERANCE
+        else:
+            may_give_up = is_loose and size > _NEVER_GIVEN_UP
         if solution := solve_on_grid(likelihood, dimensions, budget, may_give_up):
             return solution
     elif size > _MOST_ON_A_GRID:

@@ -216,6 +216,18 @@ def points(axes: Axes, nodes: Array) -> tuple[Array, Array]:
 
 
 @lean_kernel
+def count_from_first_node(nodes: Array, axis: int, out: Array) -> tuple[int, int]:
+    """The range of one axis' nodes in use. Fills `out[cell]` with the positions within it."""
+    first = last = nodes[0, axis]
+    for cell in range(len(nodes)):
+        first = min(first, nodes[cell, axis])
+        last = max(last, nodes[cell, axis])
+    for cell in range(len(nodes)):
+        out[cell] = nodes[cell, axis] - first
+    return first, last + 1
+
+
+@lean_kernel
 def find_neighbours(cells: Cells, first: int, stop: int, out: Array) -> None:
     """Fill `out[cell, axis, side]` with the cell below and the cell above, or NO_CELL."""
     lookup = cells.lookup
@@ -226,11 +238,10 @@ def find_neighbours(cells: Cells, first: int, stop: int, out: Array) -> None:
             out[cell, axis, 1] = lookup.places[_place(cells, key + lookup.strides[axis])] - 1
 
 
-@kernel
-def seed_marks(axes: Axes, cells: Cells, neighbours: Array, log_floor: float) -> Array:
-    """A mark for each cell as a seed of the next grid: peaks climb, and those that matter wait."""
+@lean_kernel
+def mark_seeds(axes: Axes, cells: Cells, neighbours: Array, log_floor: float, out: Array) -> None:
+    """Fill `out` with each cell's mark as a seed: peaks climb, and those that matter wait."""
     log_mass = cells.log_mass[: len(neighbours)]
-    marks = np.empty(len(log_mass), np.int8)
     lowest_peak = vecmath.largest(log_mass) - _LOWEST_PEAK
     for cell in range(len(log_mass)):
         is_peak = log_mass[cell] > lowest_peak and cells.mark[cell] == EXPANDED
@@ -239,18 +250,16 @@ def seed_marks(axes: Axes, cells: Cells, neighbours: Array, log_floor: float) ->
                 beside = neighbours[cell, axis, side]
                 is_peak &= beside == NO_CELL or log_mass[beside] < log_mass[cell]
         if is_peak:
-            marks[cell] = CLIMBING
+            out[cell] = CLIMBING
         elif _matters(axes, cells, cell, log_floor):
-            marks[cell] = WAITING
+            out[cell] = WAITING
         else:
-            marks[cell] = DROPPED
-    return marks
+            out[cell] = DROPPED
 
 
-@kernel
-def nearest_nodes(old: Axes, new: Axes) -> Array:
-    """For each of the `old` nodes, the nearest of the `new` ones on its axis."""
-    nearest = np.empty(len(old.latent), np.int64)
+@lean_kernel
+def find_nearest_nodes(old: Axes, new: Axes, out: Array) -> None:
+    """Fill `out` with the nearest of the `new` nodes to each `old` one, on the same axis."""
     for axis in range(len(old.starts) - 1):
         best = new.starts[axis]
         last = new.starts[axis + 1] - 1
@@ -258,5 +267,4 @@ def nearest_nodes(old: Axes, new: Axes) -> Array:
             x = old.latent[node]
             while best < last and new.latent[best + 1] - x < x - new.latent[best]:
                 best += 1
-            nearest[node] = best
-    return nearest
+            out[node] = best

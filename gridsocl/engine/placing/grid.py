@@ -24,6 +24,7 @@ from gridsocl.engine.placing.cells import (
     NO_CELL,
     WAITING,
     absorb,
+    count_from_first_node,
     empty_cells,
     expand,
     find_neighbours,
@@ -52,6 +53,7 @@ _DEPTH_WITH_JUMPS = 9.0  # nats more are searched, as one jump can lead out of a
 # The grid's own work, for the cost model.
 _SECONDS_PER_WAVE = 2e-4  # the Python around it
 _SECONDS_PER_CELL_AND_AXIS = 4e-8
+_SECONDS_PER_CELL_AND_JUMPING_AXIS = 1.2e-7  # more, to measure the jumps
 _SECONDS_PER_NODE = 1e-6
 
 _MOST_REACH = 6  # nodes that one wave may advance
@@ -157,7 +159,9 @@ class Grid:
 
     def seconds_for_wave(self, cells: float) -> float:
         """The cost model's time to find and measure a wave of cells, beside their likelihood."""
-        return _SECONDS_PER_WAVE + _SECONDS_PER_CELL_AND_AXIS * len(self.dimensions) * cells
+        each = _SECONDS_PER_CELL_AND_AXIS * len(self.dimensions)
+        each += _SECONDS_PER_CELL_AND_JUMPING_AXIS * len(self.jumping_axes)
+        return _SECONDS_PER_WAVE + each * cells
 
     def flood(self, log_mass: LogMass, seconds_per_cell: float = math.inf) -> None:
         """Score each wave and expand it, until no new cell matters.
@@ -225,17 +229,15 @@ class Grid:
 
     def marginals(self) -> tuple[list[Marginal], Array]:
         """Each axis over the nodes in use, and the cells' positions on those as [axis, cell]."""
-        nodes = self.nodes.T.copy()
-        firsts = nodes.min(axis=1)
-        lasts = nodes.max(axis=1)
+        positions = np.empty((len(self.dimensions), self.count), np.int32)
         marginals = []
-        for each, first, last in zip(self.dimensions, firsts.tolist(), lasts.tolist(), strict=True):
-            used = slice(first, last + 1)
+        for axis, dimension in enumerate(self.dimensions):
+            used = slice(*count_from_first_node(self.nodes, axis, positions[axis]))
             values = self.axes.value[used].copy()
             mass = self.sums.marginal[used].copy()
             prior_mass = np.exp(self.axes.log_prior[used])
-            marginals.append(Marginal.of(values, mass, prior_mass, each.prior.bounds))
-        return marginals, nodes - firsts[:, None]
+            marginals.append(Marginal.of(values, mass, prior_mass, dimension.prior.bounds))
+        return marginals, positions
 
 
 @lru_cache(maxsize=64)

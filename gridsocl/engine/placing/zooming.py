@@ -17,7 +17,7 @@ import numpy as np
 
 from gridsocl.engine.placing.axes import Placement, place_axes, rounded_placement
 from gridsocl.engine.placing.bends import zoom_to_resolve
-from gridsocl.engine.placing.cells import DROPPED, FORCED, nearest_nodes, seed_marks
+from gridsocl.engine.placing.cells import DROPPED, FORCED, find_nearest_nodes, mark_seeds
 from gridsocl.engine.placing.grid import SEARCH_OUTSIDE, Grid
 
 _MOST_ZOOM = 6.0  # in one round: a coarser grid says too little about where the next should be
@@ -83,17 +83,24 @@ def next_grid(grid: Grid, aims: Aims) -> Grid:
     finer = Grid(grid.dimensions, placements, axes, outside, is_searching=not grid.is_placed)
     finer.is_placed = is_placed
 
-    log_floor = grid.sums.log_total + min(finer.log_outside, math.log(aims.outside))
-    marks = seed_marks(grid.axes, grid.cells, grid.neighbours, log_floor)
+    _carry_over(grid, aims, out=finer)
+    return finer
+
+
+def _carry_over(grid: Grid, aims: Aims, out: Grid) -> None:
+    """Plant the grid `out` with the peaks of the last, and with its cells that will matter."""
+    log_floor = grid.sums.log_total + min(out.log_outside, math.log(aims.outside))
+    marks = np.empty(grid.count, np.int8)
+    mark_seeds(grid.axes, grid.cells, grid.neighbours, log_floor, marks)
     if aims.noise:  # The short runs that flood the next grid may miss what long ones found here.
         marks[marks != DROPPED] = FORCED
-    moved_to = nearest_nodes(grid.axes, axes)
-    finer.plant(grid.nodes, marks, moved_to)
+    moved_to = np.empty(len(grid.axes.latent), np.int64)
+    find_nearest_nodes(grid.axes, out.axes, moved_to)
+    out.plant(grid.nodes, marks, moved_to)
     if grid.count > _WORTH_A_FORECAST:
         # A node's cover is its width times a density that hardly changes from node to node.
-        new_per_old = np.exp(grid.axes.log_cover - axes.log_cover[moved_to])
-        finer.expected_count = float(new_per_old[grid.nodes[marks != DROPPED]].prod(axis=1).sum())
-    return finer
+        new_per_old = np.exp(grid.axes.log_cover - out.axes.log_cover[moved_to])
+        out.expected_count = float(new_per_old[grid.nodes[marks != DROPPED]].prod(axis=1).sum())
 
 
 def _zoom_for_curvature(grid: Grid, axis: int, aims: Aims) -> float:
