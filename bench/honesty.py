@@ -55,14 +55,16 @@ def hidden(seed: int, most_trials: int = 60, paths: int = 1 << 17) -> dict[str, 
 
 def _beside_sobol(learner: Any, trials: gs.Trials, model: gs.Model, points: int) -> dict[str, Any]:
     """A ratio is of what lies beyond three of the reference's standard errors."""
-    evidence, moments, noise = jumps.reference(learner, trials, model, points)
     posterior = gs.infer(trials, model)
+    evidence, moments, noise = jumps.reference(learner, trials, model, points)
+    if 3 * noise > posterior.error:
+        evidence, moments, noise = jumps.reference(learner, trials, model, 8 * points)
     true = _gap(posterior, posterior.log_evidence_of_choices - evidence, moments)
     found = {"parameters": len(model.free), "noise": noise, "stated": posterior.error, "true": true}
     return found | {"ratio": max(true - 3 * noise, 0) / posterior.error}
 
 
-def with_jumps(seed: int, most_trials: int = 150, points: int = 1 << 20) -> dict[str, Any]:
+def with_jumps(seed: int, most_trials: int = 150, points: int = 1 << 18) -> dict[str, Any]:
     """A threshold or an epsilon-greedy learner, with one to four parameters."""
     learner = (jumps.Aspiration, jumps.Reset, jumps.Greedy)[seed % 3]
     trials, model = jumps.drawn(seed, learner, 1 + seed % 4, most_trials)
@@ -87,7 +89,7 @@ def long_tail(seed: int) -> dict[str, Any]:
 def long_tail_of_more(seed: int) -> dict[str, Any]:
     """The same prior, for a smooth learner with three or four parameters."""
     trials, model = jumps.drawn(seed, jumps.Forgetful, 3 + seed % 2, 100, beta=_wide_prior(seed))
-    return _beside_sobol(jumps.Forgetful, trials, model, 1 << 20)
+    return _beside_sobol(jumps.Forgetful, trials, model, 1 << 18)
 
 
 def run(out: Path) -> None:

@@ -75,7 +75,13 @@ PARAMETERS = {
     Greedy: ("alpha", "epsilon", "stickiness", "forgetting"),
     Forgetful: ("beta", "alpha", "stickiness", "forgetting"),
 }
-_FIXED = {"beta": 3.0, "alpha": 0.25, "stickiness": 0.0, "forgetting": 0.0, "epsilon": 0.15}
+_FIXED: dict[str, Any] = {
+    "beta": 3.0,
+    "alpha": 0.25,
+    "stickiness": 0.0,
+    "forgetting": 0.0,
+    "epsilon": 0.15,
+}
 
 
 def drawn(

@@ -63,9 +63,9 @@ def survey_bends(axes: Axes, cells: Cells, neighbours: Array, sums: Sums) -> Ben
         log_prior = 0.0
         largest_gain = 1.0
         for axis in range(n_axes):
-            node = np.uint32(cells.nodes[cell, axis])
-            log_prior += axes.log_prior[node]
-            largest_gain = max(largest_gain, gain[node])
+            own = np.uint32(cells.nodes[cell, axis])
+            log_prior += axes.log_prior[own]
+            largest_gain = max(largest_gain, gain[own])
         log_likelihood[cell] = cells.log_mass[cell] - log_prior
         root[cell] = math.sqrt(sums.mass[cell] * largest_gain)
 
