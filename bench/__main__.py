@@ -18,6 +18,7 @@ BENCHMARKS = {
     "censoring": "times and refusals on drawn data sets with hidden trials",
     "calibration": "simulation-based calibration",
     "cohorts": "group fits beside a dense grid, with and without guessers",
+    "sigma": "coverage of the arms' means when sigma is estimated",
     "contrasts": "effects that are not there",
     "checks": "how often the predictive check rejects",
     "real_data": "coverage of true payoffs, and hiding against dropping (needs --data)",

@@ -1,8 +1,12 @@
+from importlib import import_module
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from gridsocl.engine import tuning
+
+solving = import_module("gridsocl.engine.fitting.solve")  # whose name its function hides
 
 matplotlib.use("agg")
 settings.register_profile(
@@ -23,7 +27,7 @@ def force_method(monkeypatch):
     def force(where):
         monkeypatch.setattr(tuning, "MOST_EXACT_WORK", 0)
         if where == "points":
-            monkeypatch.setattr(tuning, "MAX_FREE_ON_SAMPLED_GRID", -1)
+            monkeypatch.setattr(solving, "_MOST_WITH_SAMPLED_BRANCHES", -1)
 
     return force
 

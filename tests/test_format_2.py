@@ -58,10 +58,7 @@ def test_a_posterior_keeps_its_numbers_and_answers_every_query(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", POSTERIORS)
-def test_a_posterior_answers_from_the_past_alone(name, request):
-    if name == "posterior_reversal_eight_arms":
-        reason = "the forward pass refuses more than two reversing arms"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=gs.LimitError))
+def test_a_posterior_answers_from_the_past_alone(name):
     fit = load(name)
     assert np.isfinite(fit.scores()).all()
     assert len(fit.observer_regressors()) == len(fit.trials)

@@ -33,7 +33,7 @@ class Run(NamedTuple):
     def played(self, model: Model) -> Trials:
         """On the design's blocks, misses and hidden trials, with payoffs like those seen."""
         rng = np.random.default_rng(self.seed)
-        means = engine.Likelihood(model.problem(self.design)).seen.draw(rng)
+        means = engine.draw_means(model.problem(self.design), rng)
         (played,) = play(model, self.design, self.truth[:, None], means[None], rng)
         return hidden_as(played, self.design.choice_hidden, self.design.reward_hidden)
 

@@ -105,7 +105,7 @@ def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) ->
     size = max(_MOST_NUMBERS // (len(real) * len(real.arms) + 1), 1)
     counts = []
     for first in range(0, draws, size):
-        values, blocks = smoother.draw(min(size, draws - first), rng)
+        values, blocks = engine.draw_posterior(smoother, min(size, draws - first), rng)
         means = np.empty((len(real), len(real.arms), values.shape[1]))
         for block, (_, drawn) in enumerate(blocks):
             means[real.block_index == block] = drawn

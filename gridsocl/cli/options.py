@@ -18,6 +18,7 @@ from gridsocl.files import atomic, check_destination, locked
 LEARNER_HELP = (
     "a name from `gridsocl learners`, such as asymmetric+sticky (default: delta), or FILE.py:CLASS"
 )
+_OF_ARMS = "mu", "sigma"  # the priors that belong to the bandit, and not to a learner
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff")
 
 
@@ -48,7 +49,7 @@ def add_table_options(parser: ArgumentParser) -> None:
         "--payoffs",
         metavar="COL",
         nargs="+",
-        help="each arm's known mean; or steady, drift or reversal",
+        help="each arm's known mean; or steady, drift, reversal or one-good-arm",
     )
 
 
@@ -65,7 +66,7 @@ def add_model_options(parser: ArgumentParser, presets: tuple[str, ...] = ("paper
         help="such as 'alpha=beta(2, 2)', 'mu=norm(0, 10)' or beta=3; can repeat",
     )
     add("--q0", type=float, help="the initial belief")
-    add("--sigma", type=float, help="the sd of Gaussian rewards")
+    add("--sigma", type=float, help="the sd of Gaussian rewards; or give --prior sigma=...")
     add("--change-rate", type=float, metavar="RATE", help="of payoffs that drift or reverse")
     add("--reward-values", metavar="VALUE", nargs="+", help="such as -1 1, or Win=1 Loss=0")
 
@@ -172,7 +173,7 @@ def read_cohort(options: Namespace, extra_where: dict[str, str] | None = None) -
         where=_values_by_column(options.where, "--where") | (extra_where or {}),
         arms=listed(options.arms),
         reward_values=_reward_values(options),
-        payoffs=None if _kind_of_payoffs(options) else options.payoffs,
+        payoffs=None if kind_of_payoffs(options) else options.payoffs,
         missed={}
         if options.missed == ["none"]
         else _values_by_column(options.missed, "--missed") or None,
@@ -191,8 +192,10 @@ def _values_by_column(items: list[str] | None, option: str) -> dict[str, Any]:
     return found
 
 
-def _kind_of_payoffs(options: Namespace) -> str | None:
-    is_kind = options.payoffs in (["steady"], ["drift"], ["reversal"])
+def kind_of_payoffs(options: Namespace) -> str | None:
+    from gridsocl.engine import PROCESSES
+
+    is_kind = options.payoffs in [[name] for name in PROCESSES]
     return options.payoffs[0] if is_kind else None
 
 
@@ -208,7 +211,7 @@ def model_settings(
     from gridsocl.model import SETTINGS, as_rule
 
     priors, rule = dict(pairs(options.prior, "--prior")), as_rule(learner)
-    for name in sorted(priors.keys() - {"mu", *rule.parameters}):
+    for name in sorted(priors.keys() - {*_OF_ARMS, *rule.parameters}):
         if name in SETTINGS:
             raise InputError(f"{name} takes no prior. It has its own option.")
         if not is_one_of_many:
@@ -217,14 +220,18 @@ def model_settings(
                 f"{', '.join(rule.parameters)}."
             )
         del priors[name]
+    if "sigma" in priors and options.sigma is not None:
+        raise InputError("Give --sigma or a prior on sigma, not both.")
     values = list(_reward_values(options).values())
     # More than two words, or a sigma, means that the words only name Gaussian rewards.
     is_named = "=" in "".join(options.reward_values or [])
-    is_gaussian = not values or (is_named and (len(set(values)) > 2 or options.sigma))
+    is_gaussian = not values or (
+        is_named and (len(set(values)) > 2 or options.sigma or "sigma" in priors)
+    )
     settings = {"q0": options.q0, "sigma": options.sigma, "change_rate": options.change_rate}
     settings |= {
         "reward_values": None if is_gaussian else values,
-        "payoffs": _kind_of_payoffs(options),
+        "payoffs": kind_of_payoffs(options),
     }
     return priors | {name: value for name, value in settings.items() if value is not None}
 
@@ -242,7 +249,7 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
             priors = {
                 name: prior
                 for name, prior in settings.items()
-                if name in dict(pairs(options.prior, "")) and name != "mu"
+                if name in dict(pairs(options.prior, "")) and name not in _OF_ARMS
             }
             model = next(iter(models.values())).with_learner(learner, **priors)
         else:
@@ -250,10 +257,10 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
         if model.learner in models:
             raise InputError(f"The learner {model.learner!r} is named twice.")
         models[model.learner] = model
-    known = {"mu", *(name for model in models.values() for name in model.distributions)}
+    known = {*_OF_ARMS, *(name for model in models.values() for name in model.distributions)}
     if unused := dict(pairs(options.prior, "--prior")).keys() - known:
         raise InputError(f"None of the learners has a parameter {min(unused)}.")
-    if (kind := model.payoffs) != "steady" and not _kind_of_payoffs(options):
+    if (kind := model.payoffs) != "steady" and not kind_of_payoffs(options):
         note(
             f"The rewards are best explained by payoffs that change, by {kind}. --payoffs steady "
             "says that they do not."

@@ -35,7 +35,7 @@ def register(commands: Any) -> None:
         )
     add("--offered", type=int, metavar="N", help="how many arms are on offer on each trial")
     add("--forgone", action="store_true", help="show what the other offers paid")
-    add("--payoffs", nargs=1, choices=("steady", "drift", "reversal"))
+    add("--payoffs", nargs=1, metavar="KIND", help="steady, drift, reversal or one-good-arm")
     add("--seed", type=int, default=0)
     add("--out", metavar="FILE.csv", help="default: standard output")
     shared.add_model_options(parser)
@@ -49,6 +49,8 @@ def simulate(options: Namespace) -> None:
     shared.check_outputs(options)
     if options.subjects < 1 or options.seed < 0:
         raise InputError("--subjects is at least 1, and --seed at least 0.")
+    if options.payoffs and not shared.kind_of_payoffs(options):
+        raise InputError(f"There is no kind of payoffs called {options.payoffs[0]!r}.")
     learner = shared.learner_of(options.learner)
     fixed = {name: v for name in ("alpha", "beta") if (v := getattr(options, name)) is not None}
     model = gs.Model.paper(learner, **shared.model_settings(options, learner) | fixed)

@@ -11,7 +11,6 @@ from gridsocl.engine.base.jit import Array, kernel
 from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
 from gridsocl.engine.base.resampling import drawn
-from gridsocl.engine.base.sequences import normal_scores
 from gridsocl.engine.base.threads import cores, in_threads, limit_threads, with_progress
 from gridsocl.engine.fitting import Likelihood, Solution, solve, solve_on_nodes
 from gridsocl.engine.learner import (
@@ -22,7 +21,16 @@ from gridsocl.engine.learner import (
     softmax,
     trace,
 )
-from gridsocl.engine.payoffs import Change, ChangingMeans, Rewards, check_fit, fit_means
+from gridsocl.engine.payoffs import (
+    AVERAGE,
+    PROCESSES,
+    Bandit,
+    Observations,
+    PayoffProcess,
+    check_possible_for_some_arm,
+    no_rewards,
+    with_rewards,
+)
 from gridsocl.engine.pooling import (
     GROUP_TIME_LIMIT,
     MOST_COEFFICIENTS,
@@ -36,8 +44,16 @@ from gridsocl.engine.pooling import (
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
 from gridsocl.engine.queries import (
     Forward,
+    Prediction,
     Smoother,
+    WeightedPaths,
+    draw_by_trial,
+    draw_means,
+    draw_posterior,
+    draw_precisions,
+    means_by_group,
     play_design,
     solution_of_draws,
     tally_paths,
 )
+from gridsocl.engine.rewards import FAMILIES, RewardFamily, RewardSettings, draw_noise, rewards_from

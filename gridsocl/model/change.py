@@ -1,163 +1,189 @@
-"""Whether a table's rewards support steady, drifting or reversing payoffs."""
+"""Whether a table's rewards support payoffs that change, and by which process.
+
+A quick test looks for correlation between an arm's nearby rewards. If there is some, each process
+has its rate, and sigma, fitted by maximum likelihood on a sample of blocks. The best must then beat
+steady payoffs decisively.
+"""
 
 import math
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
 
 from gridsocl import engine
-from gridsocl.data import HIDDEN, Trials
-from gridsocl.model.priors import Distribution, as_prior
+from gridsocl.errors import LimitError
+from gridsocl.model.noise import LEAST_SIGMA
+from gridsocl.model.priors import Distribution
+from gridsocl.model.rewards import RewardModel
+from gridsocl.model.seen_rewards import SeenRewards, reward_table
 
+_FEWEST_REWARDS = 10
 _SUSPICIOUS = 2.5  # standard errors of correlation between an arm's nearby rewards
+_FADING = 0.75  # an earlier reward's weight in that test, beside the one after it
+_REMEMBERED = 16  # earlier rewards
 _DECISIVE = 6.0  # nats by which change must beat steadiness
 _MOST_REWARDS = 3000  # in the blocks on which a rate is estimated
-_MEMORY = np.r_[0, 0.75 ** np.arange(16)]  # the weights of an arm's earlier rewards
-_RATES = {"drift": (0.03, 0.15, 0.6), "reversal": (0.003, 0.03, 0.2)}  # least, first and most
+_GOLDEN_STEP = 0.6180339887  # its multiples spread the sampled blocks evenly
+
+# A later process is fitted in earnest only if, on its first few rewards and at its usual rate, it
+# comes within this many nats a reward of the best so far.
+_SCREENED_REWARDS = 500
+_SCREENING_SLACK = 0.05
+
+# The search, in logs. Sigma starts below its steady estimate, which includes the change.
+_FIRST_SIGMA_SHARE = 0.7
+_MOST_SIGMA_SHARE = 1.5
+_FIRST_STEP = 0.5
+_LAST_STEP = 0.05
+_LAST_GAIN = 0.5  # nats
 
 
-class Paid(NamedTuple):
-    """The rewards whose arm is known, in the order of the trials."""
-
-    reward: np.ndarray
-    series: np.ndarray  # a number for each subject, block and arm
-    scheduled: np.ndarray | None
-    everyone: list[Trials]
-
-    def residuals(self) -> np.ndarray:
-        means = np.bincount(self.series, self.reward) / np.maximum(np.bincount(self.series), 1)
-        return self.reward - means[self.series]
+class _Fit(NamedTuple):
+    log_evidence: float
+    name: str
+    rate: float
+    sigma: float | None
 
 
-def _table(trials: Trials) -> np.ndarray:
-    """[trial, arm], with NaN where the arm's reward was not seen."""
-    is_chosen = trials.choice_index[:, None] == np.arange(len(trials.arms))
-    table = np.where(
-        is_chosen, trials.reward[:, None], np.nan if trials.forgone is None else trials.forgone
-    )
-    table[trials.choice_index == HIDDEN] = np.nan
-    return table
-
-
-def paid_by_arm(everyone: list[Trials]) -> Paid:
-    rewards, series, scheduled, first = [np.zeros(0)], [np.zeros(0, int)], [], 0
-    for trials in everyone:
-        table = _table(trials)
-        trial, arm = (table == table).nonzero()
-        rewards.append(table[trial, arm])
-        series.append(first + trials.block_index[trial] * len(trials.arms) + arm)
-        scheduled += [] if trials.payoffs is None else [trials.payoffs[trial, arm]]
-        first += len(trials.blocks) * len(trials.arms)
-    known = np.concatenate(scheduled) if scheduled and len(scheduled) == len(everyone) else None
-    return Paid(np.concatenate(rewards), np.concatenate(series), known, everyone)
-
-
-def _suspicion(paid: Paid) -> float:
+def _suspicion(seen: SeenRewards) -> float:
     """How well an arm's last few rewards predict its next, beyond its average, as a z score."""
-    order = np.argsort(paid.series, kind="stable")
-    series, residuals = paid.series[order], paid.residuals()[order]
-    recent = np.convolve(residuals, _MEMORY)[: len(residuals)]
+    order = np.argsort(seen.series, kind="stable")
+    series = seen.series[order]
+    residuals = seen.residuals()[order]
+    weights = np.append(0, _FADING ** np.arange(_REMEMBERED))
+    recent = np.convolve(residuals, weights)[: len(residuals)]
     counts = np.bincount(series)[series]
     # Residuals about a series' own mean are negatively correlated, by this much.
-    expected = (
-        -np.square(residuals) / np.maximum(counts - 1, 1) * (4 - 16 * (1 - 0.75**counts) / counts)
-    )
+    memory = 1 / (1 - _FADING)
+    average_weight = memory - memory**2 * (1 - _FADING**counts) / counts
+    expected = -np.square(residuals) / np.maximum(counts - 1, 1) * average_weight
     terms = residuals * recent - expected
     return float(terms.sum() / math.sqrt(np.square(terms).sum() + 1e-300))
 
 
-def _blocks(paid: Paid) -> list[np.ndarray]:
-    """Some whole blocks, spread evenly over the table."""
-    every = [(trials, block) for trials in paid.everyone for block in range(len(trials.blocks))]
-    count = min(len(every), math.ceil(len(every) * _MOST_REWARDS / max(len(paid.reward), 1)))
-    picks = np.argsort(np.arange(len(every)) * 0.6180339887 % 1)[:count]
-    return [
-        _table(every[i][0])[every[i][0].block_index == every[i][1]][:_MOST_REWARDS] for i in picks
-    ]
+class _Sample:
+    """Some whole blocks with up to about `most` rewards, spread evenly over the table."""
 
+    def __init__(
+        self, seen: SeenRewards, rewards: RewardModel, prior: engine.Prior, most: int
+    ) -> None:
+        every = [(trials, b) for trials in seen.everyone for b in range(len(trials.blocks))]
+        count = min(len(every), math.ceil(len(every) * most / len(seen.reward)))
+        picks = np.argsort(np.arange(len(every)) * _GOLDEN_STEP % 1)[:count]
+        tables = [
+            reward_table(trials)[trials.block_index == block][:most]
+            for trials, block in (every[pick] for pick in picks)
+        ]
+        self.n_arms = max(table.shape[1] for table in tables)
+        # Blocks are grouped by their number of arms, which people may differ in.
+        widths = sorted({table.shape[1] for table in tables})
+        self._groups = [[table for table in tables if table.shape[1] == n] for n in widths]
+        self.n_rewards = sum(np.count_nonzero(table == table) for table in tables)
+        self._rewards = rewards
+        self._prior = prior
 
-class _Evidence:
-    """Of the sampled blocks' rewards, as a function of how they change and of sigma."""
+    def _bandit(self, tables: list[np.ndarray], sigma: float | None) -> engine.Bandit:
+        family = replace(self._rewards, sigma=sigma).family
+        return engine.Bandit(family, self._priors(tables))
 
-    def __init__(self, paid: Paid, prior: engine.Prior, values: tuple[float, float] | None) -> None:
-        self._blocks, self._prior, self._values = _blocks(paid), prior, values
-        self._count = sum(int((block == block).sum()) for block in self._blocks)
+    def _priors(self, tables: list[np.ndarray]) -> tuple[engine.Prior, ...]:
+        return (self._prior,) * tables[0].shape[1]
 
-    def __call__(self, kind: str, rate: float, sigma: float) -> float:
-        rewards = engine.Rewards(False, 0.0, sigma)
-        if self._values:
-            rewards = engine.Rewards(True, self._values[0], self._values[1] - self._values[0])
-        total = 0.0 if self._values else -self._count * math.log(sigma)
-        for block in self._blocks:
-            units, priors = rewards.in_units(block), (self._prior,) * block.shape[1]
-            if kind != "steady":
-                change = engine.Change(kind, rate)  # type: ignore[arg-type]
-                total += engine.ChangingMeans(change, priors, rewards, units, 0.3).log_evidence
-                continue
-            counts = (units == units).sum(axis=0).astype(float)
-            averages = np.nansum(units, axis=0) / np.maximum(counts, 1)
-            total += engine.fit_means(
-                self._prior, rewards, counts, averages, 1e-3
-            ).log_evidence.sum()
-            if not self._values:
-                total -= (
-                    np.nansum((units - averages) ** 2) / 2 + counts.sum() * math.log(math.tau) / 2
-                )
+    def evidence(self, process: engine.PayoffProcess, sigma: float | None) -> Any:
+        """The log evidence as a function of the rate and sigma, near the process's and this."""
+        functions = []
+        for tables in self._groups:
+            bandit = self._bandit(tables, sigma)
+            process.check(bandit)
+            functions.append(
+                process.rough_evidence(bandit, engine.Observations.of(tables, bandit.family))
+            )
+
+        def total(rate: float, near: float | None) -> float:
+            pairs = zip(functions, self._groups, strict=True)
+            return sum(function(rate, self._bandit(tables, near)) for function, tables in pairs)
+
         return total
 
+    def steady_evidence(self) -> float:
+        """With whatever doubt about sigma the steady model has."""
+        family = self._rewards.family
+        total = 0.0
+        for tables in self._groups:
+            bandit = engine.Bandit(family, self._priors(tables), self._rewards.sigma_prior)
+            observations = engine.Observations.of(tables, family)
+            total += engine.PROCESSES["steady"]().fit(bandit, observations, _LAST_GAIN).log_evidence
+        return total
 
-def supported_change(paid: Paid, settings: dict[str, Any], may_set_sigma: bool) -> dict[str, Any]:
-    """The kind of change with the most evidence, and its rate and sigma by maximum likelihood."""
-    asked, values = settings.get("payoffs"), settings.get("reward_values")
-    if asked not in (None, *_RATES) or "change_rate" in settings or len(paid.reward) < 10:
+    def at(self, name: str, rate: float, sigma: float | None) -> float:
+        return self.evidence(engine.PROCESSES[name](rate), sigma)(rate, sigma)
+
+
+def _best_fit(sample: _Sample, name: str, sigma: float | None, sigmas: tuple | None) -> _Fit:
+    """By maximum likelihood. Sigma moves from `sigma` only if it has the bounds `sigmas`."""
+    kind = engine.PROCESSES[name]
+    assert kind.rates is not None
+    least_rate, usual_rate, most_rate = kind.rates
+    evidence = sample.evidence(kind(usual_rate), sigma)
+    start = np.log([usual_rate, sigma] if sigma and sigmas else [usual_rate])
+    bounds = np.log([(least_rate, most_rate), sigmas] if sigmas else [(least_rate, most_rate)])
+
+    def settings(logs: np.ndarray) -> tuple[float, float | None]:
+        return math.exp(logs[0]), math.exp(logs[1]) if sigmas else sigma
+
+    def misfit(logs: np.ndarray) -> float:
+        try:
+            return -evidence(*settings(logs))
+        except LimitError:  # so slow a change cannot follow these rewards
+            return 1e100
+
+    options = {
+        "initial_simplex": start + _FIRST_STEP * np.eye(len(start) + 1, len(start), -1),
+        "xatol": _LAST_STEP,
+        "fatol": _LAST_GAIN,
+    }
+    found = optimize.minimize(misfit, start, method="Nelder-Mead", bounds=bounds, options=options)
+    return _Fit(-found.fun, name, *settings(found.x))
+
+
+def supported_change(
+    seen: SeenRewards, rewards: RewardModel, asked: str | None, free_sigma: float | None
+) -> dict[str, Any]:
+    """Settings for `Model`: the `asked` process or the best supported, with its rate.
+
+    Given `free_sigma`, which is the estimate under steady payoffs, it fits sigma too.
+    """
+    changing = [name for name, kind in engine.PROCESSES.items() if kind.rates]
+    if asked not in (None, *changing) or len(seen.reward) < _FEWEST_REWARDS:
         return {}
-    if isinstance(settings.get("mu"), Mapping) or (not asked and _suspicion(paid) < _SUSPICIOUS):
+    if not isinstance(rewards.mu, Distribution) or not rewards.family.can_pay(seen.reward).all():
         return {}
-    if values:
-        values = min(values), max(values)
-        if not np.isin(paid.reward, values).all():
-            return {}
-    mu = settings.get(
-        "mu", values and Distribution("uniform", (), values[0], values[1] - values[0])
-    )
-    if not isinstance(prior := as_prior("mu", mu), Distribution):
+    if not asked and _suspicion(seen) < _SUSPICIOUS:
         return {}
-    evidence, sigma = _Evidence(paid, prior.for_engine, values), settings.get("sigma", 1.0)
-    sizes = 1 + (may_set_sigma and not values)
-    least_sigma = min(sigma, 0.02 * math.sqrt(prior.moments()[1]))
+    prior = rewards.mu.for_engine
+    sample = _Sample(seen, rewards, prior, _MOST_REWARDS)
+    sigma = rewards.typical_sigma
+    sigmas = None
+    if free_sigma:
+        least = min(free_sigma, LEAST_SIGMA * math.sqrt(rewards.mu.moments()[1]))
+        sigmas = least, _MOST_SIGMA_SHARE * free_sigma
+        sigma = max(_FIRST_SIGMA_SHARE * free_sigma, least)
 
-    def best(kind: str) -> tuple[float, str, float, float]:
-        least, first, most = _RATES[kind]
-
-        def misfit(logs: np.ndarray) -> float:
-            return -evidence(kind, math.exp(logs[0]), math.exp(logs[1]) if sizes > 1 else sigma)
-
-        start = np.log([first, max(0.7 * sigma, least_sigma)])[:sizes]
-        bounds = np.log([(least, most), (least_sigma, 1.5 * sigma)])[:sizes]
-        options = {
-            "initial_simplex": start + 0.5 * np.eye(sizes + 1, sizes, -1),
-            "xatol": 0.05,
-            "fatol": 0.5,
-        }
-        found = optimize.minimize(
-            misfit, start, method="Nelder-Mead", bounds=bounds, options=options
-        )
-        return -found.fun, kind, math.exp(found.x[0]), math.exp(found.x[-1]) if sizes > 1 else sigma
-
-    fits = [best(asked or "drift")]
-    # Reversals cost more to fit, so they are tried in earnest only if they start near the drift.
-    if not asked:
-        tries = ((0.03, fits[0][3]), (0.03, (fits[0][3] + sigma) / 2))
-        if (
-            max(evidence("reversal", *guess) for guess in tries[:sizes])
-            > fits[0][0] - 0.05 * _MOST_REWARDS
-        ):
-            fits.append(best("reversal"))
-    log_evidence, kind, rate, noise = max(fits)
-    if not asked and log_evidence < evidence("steady", 0, sigma) + _DECISIVE:
+    names = [n for n in changing if engine.PROCESSES[n]().is_detected(sample.n_arms)]
+    first, *others = [asked] if asked else names
+    best = _best_fit(sample, first, sigma, sigmas)
+    few = _Sample(seen, rewards, prior, _SCREENED_REWARDS)
+    for name in others:
+        usual_rate = engine.PROCESSES[name].rates[1]  # type: ignore[index]
+        tries = [best.sigma]
+        if free_sigma and best.sigma:  # a process with rarer changes leaves more to the noise
+            tries.append((best.sigma + free_sigma) / 2)
+        score, start = max((few.at(name, usual_rate, each), each) for each in tries)
+        if score > few.at(best.name, best.rate, best.sigma) - _SCREENING_SLACK * few.n_rewards:
+            best = max(best, _best_fit(sample, name, start, sigmas))
+    if not asked and best.log_evidence < sample.steady_evidence() + _DECISIVE:
         return {}
-    return {"payoffs": kind, "change_rate": float(f"{rate:.3g}")} | (
-        {"sigma": noise} if sizes > 1 else {}
-    )
+    found = {"payoffs": best.name, "change_rate": float(f"{best.rate:.3g}")}
+    return found | ({"sigma": best.sigma} if sigmas else {})

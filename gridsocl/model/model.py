@@ -1,17 +1,14 @@
 """The model: a learner, the priors on its parameters, and how the arms pay."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any
 
-import numpy as np
-
 from gridsocl import engine
-from gridsocl.data import Trials, label
+from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model.defaults import settings_from_data
 from gridsocl.model.priors import (
@@ -23,10 +20,10 @@ from gridsocl.model.priors import (
     prior_text,
     stored_prior,
 )
+from gridsocl.model.rewards import IMPLIED_FAMILIES, RewardModel, as_process, positive
 from gridsocl.model.rule import Rule, as_rule
 from gridsocl.model.task import as_arrays, check_rows, schedule_of
 
-_USUAL_CHANGE = {"steady": None, "drift": 0.15, "reversal": 0.03}
 _PAPER_BETA = Distribution("halfnorm")
 
 
@@ -47,13 +44,19 @@ class Model:
         The prior on every arm's mean reward, or a mapping from arm to prior.
     q0
         Where beliefs start.
-    sigma, reward_values
-        The sd of Gaussian rewards, or the two values that rewards take.
+    sigma
+        The sd of Gaussian rewards. Given a distribution, each arm of each block has its own sd
+        from that prior. The attribute `sigma` is then its median, and `sigma_prior` is the prior.
+    reward_values
+        The two values that rewards take, if they are not Gaussian.
+    reward_family
+        "gaussian" or "two-valued". By default it follows from `reward_values`.
     reward_scale
         What `scaled` priors are scaled by.
     payoffs, change_rate
-        "steady"; "drift", by a step whose sd is this share of the prior's; or "reversal", in which
-        the best arm moves with this chance on each trial.
+        "steady"; "drift", by a step whose sd is this share of the prior's; "reversal", in which
+        the best arm swaps its mean with another's, with this chance on each trial; or
+        "one-good-arm", which is a reversal in which all but the best arm pay alike.
     **priors
         For each parameter, a continuous scipy.stats distribution, or a number that fixes it.
 
@@ -65,10 +68,7 @@ class Model:
 
     rule: Rule
     distributions: Mapping[str, DistributionOrFixed]
-    mean_distributions: DistributionOrFixed | Mapping[str, DistributionOrFixed]
-    q0: float
-    sigma: float | None
-    reward_values: tuple[float, float] | None
+    rewards: RewardModel
     reward_scale: float | None
     payoffs: str
     change_rate: float | None
@@ -79,8 +79,9 @@ class Model:
         *,
         mu: Any = None,
         q0: float | None = None,
-        sigma: float | None = None,
+        sigma: Any = None,
         reward_values: Iterable[float] | None = None,
+        reward_family: str | None = None,
         reward_scale: float | None = None,
         payoffs: str = "steady",
         change_rate: float | None = None,
@@ -92,34 +93,19 @@ class Model:
                 f"The learner {rule.name!r} has no parameter {unknown[0]}; it has "
                 f"{', '.join(rule.parameters) or 'none'}."
             )
-        values = None if reward_values is None else _two_values(reward_values)
-        scale = None if reward_scale is None else _positive("reward_scale", reward_scale)
-        if values:
-            if sigma is not None:
-                raise InputError("Two-valued rewards have no sigma. Give one or the other.")
-            low, high = bounds = values
-            defaults = rule.default_priors(scale or (high - low) / 2)
-            mu = Distribution("uniform", (), low, high - low) if mu is None else mu
-            q0 = (low + high) / 2 if q0 is None else q0
-        else:
-            bounds, defaults = (-math.inf, math.inf), rule.default_priors(scale or 1)
-            mu = Distribution("uniform", (), -10.0, 20.0) if mu is None else mu
-            sigma = _positive("sigma", 1 if sigma is None else sigma)
+        rewards = RewardModel.of(reward_family, mu, q0, sigma, reward_values)
+        process = as_process(payoffs, change_rate)
+        rewards.check(process)
+        scale = None if reward_scale is None else positive("reward_scale", reward_scale)
+        defaults = rule.default_priors(scale or rewards.usual_scale)
         given = {name: as_prior(name, prior, rule.bounds(name)) for name, prior in priors.items()}
-        if isinstance(mu, Mapping):
-            mu = MappingProxyType({label(a): as_prior("mu", p, bounds) for a, p in mu.items()})
-        else:
-            mu = as_prior("mu", mu, bounds)
         vars(self).update(
             rule=rule,
             distributions=MappingProxyType(defaults | given),
-            mean_distributions=mu,
-            q0=_finite("q0", q0 or 0),
-            sigma=sigma,
-            reward_values=values,
+            rewards=rewards,
             reward_scale=scale,
             payoffs=payoffs,
-            change_rate=_change_rate(payoffs, change_rate, mu),
+            change_rate=process.rate or None,
         )
         if len(self.free) > engine.tuning.MAX_FREE:
             raise InputError(
@@ -186,7 +172,33 @@ class Model:
 
     @cached_property
     def mu(self) -> Any:
+        """The prior on every arm's mean, or a mapping from arm to prior."""
         return self._each_mean(for_user)
+
+    @property
+    def mean_distributions(self) -> DistributionOrFixed | Mapping[str, DistributionOrFixed]:
+        """`mu`, in gridsocl's own form."""
+        return self.rewards.mu
+
+    @property
+    def q0(self) -> float:
+        """Where beliefs start."""
+        return self.rewards.q0
+
+    @property
+    def sigma(self) -> float | None:
+        """The sd of Gaussian rewards, or the median of `sigma_prior`. None for other rewards."""
+        return self.rewards.typical_sigma
+
+    @property
+    def sigma_prior(self) -> Any:
+        """The scipy.stats distribution of each arm's sigma, or None if sigma is a number."""
+        return for_user(self.rewards.sigma) if self.rewards.sigma_prior else None  # type: ignore[arg-type]
+
+    @property
+    def reward_values(self) -> tuple[float, float] | None:
+        """The two values that rewards take, or None."""
+        return self.rewards.reward_values
 
     @cached_property
     def free(self) -> tuple[str, ...]:
@@ -204,8 +216,12 @@ class Model:
         )
 
     def _bandit(self) -> dict[str, Any]:
-        names = "q0", "sigma", "reward_values", "reward_scale", "payoffs", "change_rate"
-        return {name: getattr(self, name) for name in names}
+        """The arguments that say how the arms pay, but for `mu`."""
+        names = "q0", "reward_values", "reward_scale", "payoffs", "change_rate"
+        settings = {name: getattr(self, name) for name in names} | {"sigma": self.rewards.sigma}
+        if self.rewards.family_name not in IMPLIED_FAMILIES:
+            settings["reward_family"] = self.rewards.family_name
+        return settings
 
     def replace(self, **changes: Any) -> "Model":
         """A copy with some settings changed. A new learner keeps the priors that it shares."""
@@ -213,7 +229,11 @@ class Model:
         kept = {name: p for name, p in self.distributions.items() if name in rule.parameters}
         if "alpha" in self.distributions and "alpha_pos" in rule.parameters:
             kept |= dict.fromkeys(("alpha_pos", "alpha_neg"), self.distributions["alpha"])
-        bandit = self._bandit() | ({"change_rate": None} if "payoffs" in changes else {})
+        bandit = self._bandit()
+        if "payoffs" in changes:
+            bandit["change_rate"] = None
+            if changes["payoffs"] != "steady":  # which alone can carry doubt about sigma
+                bandit["sigma"] = self.sigma
         settings: dict[str, Any] = {**kept, **bandit, "mu": self.mean_distributions, **changes}
         return Model(rule, **settings)
 
@@ -232,7 +252,8 @@ class Model:
     def _json(self) -> str:
         priors = {name: prior_text(prior) for name, prior in self.distributions.items()}
         head = {"learner": self.learner, "priors": priors, "mu": self._each_mean(prior_text)}
-        return json.dumps(head | self._bandit() | {"rule": self.rule.to_data()})
+        sigma = {"sigma": prior_text(self.rewards.sigma)} if self.rewards.sigma else {}
+        return json.dumps(head | self._bandit() | sigma | {"rule": self.rule.to_data()})
 
     def to_json(self) -> str:
         return self._json
@@ -259,20 +280,8 @@ class Model:
         parts = [
             f"{n} = {p:.4g}" if isinstance(p, float) else f"{n} ~ {p}" for n, p in priors.items()
         ]
-        rewards = f"Gaussian rewards, sigma = {self.sigma or 0:.4g}"
-        if self.reward_values:
-            rewards = "rewards {:g} or {:g}".format(*self.reward_values)
-        payoffs = {
-            "steady": "steady or known payoffs",
-            "drift": "payoffs drift by {:.2g} prior sds a trial",
-            "reversal": "payoffs reverse with chance {:.2g} a trial",
-        }
-        return [
-            *parts,
-            f"q0 = {self.q0:.4g}",
-            rewards,
-            payoffs[self.payoffs].format(self.change_rate),
-        ]
+        process = self.assumptions.process
+        return [*parts, f"q0 = {self.q0:.4g}", self.rewards.describe(), process.describe()]
 
     def __str__(self) -> str:
         return f"Model {self.learner}: {'; '.join(self.statements())}"
@@ -283,17 +292,24 @@ class Model:
     @cached_property
     def assumptions(self) -> engine.Assumptions:
         """The model as the engine takes it."""
-        low, high = self.reward_values or (0, 2)
-        change = engine.Change(self.payoffs, self.change_rate) if self.change_rate else None  # type: ignore[arg-type]
-        parameters = tuple(map(for_engine, self.distributions.values()))
-        scale = self.reward_scale or (high - low) / 2
         return engine.Assumptions(
-            self.rule.graph, parameters, self.q0, scale, self.reward_values, self.sigma, change
+            self.rule.graph,
+            tuple(map(for_engine, self.distributions.values())),
+            self.q0,
+            self.reward_scale or self.rewards.usual_scale,
+            self.rewards.family,
+            self.rewards.sigma_prior,
+            as_process(self.payoffs, self.change_rate),
         )
+
+    def bandit(self, arms: Iterable[str]) -> engine.Bandit:
+        """What is assumed of these arms, as the engine takes it."""
+        priors = tuple(for_engine(self.mean_distribution(arm)) for arm in arms)
+        return engine.Bandit(self.rewards.family, priors, self.rewards.sigma_prior)
 
     def check(self, trials: Trials) -> engine.TrialArrays:
         """Raises InputError unless the trials hold what this model needs."""
-        return as_arrays(trials, self.rule, self.reward_values)
+        return as_arrays(trials, self.rule, self.rewards)
 
     def check_rows(self, data: Trials | Mapping[Any, Trials] | Iterable[Trials]) -> None:
         """Raises InputError if the learner needs forgone or watched rows, and nobody has any.
@@ -311,11 +327,7 @@ class Model:
 
     def problem(self, trials: Trials) -> engine.Problem:
         """These trials under this model, as the engine takes them."""
-        arrays = self.check(trials)
-        priors = tuple(for_engine(self.mean_distribution(arm)) for arm in trials.arms)
-        has_schedule = self.change_rate and arrays.schedule is not None
-        model = self.replace(payoffs="steady") if has_schedule else self
-        return engine.Problem(arrays, model.assumptions, priors)
+        return engine.Problem(self.check(trials), self.assumptions, self.bandit(trials.arms).priors)
 
 
 @lru_cache(maxsize=64)
@@ -329,42 +341,5 @@ def _from_json(text: str) -> Model:
         if isinstance(mu, dict)
         else stored_prior(mu)
     )
-    return Model(**(data | priors | {"learner": rule, "mu": mu}))
-
-
-def _finite(name: str, value: Any) -> float:
-    if not isinstance(value, int | float | np.number) or not math.isfinite(value):
-        raise InputError(f"{name} must be a finite number, not {value!r}.")
-    return float(value)
-
-
-def _positive(name: str, value: Any) -> float:
-    if _finite(name, value) <= 0:
-        raise InputError(f"{name} must be above 0, not {value:g}.")
-    return float(value)
-
-
-def _two_values(given: Iterable[float]) -> tuple[float, float]:
-    values = sorted({_finite("A reward value", value) for value in given})
-    if len(values) != 2:
-        raise InputError(f"`reward_values` takes two different numbers, not {values}.")
-    return values[0], values[1]
-
-
-def _change_rate(payoffs: str, rate: float | None, mu: Any) -> float | None:
-    if payoffs not in _USUAL_CHANGE:
-        raise InputError(f"`payoffs` is 'steady', 'drift' or 'reversal', not {payoffs!r}.")
-    if payoffs == "steady":
-        if rate is not None:
-            raise InputError("Steady payoffs have no `change_rate`. Say how they change.")
-        return None
-    priors = set(mu.values()) if isinstance(mu, Mapping) else {mu}
-    if any(isinstance(p, float) for p in priors) or (payoffs == "reversal" and len(priors) > 1):
-        raise InputError(
-            "Payoffs that change need a distribution for mu, and for reversals the same one for "
-            "every arm."
-        )
-    rate = _finite("change_rate", _USUAL_CHANGE[payoffs] if rate is None else rate)
-    if not 0 < rate < 1:
-        raise InputError(f"`change_rate` lies between 0 and 1, not {rate:g}.")
-    return rate
+    sigma = None if data["sigma"] is None else stored_prior(data["sigma"])
+    return Model(**(data | priors | {"learner": rule, "mu": mu, "sigma": sigma}))

@@ -25,6 +25,7 @@ SETTINGS = (
     "q0",
     "sigma",
     "reward_values",
+    "reward_family",
     "reward_scale",
     "payoffs",
     "change_rate",

@@ -8,15 +8,13 @@ import numpy as np
 from gridsocl import engine
 from gridsocl.data import HIDDEN, Trials, name_rows
 from gridsocl.errors import InputError
+from gridsocl.model.rewards import RewardModel
 from gridsocl.model.rule import Rule
 
 
-def as_arrays(
-    trials: Trials, rule: Rule, reward_values: tuple[float, float] | None
-) -> engine.TrialArrays:
+def as_arrays(trials: Trials, rule: Rule, rewards: RewardModel) -> engine.TrialArrays:
     trials = trials.with_inputs(rule.graph.inputs)
-    if reward_values:
-        _check_two_valued(trials, *reward_values)
+    _check_rewards(trials, rewards.family)
     return engine.TrialArrays(
         np.where(trials.choice_index == HIDDEN, np.nan, trials.choice_index),
         trials.reward,
@@ -26,7 +24,7 @@ def as_arrays(
         trials.watched,
         trials.offered,
         trials.forgone,
-        schedule_of(trials, reward_values),
+        schedule_of(trials, rewards.reward_values),
         tuple(_input(trials, rule, name) for name in rule.graph.inputs),
     )
 
@@ -61,12 +59,13 @@ def _unused_rows(everyone: list[Trials], graph: engine.Graph) -> list[str]:
     return unused
 
 
-def _check_two_valued(trials: Trials, low: float, high: float) -> None:
+def _check_rewards(trials: Trials, family: engine.RewardFamily) -> None:
     for paid in (trials.reward, trials.forgone):
-        if paid is not None and (other := (paid != low) & (paid != high) & (paid == paid)).any():
+        if paid is not None and (other := ~family.can_pay(paid) & (paid == paid)).any():
+            numbers = trials.number[other.reshape(len(other), -1).any(axis=1)]
             raise InputError(
-                f"The model's rewards are {low:g} or {high:g}, but they are neither on "
-                f"{name_rows(trials.number[other.reshape(len(other), -1).any(axis=1)], 'trial')}."
+                f"The model has {family.describe()}, which rules out those on "
+                f"{name_rows(numbers, 'trial')}."
             )
 
 

@@ -124,7 +124,7 @@ def log_evidences(
     found, known = [], {}  # type: ignore[var-annotated]
     for model in models:
         problem = model.problem(trials)
-        key = problem.model.rewards, problem.model.change, problem.mean_priors
+        key = problem.bandit, problem.process
         likelihood = engine.Likelihood(problem, tolerance, known.get(key))
         known[key] = likelihood.seen
         try:

@@ -20,6 +20,8 @@ from gridsocl.posterior.records import trials_from, trials_record
 from gridsocl.posterior.watching import beliefs_now
 
 _WHEN_ABSENT = {"offered": True, "forgone": np.nan, "watched": False}
+_USUAL_GAP = 4.0  # in sigmas: a reward this near to those that passed needs no check
+_MOST_CAUGHT_UP = 50  # trials; with more to take, a fit of the past is quicker
 
 
 class Observer:
@@ -52,10 +54,10 @@ class Observer:
         check_limits(tolerance, time_limit)
         self.model, self.arms = model, check_arms(arms)
         self.tolerance, self.time_limit = tolerance, time_limit
-        self._priors = [model.mean_distribution(arm) for arm in self.arms]
+        self._bandit = model.bandit(self.arms)
         self._columns, self._size = Trials([], [], self.arms).arrays(), 0
         self._blocks: dict[str, int] = {}
-        self._paid: dict[tuple[int, int], tuple[int, float]] = {}  # count and sum by (block, arm)
+        self._summaries: dict[tuple[int, int], np.ndarray] = {}  # of steady arms, by (block, arm)
         self._forward: engine.Forward | None = None
         self._posterior: Posterior | None = None
         self._plain_row: np.ndarray | None = None
@@ -101,21 +103,25 @@ class Observer:
     def _last_block(self) -> int:
         return int(self._columns["block_index"][self._size - 1]) if self._size else 0
 
+    def _summary_with(self, block: int, arm: int, reward: float) -> np.ndarray:
+        """Of the rewards that are known to share their mean with this one."""
+        family = self.model.assumptions.family
+        earlier = self._summaries.get((block, arm), engine.no_rewards(1))
+        return engine.with_rewards(
+            family, earlier, np.zeros(1, int), family.in_units(np.full(1, reward))
+        )
+
     def _check_reward(self, block: int, arm: int, reward: float) -> None:
-        rewards, found = self.model.assumptions.rewards, []
-        count, total = (
-            (0, 0.0) if self.model.change_rate else self._paid.get((block, arm), (0, 0.0))
+        """Refuse now a reward that the fit would, since it could not be taken back later."""
+        if (block, arm) in self._summaries:
+            average = self._summaries[block, arm][0, engine.AVERAGE]
+            family = self._bandit.family
+            if not family.values() and abs(family.in_units(reward) - average) < _USUAL_GAP:
+                return
+        arms = list(range(len(self.arms))) if arm == HIDDEN else [arm]
+        engine.check_possible_for_some_arm(
+            self._bandit, arms, self._summary_with(block, arm, reward)
         )
-        if count and not rewards.is_binary and abs(reward - total / count) < 4 * rewards.unit:
-            return  # it is like those that passed
-        counts, averages = (
-            np.array([count + 1.0]),
-            np.array([rewards.in_units((total + reward) / (count + 1))]),
-        )
-        for prior in self._priors if arm == HIDDEN else self._priors[arm : arm + 1]:
-            prior = prior if isinstance(prior, float) else prior.for_engine  # type: ignore[assignment]
-            found.append(engine.fit_means(prior, rewards, counts, averages, 0.3).log_evidence)  # type: ignore[arg-type]
-        engine.check_fit(rewards, counts, averages, max(found))
 
     def _append(self, trials: Trials, row: int, block: str, is_checked: bool) -> None:
         new = {name: values[row] for name, values in trials.arrays().items()}
@@ -132,9 +138,8 @@ class Observer:
             )
         if not (is_checked or math.isnan(reward) or "payoffs" in new):
             self._check_reward(index, arm, reward)
-        if arm != HIDDEN and not math.isnan(reward):
-            count, total = self._paid.get((index, arm), (0, 0.0))
-            self._paid[index, arm] = count + 1, total + reward
+        if arm != HIDDEN and not math.isnan(reward) and not self.model.change_rate:
+            self._summaries[index, arm] = self._summary_with(index, arm, reward)
         self._blocks[block] = index
         if self._size == len(self._columns["reward"]):
             self._columns = {
@@ -172,7 +177,7 @@ class Observer:
 
     def _caught_up(self) -> engine.Forward:
         forward, self._forward = self._forward, None  # which stays so if this is interrupted
-        if forward is None or self._size - forward.length > 50:
+        if forward is None or self._size - forward.length > _MOST_CAUGHT_UP:
             forward = engine.Forward(
                 lambda n: self.model.problem(self._trials(slice(n))), self._size, self.time_limit
             )
@@ -180,8 +185,7 @@ class Observer:
             new = self.model.problem(self._trials(slice(forward.length, self._size)))
             for trial, block in enumerate(new.trials.block.tolist()):
                 forward.enter(block)
-                known = new.trials.schedule
-                forward.take(new.rows[new.row_of[trial]], None if known is None else known[trial])
+                forward.take(new.rows[new.row_of[trial]], new.payouts(trial))
         forward.enter(self._last_block)
         self._forward = forward
         return forward
@@ -199,12 +203,13 @@ class Observer:
             row = next_row(self.model, self.trials, self._last_block, offered, inputs)
             self._plain_row = None if inputs else row
         forward = self._caught_up()
-        chances = forward.chances(row)
-        return prediction(forward.problem, self.arms, chances, forward.means(given_choice=True))
+        by_arm = forward.paths.predict(row)
+        forward.check_chances(by_arm.chances, row)
+        return prediction(self.arms, by_arm)
 
     def beliefs(self) -> pd.Series:
         """The mean and sd of each parameter, state and arm mean now, and which arm is best."""
-        single, by_arm = beliefs_now(self._caught_up(), self.model)
+        single, by_arm = beliefs_now(self._caught_up().paths, self.model)
         by_name = {
             f"{name}[{arm}]": v[i] for name, v in by_arm.items() for i, arm in enumerate(self.arms)
         }

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gridsocl import hdf5
+from gridsocl import engine, hdf5
 from gridsocl.data import Trials
 from gridsocl.engine import Marginal, Solution
 from gridsocl.errors import InputError, LimitError
@@ -357,7 +357,7 @@ class Posterior(TrialQueries):
             here = [name for name in means if self._mean_names[name][0] == block]
             arms = [self._mean_names[name][1] for name in here]
             kept = [nodes[name] for name in here]
-            factor = self._smoother.means_by_group(block, arms, kept, group, len(mass))
+            factor = engine.means_by_group(self._smoother, block, arms, kept, group, len(mass))
             factor = factor.reshape(len(factor), *[1] * (mass.ndim - 1), *factor.shape[1:])
             mass = mass.reshape(*mass.shape, *[1] * len(here)) * factor
         return mass.reshape(*shape, *mass.shape[1:]), dims + means

@@ -61,14 +61,8 @@ def _template(arms: tuple[str, ...]) -> xr.Dataset:
     )
 
 
-def prediction(
-    problem: engine.Problem, arms: tuple[str, ...], chances: np.ndarray, moments: np.ndarray
-) -> xr.Dataset:
-    """`moments` are the mean and sd of each arm's mean, given that it is chosen next."""
-    means, sds = moments
-    if change := problem.model.change:
-        means, sds = change.ahead(means, sds, problem.mean_priors)  # type: ignore[arg-type]
-    variances = problem.model.rewards.variance(means, sds)
+def prediction(arms: tuple[str, ...], by_arm: engine.Prediction) -> xr.Dataset:
+    chances, means, variances = by_arm
     mean = (chances * means).sum()
     sd = math.sqrt((chances * (variances + (means - mean) ** 2))[chances > 0].sum())
     values = chances, means, np.sqrt(variances), np.array(mean), np.array(sd)

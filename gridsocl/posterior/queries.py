@@ -98,7 +98,7 @@ class TrialQueries:
             paths, members = self._smoother.paths(block), problem.trials_of(block)
             steps = np.flatnonzero(problem.is_hidden[members])
             wanted = np.flatnonzero(hidden[members[steps]])
-            mixtures = self._smoother.paying_means(block, steps, wanted)
+            mixtures = self._smoother.paying_means(block, wanted)
             for slot, parts in zip(wanted, mixtures, strict=True):
                 paid = problem.model.origin + paths.fillings[1, slot]
                 table[members[steps[slot]]] = (
@@ -115,16 +115,14 @@ class TrialQueries:
         self, paid: np.ndarray, weight: np.ndarray, mass: float
     ) -> tuple[float, ...]:
         marginal = Marginal.of_sample(paid, weight)
-        if not self.model.reward_values:
+        values = np.array(self.model.assumptions.family.values())
+        if not len(values):
             return marginal.mean, marginal.sd, *marginal.curve.shortest_interval(mass)
-        (low, high), sure = self.model.reward_values, max(mass, 0.5)
-        chance = (marginal.mean - low) / (high - low)
-        return (
-            marginal.mean,
-            marginal.sd,
-            high if chance >= sure else low,
-            low if 1 - chance > sure else high,
-        )
+        nearest = np.searchsorted((values[1:] + values[:-1]) / 2, paid)
+        chances = np.bincount(nearest, weight, len(values)) / weight.sum()
+        likeliest = np.argsort(-chances, kind="stable")
+        inside = values[likeliest[: np.searchsorted(np.cumsum(chances[likeliest]), mass) + 1]]
+        return marginal.mean, marginal.sd, inside.min(), inside.max()
 
     def means(self, mass: float = 0.94) -> xr.Dataset:
         """What each arm paid on average on each trial, over (trial, arm).
@@ -132,20 +130,21 @@ class TrialQueries:
         Holds `mean`, `sd` and the central interval `low` to `high`. With Gaussian rewards,
         `reward_low` to `reward_high` is the interval for one reward.
         """
-        levels, trials = [(1 - check_mass(mass)) / 2, (1 + mass) / 2], self.trials
-        table, rng = np.empty((6, len(trials), len(trials.arms))), np.random.default_rng(0)
+        trials = self.trials
+        levels = [(1 - check_mass(mass)) / 2, (1 + mass) / 2]
+        names = ["mean", "sd", "low", "high"]
+        if not self.model.assumptions.family.values():
+            names += ["reward_low", "reward_high"]
+        table = np.empty((6, len(trials), len(trials.arms)))
         for block in np.unique(trials.block_index).tolist():
-            draws, rows = self._smoother.means_by_trial(block), trials.block_index == block
-            noise = (self.model.sigma or 0) * rng.permutation(engine.normal_scores(draws.shape[2]))
-            ends = [np.quantile(values, levels, axis=2) for values in (draws, draws + noise)]
-            table[:, rows] = np.array([draws.mean(axis=2), draws.std(axis=2), *np.vstack(ends)])
-            if len(draws) == 1:  # steady means have their moments exactly
-                table[:2, rows] = np.transpose(
-                    [(m.mean, m.sd) for m in self.solution.means[block]]
-                )[:, None]
-        names = ("mean", "sd", "low", "high", "reward_low", "reward_high")[
-            : 6 if self.model.sigma else 4
-        ]
+            rows = trials.block_index == block
+            means, rewards = engine.draw_by_trial(self._smoother, block)
+            table[:2, rows] = means.mean(axis=2), means.std(axis=2)
+            table[2:4, rows] = np.quantile(means, levels, axis=2)
+            table[4:, rows] = np.quantile(rewards, levels, axis=2)
+            if self._problem.process.is_steady:  # then the fit has the moments exactly
+                moments = [(mean.mean, mean.sd) for mean in self.solution.means[block]]
+                table[:2, rows] = np.transpose(moments)[:, None]
         fields = {
             name: (("trial", "arm"), values) for name, values in zip(names, table, strict=False)
         }
@@ -206,12 +205,7 @@ class TrialQueries:
         """
         index = self._block_index(block)
         row = next_row(self.model, self.trials, index, offered, inputs)
-        weights = self._smoother.next_chances(index, row)
-        means = [
-            self._smoother.means_given(index, arm, w[:, None])[0] for arm, w in enumerate(weights)
-        ]
-        moments = np.array([(mean.mean, mean.sd) for mean in means]).T
-        return prediction(self._problem, self.trials.arms, weights.sum(axis=1), moments)
+        return prediction(self.trials.arms, self._smoother.ends(index).predict(row))
 
     def best_arm(self) -> xr.DataArray:
         """The probability that each arm has the highest mean, over arm or (block, arm).
@@ -220,7 +214,7 @@ class TrialQueries:
         """
         blocks = self.trials.blocks
         best = xr.DataArray(
-            [self._smoother.best(block) for block in range(len(blocks))],
+            [self._smoother.ends(block).best() for block in range(len(blocks))],
             {"block": list(blocks), "arm": list(self.trials.arms)},
             name="probability",
         )
@@ -228,10 +222,10 @@ class TrialQueries:
 
     @cached_property
     def _scores(self) -> np.ndarray:
-        return watching.scores(self.trials, self.model, self.solution.log_evidence)
+        return watching.scores(self.trials, self.model)
 
     def scores(self, part: Literal["choice", "reward"] | None = None) -> xr.DataArray:
-        """log p(what a trial showed | the trials before it). They add up to the evidence.
+        """log p(what a trial showed | the trials before it). Their sum is the log evidence.
 
         `part` picks the score of the choice, or of the rewards given that choice.
         """
@@ -247,7 +241,7 @@ class TrialQueries:
         """The sum of the seen choices' scores. It is what packages that ignore rewards report."""
         if self.solution.methods:
             return float(self._scores[1].sum())
-        return self.solution.log_evidence - engine.Likelihood(self._problem).seen.log_evidence
+        return self.solution.log_evidence - self._problem.seen_means().log_evidence
 
     def draws(self, size: int = 4000, seed: int = 0) -> xr.Dataset:
         """Draws over (chain, draw), in up to four chains as ArviZ expects.
@@ -272,7 +266,7 @@ class TrialQueries:
             raise LimitError(
                 f"The limit is {_MAX_DRAWN // each:,} draws of this posterior, not {size:,}."
             )
-        values, blocks = self._smoother.draw(size, np.random.default_rng(seed))
+        values, blocks = engine.draw_posterior(self._smoother, size, np.random.default_rng(seed))
         chains, free = 4 if size % 4 == 0 else 1, dict(zip(self.model.free, values, strict=True))
         coords = {"chain": range(chains), "draw": range(size // chains), "arm": list(trials.arms)}
         fields: dict[str, Any] = {

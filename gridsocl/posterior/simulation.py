@@ -1,18 +1,18 @@
 """Seeded demonstrators, and hiding their trials."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from gridsocl import engine
-from gridsocl.data import HIDDEN, MAX_ROWS, Trials, check_arms, label
+from gridsocl.data import HIDDEN, MAX_ARMS, MAX_ROWS, Trials, check_arms, label
 from gridsocl.errors import InputError
-from gridsocl.model import Model, for_engine
+from gridsocl.model import Model
 
 Seed = int | Sequence[int] | np.random.Generator
 Selection = int | float | Iterable[int]
@@ -61,7 +61,7 @@ def simulate(
     model: Model,
     trials: int | Trials = 40,
     *,
-    arms: Iterable[Any] | None = None,
+    arms: int | Iterable[Any] | None = None,
     blocks: int = 1,
     mu: Any = None,
     offered: Any = None,
@@ -80,7 +80,7 @@ def simulate(
         The number in each block; or `Trials` whose design is copied: the arms, blocks, misses,
         offers, watched choices, known payoffs, inputs, and which forgone rewards are shown.
     arms, blocks
-        The arms' names, and the number of blocks.
+        The arms' names or their number, and the number of blocks.
     mu
         A mean for each arm, a mapping from arm, or an array over [block, arm] or [trial, arm].
     offered
@@ -116,9 +116,8 @@ def simulate(
         else model
     )
     means = _means(model, design, mu, rng)
-    played = play(
-        model, design, np.reshape([truth[name] for name in model.free], (-1, 1)), means[None], rng
-    )[0]
+    free = np.reshape([truth[name] for name in model.free], (-1, 1))
+    (played,) = play(model, design, free, means[None], rng, _precisions(model, design, rng))
     last = {block: trial for trial, block in enumerate(design.block_index.tolist())}
     truth |= {n: float(means[last[b], a]) for n, (b, a) in design.mean_names().items() if b in last}
     return Simulation(played, truth, model, means)
@@ -137,25 +136,43 @@ def showing(design: Trials) -> Trials:
 
 
 def play_arrays(
-    model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
+    model: Model,
+    design: Trials,
+    free: np.ndarray,
+    means: np.ndarray,
+    rng: np.random.Generator,
+    precisions: Any = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Choices [run, trial], as in `choice_index`, and what each arm paid [run, trial, arm]."""
-    low = model.reward_values[0] if model.reward_values else 0.0
+    """Choices [run, trial], as in `choice_index`, and what each arm paid [run, trial, arm].
+
+    Unless the rewards' `precisions` are given, a sigma in doubt is like that of the design's own.
+    """
+    family = model.assumptions.family
+    if precisions is None and model.assumptions.sigma:
+        precisions = engine.draw_precisions(model.problem(design), len(means), rng)
+    precisions = 1.0 if precisions is None else precisions
+    noise = engine.draw_noise(family, means.shape, rng)
+    paid = engine.rewards_from(family, noise, family.in_units(means), precisions)
     design = showing(design)  # whose rewards say only what is shown
     blank = {
-        "reward": design.reward * 0 + low,
-        "forgone": None if design.forgone is None else design.forgone * 0 + low,
+        "reward": design.reward * 0 + family.offset,
+        "forgone": None if design.forgone is None else design.forgone * 0 + family.offset,
     }
-    choices, paid = engine.play_design(model.problem(design.replace(**blank)), free, means, rng)
+    choices = engine.play_design(model.problem(design.replace(**blank)), free, paid, rng)
     return np.nan_to_num(choices, nan=HIDDEN).astype(np.intp), paid
 
 
 def play(
-    model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
+    model: Model,
+    design: Trials,
+    free: np.ndarray,
+    means: np.ndarray,
+    rng: np.random.Generator,
+    precisions: Any = None,
 ) -> list[Trials]:
     """The trials of learners at `free[parameter, run]`, with arm `means[run, trial, arm]`."""
     played, shown = [], showing(design).forgone
-    for choice, paid in zip(*play_arrays(model, design, free, means, rng), strict=True):
+    for choice, paid in zip(*play_arrays(model, design, free, means, rng, precisions), strict=True):
         is_paid = design.own | ~np.isnan(design.reward)
         parts = {"reward": np.where(is_paid, paid[np.arange(len(design)), choice], np.nan)}
         if shown is not None:
@@ -163,6 +180,15 @@ def play(
             parts["forgone"] = np.where(is_other & ~np.isnan(shown), paid, np.nan)
         played.append(design.replace(choice_index=choice, **parts))
     return played
+
+
+def _precisions(model: Model, design: Trials, rng: np.random.Generator) -> np.ndarray | None:
+    """[trial, arm], from a sigma that is drawn for each arm of each block, if it has a prior."""
+    prior = model.assumptions.sigma
+    if prior is None:
+        return None
+    sigmas = prior.value(rng.standard_normal((len(design.blocks), len(design.arms))))
+    return (model.assumptions.family.unit / sigmas[design.block_index]) ** 2
 
 
 def _draw(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:
@@ -173,14 +199,29 @@ def _draw(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:
     )  # type: ignore[union-attr]
 
 
-def _design(model: Model, trials: int, arms: Iterable[Any] | None, blocks: int, mu: Any) -> Trials:
+def _lettered(count: int) -> list[Any]:
+    """A, B, C and so on, or numbers if there are too many."""
+    return (
+        list(ascii_uppercase[:count]) if count <= len(ascii_uppercase) else [*range(1, count + 1)]
+    )
+
+
+def _design(model: Model, trials: int, arms: Any, blocks: int, mu: Any) -> Trials:
+    for name, count in (("trials", trials), ("blocks", blocks)):
+        if not isinstance(count, int | np.integer):
+            raise InputError(f"`{name}` is a whole number, not {count!r}.")
     if trials < 0 or blocks < 1 or trials * blocks > MAX_ROWS:
         raise InputError(f"Simulate 0 to {MAX_ROWS:,} trials, in at least one block.")
     if arms is None:
-        named = mu if mu is not None else model.mean_distributions
-        count = 2 if mu is None or np.ndim(mu) == 0 else np.shape(mu)[-1]
-        letters = [chr(65 + i) if count <= 26 else i + 1 for i in range(count)]
-        arms = named if isinstance(named, Mapping) else letters
+        arms = mu if mu is not None else model.mean_distributions
+        if not isinstance(arms, Mapping):
+            arms = 2 if mu is None or np.ndim(mu) == 0 else np.shape(mu)[-1]
+    if isinstance(arms, int | np.integer):
+        if not 2 <= arms <= MAX_ARMS:
+            raise InputError(f"A bandit has 2 to {MAX_ARMS} arms, not {arms:,}.")
+        arms = _lettered(int(arms))
+    if not isinstance(arms, Iterable):
+        raise InputError(f"`arms` is a count or a list of names, not {arms!r}.")
     size = trials * blocks
     return Trials.from_arrays(
         arms=check_arms(arms),
@@ -218,44 +259,23 @@ def _means(model: Model, design: Trials, mu: Any, rng: np.random.Generator) -> n
     shape, by_trial = (len(design.blocks), len(design.arms)), (len(design), len(design.arms))
     if mu is None and design.payoffs is not None:
         return model.schedule(design)
-    if mu is None and model.payoffs == "steady":
-        drawn = [_draw(model.mean_distribution(arm), rng, shape[0]) for arm in design.arms]
-        return np.column_stack(drawn)[design.block_index]
     if mu is None:
-        means = np.empty(by_trial)
-        for block in range(shape[0]):
-            rows = design.block_index == block
-            means[rows] = _changing_means(model, design.arms, int(rows.sum()), rng)
-        return means
+        bandit = model.bandit(design.arms)
+        process = model.assumptions.process
+        return process.simulate(bandit, design.block_index, len(design.blocks), rng)
     if isinstance(mu, Mapping):
         mu = [{label(arm): v for arm, v in mu.items()}.get(arm, np.nan) for arm in design.arms]
     means = np.asarray(mu, float)
     if means.shape not in ((), shape, shape[1:], by_trial) or not np.isfinite(means).all():
         raise InputError(f"`mu` needs a finite mean for each of the arms {list(design.arms)}.")
-    low, high = model.reward_values or (-np.inf, np.inf)
+    low, high = model.assumptions.family.mean_bounds()
     if ((means < low) | (means > high)).any():
-        raise InputError(f"An arm's mean lies between the two rewards, {low:g} and {high:g}.")
+        raise InputError(f"An arm's mean lies between {low:g} and {high:g}.")
     return (
         means
         if means.shape == by_trial != shape
         else np.broadcast_to(means, shape)[design.block_index]
     )
-
-
-def _changing_means(
-    model: Model, arms: tuple[str, ...], size: int, rng: np.random.Generator
-) -> np.ndarray:
-    rate = model.change_rate or 0.0
-    if model.payoffs == "drift":
-        x = rng.standard_normal((size, len(arms)))
-        for t in range(1, size):
-            x[t] = math.sqrt(1 - rate**2) * x[t - 1] + rate * x[t]
-    else:
-        moves = (rng.random(size) < rate) * rng.integers(1, len(arms), size)
-        good = (rng.integers(len(arms)) + np.cumsum(moves)) % len(arms)
-        x = np.sort(rng.standard_normal(2))[1 * (good[:, None] == np.arange(len(arms)))]
-    priors: list[Any] = [for_engine(model.mean_distribution(arm)) for arm in arms]
-    return np.column_stack([prior.value(column) for prior, column in zip(priors, x.T, strict=True)])
 
 
 def censor(

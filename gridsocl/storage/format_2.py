@@ -17,10 +17,19 @@ from gridsocl.model import as_rule
 def with_current_model(dataset: xr.Dataset) -> xr.Dataset:
     """The dataset, with any rule in it as today's format stores one."""
     model = json.loads(dataset.attrs.get("model", "{}"))
-    if "rule" not in model or "regressors" in model["rule"]["graph"]:
+    if "rule" not in model:
         return dataset
     model["rule"]["graph"] = _current_graph(model["rule"]).to_data()
+    if model["payoffs"] == "reversal" and _most_arms(dataset) > 2:
+        model["payoffs"] = "one-good-arm"  # which is what that format meant by a reversal
     return dataset.assign_attrs(model=json.dumps(model))
+
+
+def _most_arms(dataset: xr.Dataset) -> int:
+    """Of one learner's trials, or of those of a cohort or group."""
+    if "shape_arm" in dataset:
+        return int(dataset["shape_arm"].values.max(initial=0))
+    return dataset.sizes.get("arm", 0)
 
 
 def _current_graph(rule: dict[str, Any]) -> engine.Graph:

@@ -21,18 +21,7 @@ from tests.twin.posterior import PARAMETER_NODES
 
 # What gridsocl does not get right yet. A case with one of these features is drawn again, and the
 # test lets a query with one of these names disagree.
-NOT_SUPPORTED = (
-    "drift",
-    "reversal",
-    "one-good-arm",
-    "prior on sigma",
-    "known payoffs with blocks or offers",
-    "an arm offered only on missed rows",
-    "a state with a long tail",
-    "observer_regressors reward_surprise",
-    "Observer.beliefs states",
-    "declared signal",
-)
+NOT_SUPPORTED = ()
 
 # This many seeds in a row share a learner, an arm count and a task, and so their compiled steps.
 FAMILY = 10

@@ -328,10 +328,20 @@ def _off_observer(twin, said, prefix=""):
     def found(name):
         return [numbers[prefix + name] for numbers in said.values()]
 
+    def offered_by(row):
+        past = trials[: row + 1].mean_names().values()
+        return [arm for block, arm in past if block == trials.block_index[row]]
+
     def by_arm(name):
         return np.transpose([found(f"{name}[{arm}]") for arm in trials.arms])
 
-    yield "p_best", apart(by_arm("p_best"), [block.best_arm(arms) for block in blocks])
+    yield (
+        "p_best",
+        apart(
+            by_arm("p_best"),
+            [block.best_arm(offered_by(row)) for block, row in zip(blocks, said, strict=True)],
+        ),
+    )
     for name in (name for name in twin.theta if twin.marginals[name].sd > ROUNDING):
         true = np.transpose([(m.mean, m.sd) for m in (each.parameter(name) for each in knew)])
         yield "parameters", apart([found(name), found(f"{name}_sd")], true, true[1])

@@ -220,11 +220,11 @@ class Block:
     def best_arm(self, arms):
         """The chance that each arm is the best of `arms` on the last row."""
         chances = np.zeros(self.tree.player.n_arms)
-        if arms:
-            is_possible = self.path_weight > 0
-            masses = [mass[is_possible] for mass in self.given_path]
-            given_path = payoffs.chance_of_best(self.chains, masses, arms, self.last.row)
-            chances[arms] = self.path_weight[is_possible] @ given_path
+        arms = arms or list(range(len(chances)))  # a block with no offers ranks them all
+        is_possible = self.path_weight > 0
+        masses = [mass[is_possible] for mass in self.given_path]
+        given_path = payoffs.chance_of_best(self.chains, masses, arms, self.last.row)
+        chances[arms] = self.path_weight[is_possible] @ given_path
         return chances
 
     def state(self, name):

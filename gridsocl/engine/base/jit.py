@@ -16,6 +16,7 @@ enter them.
 """
 
 import hashlib
+import inspect
 import logging
 import os
 import re
@@ -197,7 +198,7 @@ def with_compiled_methods(cls: Class) -> Class:
             def log_density(self, error: float) -> float:
                 return -0.5 * (error / self.sd) ** 2
     """
-    for name, function in vars(cls).items():
+    for name, function in inspect.getmembers(cls):
         if hasattr(function, "jit_options"):
             _methods_called(name)[cls] = _compiled(function, function.jit_options)
     return cls

@@ -53,6 +53,6 @@ def normal_quantiles() -> Array:
     return (-np.diff(density) * LEVELS / np.sqrt(2 * np.pi)).astype(np.float32)
 
 
-def normal_scores(count: int) -> Array:
-    """Evenly spread quantiles of a standard normal."""
-    return special.ndtri((np.arange(count) + 0.5) / count)
+def sobol_levels(dimensions: int, count: int) -> Array:
+    """[dimension, point], strictly between 0 and 1. The points repeat after `LEVELS` of them."""
+    return (sobol()[:dimensions, np.arange(count) % LEVELS] + 0.5) / LEVELS

@@ -15,8 +15,6 @@ TIME_LIMIT = 120.0
 PATIENCE = 5.0
 SECONDS_PER_CALL = 0.05  # Ctrl-C is heard between kernel calls
 NANOSECONDS_PER_OPERATION = 0.016
-NANOSECONDS_PER_BRANCH = 1.9  # on a hidden trial, beside the step
-NANOSECONDS_PER_BRANCH_AND_ARM = 0.25
 
 # Parameters.
 MAX_FREE = 8
@@ -29,18 +27,6 @@ SMOOTH_PRIORS = {"uniform", "norm", "halfnorm", "lognorm", "beta", "gamma", "exp
 
 # Hidden trials.
 MOST_EXACT_WORK = 1.1e6  # branches times trials
-NEGLIGIBLE_BRANCH: Final = 1e-35  # a branch whose reward is this unlikely beside its sibling's
-RESAMPLE_BELOW: Final = 0.6  # effective share of the branches
-LEAN_MEMORY: Final = (
-    0.75  # the share of a hidden reward's lean that is still to pay off a trial later
-)
 FEWEST_BRANCHES = 16
-LANES_PER_BATCH: Final = 1024
 LANES_IN_CACHE: Final = 256
 SHAPE_SAMPLES = 1 << 14  # branches kept for the shape of the arm means' marginals
-
-# Queries.
-MOST_PATHS = 1 << 18
-REPLAY_WORK = 2e7  # paths times trials
-INTERVAL_DRAWS = 1024
-OBSERVER_DRIFT = 2.0  # 1 + chi-squared between the posterior now and when its points were placed

@@ -11,7 +11,7 @@ import numpy as np
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.fitting.likelihood import Likelihood
-from gridsocl.engine.hidden import power_of_two
+from gridsocl.engine.hidden import learn_twist, power_of_two
 
 _KINDS = 3  # more would each be learned from too few runs
 _LEAST_SECONDS = 0.04  # a shorter pass would not repay the learning
@@ -42,7 +42,10 @@ class CellTwists:
     def learn(self, wanted: Array, variance: Array, seed: int) -> None:
         """Prepare for a pass of `wanted[cell]` particles, if twisting would repay the work."""
         particle_filter = self.likelihood.filter
-        if wanted.sum() * particle_filter.seconds <= _LEAST_SECONDS or not particle_filter.can_lean:
+        if (
+            wanted.sum() * particle_filter.seconds <= _LEAST_SECONDS
+            or not particle_filter.can_twist
+        ):
             return
         if np.average(variance, weights=wanted) <= _LEAST_VARIANCE:
             return
@@ -65,4 +68,4 @@ class CellTwists:
         sample = cells[drawn(wanted, runs)]
         before = self.tables[self.kind[sample[runs // 2]]]
         values = self.likelihood.model.with_constants(self.values[:, sample])
-        return self.likelihood.filter.learn_leans(values, particles, seed, before)
+        return learn_twist(self.likelihood.filter, values, particles, seed, before)

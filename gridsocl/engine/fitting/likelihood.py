@@ -1,6 +1,12 @@
-"""The probability of all that was seen, at any parameter points."""
+"""The probability of all that was seen, at any parameter points θ. It has three factors:
 
-import copy
+    p(seen | θ) = p(the seen rewards whose arms are known)
+                  × Π over blocks with nothing hidden: P(the choices | θ, the rewards)
+                  × Π over the other blocks: L(θ), from the particle filter
+
+The first is the same at every θ. It is `seen.log_evidence`, and the methods here leave it out.
+"""
+
 import math
 from functools import cached_property
 
@@ -10,36 +16,38 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.threads import in_threads, slices
-from gridsocl.engine.hidden import BranchFilter, Leans, Sampled, power_of_two
+from gridsocl.engine.hidden import ParticleFilter, Sampled, Twists, power_of_two
 from gridsocl.engine.learner import explain, score_points
-from gridsocl.engine.means import SeenMeans
+from gridsocl.engine.payoffs import SeenMeans
 from gridsocl.engine.problem import Problem
 from gridsocl.errors import InputError
 
+_SECONDS_PER_POINT = 2e-8  # to move its values in and its result out
+_LISTING_PREMIUM = 4  # listing costs less for each branch than sampling does for each particle
+_BEST_SHARE = 1 / 8  # of some points: their variance stands for that where the posterior is
+
 
 class Likelihood:
-    """Its methods take the free parameters' values as [parameter, point].
-
-    They leave out `seen.log_evidence`, which is the same at every point.
-    """
+    """Its methods take the free parameters' values as `free[parameter, point]`."""
 
     def __init__(
         self, problem: Problem, tolerance: float | None = None, seen: SeenMeans | None = None
     ) -> None:
         """`seen` can come from another learner's likelihood of the same trials and bandit."""
-        self.problem, self.model = problem, problem.model
+        self.problem = problem
+        self.model = problem.model
         self.tolerance = min(tolerance or 1, tuning.EXACT_TOLERANCE)
-        self.seen = (
-            copy.copy(seen)
-            if seen
-            else SeenMeans(problem, self.tolerance / (1 if problem.model.change else 20))
-        )
-        self.seen.problem = problem
-        self.seen_seconds = problem.step.seconds * (len(problem.seen_rows) + 1) + 2e-8
+        self.seen = seen or problem.seen_means(tolerance)
+        self.seen_seconds = problem.step.seconds * (len(problem.seen_rows) + 1) + _SECONDS_PER_POINT
 
     @cached_property
-    def filter(self) -> BranchFilter:
-        return BranchFilter(self.seen)
+    def filter(self) -> ParticleFilter:
+        return ParticleFilter(self.problem, self.seen)
+
+    @property
+    def follows_random_means(self) -> bool:
+        """Whether runs share drawn paths of the means, until `filter.redraw_means` is called."""
+        return bool(self.problem.hidden_blocks) and self.problem.process.is_random
 
     @cached_property
     def is_listed(self) -> bool:
@@ -52,21 +60,23 @@ class Likelihood:
 
     @property
     def exact_seconds(self) -> float:
+        """For one point of `exact`."""
         return self.seen_seconds + (self.filter.exact_seconds if self.problem.hidden_blocks else 0)
 
     def of_seen_blocks(self, free: Array) -> Array:
-        step, rows, out = self.problem.step, self.problem.seen_rows, np.zeros(free.shape[1])
+        """The log likelihood of the blocks with nothing hidden."""
+        step = self.problem.step
+        rows = self.problem.seen_rows
+        logs = np.zeros(free.shape[1])
 
         def work(points: slice) -> None:
-            values, lanes = (
-                self.model.with_constants(free[:, points]),
-                at.scratch_lanes(step.layout),
-            )
-            score_points(step.seen, lanes, step.layout.parameters, rows, values, out[points])
+            values = self.model.with_constants(free[:, points])
+            lanes = at.scratch_lanes(step.layout)
+            score_points(step.seen, lanes, step.layout.parameters, rows, values, logs[points])
 
         if len(rows):
-            list(in_threads(work, slices(len(out), self.seen_seconds)))
-        return self.checked(out, free)
+            list(in_threads(work, slices(len(logs), self.seen_seconds)))
+        return self.checked(logs, free)
 
     def exact(self, free: Array, log_weight: Array, masses: list | None = None) -> Array:
         """`log_weight` plus the log likelihood. The branches' mass is added to `masses`."""
@@ -81,44 +91,46 @@ class Likelihood:
     def sampled(
         self,
         free: Array,
-        rooms: Array,
+        particles: Array,
         seed: int,
-        precision: float = 0.1,
-        samples: int = 0,
-        leans: Leans | None = None,
+        rounding: float = 0.1,
+        n_samples: int = 0,
+        twists: Twists | None = None,
     ) -> Sampled:
-        """One run of `rooms[point]` branches at each point, for the hidden blocks alone."""
-        found = self.filter.sampled(
-            self.model.with_constants(free), rooms, seed, precision, samples, leans
-        )
+        """One run at each point, for the hidden blocks alone. See `ParticleFilter.sampled`."""
+        values = self.model.with_constants(free)
+        found = self.filter.sampled(values, particles, seed, rounding, n_samples, twists)
         self.checked(found.log_likelihood, free)
         return found
 
-    def _lists(self, branches: float) -> bool:
-        return not self.problem.hidden_blocks or max(self.filter.counts) <= 4 * branches
+    def _lists(self, particles: float) -> bool:
+        if not self.problem.hidden_blocks:
+            return True
+        return max(self.filter.counts) <= _LISTING_PREMIUM * particles
 
-    def seconds(self, branches: float) -> float:
+    def seconds(self, particles: float) -> float:
         """For one point of `estimate`."""
-        if self._lists(branches):
+        if self._lists(particles):
             return self.exact_seconds
-        return self.seen_seconds + float(power_of_two(branches)) * self.filter.seconds
+        return self.seen_seconds + float(power_of_two(particles)) * self.filter.seconds
 
-    def estimate(self, free: Array, branches: float, seed: int) -> tuple[Array, float]:
-        """Log likelihoods, exact if that is as cheap; and the relative variance of one branch."""
-        if self._lists(branches):
+    def estimate(self, free: Array, particles: float, seed: int) -> tuple[Array, float]:
+        """Log likelihoods, exact if that is as cheap; and the relative variance of one particle."""
+        if self._lists(particles):
             return self.exact(free, np.zeros(free.shape[1])), 0.0
-        room = min(int(power_of_two(branches)), at.MAX_LANES)
-        found = self.sampled(free, np.full(free.shape[1], room), seed)
+        limit = min(int(power_of_two(particles)), at.MAX_LANES)
+        found = self.sampled(free, np.full(free.shape[1], limit), seed)
         logs = self.of_seen_blocks(free) + found.log_likelihood
-        best = np.argsort(logs)[-max(len(logs) // 8, 1) :]
-        return logs, float(found.spread[best].mean())
+        best = np.argsort(logs)[-max(int(_BEST_SHARE * len(logs)), 1) :]
+        return logs, float(found.variance[best].mean())
 
     def checked(self, logs: Array, free: Array) -> Array:
+        """`logs`, unless one is NaN. The message then explains the most ordinary such point."""
         if np.isnan(logs.max(initial=0)):
-            points = free[:, np.isnan(logs)]
-            middle = [[float(prior.value(np.zeros(1))[0])] for prior in self.model.free_priors]
-            point = points[:, [np.abs(points - np.reshape(middle, (-1, 1))).sum(axis=0).argmin()]]
-            values = self.model.with_constants(point)[:, 0]
+            failing = free[:, np.isnan(logs)]
+            medians = [prior.value(np.zeros(1)) for prior in self.model.free_priors]
+            distances = np.abs(failing - np.reshape(medians, (-1, 1))).sum(axis=0)
+            values = self.model.with_constants(failing[:, [distances.argmin()]])[:, 0]
             raise InputError(explain(self.problem.step, self.problem.rows, values))
         return logs
 

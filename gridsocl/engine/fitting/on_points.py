@@ -132,7 +132,7 @@ class _Target:
         for replicate, part in enumerate(np.split(values, REPLICATES, axis=1)):
             seed = self.sampler.seed * REPLICATES + replicate
             particles = np.full(part.shape[1], self.particles)
-            if self.likelihood.seen.changing:
+            if self.likelihood.follows_random_means:
                 self.likelihood.filter.redraw_means(max(particles.sum() // 8, 256), seed)
             kept = tuning.SHAPE_SAMPLES // REPLICATES
             runs.append(self.likelihood.sampled(part, particles, seed, _FILTER_PRECISION, kept))

@@ -26,7 +26,7 @@ from gridsocl.engine.fitting.assembly import FEWEST_PARTICLES_IN_A_RUN
 from gridsocl.engine.fitting.cell_twists import CellTwists
 from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood
-from gridsocl.engine.hidden import Sampled, power_of_two
+from gridsocl.engine.hidden import Sampled, Twists, power_of_two
 from gridsocl.engine.placing import SampledError, influences, sampled_error
 
 # Cutting a cell's particles into runs.
@@ -98,11 +98,11 @@ class Passes:
         size = self._run_sizes(wanted)
         repeats = np.maximum(np.rint(wanted / size), 2).astype(int)
         cell = np.repeat(np.arange(len(wanted)), repeats)
-        twists = self._twists.tables, self._twists.kind[cell]
+        twists = Twists(self._twists.tables, self._twists.kind[cell])
         runs = self.likelihood.sampled(
             self._values[:, cell], size[cell], self._seed, precision, tuning.SHAPE_SAMPLES, twists
         )
-        self._variance = np.bincount(cell, runs.spread) / repeats
+        self._variance = np.bincount(cell, runs.variance) / repeats
         log_mass = (self._log_known - np.log(repeats))[cell] + runs.log_likelihood
         latest = _Pass(repeats, repeats * size, log_mass, runs)
         least = latest.particles.sum() / _OUTGROWN

@@ -79,9 +79,9 @@ class Pilot:
         self.budget.spend(cells * self._seconds + self.grid.seconds_for_wave(cells))
         seed = len(self.variance)  # which differs from wave to wave
         runs = self.likelihood.sampled(values, np.full(cells, self.particles), seed, _PRECISION)
-        self.variance = np.concatenate([self.variance, runs.spread])
+        self.variance = np.concatenate([self.variance, runs.variance])
         log_likelihood = self.likelihood.of_seen_blocks(values) + runs.log_likelihood
-        return log_prior + self._hopeful(log_likelihood, runs.spread)
+        return log_prior + self._hopeful(log_likelihood, runs.variance)
 
     def _hopeful(self, log_likelihood: Array, variance: Array) -> Array:
         has_collapsed = variance > self._collapsed_above

@@ -105,7 +105,7 @@ def _most_on_a_grid(likelihood: Likelihood, is_exact: bool, has_jumps: bool, is_
     if is_exact:
         return _MOST_FOR_ROUGH_EVIDENCE if is_rough else _MOST_ON_A_GRID
     # Changing means need fresh paths in each of the sampler's replicates, and noise hides jumps.
-    if likelihood.seen.changing or has_jumps:
+    if likelihood.follows_random_means or has_jumps:
         return -1
     return _MOST_WITH_SAMPLED_BRANCHES
 
@@ -152,11 +152,11 @@ def _mark_missing_moments(
         axis.with_moments(dimension.moments)
         for axis, dimension in zip(solution.axes, dimensions, strict=True)
     ]
-    for arm, prior in enumerate(problem.mean_priors):
+    for arm, prior in enumerate(problem.bandit.priors):
         if isinstance(prior, Prior) and prior.shape.finite_moments < 2:
             # Only a reward that is known to be the arm's own cuts off a long tail.
-            trial, paid_by, _ = problem.observations
-            cut_blocks = set(problem.trials.block[trial[paid_by == arm]].tolist())
+            seen = problem.observations
+            cut_blocks = set(seen.block[seen.trial[seen.arm == arm]].tolist())
             for block, means in enumerate(solution.means):
-                if block not in cut_blocks or problem.model.change:
+                if block not in cut_blocks or problem.process.is_random:
                     means[arm] = means[arm].with_moments(prior.shape.finite_moments)

@@ -1,25 +1,14 @@
-"""Summing out hidden trials, with one forward filter over weighted branches."""
+"""Summing out hidden trials with a particle filter. `filter` has the method, and is the way in."""
 
-from gridsocl.engine.hidden.branches import (
+from gridsocl.engine.hidden.filter import ParticleFilter, Sampled, Twists, power_of_two
+from gridsocl.engine.hidden.particles import (
+    IS_SAMPLING,
+    PARTICLES,
     Runs,
-    Tools,
-    hidden_trial,
+    Task,
     normalise,
-    seen_reward,
     take_scores,
 )
-from gridsocl.engine.hidden.filter import BranchFilter, Leans, Paths, Sampled, power_of_two
-
-__all__ = [
-    "BranchFilter",
-    "Leans",
-    "Paths",
-    "Runs",
-    "Sampled",
-    "Tools",
-    "hidden_trial",
-    "normalise",
-    "power_of_two",
-    "seen_reward",
-    "take_scores",
-]
+from gridsocl.engine.hidden.paths import Paths, PathSampler
+from gridsocl.engine.hidden.trial import hidden_trial, keep_even, seen_reward
+from gridsocl.engine.hidden.twisting import learn_twist

@@ -1,260 +1,213 @@
-"""Whole blocks with hidden trials, for many parameter points."""
+"""The particle filter through one whole block, for many parameter points side by side.
 
-import math
+Every particle starts out knowing all of the block's seen rewards whose arms are known, as their
+evidence is the same at every point and is counted apart. So between hidden trials a particle only
+has to score the seen choices, which the learner's step does for a stretch of rows in one call.
+"""
+
+from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
-from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel
-from gridsocl.engine.base.resampling import resample
-from gridsocl.engine.base.tuning import LANES_PER_BATCH, LEAN_MEMORY
-from gridsocl.engine.hidden.branches import Runs, Tools, hidden_trial, normalise, take_scores
+from gridsocl.engine.base.jit import Array, helper, kernel, lean_kernel, select
+from gridsocl.engine.hidden.particles import (
+    IS_SAMPLING,
+    PARTICLES,
+    Runs,
+    Task,
+    draw_noise,
+    lanes_in_use,
+    take_scores,
+)
+from gridsocl.engine.hidden.trial import hidden_trial
 from gridsocl.engine.learner import score_rows
-from gridsocl.engine.payoffs import CERTAIN, correction
+from gridsocl.engine.payoffs import ArmStart
+from gridsocl.engine.rewards import CERTAIN
 
-_CACHED: Final = 1 << 13
+# The share of a twisted reward's advantage that is still to come a trial later. It stands for the
+# learner's forgetting of that reward, at a middling learning rate.
+_TWIST_MEMORY: Final = 0.75
+
+# Columns of `Blocks.arms`, as in `ArmStart`.
+PRIOR_COUNT: Final = 0
+PRIOR_TOTAL: Final = 1
+IS_EXACT: Final = 2
+SEEN_COUNT: Final = 3
+SEEN_TOTAL: Final = 4
+LOG_FACTOR: Final = 5
+N_PRECISIONS: Final = 6
+N_NODES: Final = 7
+CENTRE: Final = 8  # near the mean, which is measured from it so that its square keeps its digits
+
+# Rows of a history. The last two are there only when a twist is being learned.
+PARENT: Final = 0
+CHOICE: Final = 1
+REWARD: Final = 2
+SCORE: Final = 3
+INFORMATION: Final = 4
 
 
 class Blocks(NamedTuple):
+    """The blocks that have hidden trials."""
+
     rows: Array
     bounds: Array  # of each block's rows
-    stand_ins: Array  # [block, arm, (mean, count, whether it is exact, nodes)]
-    tables: Array  # [block, arm]: as `ArmMean.table`
-    schedules: Array  # [hidden trial and then the last of each block, arm, path]; none if steady
-    first_scheduled: Array  # [block]
-    leans: Array  # [row, arm]: toward the hidden rewards that suit later choices; or of no arms
+    arms: Array  # [block, arm, column]
+    precisions: Array  # [block, arm, (τ, the probability up to it), node]
+    nodes: Array  # [block, arm, (mean, log prior), node]
+    means: Array  # [step, arm, path] for particles to follow; there are no paths of steady means
+    first_step: Array  # by block. Its steps are its hidden trials, and then its last trial.
+    tilts: Array  # [row, arm], or of no arms
+
+    @classmethod
+    def of(cls, rows: Sequence[Array], starts: Sequence[Sequence[ArmStart]]) -> "Blocks":
+        """From each block's rows and each of its arms' start, with no paths of means or tilts."""
+        shape = len(starts), len(starts[0])
+        flat = [start for block in starts for start in block]
+        n_nodes = [len(start.nodes.means) if start.nodes else 0 for start in flat]
+        arms = np.empty((len(flat), CENTRE + 1))
+        precisions = np.zeros((len(flat), 2, max(len(start.precisions.values) for start in flat)))
+        nodes = np.zeros((len(flat), 2, max(n_nodes)))
+        for index, start in enumerate(flat):
+            proposal = start.proposal
+            values, mass = start.precisions
+            count = proposal.count + start.seen_count
+            centre = (proposal.total + start.seen_total) / count
+            sizes = len(values), n_nodes[index]
+            seen = start.seen_count, start.seen_total
+            arms[index] = *proposal, *seen, start.log_factor, *sizes, centre
+            precisions[index, :, : len(values)] = values, mass.cumsum()
+            if start.nodes:
+                nodes[index, :, : n_nodes[index]] = start.nodes
+        n_steps = [np.count_nonzero(part[:, at.KIND] == at.HIDDEN) + 1 for part in rows]
+        bounds = np.cumsum([0, *map(len, rows)])
+        return cls(
+            rows=np.concatenate(rows),
+            bounds=bounds,
+            arms=arms.reshape(*shape, CENTRE + 1),
+            precisions=precisions.reshape(*shape, *precisions.shape[1:]),
+            nodes=nodes.reshape(*shape, *nodes.shape[1:]),
+            means=np.zeros((0, shape[1], 0)),
+            first_step=np.cumsum([0, *n_steps]),
+            tilts=np.zeros((bounds[-1], 0)),
+        )
 
 
-@inline
-def _take_means(layout: at.Layout, lanes: Array, means: Array, size: int) -> None:
-    """Each branch follows one path of means, which it holds as a certainty."""
+@helper
+def _draw_precisions(task: Task, runs: Runs, table: Array, n_nodes: int, out: Array) -> None:
+    """Fill `out` with draws of τ, from its nodes and their cumulative probabilities."""
+    noise = runs.lanes[at.NOISE]
+    draw_noise(task, runs, False)
+    vecmath.fill(out, table[0, 0])
+    for node in range(1, n_nodes):
+        value = table[0, node]
+        below = table[1, node - 1]
+        for i in range(len(out)):
+            out[i] = select(noise[i] > below, value, out[i])
+
+
+@helper
+def _start(task: Task, blocks: Blocks, block: int, runs: Runs, values: Array) -> None:
+    """Each run starts as one branch, or as its limit of particles if they must draw something."""
+    layout = task.layout
+    lanes = runs.lanes
+    n_paths = blocks.means.shape[2]
+    is_sampling = n_paths > 1 or task.draws_sigma
+    count = runs.limit if is_sampling else 1
+    runs.progress[PARTICLES] = count
+    runs.progress[IS_SAMPLING] = is_sampling
+    size = lanes_in_use(runs)
+    vecmath.fill(lanes[at.WEIGHT, :size], 1 / count)
+    if blocks.tilts.shape[1]:  # on every lane, since branches do not inherit it as they split
+        vecmath.fill(lanes[at.LOG_TWIST, : len(runs.seeds) * runs.limit], 0.0)
+    for run in range(len(runs.seeds)):
+        for parameter in range(values.shape[1]):
+            own = lanes[layout.parameters + parameter, run * count : (run + 1) * count]
+            vecmath.fill(own, values[run, parameter])
+        if n_paths:
+            first_path = sequences.mix(runs.seeds[run], block) % n_paths
+            for i in range(count):
+                lanes[at.PATH, run * count + i] = (first_path + i) % n_paths
     for arm in range(layout.n_arms):
-        sums, label = lanes[layout.sums + arm], lanes[layout.label]
+        start = blocks.arms[block, arm]
+        precisions = lanes[at.ONE, :size]
+        if task.draws_sigma:
+            precisions = lanes[layout.precisions + arm, :size]
+            table = blocks.precisions[block, arm]
+            _draw_precisions(task, runs, table, int(start[N_PRECISIONS]), precisions)
+        prior_count, prior_total = start[PRIOR_COUNT], start[PRIOR_TOTAL]
+        seen_count, seen_total = start[SEEN_COUNT], start[SEEN_TOTAL]
         for i in range(size):
-            sums[i] = CERTAIN * means[arm, np.uint32(np.int32(label[i]))]
+            lanes[layout.counts + arm, i] = prior_count + precisions[i] * seen_count
+            lanes[layout.totals + arm, i] = prior_total + precisions[i] * seen_total
+
+
+@helper
+def _follow_means(task: Task, runs: Runs, means: Array) -> None:
+    """Each particle takes its path's `means[arm, path]` as a certainty."""
+    paths = runs.lanes[at.PATH]
+    for arm in range(task.layout.n_arms):
+        totals = runs.lanes[task.layout.totals + arm]
+        for i in range(lanes_in_use(runs)):
+            totals[i] = CERTAIN * means[arm, np.uint32(np.int32(paths[i]))]
+
+
+@helper
+def _record(runs: Runs, out: Array) -> None:
+    """Fill `out`, one hidden trial's part of a history."""
+    size = lanes_in_use(runs)
+    vecmath.copy(runs.parents[:size], out[PARENT])
+    vecmath.copy(runs.lanes[at.CHOSEN, :size], out[CHOICE])
+    vecmath.copy(runs.lanes[at.PAID, :size], out[REWARD])
+    if len(out) > SCORE:
+        vecmath.copy(runs.lanes[at.TWIST_SCORE, :size], out[SCORE])
+        vecmath.copy(runs.lanes[at.TWIST_INFORMATION, :size], out[INFORMATION])
 
 
 @lean_kernel
 def run_block(
-    tools: Tools,
-    blocks: Blocks,
-    block: int,
-    lanes: Array,
-    values: Array,
-    first: int,
-    runs: Runs,
-    room: int,
-    history: Array,
-) -> int:
-    """Filter one block for `values[:, first:]`, and return the count of branches in each run.
-
-    `history[hidden trial, (parent, choice, reward), lane]` is filled unless it has no rows.
-    Two further columns, if it has them, get what `_draw_rewards` leaves in the spare slots.
-    """
-    layout, rows, n_paths = tools.layout, blocks.rows, blocks.schedules.shape[2]
-    count, n_runs = room if n_paths > 1 else 1, len(runs.seeds)
-    runs.progress[1] = n_paths > 1
-    for slot in range(layout.counts, layout.label + 1):
-        vecmath.fill(lanes[slot, : n_runs * count], 0.0)
-    vecmath.fill(lanes[at.WEIGHT, : n_runs * count], 1 / count)
-    for run in range(n_runs):
-        start = sequences.mix(runs.seeds[run], block) % max(n_paths, 1)
-        for i in range(count):
-            lanes[layout.label, run * count + i] = (start + i) % max(n_paths, 1)
-            for parameter in range(len(values)):
-                lanes[layout.parameters + parameter, run * count + i] = values[
-                    parameter, first + run
-                ]
-    row, stop, passed = blocks.bounds[block], blocks.bounds[block + 1], 0
-    while row <= stop:
-        end = row
-        while end < stop and rows[end, at.KIND] != at.HIDDEN:
-            end += 1
-        if end > row:
-            score_rows(tools.seen, lanes, n_runs * count, rows[row:end])
-            take_scores(lanes, runs, count)
-        if n_paths:
-            means = blocks.schedules[blocks.first_scheduled[block] + passed]
-            _take_means(layout, lanes, means, n_runs * count)
-        if end < stop:
-            stand_in, shares_point = blocks.stand_ins[block], n_runs > 0
-            leans = blocks.leans[end]
-            if len(leans):
-                vecmath.scale(lanes[layout.label, : n_runs * count], LEAN_MEMORY ** (end - row + 1))
-            count = hidden_trial(
-                tools, lanes, stand_in, leans, rows[end], runs, count, room, shares_point
-            )
-            if len(history):
-                vecmath.copy(runs.parents[: n_runs * count], history[passed, 0])
-                vecmath.copy(lanes[at.CHOSEN, : n_runs * count], history[passed, 1])
-                vecmath.copy(lanes[at.PAID, : n_runs * count], history[passed, 2])
-                for extra in range(history.shape[1] - 3):
-                    spare = lanes[layout.label + 1 + extra, : n_runs * count]
-                    vecmath.copy(spare, history[passed, 3 + extra])
-        row, passed = end + 1, passed + 1
-    return count
-
-
-@helper
-def _correct_arm(
-    tools: Tools,
-    blocks: Blocks,
-    block: int,
-    arm: int,
-    lanes: Array,
-    size: int,
-    rounding: tuple[float, float],
-    cache: Array,
-    mass: Array,
+    task: Task, blocks: Blocks, block: int, runs: Runs, values: Array, out: Array
 ) -> None:
-    """Correct the weights to the real prior, and leave each branch's two moments of the mean."""
-    layout, (precision, offset) = tools.layout, rounding
-    centre, weight, is_exact, nodes = blocks.stand_ins[block, arm]
-    counts, sums = lanes[layout.counts + arm], lanes[layout.sums + arm]
-    first, second = lanes[at.FIRST_CHANCE + arm], lanes[layout.label + 1 + arm]
-    if is_exact:
-        for i in range(size):
-            doubt = 1 / (weight + counts[i])
-            first[i] = sums[i] * doubt
-            noise = (centre + first[i]) * (1 - centre - first[i]) / (1 + doubt)
-            second[i] = first[i] ** 2 + doubt * (noise if tools.is_binary else 1.0)
-        return
-    steps, label = lanes[at.TOTAL], (block * layout.n_arms + arm + 1) * 2.0**26
-    for i in range(size):
-        if tools.is_binary:
-            steps[i] = np.floor(sums[i] + counts[i] * centre + 0.5)
-        else:
-            # Rounding up or down in turn, since many branches may have the very same sum.
-            dither = np.int32(i) * 0.7548776662466927 + offset
-            step = precision * math.sqrt(weight + counts[i])
-            steps[i] = np.floor(sums[i] / step + (dither - np.floor(dither)))
-    for i in range(size):
-        key = label + counts[i]
-        place = (int(steps[i]) + int(counts[i]) * 293 + (block * 64 + arm) * 2731) & (_CACHED - 1)
-        if cache[place, 0] != key or cache[place, 1] != steps[i]:
-            total = steps[i] * precision * math.sqrt(weight + counts[i])
-            total = steps[i] - counts[i] * centre if tools.is_binary else total
-            table, spare = blocks.tables[block, arm], mass[: int(nodes)]
-            found = correction(table, tools.is_binary, centre, weight, counts[i], total, spare)
-            cache[place, 0], cache[place, 1] = key, steps[i]
-            cache[place, 2] = math.exp(min(found[0], 30.0))
-            cache[place, 3], cache[place, 4] = found[1], found[2]
-        lanes[at.WEIGHT, i] *= cache[place, 2]
-        first[i], second[i] = cache[place, 3], cache[place, 4]
+    """Filter one block, with a run at each of `values[run, parameter]`.
 
-
-@kernel
-def _some(runs: Runs, first: int, count: int) -> Runs:
-    part = slice(first, first + count)
-    runs.progress[0] = 0
-    logs, spread = runs.log_likelihood[part], runs.spread[part]
-    rooms = runs.parents, runs.progress, runs.points, runs.totals
-    return Runs(runs.seeds[part], logs, spread, *rooms)
-
-
-@kernel
-def sum_sampled(
-    tools: Tools,
-    blocks: Blocks,
-    lanes: Array,
-    values: Array,
-    runs: Runs,
-    room: int,
-    precision: float,
-    moments: Array,
-    samples: Array,
-) -> None:
-    """Each run's likelihood, without bias, from `room` branches.
-
-    It fills `moments[run, block, arm, 2]` with those of the means, and
-    `samples[run, sample, block, arm, (count, sum)]` with a few of the last branches.
+    The lanes are left with the last particles, whose weights are not yet corrected or normalised.
+    Unless `out` is empty, it is filled with the history, as [hidden trial, row, lane].
     """
-    layout, per_batch = tools.layout, max(LANES_PER_BATCH // room, 1)
-    cache, mass = np.empty((_CACHED, 5)), np.empty(blocks.tables.shape[3])
-    vecmath.fill(cache[:, 0], 0.0)
-    no_history, picks = np.empty((0, 3, 0)), runs.parents[: samples.shape[1]]
-    for first in range(0, len(runs.seeds), per_batch):
-        batch = _some(runs, first, per_batch)
-        for block in range(len(blocks.stand_ins)):
-            count = run_block(tools, blocks, block, lanes, values, first, batch, room, no_history)
-            for arm in range(layout.n_arms):
-                size, offset = len(batch.seeds) * count, sequences.uniform(batch.seeds[0] + 3, arm)
-                _correct_arm(
-                    tools, blocks, block, arm, lanes, size, (precision, offset), cache, mass
-                )
-            normalise(lanes, batch, count)
-            for run in range(len(batch.seeds)):
-                start = run * count
-                weight = lanes[at.WEIGHT, start : start + count]
-                batch.spread[run] += (vecmath.dot(weight, weight) * count - 1) * batch.progress[1]
-                if len(picks):
-                    resample(weight, sequences.uniform(batch.seeds[run] + 2, block), start, picks)
-                for arm in range(layout.n_arms):
-                    out = moments[first + run, block, arm]
-                    out[0] = vecmath.dot(weight, lanes[at.FIRST_CHANCE + arm, start:])
-                    out[1] = vecmath.dot(weight, lanes[layout.label + 1 + arm, start:])
-                    for k in range(len(picks)):
-                        samples[first + run, k, block, arm, 0] = lanes[
-                            layout.counts + arm, picks[k]
-                        ]
-                        samples[first + run, k, block, arm, 1] = lanes[layout.sums + arm, picks[k]]
-
-
-@kernel
-def sum_listed(
-    tools: Tools,
-    blocks: Blocks,
-    lanes: Array,
-    values: Array,
-    runs: Runs,
-    log_weight: Array,
-    starts: Array,
-    factors: Array,
-) -> tuple[float, Array]:
-    """Each run's exact likelihood, where every branch fits.
-
-    Block b's branches have `factors[starts[b]:starts[b + 1]]` as their corrections. Returns their
-    total mass over the runs, each of which has `log_weight`, as a log scale and an array.
-    """
-    room = 1
-    for block in range(len(starts) - 1):
-        room = max(room, starts[block + 1] - starts[block])
-    per_batch, no_history = max(LANES_PER_BATCH // room, 1), np.empty((0, 3, 0))
-    log_scale, mass, held = -1e300, np.zeros(len(factors)), np.empty((per_batch, len(factors)))
-    for first in range(0, len(runs.seeds), per_batch):
-        batch = _some(runs, first, per_batch)
-        for block in range(len(starts) - 1):
-            count = run_block(tools, blocks, block, lanes, values, first, batch, room, no_history)
-            factor = factors[starts[block] :]
-            for run in range(len(batch.seeds)):
-                weight = lanes[at.WEIGHT, run * count :]
-                for i in range(count):
-                    weight[i] *= factor[i]
-            normalise(lanes, batch, count)
-            for run in range(len(batch.seeds)):
-                weight = lanes[at.WEIGHT, run * count : (run + 1) * count]
-                vecmath.copy(weight, held[run, starts[block] :])
-        for run in range(len(batch.seeds)):
-            log_mass = log_weight[first + run] + batch.log_likelihood[run]
-            if log_mass > log_scale:
-                vecmath.scale(mass, math.exp(log_scale - log_mass - 5))
-                log_scale = log_mass + 5
-            share, weight = vecmath.exp_below(log_mass - log_scale), held[run]
-            for i in range(len(mass)):
-                mass[i] += share * weight[i]
-    return log_scale, mass
+    _start(task, blocks, block, runs, values)
+    row = blocks.bounds[block]
+    stop = blocks.bounds[block + 1]
+    for step in range(blocks.first_step[block + 1] - blocks.first_step[block]):
+        hidden = row
+        while hidden < stop and blocks.rows[hidden, at.KIND] != at.HIDDEN:
+            hidden += 1
+        if hidden > row:
+            score_rows(task.seen_step, runs.lanes, lanes_in_use(runs), blocks.rows[row:hidden])
+            take_scores(runs)
+        if blocks.means.shape[2]:
+            _follow_means(task, runs, blocks.means[blocks.first_step[block] + step])
+        if hidden < stop:
+            tilts = blocks.tilts[hidden]
+            if len(tilts):
+                remaining = _TWIST_MEMORY ** (hidden - row + 1)
+                vecmath.scale(runs.lanes[at.LOG_TWIST, : lanes_in_use(runs)], remaining)
+            hidden_trial(task, runs, blocks.rows[hidden], tilts)
+            if len(out):
+                _record(runs, out[step])
+        row = hidden + 1
 
 
 @kernel
 def trace_back(history: Array, lanes: Array) -> Array:
-    """The choice and reward on each hidden trial that led to `lanes`, as [column, trial, path]."""
-    fillings, where = np.empty((history.shape[1] - 1, len(history), len(lanes))), lanes.copy()
-    for t in range(len(history) - 1, -1, -1):
-        for i in range(len(where)):
-            lane = where[i]
-            for column in range(len(fillings)):
-                fillings[column, t, i] = history[t, column + 1, lane]
-            where[i] = int(history[t, 0, lane])
-    return fillings
+    """What led to the particles in `lanes`, as [row of the history but PARENT, trial, path]."""
+    traced = np.empty((history.shape[1] - 1, len(history), len(lanes)))
+    ancestors = lanes.copy()
+    for trial in range(len(history) - 1, -1, -1):
+        for path in range(len(ancestors)):
+            lane = ancestors[path]
+            for row in range(len(traced)):
+                traced[row, trial, path] = history[trial, CHOICE + row, lane]
+            ancestors[path] = int(history[trial, PARENT, lane])
+    return traced

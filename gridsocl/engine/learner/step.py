@@ -43,14 +43,11 @@ class Step:
         has_forgone: bool,
     ) -> None:
         """`widths` has 1 for an input that is one number a trial, and `n_arms` otherwise."""
-        parameters = at.FIRST_CHANCE + n_arms
-        states = parameters + len(graph.parameters) + len(SETTINGS)
-        counts = states + len(graph.states) * n_arms
-        label = counts + 2 * n_arms
-        forgone = at.FIRST_EXTRA + n_arms * has_offers + sum(widths)
-        columns = at.FIRST_EXTRA * has_offers, forgone * has_forgone
-        slots = parameters, states, counts, counts + n_arms, label, label + 1 + n_arms
-        self.graph, self.widths, self.layout = graph, widths, at.Layout(n_arms, *slots, *columns)
+        offered = at.FIRST_EXTRA * has_offers
+        forgone = (at.FIRST_EXTRA + n_arms * has_offers + sum(widths)) * has_forgone
+        n_parameters = len(graph.parameters) + len(SETTINGS)
+        self.graph, self.widths = graph, widths
+        self.layout = at.Layout.of(n_arms, n_parameters, len(graph.states), offered, forgone)
         self._seen_source, self.operations = source.seen_source(graph, self.layout, widths)
         self.seconds = 1e-9 * NANOSECONDS_PER_OPERATION * self.operations  # a lane and trial
 

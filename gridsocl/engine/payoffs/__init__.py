@@ -1,20 +1,34 @@
-"""What the arms pay: the kinds of reward, and means that are steady or change."""
+"""Payoff processes: how the arms' means move. A new one is a file and a line below."""
 
-from gridsocl.engine.payoffs.changing import Change, ChangingMeans
-from gridsocl.engine.payoffs.conditional import CERTAIN, ArmMean, Cases, correction
-from gridsocl.engine.payoffs.rewards import LOG_ROOT_TAU, Rewards
-from gridsocl.engine.payoffs.steady import MeanFits, check_fit, fit_means
+from gridsocl.engine.payoffs.bandit import (
+    AVERAGE,
+    Bandit,
+    Observations,
+    Payouts,
+    no_rewards,
+    summaries_of,
+    with_rewards,
+)
+from gridsocl.engine.payoffs.conjugate import MeanNodes, Proposal, correction
+from gridsocl.engine.payoffs.drift import Drift
+from gridsocl.engine.payoffs.known import Known
+from gridsocl.engine.payoffs.process import (
+    ArmStart,
+    BlockMeans,
+    Carried,
+    PathMeans,
+    PayoffProcess,
+    SeenMeans,
+)
+from gridsocl.engine.payoffs.quadrature import check_possible_for_some_arm
+from gridsocl.engine.payoffs.reversal import OneGoodArm, Reversal
+from gridsocl.engine.payoffs.sigma import prior_precisions
+from gridsocl.engine.payoffs.steady import Steady
 
-__all__ = [
-    "CERTAIN",
-    "LOG_ROOT_TAU",
-    "ArmMean",
-    "Cases",
-    "Change",
-    "ChangingMeans",
-    "MeanFits",
-    "Rewards",
-    "check_fit",
-    "correction",
-    "fit_means",
-]
+# `Known` has no name, since trials that come with their means always take it.
+PROCESSES: dict[str, type[PayoffProcess]] = {
+    "steady": Steady,
+    "drift": Drift,
+    "reversal": Reversal,
+    "one-good-arm": OneGoodArm,
+}

@@ -1,150 +1,248 @@
-"""Arm means that stay put. Given every choice and reward, each is independent of all else."""
+"""Means that stay put within a block. Each is independent of the others, given its rewards."""
 
-import math
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
-from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, kernel
+from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
-from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
-from gridsocl.engine.payoffs.rewards import Rewards, log_fit
-from gridsocl.errors import InputError, LimitError
+from gridsocl.engine.base.prior import Prior
+from gridsocl.engine.payoffs import quadrature
+from gridsocl.engine.payoffs.bandit import (
+    AVERAGE,
+    COUNT,
+    Bandit,
+    Observations,
+    Payouts,
+    no_rewards,
+    with_rewards,
+)
+from gridsocl.engine.payoffs.conjugate import Cases, MeanNodes, Proposal, corrections
+from gridsocl.engine.payoffs.given_rewards import GivenRewards
+from gridsocl.engine.payoffs.process import (
+    ArmStart,
+    BlockMeans,
+    Carried,
+    PathMeans,
+    PayoffProcess,
+    SeenMeans,
+)
+from gridsocl.engine.payoffs.sigma import Precisions
+from gridsocl.engine.rewards import RewardFamily
 
-_NODES = 56
-_MAX_NODES = 1 << 14
-_RULED_OUT = -40.0  # nats below the best possible mean, which is about nine standard errors
+_TIGHTEST = 1e-11  # for one mean; rounding errors are not far below
+_EXACT_MATCH = 1e-9  # the tolerance on a prior's moments, which set a conjugate proposal
+_CENTRAL = 1.3  # latent: a prior with no sd is matched on its central 80%
 
 
-class MeanFits(NamedTuple):
-    """The posteriors of several means with one prior, as [mean, node]."""
+@dataclass(frozen=True)
+class Steady(PayoffProcess):
+    is_steady = True
 
-    latent: Array
-    values: Array
-    mass: Array
-    prior_mass: Array
-    facts: Array  # [mean, (log evidence, mean, sd, gap, latent start, latent stop)]
-    bounds: tuple[float, float]
+    def describe(self) -> str:
+        return "steady or known payoffs"
+
+    def start(self, bandit: Bandit, tolerance: float) -> BlockMeans:
+        return SteadyBlock(bandit, no_rewards(bandit.n_arms), tolerance / bandit.n_arms, {})
+
+    def simulate(
+        self, bandit: Bandit, block: Array, n_blocks: int, rng: np.random.Generator
+    ) -> Array:
+        means = np.empty((n_blocks, bandit.n_arms))
+        for arm, prior in enumerate(bandit.priors):
+            if isinstance(prior, Prior):
+                means[:, arm] = prior.value(rng.standard_normal(n_blocks))
+            else:
+                means[:, arm] = prior
+        return means[block]
+
+    def fit(self, bandit: Bandit, seen: Observations, tolerance: float) -> SeenMeans:
+        """All the means with one prior go through one call, since blocks can be many and short."""
+        n_arms = bandit.n_arms
+        size = seen.n_blocks * n_arms
+        rows = seen.block[seen.trial] * n_arms + seen.arm
+        summaries = with_rewards(bandit.family, no_rewards(size), rows, seen.reward)
+        each_tolerance = max(tolerance / size, _TIGHTEST)
+        groups = [slice(None)]
+        if any(prior is not bandit.priors[0] for prior in bandit.priors):
+            groups = [slice(arm, None, n_arms) for arm in range(n_arms)]
+        found: list = [None] * size
+        for arm, group in enumerate(groups):
+            found[group] = _fit_arms(bandit, arm, summaries[group].copy(), each_tolerance)
+
+        def block(index: int) -> BlockMeans:
+            own = slice(index * n_arms, (index + 1) * n_arms)
+            return SteadyBlock(bandit, summaries[own], each_tolerance, dict(enumerate(found[own])))
+
+        marginals = [fit.marginal for fit in found]
+        return SeenMeans(
+            sum(fit.log_evidence for fit in found),
+            sum(fit.error for fit in found),
+            [marginals[first : first + n_arms] for first in range(0, size, n_arms)],
+            block,
+        )
+
+
+class _ArmFit(NamedTuple):
+    marginal: Marginal
+    log_evidence: float
+    error: float
+    fits: quadrature.MeanFits  # of all the means that were fitted with this one
+    row: int
+
+
+def _fit_arms(bandit: Bandit, arm: int, summaries: Array, tolerance: float) -> Sequence[_ArmFit]:
+    prior = bandit.priors[arm]
+    fits = quadrature.fit_means(bandit, prior, summaries, tolerance)
+    quadrature.check_fit(bandit.family, summaries, fits.facts[:, quadrature.SHORTFALL])
+    marginals = fits.marginals()
+    if isinstance(prior, Prior) and prior.shape.finite_moments < 2:
+        for row in np.flatnonzero(summaries[:, COUNT] == 0):
+            marginals[row] = marginals[row].with_moments(prior.shape.finite_moments)
+    return [
+        _ArmFit(marginals[row], facts[quadrature.LOG_EVIDENCE], facts[quadrature.GAP], fits, row)
+        for row, facts in enumerate(fits.facts.tolist())
+    ]
+
+
+@lru_cache(maxsize=64)
+def _match_to_prior(family: RewardFamily, prior: Prior) -> Proposal:
+    if prior.shape.finite_moments == 2:
+        bandit = Bandit(family, (prior,))
+        marginal = _fit_arms(bandit, 0, no_rewards(1), _EXACT_MATCH)[0].marginal
+        mean = family.in_units(marginal.mean)
+        sd = marginal.sd / family.unit
+    else:
+        low, mean, high = family.in_units(prior.value(np.array([-_CENTRAL, 0, _CENTRAL])))
+        sd = (high - low) / 2
+    count = float(family.matching_count(mean, sd, prior, 0))
+    return Proposal(count, float(count * mean), bool(family.is_conjugate(prior)))
+
+
+class SteadyBlock(BlockMeans):
+    """An arm is fitted when it is first asked about, and again only after another reward."""
+
+    def __init__(
+        self, bandit: Bandit, summaries: Array, tolerance: float, fits: dict[int, _ArmFit]
+    ) -> None:
+        self.bandit = bandit
+        self._summaries = summaries
+        self._tolerance = tolerance
+        self._fits = fits
+
+    def _fit(self, arm: int) -> _ArmFit:
+        if arm not in self._fits:
+            summary = self._summaries[arm : arm + 1]
+            self._fits[arm] = _fit_arms(self.bandit, arm, summary, self._tolerance)[0]
+        return self._fits[arm]
 
     @property
-    def log_evidence(self) -> Array:
-        """Of rewards that all equal their average, in units, less the Gaussian's constant."""
-        return self.facts[:, 0]
+    def log_evidence(self) -> float:
+        return sum(self._fit(arm).log_evidence for arm in range(self.bandit.n_arms))
 
+    @property
+    def error(self) -> float:
+        return sum(self._fit(arm).error for arm in range(self.bandit.n_arms))
+
+    @property
     def marginals(self) -> list[Marginal]:
-        parts = zip(
-            self.values, self.mass, self.prior_mass, self.facts[:, 1:3].tolist(), strict=True
+        return [self._fit(arm).marginal for arm in range(self.bandit.n_arms)]
+
+    def marginal(self, arm: int, weight: Array) -> Marginal:
+        return self._fit(arm).marginal
+
+    def precisions(self, arm: int, weight: Array | None = None) -> Precisions:
+        if self.bandit.sigma is None:
+            return super().precisions(arm)
+        fit = self._fit(arm)
+        return fit.fits.precisions_of(fit.row)
+
+    def after(self, payouts: Payouts) -> Self:
+        trials, arms = np.nonzero(payouts.rewards == payouts.rewards)
+        rewards = payouts.rewards[trials, arms]
+        summaries = with_rewards(self.bandit.family, self._summaries, arms, rewards)
+        paying = set(arms.tolist())
+        unchanged = {arm: fit for arm, fit in self._fits.items() if arm not in paying}
+        later = type(self)(self.bandit, summaries, self._tolerance, unchanged)
+        if "proposals" in vars(self):  # particles that are under way go on with the same ones
+            later.proposals = self.proposals
+        return later
+
+    def ahead(self) -> PathMeans:
+        return self
+
+    def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
+        """One row stands for all the trials."""
+        levels = np.random.default_rng(seed).random((self.bandit.n_arms, count))
+        return self.bandit.family.in_units(self.draw(np.zeros(count, int), levels))[None]
+
+    @cached_property
+    def proposals(self) -> list[Proposal]:
+        return [self._proposal(arm) for arm in range(self.bandit.n_arms)]
+
+    def _proposal(self, arm: int) -> Proposal:
+        family = self.bandit.family
+        prior = self.bandit.priors[arm]
+        if not isinstance(prior, Prior):
+            return Proposal.known(family.in_units(prior))
+        seen, average = self._summaries[arm, [COUNT, AVERAGE]].tolist()
+        # With sigma in doubt the seen rewards weigh differently on each particle.
+        if not seen or family.is_conjugate(prior) or self.bandit.sigma:
+            return _match_to_prior(family, prior)
+        marginal = self._fit(arm).marginal
+        mean = family.in_units(marginal.mean)
+        count = family.matching_count(mean, marginal.sd / family.unit, prior, seen)
+        return Proposal(float(count - seen), float(count * mean - seen * average), False)
+
+    def arm_start(self, arm: int, strays: Array, most_hidden: int) -> ArmStart:
+        proposal = self.proposals[arm]
+        seen, average = self._summaries[arm, [COUNT, AVERAGE]].tolist()
+        precisions = self.precisions(arm).likely()
+        start = ArmStart(proposal, seen, seen * average, precisions)
+        if proposal.is_exact:
+            return start
+        extremes = _extreme_cases(seen, average, strays, precisions.values)
+        most = precisions.values.max() * (seen + most_hidden)
+        nodes = MeanNodes.covering(self.bandit, arm, extremes, most)
+        # A particle ends with the correction for all its rewards, but the seen ones' evidence is
+        # counted apart. So it starts with their correction undone, which its draw of τ takes in.
+        at_start = Cases(seen * precisions.values, np.full(len(precisions.values), average))
+        logs = (
+            np.log(precisions.mass) - corrections(self.bandit.family, nodes, proposal, at_start)[0]
         )
-        return [Marginal(*nodes, self.bounds, *moments) for *nodes, moments in parts]  # type: ignore[call-arg,arg-type]
-
-
-@cache
-def _scan(shape: Shape) -> tuple[Array, Array]:
-    x = np.arange(shape.reach[0], shape.reach[1] + 0.1, 0.25)[None]
-    return x, shape.value(x)
-
-
-@kernel
-def _weigh(
-    x: Array,
-    values: Array,
-    is_binary: bool,
-    offset: float,
-    unit: float,
-    counts: Array,
-    averages: Array,
-    depth: float,
-    has_variance: bool,
-) -> tuple[Array, Array, Array]:
-    size = x.shape[1]
-    mass, prior_mass = np.empty((len(counts), size)), np.empty((len(counts), size))
-    facts = np.empty((len(counts), 6))
-    for k in range(len(counts)):
-        at, value, share = x[min(k, len(x) - 1)], values[min(k, len(x) - 1)], mass[k]
-        log_step = math.log((at[-1] - at[0]) / (size - 1) / math.sqrt(math.tau))
-        for i in range(size):
-            fit = log_fit(is_binary, averages[k], (value[i] - offset) / unit)
-            share[i] = log_step - at[i] ** 2 / 2 + counts[k] * fit
-            prior_mass[k, i] = vecmath.exp_below(log_step - at[i] ** 2 / 2)
-        log_total = vecmath.normalise_logs(share)
-        tracked = value if has_variance or counts[k] else at
-        mean, variance = vecmath.dot(share, tracked), 0.0
-        for i in range(size):
-            variance += share[i] * (tracked[i] - mean) ** 2
-        inverse, floor = 1 / math.sqrt(variance + 1e-300), math.exp(-depth)
-        first, last, sign, level, tilt, bend = size, 0, 1.0, 0.0, 0.0, 0.0
-        for i in range(size):
-            z, sign = min(abs(tracked[i] - mean) * inverse, 1e100), -sign
-            level += sign * share[i]
-            tilt += sign * share[i] * math.copysign(z, tracked[i] - mean)
-            bend += sign * share[i] * (z * z - 1) / 2
-            if share[i] * (1 + z * z) > floor:
-                first, last = min(first, i), i
-        fact = facts[k]
-        fact[0], fact[1], fact[2] = log_total, vecmath.dot(share, value), math.sqrt(variance)
-        fact[3] = max(abs(level), abs(tilt), abs(bend)) + share[0] + share[-1] + floor
-        fact[4], fact[5] = at[max(first - 1, 0)], at[min(last + 1, size - 1)]
-    return mass, prior_mass, facts
-
-
-def fit_means(
-    prior: PriorOrFixed, rewards: Rewards, counts: Array, averages: Array, tolerance: float
-) -> MeanFits:
-    """The posteriors of means that were seen to pay `counts` rewards with `averages`, in units."""
-    if not isinstance(prior, Prior):
-        return _fixed(prior, rewards, counts, averages)
-    shape, size = prior.shape, _NODES
-    data = *rewards, counts, averages, 5 - math.log(tolerance), shape.finite_moments == 2
-    x, values = _scan(shape)
-    facts = _weigh(x, prior.loc + prior.scale * values, *data)[2]
-    for _ in range(60):
-        width = facts[:, 5:] - facts[:, 4:5]
-        x = facts[:, 4:5] + width * _steps(size)
-        values = prior.loc + prior.scale * shape.value(x)
-        mass, prior_mass, facts = _weigh(x, values, *data)
-        is_off = ~(facts[:, 3] <= tolerance)
-        if not is_off.any():
-            return MeanFits(x, values, mass, prior_mass, facts, prior.bounds)
-        if ((facts[:, 5:] - facts[:, 4:5])[is_off] > 0.7 * width[is_off]).any():
-            size *= 2
-        if size > _MAX_NODES:
-            break
-    check_fit(rewards, counts, averages, facts[:, 0])
-    raise LimitError(
-        "The posterior of mu does not converge. Use a smoother prior, or raise the tolerance."
-    )
-
-
-@cache
-def _steps(size: int) -> Array:
-    return np.linspace(0, 1, size)
-
-
-def _best_fit(rewards: Rewards, averages: Array, means: Array) -> Array:
-    if not rewards.is_binary:
-        return -0.5 * (averages - means) ** 2
-    chance = np.minimum(np.maximum(means, 1e-16), 1 - 1e-16)
-    return averages * np.log(chance) + (1 - averages) * np.log1p(-chance)
-
-
-def _fixed(mean: float, rewards: Rewards, counts: Array, averages: Array) -> MeanFits:
-    ones, facts = np.ones((len(counts), 1)), np.zeros((len(counts), 6))
-    facts[:, 0], facts[:, 1] = counts * _best_fit(rewards, averages, rewards.in_units(mean)), mean
-    return MeanFits(0 * ones, mean * ones, ones, ones, facts, (mean, mean))
-
-
-def check_fit(rewards: Rewards, counts: Array, averages: Array, log_evidence: Array) -> None:
-    """Refuse rewards that the prior all but rules out, as it was then made for another scale."""
-    if log_evidence.min() >= _RULED_OUT:
-        return
-    shortfall = log_evidence - counts * _best_fit(rewards, averages, averages)
-    if not shortfall.min() >= _RULED_OUT:
-        worst = shortfall.argmin()
-        raise InputError(
-            "The prior on mu all but rules out the rewards: an arm paid "
-            f"{rewards.from_units(averages[worst]):g} on average over {counts[worst]:g} trial(s). "
-            "Widen the prior on mu, raise sigma, or use the default model, which takes its scale "
-            "from the data."
+        return start._replace(
+            precisions=precisions._replace(mass=special.softmax(logs)),
+            nodes=nodes,
+            log_factor=float(special.logsumexp(logs)),
         )
+
+    def carried(self, count: int, rng: np.random.Generator) -> Carried:
+        arms = range(self.bandit.n_arms)
+        precisions = np.array(
+            [self.precisions(a).likely().at_levels(rng.random(count)) for a in arms]
+        )
+        prior_counts, prior_totals, _ = np.array(self.proposals).T[..., None]
+        seen = precisions * self._summaries[:, COUNT, None]
+        totals = prior_totals + seen * self._summaries[:, AVERAGE, None]
+        return Carried(prior_counts + seen, totals, precisions)
+
+    def given(self, carried: Carried, rounding: float) -> PathMeans:
+        has_rewards = self._summaries[:, COUNT] > 0
+        return GivenRewards(self.bandit, self.proposals, carried, rounding, has_rewards)
+
+
+def _extreme_cases(seen: float, average: float, strays: Array, precisions: Array) -> Cases:
+    """The seen rewards alone, and with the lowest or highest one, half or all of the strays."""
+    counts = [seen]
+    totals = [seen * average]
+    for ordered in (np.sort(strays), np.sort(strays)[::-1]) if len(strays) else ():
+        for more in {1, (len(strays) + 1) // 2, len(strays)}:
+            counts.append(seen + more)
+            totals.append(seen * average + ordered[:more].sum())
+    averages = np.divide(totals, np.maximum(counts, 1))
+    ends = np.unique([precisions.min(), precisions.max()])
+    return Cases(np.outer(ends, counts).ravel(), np.tile(averages, len(ends)))

@@ -1,347 +1,301 @@
 """What is known after each trial from the past alone, in one forward pass.
 
-The lanes hold all the points and their branches as one population. When the posterior has moved
-too far from where the points were placed, they are placed again by a rough fit of the past.
+The lanes hold one population of particles over both the parameters and the hidden trials, as in
+iterated batch importance sampling (Chopin 2002). Each trial multiplies their weights by the
+probability of what it showed, and the change in their sum is the trial's score.
+
+Parameters never move, so their points thin out as the posterior narrows or shifts. They are then
+placed again by a rough fit of the past. That happens at ever longer intervals, so time grows about
+linearly with the trials.
+
+Until a block has a hidden trial, its means are independent of the learner, and the payoff process
+follows them exactly. From then on the choices tell of them too, and the particles carry them.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base import tuning, vecmath
-from gridsocl.engine.base.jit import Array, lean_kernel
-from gridsocl.engine.base.prior import Prior
-from gridsocl.engine.base.resampling import drawn
-from gridsocl.engine.fitting import Likelihood, Solution, solve
-from gridsocl.engine.hidden import Runs, Tools, hidden_trial, normalise, seen_reward, take_scores
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.fitting import Likelihood, solve
+from gridsocl.engine.hidden import (
+    IS_SAMPLING,
+    PARTICLES,
+    Runs,
+    Task,
+    hidden_trial,
+    keep_even,
+    normalise,
+    seen_reward,
+    take_scores,
+)
 from gridsocl.engine.learner import explain
-from gridsocl.engine.means import SeenMeans
-from gridsocl.engine.payoffs import CERTAIN, ArmMean, Cases, MeanFits, fit_means
+from gridsocl.engine.payoffs import BlockMeans, Carried, PathMeans, Payouts, SeenMeans
 from gridsocl.engine.problem import Problem
-from gridsocl.engine.queries.smoothing import Smoother, advance, best_of, choose, sobol_levels
+from gridsocl.engine.queries.smoothing import Smoother
+from gridsocl.engine.queries.weighted_paths import WeightedPaths, advance
 from gridsocl.errors import InputError
 
-_ROUGH, _FINE = 0.04, 5e-4  # tolerances for placing the points
-_BEST_DRAWS = 8192
-_stand_in = lru_cache(maxsize=64)(
-    lambda prior, rewards: ArmMean(prior, rewards, (0, 0), np.zeros(0), 0)
-)
+# Tolerances for placing the points. The fine one is for a past that is cheap to sum exactly.
+_ROUGH = 0.04
+_FINE = 5e-4
+_MOST_CHEAP_PARAMETERS = 2
+_MOST_CHEAP_HIDDEN = 5
 
+_PATHS_SHARE = 7 / 8  # of the lanes; thinning gives only about as many paths as it is asked for
+_PARTICLES_FOR_RANDOM_MEANS = 1 << 15  # fewer, since each of them moves on every trial
+_ROUNDING = 0.1  # in sds of a mean
+_NO_TILTS = np.zeros(0)
 
-class Scores(NamedTuple):
-    """Log probabilities, given the past: of all that a trial showed, and of its choice."""
-
-    total: float
-    choice: float
-
-
-@lean_kernel
-def _weighted_moments(weight: Array, rows: Array, out: Array) -> None:
-    for k in range(len(rows)):
-        values, variance = rows[k], 0.0
-        mean = vecmath.dot(weight, values)
-        for i in range(len(weight)):
-            variance += weight[i] * (values[i] - mean) ** 2
-        out[0, k], out[1, k] = mean, math.sqrt(variance)
-
-
-@lean_kernel
-def _weighted_means(weight: Array, rows: Array, out: Array) -> None:
-    for k in range(len(rows)):
-        out[k] = vecmath.dot(weight, rows[k])
+# Points are placed again when 1 + χ² between their mass now and when they were placed passes this.
+_MOST_DIVERGENCE = 2.0
+# Resampling adds its own divergence at a steady rate. So sampled particles are allowed more, and
+# wait for the past to grow by this factor unless they have all but collapsed.
+_MOST_SAMPLED_DIVERGENCE = 4.0
+_LEAST_GROWTH = 1.2
+_MOST_GROWTH = 2.0
+_FEWEST_RENEWED = 4  # trials
+_COLLAPSED_DIVERGENCE = 40.0
+_COLLAPSED_SIZE = 100  # effective particles
 
 
 class Forward:
     """`history(n)` is the problem of the first n trials, of which `length` have been taken."""
 
     def __init__(self, history: Callable[[int], Problem], length: int, time_limit: float) -> None:
-        self._history, self.length, self._time_limit = history, length, time_limit
-        empty = self.problem = history(0)
-        self.model, self.step, self.tools = empty.model, empty.step, Tools.of(empty)
-        self._lanes, self._runs = (
-            at.new_lanes(self.step.layout.slots),
-            Runs.of(np.zeros(1, np.int64)),
-        )
-        self._priors = [_stand_in(prior, self.model.rewards) for prior in empty.mean_priors]
-        self._stand_ins = np.array([(mean.centre, mean.weight) for mean in self._priors])
-        self._is_steady = self.model.change is None and empty.trials.schedule is None
-        self._block, self._is_stale, self._is_branched = -1, True, False
+        self.length = length
+        self._history = history
+        self._time_limit = time_limit
+        self._problem = problem = history(0)
+        self._layout = layout = problem.step.layout
+        carried: tuple[int, ...] = (at.POINT,)
+        limit = at.MAX_LANES
+        if problem.process.is_random:
+            carried += tuple(range(layout.latent, layout.latent + layout.n_arms))
+            limit = _PARTICLES_FOR_RANDOM_MEANS
+        self._task = Task.of(problem, carried)
+        self._lanes = at.new_lanes(layout.slots)
+        self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, limit, has_one_point=False)
+        self._seen: dict[int, BlockMeans] = {}  # by block: the means given the seen rewards
+        self._block: int | None = None
+        self._has_points = False
+        self._rng = np.random.default_rng(0)
 
-    def _place(self) -> None:
+    @property
+    def _used(self) -> slice:
+        return slice(self._runs.progress[PARTICLES])
+
+    def _place_points(self) -> None:
         problem = self._history(self.length)
-        is_cheap = (
-            problem.is_hidden.sum() <= 5
-            and len(self.model.free) <= 2
-            and not (problem.hidden_blocks and self.model.change)
+        has_listable_rewards = (
+            self._task.n_values or not np.isnan(problem.trials.reward[problem.is_hidden]).any()
         )
-        is_cheap &= (
-            self.tools.is_binary or not np.isnan(problem.trials.reward[problem.is_hidden]).any()
+        must_sample = problem.process.is_random or self._task.draws_sigma
+        is_cheap = bool(
+            len(problem.model.free) <= _MOST_CHEAP_PARAMETERS
+            and problem.is_hidden.sum() <= _MOST_CHEAP_HIDDEN
+            and has_listable_rewards
+            and not (problem.hidden_blocks and must_sample)
         )
         tolerance = _FINE if is_cheap else _ROUGH
-        self.solution: Solution = solve(
-            Likelihood(problem, tolerance), tolerance, self._time_limit, is_cheap
-        )
-        self._placed_mass = self._mass = self.solution.mass
-        self._is_stale, self._block = False, -1
+        # The means bear on the points only through hidden trials, and their error is no reason to
+        # refuse them.
+        seen = SeenMeans(0.0, 0.0, [], self._seen.__getitem__)
+        if problem.hidden_blocks:
+            seen = replace(problem.seen_means(), error=0.0)
+        self._likelihood = Likelihood(problem, tolerance, seen)
+        self._solution = solve(self._likelihood, tolerance, self._time_limit, is_cheap)
+        self._point_mass = self._solution.mass
+        self._placed_at = self.length
+        self._has_points = True
+        self._block = None
 
     def enter(self, block: int) -> None:
         """Make `block` the one that the lanes are in."""
-        if self._is_stale:
-            self._place()
+        if not self._has_points:
+            self._place_points()
         if block == self._block:
             return
-        problem, layout, lanes = self._history(self.length), self.step.layout, self._lanes
-        smoother = Smoother(problem, replace(self.solution, mass=self._mass))
-        self._block, self._is_branched = block, block in problem.hidden_blocks
-        paths = smoother.paths(block, most=at.MAX_LANES * 7 // 8)
-        self._count = size = min(len(paths.point), at.MAX_LANES)
-        paths = type(paths)(*(field[..., :size] for field in paths))
-        lanes[layout.counts : layout.label, :size] = 0
-        smoother.last_lanes(block, paths, lanes)
-        lanes[layout.label, :size], lanes[at.WEIGHT, :size] = paths.point, paths.weight
-        counts, sums = (
-            lanes[layout.counts : layout.sums, :size],
-            lanes[layout.sums : layout.label, :size],
-        )
-        if self._is_steady:
-            if self._is_branched:
-                centres = [mean.centre for mean in smoother.likelihood.seen.conditionals(block)]
-                sums += counts * (centres - self._stand_ins[:, 0])[:, None]
-            _, arm, paid = (
-                part[problem.trials.block[problem.observations[0]] == block]
-                for part in problem.observations
-            )
-            counts += np.bincount(arm, minlength=layout.n_arms)[:, None]
-            sums += np.bincount(arm, paid - self._stand_ins[arm, 0], layout.n_arms)[:, None]
-        else:
-            self._take_changing_means(problem)
-        self._runs.progress[:] = 0, self._is_branched
-        if (corrections := self._corrections()) is not None:
-            lanes[at.WEIGHT, :size] /= corrections
-        normalise(lanes, self._runs, size)
-        self._settle()
+        problem = self._history(self.length)
+        likelihood = self._likelihood if self._placed_at == self.length else None
+        smoother = Smoother(problem, replace(self._solution, mass=self._point_mass), likelihood)
+        paths = smoother.paths(block, most=int(_PATHS_SHARE * self._runs.limit))
+        paths = paths.take(slice(self._runs.limit))
+        self._block = block
+        self._carries_means = block in problem.hidden_blocks
+        self._has_offered = problem.has_offered(block)
 
-    def _take_changing_means(self, problem: Problem) -> float:
-        """Returns the log evidence that they stand for."""
-        known = (
-            self.solution if self._is_branched and self.model.change else SeenMeans(problem, 1e-3)
-        )
-        means = known.means if isinstance(known, Solution) else known.marginals
-        self._changing, self._changing_evidence = means[self._block], known.log_evidence
-        return known.log_evidence
+        layout = self._layout
+        self._runs.progress[:] = 0
+        self._runs.progress[PARTICLES] = len(paths.point)
+        self._runs.progress[IS_SAMPLING] = self._carries_means
+        self._lanes[at.POINT, self._used] = paths.point
+        self._lanes[at.WEIGHT, self._used] = paths.weight
+        self._lanes[layout.parameters : layout.states, self._used] = smoother.values_of(paths)
+        self._lanes[layout.states : layout.counts, self._used] = smoother.states_of(block, paths)
+        if self._carries_means:
+            self._seen[block] = smoother.seen_means(block)
+            self._start_carrying(paths.carried)
+        elif block not in self._seen:
+            tolerance = problem.process.tolerance(problem.bandit, None)
+            empty = problem.process.start(problem.bandit, tolerance)
+            self._seen[block] = empty.after(problem.observations.of_block(block, problem.n_arms))
+        normalise(self._runs)
+        self._forget_paths()
 
-    def _cases(self, arm: int, lanes: slice | Array, precision: float) -> Cases:
-        layout = self.step.layout
-        counts, sums = (
-            self._lanes[layout.counts + arm, lanes],
-            self._lanes[layout.sums + arm, lanes],
-        )
-        if len(counts) == 1:
-            return Cases(counts.copy(), sums.copy(), np.zeros(1, int))
-        return self._priors[arm].cases(counts, sums, precision)
+    # The means that particles carry.
 
-    def _fits(self, arm: int, cases: Cases) -> MeanFits:
-        mean = self._priors[arm]
-        averages = mean.centre + cases.totals / np.maximum(cases.counts, 1)
-        return fit_means(mean.prior, self.model.rewards, cases.counts, averages, 1e-4)
+    def _carried(self) -> Carried:
+        layout = self._layout
+        lanes = self._lanes[:, self._used]
+        counts = lanes[layout.counts : layout.totals]
+        precisions = np.broadcast_to(1.0, counts.shape)
+        if self._task.draws_sigma:
+            precisions = lanes[layout.precisions : layout.latent]
+        latent = lanes[layout.latent : layout.latent + layout.n_arms] if self._has_latent else None
+        return Carried(counts, lanes[layout.totals : layout.precisions], precisions, latent)
 
-    def _corrections(self) -> Array | None:
-        """From the stand-ins to the real priors, by lane. It also finds each mean's moments."""
-        distinct, found = slice(self._count if self._is_branched else 1), None
-        self._real: dict[int, Array] = {}
-        for arm, mean in enumerate(self._priors if self._is_steady else ()):
-            if mean.is_conjugate:
-                continue
-            cases = self._cases(arm, distinct, 0.1)
-            facts, (counts, totals) = self._fits(arm, cases).facts, cases[:2]
-            if self.tools.is_binary:
-                wins, losses = mean.centre * mean.weight, (1 - mean.centre) * mean.weight
-                won = totals + counts * mean.centre
-                assumed = special.betaln(wins + won, losses + counts - won) - special.betaln(
-                    wins, losses
-                )
-            else:
-                shrink = mean.weight / (mean.weight + counts)
-                assumed = (np.log(shrink) - shrink * totals**2 / np.maximum(counts, 1)) / 2
-            factors = np.exp(np.clip(facts[:, 0] - assumed, -300, 300))[cases.of_branch]
-            found, self._real[arm] = (
-                factors * (1 if found is None else found),
-                facts[cases.of_branch, 1:3].T,
-            )
-        return found
+    def _carry(self, carried: Carried) -> None:
+        layout = self._layout
+        lanes = self._lanes[:, self._used]
+        lanes[layout.counts : layout.totals] = carried.counts
+        lanes[layout.totals : layout.precisions] = carried.totals
+        if self._task.draws_sigma:
+            lanes[layout.precisions : layout.latent] = carried.precisions
+        self._has_latent = carried.latent is not None
+        if self._has_latent:
+            lanes[layout.latent : layout.latent + layout.n_arms] = carried.latent
 
-    def _settle(self) -> float:
-        """Sets the real weights, and returns the log of what they summed to."""
-        weight, total = self._lanes[at.WEIGHT, : self._count], 1.0
-        corrections = self._corrections()
-        if corrections is not None:
-            weight = weight * corrections
-            total = weight.sum()
-            weight /= total
-        self.weight, self._log_total = weight, self._runs.log_likelihood[0] + math.log(total)
-        return self._log_total
+    def _start_carrying(self, carried: Carried) -> None:
+        """The lanes' weights go from the real priors to the proposals, under which they run on."""
+        self._carries_means = True
+        self._carry(carried)
+        logs = self._means().log_corrections()
+        self._lanes[at.WEIGHT, self._used] *= np.exp(np.minimum(np.min(logs) - logs, 0))
+        normalise(self._runs)
 
-    def chances(self, row: Array) -> Array:
-        """The probability of each choice on `row`, which is yet to be taken."""
-        layout, found = self.step.layout, np.empty(self.step.layout.n_arms)
-        choose(self.step.open, self._lanes, self._count, row)
-        _weighted_means(self.weight, self._lanes[at.FIRST_CHANCE : layout.parameters], found)
-        if math.isnan(found[0]):
-            lane = np.isnan(self._lanes[at.FIRST_CHANCE, : self._count]).argmax()
+    def _means(self) -> PathMeans:
+        assert self._block is not None
+        seen = self._seen[self._block]
+        return seen.given(self._carried(), _ROUNDING) if self._carries_means else seen
+
+    # The posterior now.
+
+    def _forget_paths(self) -> None:
+        vars(self).pop("_now", None)
+
+    @cached_property
+    def _now(self) -> tuple[WeightedPaths, float]:
+        """The paths, and the log of what their weights have summed to since some earlier trial."""
+        layout = self._layout
+        means = self._means()
+        weight = self._lanes[at.WEIGHT, self._used]
+        log_total = float(self._runs.log_likelihood[0])
+        logs = means.log_corrections()
+        if isinstance(logs, np.ndarray):
+            weight = weight * np.exp(logs - logs.max())
+            log_total += logs.max() + math.log(weight.sum() + 1e-300)
+            weight /= weight.sum() + 1e-300
+        if isinstance(means, BlockMeans):
+            log_total += means.log_evidence
+        values = self._lanes[layout.parameters : layout.states]
+        states = self._lanes[layout.states : layout.counts]
+        paths = WeightedPaths(self._problem, weight, values, states, means, self._has_offered)
+        return paths, log_total
+
+    @property
+    def paths(self) -> WeightedPaths:
+        """They hold until the next trial is taken, or another block is entered."""
+        return self._now[0]
+
+    def check_chances(self, chances: Array, row: Array) -> None:
+        """Explain the learner's fault, if it gave NaN for the next `row`."""
+        if np.isnan(chances).any():
+            assert self._block is not None
+            layout = self._layout
+            lanes = self._lanes[:, self._used]
+            lane = np.isnan(self.paths.weights_by_choice(row)[0]).argmax()
             rows = np.vstack([self._history(self.length).block_rows(self._block), row])
-            raise InputError(
-                explain(self.step, rows, self._lanes[layout.parameters : layout.states, lane])
-            )
-        return found
+            values = lanes[layout.parameters : layout.states, lane]
+            raise InputError(explain(self._problem.step, rows, values))
 
-    def take(self, row: Array, schedule: Array | None = None) -> Scores:
-        """Add the next trial, which is in the block that was entered last."""
-        kind, choice, before = row[at.KIND], row[at.CHOICE], self._log_total
-        lanes, runs, is_own = self._lanes, self._runs, kind in (at.SEEN, at.HIDDEN)
-        of_choice = 0.0
-        if is_own and choice == choice:
-            of_choice = math.log(max(self.chances(row)[int(choice)], 1e-300))
-        self.length += 1
-        if self.model.change and (self._is_branched or kind == at.HIDDEN):
-            return self._refit(of_choice)
-        if schedule is not None:
-            self._stand_ins[:] = [(mean, CERTAIN) for mean in self.model.rewards.in_units(schedule)]
-        if kind == at.HIDDEN:
-            runs.seeds[0], self._is_branched = self.length, True
-            self._count = hidden_trial(
-                self.tools,
-                lanes,
-                self._stand_ins,
-                np.zeros(0),
-                row,
-                runs,
-                self._count,
-                at.MAX_LANES,
-                False,
-            )
-        else:
-            advance(self.step.seen, lanes, self._count, row[None])
-            take_scores(lanes, runs, self._count)
-        gain = 0.0
-        if self.model.change:
-            gain = -self._changing_evidence + self._take_changing_means(self._history(self.length))
-        elif choice == choice:
-            self._take_rewards(row)
-        if schedule is not None:
-            self._take_changing_means(self._history(self.length))
-        total = self._settle() - before + gain
-        self._check_drift(total)
-        return Scores(total if kind != at.MISSED else 0.0, of_choice)
+    # Taking a trial.
 
-    def _take_rewards(self, row: Array) -> None:
-        layout, choice = self.step.layout, int(row[at.CHOICE])
-        paid = row[layout.forgone :].tolist() if layout.forgone else [math.nan] * layout.n_arms
-        paid[choice] = row[at.REWARD]
-        for arm, reward in enumerate(paid):
-            if reward == reward:
-                seen_reward(self.tools, self._lanes, self._stand_ins, arm, reward, self._count)
-        normalise(self._lanes, self._runs, self._count)
-
-    def _refit(self, of_choice: float) -> Scores:
-        """Branches follow whole paths of changing means, so each new trial needs new ones."""
+    def take(self, row: Array, payouts: Payouts) -> float:
+        """Add the next trial of the block that was entered, and return its log probability."""
         block = self._block
-        before = (
-            solve(Likelihood(self._history(self.length - 1)), _ROUGH, self._time_limit, False)
-            if not self._is_branched
-            else self.solution
-        )
-        self._is_stale = True
-        self.enter(block)
-        return Scores(self.solution.log_evidence - before.log_evidence, of_choice)
+        assert block is not None
+        kind = row[at.KIND]
+        self.length += 1
+        self._runs.seeds[0] = self.length
+        if kind == at.HIDDEN and not self._carries_means:
+            self._link_means()
+        before = self._now[1]
 
-    def _check_drift(self, score: float) -> None:
-        labels = self._lanes[self.step.layout.label, : self._count].astype(np.intp)
-        self._mass = np.bincount(labels, self.weight, len(self._placed_mass))
-        floor = 1 / at.MAX_LANES if self._runs.progress[1] or self.solution.branches else 1e-12
-        drift = float((np.square(self._mass) / (self._placed_mass + floor)).sum())
-        allowed = tuning.OBSERVER_DRIFT * (2 if self._runs.progress[1] else 1)
-        if not (drift < allowed and math.isfinite(score)):
-            block, self._is_stale = self._block, True
-            self.enter(block)
+        if self._carries_means and not self._problem.process.is_steady:
+            if self._problem.process.is_random:
+                keep_even(self._task, self._runs)
+            self._carry(self._seen[block].advanced(self._carried(), payouts, self._rng))
+        if kind == at.HIDDEN:
+            hidden_trial(self._task, self._runs, row, _NO_TILTS)
+        else:
+            advance(self._task.seen_step, self._lanes, self._runs.progress[PARTICLES], row[None])
+            take_scores(self._runs)
+        if self._carries_means:
+            family = self._task.family
+            for arm in np.flatnonzero(~np.isnan(payouts.rewards[0])).tolist():
+                seen_reward(self._task, self._runs, arm, family.from_units(payouts.rewards[0, arm]))
+        self._seen[block] = self._seen[block].after(payouts)
+        if self._layout.offered and kind != at.MISSED:
+            self._has_offered |= row[self._layout.offered :][: self._layout.n_arms] > 0
 
-    def _moments(self, first: int, stop: int) -> Array:
-        found = np.empty((2, stop - first))
-        _weighted_moments(self.weight, self._lanes[first:stop], found)
-        return found
+        self._forget_paths()
+        return self._renew_points(self._now[1] - before)
 
-    def parameters(self) -> list[tuple[float, float]]:
-        """The free parameters' means and sds. A moment that the prior lacks is not given."""
-        means, sds = self._moments(self.step.layout.parameters, self.step.layout.states)
-        counts = [prior.shape.finite_moments for prior in self.model.free_priors]
-        return [
-            (means[i] if count else math.nan, sds[i] if count == 2 else math.nan)
-            for i, count in zip(self.model.free, counts, strict=True)
-        ]
+    def _link_means(self) -> None:
+        """Hand the means to the particles, at a block's first hidden trial."""
+        assert self._block is not None
+        count = 1
+        if self._problem.process.is_random or self._task.draws_sigma:
+            keep_even(self._task, self._runs)
+            count = self._runs.limit
+        self._start_carrying(self._seen[self._block].carried(count, self._rng))
+        self._forget_paths()
 
-    def states(self) -> Array:
-        """[state, (mean, sd), arm]."""
-        layout = self.step.layout
-        return (
-            self._moments(layout.states, layout.counts).reshape(2, -1, layout.n_arms).swapaxes(0, 1)
-        )
-
-    def means(self, given_choice: bool = False) -> Array:
-        """[(mean, sd), arm]. `given_choice`: if the arm is chosen on the last `chances` row."""
-        if not self._is_steady:
-            return np.array([(mean.mean, mean.sd) for mean in self._changing]).T
-        layout, rewards, found = (
-            self.step.layout,
-            self.model.rewards,
-            np.empty((2, self.step.layout.n_arms)),
-        )
-        distinct = slice(self._count) if self._is_branched else 0
-        for arm, prior in enumerate(self._priors):
-            if arm in self._real:
-                mean, sd = self._real[arm][:, distinct]
-            else:
-                doubt = 1 / (prior.weight + self._lanes[layout.counts + arm, distinct])
-                units = prior.centre + self._lanes[layout.sums + arm, distinct] * doubt
-                noise = units * (1 - units) / (1 + doubt) if rewards.is_binary else 1
-                mean, sd = rewards.from_units(units), rewards.unit * np.sqrt(doubt * noise)
-            if self._is_branched:
-                weight = self.weight
-                if given_choice:
-                    weight = weight * self._lanes[at.FIRST_CHANCE + arm, distinct] + 1e-300
-                    weight /= weight.sum()
-                centre = (weight * mean).sum()
-                mean, sd = centre, math.sqrt((weight * (sd**2 + (mean - centre) ** 2)).sum())
-            is_long = isinstance(prior.prior, Prior) and prior.prior.shape.finite_moments < 2
-            is_open = is_long and not self._lanes[layout.counts + arm, : self._count].all()
-            found[:, arm] = mean, math.inf if is_open else sd
-        return found
-
-    def best(self) -> Array:
-        """The probability that each arm has the highest mean."""
-        layout, n_arms = self.step.layout, self.step.layout.n_arms
-        if not self._is_steady:
-            problem = self._history(self.length)
-            return Smoother(
-                problem,
-                replace(self.solution, mass=self._mass, means=[self._changing] * problem.n_blocks),
-            ).best(self._block)
-        if not self._is_branched:
-            fits = [self._fits(arm, self._cases(arm, slice(1), 1)) for arm in range(n_arms)]
-            return best_of([fit.marginals()[0].curve for fit in fits])
-        picks, values = drawn(self.weight, _BEST_DRAWS), np.empty((n_arms, _BEST_DRAWS))
-        picks = picks[np.lexsort(self._lanes[layout.counts : layout.label, picks])]
-        for arm in range(n_arms):
-            cases = self._cases(arm, picks, 0.2)
-            _, nodes, mass, *_ = self._fits(arm, cases)
-            below = (np.cumsum(mass, axis=1) - mass / 2 + np.arange(len(mass))[:, None]).ravel()
-            levels = cases.of_branch + (
-                sobol_levels(arm, _BEST_DRAWS) if mass.shape[1] > 1 else 0.5
+    def _renew_points(self, score: float) -> float:
+        """Place the points again if they no longer serve. Returns the last trial's `score`."""
+        weight = self.paths.weight
+        points = self._lanes[at.POINT, self._used].astype(np.intp)
+        placed_mass = self._solution.mass
+        self._point_mass = np.bincount(points, weight, len(placed_mass))
+        is_sampling = self._runs.progress[IS_SAMPLING]
+        floor = 1 / self._runs.limit if is_sampling or self._solution.branches else 1e-12
+        divergence = float(np.sum(self._point_mass**2 / (placed_mass + floor)))
+        has_collapsed = not math.isfinite(score)
+        is_due = divergence > _MOST_DIVERGENCE
+        if is_sampling:
+            has_collapsed |= np.einsum("p,p", weight, weight) * _COLLAPSED_SIZE > 1 and (
+                len(weight) == self._runs.limit
             )
-            values[arm] = np.interp(levels, below, nodes.ravel())
-        is_best = values == values.max(axis=0)
-        return (is_best / is_best.sum(axis=0)).mean(axis=1)
+            has_grown = self.length >= _LEAST_GROWTH * self._placed_at
+            is_due = divergence > (_MOST_SAMPLED_DIVERGENCE if has_grown else _COLLAPSED_DIVERGENCE)
+            # The levels behind reversals never move either, and thin out as the parameters do.
+            is_old = self.length >= _MOST_GROWTH * max(self._placed_at, _FEWEST_RENEWED)
+            is_due |= is_old and not self._problem.process.has_independent_arms
+        if is_due or has_collapsed:
+            block = self._block
+            assert block is not None
+            self._place_points()
+            self.enter(block)
+        if has_collapsed:  # the particles missed what explains the trial, so their score is wrong
+            return self._evidence_of(self.length) - self._evidence_of(self.length - 1)
+        return score
+
+    def _evidence_of(self, length: int) -> float:
+        problem = self._history(length)
+        likelihood = Likelihood(problem, _ROUGH, replace(problem.seen_means(), error=0.0))
+        return solve(likelihood, _ROUGH, self._time_limit, False).log_evidence

@@ -85,31 +85,19 @@ def _play(step: Step, rows: Array, runs: _Runs) -> Array:
     return _play_batches(step.seen, step.open, step.layout, lanes, rows, runs, batch)
 
 
-def play_design(
-    problem: Problem, free: Array, means: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The choices [run, trial] of learners at `free[:, run]`, and what every arm paid.
+def play_design(problem: Problem, free: Array, paid: Array, rng: np.random.Generator) -> Array:
+    """The choices [run, trial] of learners at `free[:, run]`.
 
-    `means[run, trial, arm]` are the arms' means. Missed and watched trials stay as they are.
+    `paid[run, trial, arm]` is what each arm would pay. Missed and watched trials stay as they are.
     """
-    model, step, rewards = problem.model, problem.step, problem.model.rewards
-    if model.reward_values:
-        paid = np.where(
-            rng.random(means.shape) < rewards.in_units(means), *model.reward_values[::-1]
-        )
-    else:
-        paid = means + rewards.unit * rng.standard_normal(means.shape)
-    payouts, levels = (
-        np.zeros((len(means), len(problem.rows), problem.n_arms)),
-        np.zeros((len(means), len(problem.rows))),
-    )
-    payouts[:, problem.row_of], levels[:, problem.row_of] = (
-        paid - model.origin,
-        rng.random(means.shape[:2]),
-    )
-    values = model.with_constants(free)
-    choices = _play(step, problem.rows, _Runs(values, payouts, levels))
-    choices = choices[:, problem.row_of]
-    if (failed := np.isnan(choices[:, ~problem.trials.missed]).any(axis=1)).any():
-        raise InputError(explain(step, problem.rows, values[:, failed.argmax()]))
-    return choices, paid
+    n_runs, n_trials, n_arms = paid.shape
+    payouts = np.zeros((n_runs, len(problem.rows), n_arms))
+    payouts[:, problem.row_of] = paid - problem.model.origin
+    levels = np.zeros((n_runs, len(problem.rows)))
+    levels[:, problem.row_of] = rng.random((n_runs, n_trials))
+    values = problem.model.with_constants(free)
+    choices = _play(problem.step, problem.rows, _Runs(values, payouts, levels))[:, problem.row_of]
+    has_failed = np.isnan(choices[:, ~problem.trials.missed]).any(axis=1)
+    if has_failed.any():
+        raise InputError(explain(problem.step, problem.rows, values[:, has_failed.argmax()]))
+    return choices

@@ -1,104 +1,178 @@
-"""What a fit says about single trials, given all the data. It all comes from weighted paths."""
+"""What a fit says about single trials, given all the data.
 
-from functools import cached_property, reduce
-from typing import Any
+A fit keeps only its weighted parameter points. The smoother gives those points paths through each
+block's hidden trials (see `hidden.paths`), which are draws from the posterior. Answers about the
+end of a block come from `ends`. Answers about each trial come from replaying the paths.
+"""
+
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base import sequences, tuning
-from gridsocl.engine.base.jit import Array, call_step, lean_kernel
-from gridsocl.engine.base.marginal import Curve, Marginal
+from gridsocl.engine.base import sequences
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.resampling import drawn, thin
-from gridsocl.engine.fitting import Likelihood, Solution, scattered
-from gridsocl.engine.hidden import Paths
-from gridsocl.engine.learner import score_rows, whole_vectors
-from gridsocl.engine.payoffs import ArmMean, Cases
+from gridsocl.engine.fitting import Likelihood, Solution
+from gridsocl.engine.hidden import Paths, PathSampler
+from gridsocl.engine.payoffs import BlockMeans, PathMeans
 from gridsocl.engine.problem import Problem
 from gridsocl.engine.queries.replay import Tally, tally_paths, trace_state
+from gridsocl.engine.queries.weighted_paths import WeightedPaths, advance
 
-_FINENESS = 3.0  # of the means' nodes beside a fit's, since draws are taken between them
-_PRECISION = 0.02
-_MEAN_PATHS = 4096
-_RAKINGS = 30
-_TRACED_VALUES = 1 << 26
+# How many paths a block gets. Replaying them costs paths times rows, which is their "work".
+MOST_PATHS = 1 << 18
+_FEWEST_PATHS = 1 << 13
+_USUAL_WORK = 2e7
+_FEWEST_SAMPLED_PATHS = 1 << 15  # a sampled fit's own particles are the most that it warrants,
+_FREE_WORK = 2e6  # unless more cost no more than this
+_MOST_POINTS_WITH_PATHS = 1 << 13
+_FEWEST_PATHS_AT_A_POINT = 4.0
+_LIGHTEST_KEPT = 0.1  # in paths: when points are few, even one this light is kept as it is
+# A fit needs more particles than its queries do, as it must also settle the parameters' tails.
+_PARTICLE_SHARE_FOR_MOMENTS = 1 / 2
+_PARTICLE_SHARE_FOR_DRAWS = 1 / 4
 
+_PATHS_OF_MEANS = 1 << 14
+_ROUNDING = 0.02  # in sds of a mean
+_SURE = 1 - 1e-12
 
-@lean_kernel
-def advance(seen: int, lanes: Array, count: int, rows: Array) -> None:
-    score_rows(seen, lanes, count, rows)
-
-
-@lean_kernel
-def choose(open_step: int, lanes: Array, count: int, row: Array) -> None:
-    call_step(open_step, lanes, whole_vectors(count), row, at.CHOOSE)
-
-
-def sobol_levels(dimension: int, count: int) -> Array:
-    return (np.resize(sequences.sobol()[dimension], count) + 0.5) / sequences.LEVELS
+_INTERVAL_DRAWS = 1024  # four times as many where they must also cover hidden trials or more axes
+_FEWEST_INTERVAL_DRAWS = 100
+_MOST_TRACED = 1 << 26  # rows times arms times draws
 
 
 class Smoother:
-    def __init__(self, problem: Problem, solution: Solution) -> None:
-        self.problem, self.solution, self.model = problem, solution, problem.model
+    def __init__(
+        self, problem: Problem, solution: Solution, likelihood: Likelihood | None = None
+    ) -> None:
+        """`likelihood` is the problem's, if the caller already has it."""
+        self.problem = problem
+        self.solution = solution
+        self._likelihood = likelihood
         self._paths: dict[int, Paths] = {}
-        self._cases: dict[int, list[tuple[ArmMean, Cases]]] = {}
+        self._ends: dict[int, WeightedPaths] = {}
 
-    @cached_property
+    @property
     def likelihood(self) -> Likelihood:
-        return Likelihood(self.problem)
+        if self._likelihood is None:
+            self._likelihood = Likelihood(self.problem)
+        return self._likelihood
 
-    def _filtered(self, block: int, points: Array, shares: Array, seed: int, even: bool) -> Paths:
-        found, values = (
-            self.likelihood.filter,
-            self.model.with_constants(self.solution.values[:, points]),
-        )
-        if self.likelihood.seen.changing and found.means_drawn[0] < _MEAN_PATHS:
-            found.redraw_means(4 * _MEAN_PATHS, 0)
-        branches = self.solution.branches / (4 if even else 2)
-        paths = found.paths(block, values, shares, branches, seed, even)
-        return paths._replace(point=points[paths.point])
+    def seen_means(self, block: int) -> BlockMeans:
+        """A block's means given its seen rewards alone."""
+        if block not in self.problem.hidden_blocks:
+            return self.likelihood.seen.block(block)
+        return self.likelihood.filter.means[self.problem.hidden_blocks.index(block)]
+
+    # Paths.
+
+    def _sampler(self, block: int, points: Array, shares: Array, seed: int) -> PathSampler:
+        particle_filter = self.likelihood.filter
+        if self.problem.process.is_random and particle_filter.means_drawn != (_PATHS_OF_MEANS, 0):
+            particle_filter.redraw_means(_PATHS_OF_MEANS, 0)
+        values = self.problem.model.with_constants(self.solution.values[:, points])
+        return PathSampler(particle_filter, block, values, shares, seed)
 
     def paths(self, block: int, most: int | None = None) -> Paths:
         """At most about `most` paths through a block. They are kept if that is not given."""
         if most is None and block in self._paths:
             return self._paths[block]
-        problem, mass = self.problem, self.solution.mass
-        work = len(problem.rows) * max(problem.n_arms / 2, 1)
-        size = most or min(max(tuning.REPLAY_WORK / work, 8192), tuning.MOST_PATHS)
+        problem = self.problem
+        mass = self.solution.mass
+        particles = self.solution.branches
+        work_each = len(problem.rows) * max(problem.n_arms / 2, 1)
+        size = most or min(max(_USUAL_WORK / work_each, _FEWEST_PATHS), MOST_PATHS)
         if block in problem.hidden_blocks:
-            if self.solution.branches:
-                size = min(size, max(self.solution.branches, 1 << 15, 2e6 / work))
-            points, shares = thin(mass * size, max(size / 8192, 4.0), 0.5)
-            paths = self._filtered(block, points, shares, 1, even=False)
+            if particles:
+                size = min(size, max(particles, _FEWEST_SAMPLED_PATHS, _FREE_WORK / work_each))
+            fewest = max(size / _MOST_POINTS_WITH_PATHS, _FEWEST_PATHS_AT_A_POINT)
+            points, shares = thin(mass * size, fewest, 0.5)
+            sampler = self._sampler(block, points, shares, seed=1)
+            paths = sampler.weighted(_PARTICLE_SHARE_FOR_MOMENTS * particles)
+            paths = paths._replace(point=points[paths.point])
         else:
-            points, shares = thin(mass * size, 1.0 if len(mass) > size else 0.1, 0.5)
-            paths = Paths(points, shares, np.zeros((2, 0, len(points))), np.zeros((0, len(points))))
+            lightest = 1.0 if len(mass) > size else _LIGHTEST_KEPT
+            paths = Paths.with_nothing_hidden(*thin(mass * size, lightest, 0.5))
         paths = paths._replace(weight=paths.weight / paths.weight.sum())
         if most is None:
             self._paths[block] = paths
         return paths
 
-    def values_of(self, paths: Paths) -> Array:
-        return self.model.with_constants(self.solution.values[:, paths.point])
+    def paths_at(self, block: int, points: Array, rng: np.random.Generator) -> Paths:
+        """One path at each of `points`, in their order."""
+        if block not in self.problem.hidden_blocks:
+            return Paths.with_nothing_hidden(points, np.ones(len(points)))
+        distinct, counts = np.unique(points, return_counts=True)
+        sampler = self._sampler(block, distinct, counts.astype(float), int(rng.integers(1 << 20)))
+        paths = sampler.even(_PARTICLE_SHARE_FOR_DRAWS * self.solution.branches)
+        order = np.empty(len(points), int)
+        shuffled = np.lexsort((rng.random(len(points)), paths.point))
+        order[np.argsort(points, kind="stable")] = shuffled
+        return paths.take(order)._replace(point=points)
 
-    def _parts(self) -> list[tuple[int, Array]]:
-        """A block that stands for each set of rows that is replayed at once, and those rows."""
+    def values_of(self, paths: Paths) -> Array:
+        """[parameter slot, path]."""
+        return self.problem.model.with_constants(self.solution.values[:, paths.point])
+
+    def states_of(self, block: int, paths: Paths) -> Array:
+        """[state and arm, path], at the end of the block."""
+        if block in self.problem.hidden_blocks:
+            return paths.states
+        step = self.problem.step
+        layout = step.layout
+        lanes = at.scratch_lanes(layout)
+        values = self.values_of(paths)
+        parts = []
+        for first in range(0, len(paths.point), at.MAX_LANES):
+            some = values[:, first : first + at.MAX_LANES]
+            lanes[layout.parameters : layout.states, : some.shape[1]] = some
+            advance(step.seen, lanes, some.shape[1], self.problem.block_rows(block))
+            parts.append(lanes[layout.states : layout.counts, : some.shape[1]].copy())
+        return np.hstack(parts)
+
+    def means_of(self, block: int, paths: Paths) -> PathMeans:
+        """The arms' means on the block's last trial."""
+        seen = self.seen_means(block)
+        return seen.given(paths.carried, _ROUNDING) if block in self.problem.hidden_blocks else seen
+
+    def ends(self, block: int) -> WeightedPaths:
+        """The posterior at the end of a block."""
+        if block not in self._ends:
+            paths = self.paths(block)
+            self._ends[block] = WeightedPaths(
+                self.problem,
+                paths.weight,
+                self.values_of(paths),
+                self.states_of(block, paths),
+                self.means_of(block, paths),
+                self.problem.has_offered(block),
+            )
+        return self._ends[block]
+
+    # The learner on each trial.
+
+    def _replayed_together(self) -> list[tuple[int, Array]]:
+        """Sets of rows, each with a block whose paths serve for it. All the seen blocks are one."""
         problem = self.problem
         block_of = np.repeat(np.arange(problem.n_blocks), np.diff(problem.bounds))
         parts = [(block, np.flatnonzero(block_of == block)) for block in problem.hidden_blocks]
         seen = np.flatnonzero(~np.isin(block_of, problem.hidden_blocks))
-        return parts + ([(int(block_of[seen[0]]), seen)] if len(seen) else [])
+        if len(seen):
+            parts.append((int(block_of[seen[0]]), seen))
+        return parts
 
     @cached_property
     def tally(self) -> Tally:
         """Over all the problem's rows."""
-        problem, parts, found = self.problem, self._parts(), []
+        problem = self.problem
+        parts = self._replayed_together()
+        found = []
         for block, rows in parts:
             paths = self.paths(block)
             arrays = problem.rows[rows], self.values_of(paths), paths.fillings, paths.weight
-            found.append(tally_paths(problem.step, *arrays, self.model.origin))
+            found.append(tally_paths(problem.step, *arrays, problem.model.origin))
         order = np.argsort(np.concatenate([rows for _, rows in parts]))
         return Tally(*(np.concatenate(field)[order] for field in zip(*found, strict=True)))
 
@@ -108,272 +182,79 @@ class Smoother:
         if solution.nodes is None:
             return solution.values[:, points]
         values = np.empty((len(solution.axes), len(points)))
-        for index, (axis, nodes) in enumerate(
-            zip(solution.axes, solution.nodes[:, points], strict=True)
-        ):
-            values[index] = axis.curve.quantile(
-                np.cumsum(axis.mass)[nodes] - axis.mass[nodes] * levels[index]
-            )
+        for index, axis in enumerate(solution.axes):
+            nodes = solution.nodes[index, points]
+            below = np.cumsum(axis.mass)[nodes] - axis.mass[nodes] * levels[index]
+            values[index] = axis.curve.quantile(below)
         return values
 
     def quantiles(self, state: int, levels: tuple[float, float]) -> Array:
-        """Of one state after each row, as [2, row, arm], from stratified draws."""
-        problem, solution = self.problem, self.solution
-        out = np.empty((2, len(problem.rows), problem.n_arms))
-        for block, rows in self._parts():
+        """Of one state after each row, as [level, row, arm], from stratified draws."""
+        problem = self.problem
+        n_free = len(self.solution.axes)
+        found = np.empty((len(levels), len(problem.rows), problem.n_arms))
+        for block, rows in self._replayed_together():
             paths = self.paths(block)
-            size = tuning.INTERVAL_DRAWS * (
-                4 if paths.fillings.size or len(solution.axes) > 2 else 1
-            )
-            size = max(min(size, _TRACED_VALUES // (len(rows) * problem.n_arms)), 100)
-            order = (
-                np.lexsort(solution.values[::-1, paths.point])
-                if solution.axes
-                else np.arange(len(paths.point))
-            )
+            size = _INTERVAL_DRAWS * (4 if paths.fillings.size or n_free > 2 else 1)
+            affordable = _MOST_TRACED // (len(rows) * problem.n_arms)
+            size = max(min(size, affordable), _FEWEST_INTERVAL_DRAWS)
+            order = np.arange(len(paths.point))
+            if n_free:
+                order = np.lexsort(self.solution.values[::-1, paths.point])
             picks = order[drawn(paths.weight[order], size)]
-            offsets = (np.arange(size) * np.sqrt([2, 3, 5, 7, 11, 13, 17, 19])[:, None]) % 1
-            values = self.model.with_constants(self.between_nodes(paths.point[picks], offsets))
-            trace = trace_state(
-                problem.step, problem.rows[rows], values, paths.fillings[..., picks], state
-            )
+            free = self.between_nodes(paths.point[picks], sequences.sobol_levels(n_free, size))
+            values = problem.model.with_constants(free)
+            fillings = paths.fillings[..., picks]
+            trace = trace_state(problem.step, problem.rows[rows], values, fillings, state)
             trace.sort(axis=2)
-            for side, level in enumerate(levels):
-                below, share = divmod(min(max(level * size - 0.5, 0), size - 1.001), 1)
-                pair = trace[..., int(below) : int(below) + 2]
-                out[side, rows] = (1 - share) * pair[..., 0] + share * pair[..., 1]
-        return out
-
-    def last_lanes(self, block: int, paths: Paths, lanes: Array) -> None:
-        """Fill `lanes` with the paths' parameters and their states at the end of the block."""
-        step, size = self.problem.step, len(paths.point)
-        lanes[step.layout.parameters : step.layout.states, :size] = self.values_of(paths)
-        if block in self.problem.hidden_blocks:
-            lanes[step.layout.states : step.layout.label + 1, :size] = paths.last
-        else:
-            advance(step.seen, lanes, size, self.problem.block_rows(block))
-
-    def next_chances(self, block: int, row: Array) -> Array:
-        """[arm, path]: each path's weight, shared among the arms as it would choose on `row`."""
-        step, paths = self.problem.step, self.paths(block)
-        lanes, found = at.scratch_lanes(step.layout), []
-        for first in range(0, len(paths.point), at.MAX_LANES):
-            part = Paths(*(field[..., first : first + at.MAX_LANES] for field in paths))
-            self.last_lanes(block, part, lanes)
-            choose(step.open, lanes, len(part.point), row)
-            found.append(
-                lanes[at.FIRST_CHANCE : step.layout.parameters, : len(part.point)] * part.weight
-            )
-        return np.hstack(found)
-
-    def _depends_on_paths(self, block: int) -> bool:
-        return block in self.problem.hidden_blocks and self.problem.trials.schedule is None
-
-    def _conditionals(self, block: int, paths: Paths) -> list[tuple[ArmMean, Cases]]:
-        layout, means = (
-            self.problem.step.layout,
-            self.likelihood.seen.conditionals(block, _FINENESS),
-        )
-        counts, sums = (
-            paths.last[layout.counts - layout.states :],
-            paths.last[layout.sums - layout.states :],
-        )
-        return [
-            (mean, mean.cases(counts[arm], sums[arm], _PRECISION)) for arm, mean in enumerate(means)
-        ]
-
-    def means_given(self, block: int, arm: int, weights: Array) -> list[Marginal]:
-        """An arm's mean on the block's last trial, under each column of weights on the paths."""
-        if self.model.change and self._depends_on_paths(block):
-            values = self.mean_paths(block, self.paths(block), np.array([-1]))[0, arm]
-            return [Marginal.of_sample(values, weight + 1e-300) for weight in weights.T]
-        if not self._depends_on_paths(block):
-            return [self.solution.means[block][arm]] * weights.shape[1]
-        if block not in self._cases:
-            self._cases[block] = self._conditionals(block, self.paths(block))
-        mean, cases = self._cases[block][arm]
-        return [mean.marginal(cases, weight + 1e-300) for weight in weights.T]
-
-    def paying_means(
-        self, block: int, steps: Array, wanted: Array
-    ) -> list[list[tuple[float, Marginal]]]:
-        """For the `wanted` of the block's hidden `steps`: the chosen arm's mean, as a mixture."""
-        paths, found = self.paths(block), []
-        changing = (
-            None if self.likelihood.seen.is_steady else self.mean_paths(block, paths, steps[wanted])
-        )
-        whole: dict[int, Marginal] = {}
-        for index, chosen in enumerate(paths.fillings[0, wanted].astype(int)):
-            if changing is not None:
-                values = changing[index, chosen, np.arange(len(chosen))]
-                found.append([(1.0, Marginal.of_sample(values, paths.weight))])
-                continue
-            shares, parts = np.bincount(chosen, paths.weight), []
-            for arm in np.flatnonzero(shares > 1e-12).tolist():
-                is_sure = shares[arm] > 1 - 1e-12
-                if not (is_sure and arm in whole):
-                    (mean,) = self.means_given(
-                        block, arm, (paths.weight * (chosen == arm))[:, None]
-                    )
-                    whole |= {arm: mean} if is_sure else {}
-                parts.append((shares[arm], whole[arm] if is_sure else mean))
-            found.append(parts)
+            for index, level in enumerate(levels):
+                position = min(max(level * size - 0.5, 0), size - 1)
+                below = min(int(position), size - 2)
+                share = position - below
+                found[index, rows] = (1 - share) * trace[..., below] + share * trace[..., below + 1]
         return found
 
-    def mean_paths(
-        self, block: int, paths: Paths, steps: Array | None = None, seed: int = 0
+    # The arms on each trial.
+
+    def means_on(
+        self, block: int, paths: Paths, trials: Array | None, rng: np.random.Generator
     ) -> Array:
-        """Changing means to go with the paths, as [trial, arm, path]."""
-        seen = self.likelihood.seen
-        if self._depends_on_paths(block):
-            labels = paths.last[-1].astype(int)
-            units = seen.paths(block, *self.likelihood.filter.means_drawn, steps)[..., labels]
+        """A draw of the means on each path, as [trial, arm, path]. Steady ones have one row."""
+        problem = self.problem
+        size = len(paths.point)
+        if problem.process.is_steady:
+            levels = rng.random((problem.n_arms, size))
+            return self.means_of(block, paths).draw(np.arange(size), levels)[None]
+        if block in problem.hidden_blocks:
+            followed = self.likelihood.filter.followed(problem.hidden_blocks.index(block), trials)
+            units = followed[..., paths.followed]
         else:
-            units = seen.paths(block, len(paths.point), seed, steps)
-        return self.model.rewards.from_units(
-            np.broadcast_to(units, (*units.shape[:2], len(paths.point)))
-        )
+            units = self.seen_means(block).paths(size, int(rng.integers(1 << 20)), trials)
+        return problem.bandit.family.from_units(np.broadcast_to(units, (*units.shape[:2], size)))
 
-    def steady_means(self, block: int, paths: Paths, levels: Array) -> Array:
-        """Quantiles `levels[arm, path]` of the means, given each path."""
-        if self._depends_on_paths(block):
-            pairs = zip(self._conditionals(block, paths), levels, strict=True)
-            return np.array([mean.draw(cases, level) for (mean, cases), level in pairs])
-        means = zip(self.solution.means[block], levels, strict=True)
-        return np.array([mean.curve.quantile(level) for mean, level in means])
-
-    def even_paths(self, block: int, size: int) -> Paths:
+    def paying_means(self, block: int, wanted: Array) -> list[list[tuple[float, Marginal]]]:
+        """For the `wanted` of the block's hidden trials: the chosen arm's mean, as a mixture."""
         paths = self.paths(block)
-        # Like paths go together, so that each kind meets an even spread of Sobol points.
-        layout = self.problem.step.layout
-        order = np.lexsort([paths.point, *paths.last[layout.counts - layout.states : -1]])
-        picks = order[drawn(paths.weight[order], size)]
-        return Paths(*(field[..., picks] for field in paths))._replace(
-            weight=np.full(size, 1 / size)
-        )
+        choices = paths.fillings[0, wanted].astype(int)
+        if not self.problem.process.is_steady:
+            hidden = np.flatnonzero(self.problem.is_hidden[self.problem.trials_of(block)])
+            by_trial = self.means_on(block, paths, hidden[wanted], np.random.default_rng(0))
+            paying = np.take_along_axis(by_trial, choices[:, None], axis=1)[:, 0]
+            return [[(1.0, Marginal.of_sample(values, paths.weight))] for values in paying]
 
-    def means_by_trial(self, block: int) -> Array:
-        """Equally likely draws of the means, as [trial, arm, draw]. Steady ones have one row."""
-        if self.likelihood.seen.is_steady:
-            levels = (np.arange(_MEAN_PATHS) + 0.5) / _MEAN_PATHS
-            return np.array([[mean.curve.quantile(levels) for mean in self.solution.means[block]]])
-        return self.mean_paths(block, self.even_paths(block, _MEAN_PATHS))
-
-    def best(self, block: int) -> Array:
-        """The probability that each arm has the highest mean on the block's last trial."""
-        change, size = self.model.change, sequences.LEVELS
-        if self.likelihood.seen.is_steady and self._depends_on_paths(block):
-            levels = np.array([sobol_levels(arm, size) for arm in range(self.problem.n_arms)])
-            means = self.steady_means(block, self.even_paths(block, size), levels)
-        elif self._depends_on_paths(block) or (change and change.kind == "reversal"):
-            means = self.mean_paths(block, self.even_paths(block, 4 * _MEAN_PATHS), np.array([-1]))[
-                0
-            ]
-        else:
-            found, offered = np.zeros(self.problem.n_arms), np.flatnonzero(self._on_offer(block))
-            found[offered] = best_of([self.solution.means[block][arm].curve for arm in offered])
-            return found
-        means = np.where(self._on_offer(block)[:, None], means, -np.inf)
-        is_best = means == means.max(axis=0)
-        return (is_best / is_best.sum(axis=0)).mean(axis=1)
-
-    def _on_offer(self, block: int) -> Array:
-        offered: Any = self.problem.trials.offered
-        rows = self.problem.trials_of(block)
-        return (
-            np.ones(self.problem.n_arms, bool)
-            if offered is None or not len(rows)
-            else offered[rows].any(axis=0)
-        )
-
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, list[tuple[Array, Array]]]:
-        """Values [parameter, draw], and each block's fillings and means [trial, arm, draw]."""
-        points = rng.permutation(drawn(self.solution.mass, size, rng.random()))
-        distinct, counts = np.unique(points, return_counts=True)
-        found, empty = [], np.zeros((0, len(points)))
-        for block in range(self.problem.n_blocks):
-            seed = int(rng.integers(1 << 20))
-            paths = Paths(points, np.ones(len(points)), np.zeros((2, *empty.shape)), empty)
-            if block in self.problem.hidden_blocks:
-                paths = self._filtered(block, distinct, counts.astype(float), seed, even=True)
-                order = np.empty(len(points), int)
-                order[np.argsort(points, kind="stable")] = np.lexsort(
-                    (rng.random(len(points)), paths.point)
-                )
-                paths = Paths(*(field[..., order] for field in paths))
-            if self.problem.model.change or self.problem.trials.schedule is not None:
-                means = self.mean_paths(block, paths, seed=seed)
+        means = self.ends(block).means
+        found = []
+        unconditional: dict[int, Marginal] = {}  # which every trial with a known choice shares
+        for chosen in choices:
+            shares = np.bincount(chosen, paths.weight)
+            likeliest = int(shares.argmax())
+            if shares[likeliest] > _SURE:
+                if likeliest not in unconditional:
+                    unconditional[likeliest] = means.marginal(likeliest, paths.weight)
+                found.append([(1.0, unconditional[likeliest])])
             else:
-                means = self.steady_means(
-                    block, paths, rng.random((self.problem.n_arms, len(points)))
-                )[None]
-            found.append((paths.fillings, means))
-        return self.between_nodes(points, rng.random((len(self.model.free), size))), found
-
-    def means_by_group(
-        self, block: int, arms: list[int], nodes: list[Array], group: Array, size: int
-    ) -> Array:
-        """[group, node, ...]: the joint of some arms' means, within each group of points."""
-        means = [self.solution.means[block][arm] for arm in arms]
-        change = self.model.change
-        if not self._depends_on_paths(block) and not (change and change.kind == "reversal"):
-            joint = np.ones(size)
-            for mean, kept in zip(means, nodes, strict=True):
-                joint = np.multiply.outer(joint, mean.mass[kept])
-            return joint
-        paths = self.even_paths(block, tuning.MOST_PATHS if not change else 4 * _MEAN_PATHS)
-        if change:
-            values = self.mean_paths(block, paths, np.array([-1]))[0]
-        else:
-            levels = np.random.default_rng(0).random((self.problem.n_arms, len(paths.point)))
-            values = self.steady_means(block, paths, levels)
-        places = [
-            np.searchsorted((mean.values[kept][1:] + mean.values[kept][:-1]) / 2, values[arm])
-            for mean, kept, arm in zip(means, nodes, arms, strict=True)
-        ]
-        shape = [len(kept) for kept in nodes]
-        cells = group[paths.point], np.ravel_multi_index(places, shape)
-        joint = sparse.coo_array((paths.weight, cells), (size, int(np.prod(shape)))).toarray()
-        joint = joint.reshape(size, *shape)
-        margins = [np.bincount(group, self.solution.mass, size)]
-        margins += [mean.mass[kept] for mean, kept in zip(means, nodes, strict=True)]
-        joint += 1e-4 * reduce(np.multiply.outer, margins) + 1e-300  # cells too light to be drawn
-        for _ in range(_RAKINGS):  # the draws give the dependence, and the fit the margins
-            for axis, margin in reversed(list(enumerate(margins))):
-                others = tuple(i for i in range(joint.ndim) if i != axis)
-                factor = (margin + 1e-200) / joint.sum(axis=others)
-                joint *= np.expand_dims(factor, others)
-        joint = joint.reshape(size, -1)
-        return (joint / joint.sum(axis=1, keepdims=True)).reshape(size, *shape)
-
-
-def best_of(curves: list[Curve]) -> Array:
-    """The probability that each of some independent values is the highest. Ties are shared."""
-    levels = special.ndtr(x := np.linspace(-5, 5, 201))
-    weight, found = np.exp(-x * x / 2), []
-    for curve in curves:
-        values, below = curve.quantile(levels), np.ones(len(x))
-        for other in curves:
-            if other is not curve:
-                strictly = other.probability_below(np.nextafter(values, -np.inf))
-                below *= (strictly + other.probability_below(values)) / 2
-        found.append(below @ weight)
-    return np.array(found) / sum(found)
-
-
-def solution_of_draws(problem: Problem, values: Array, branches: float) -> Solution:
-    """The posterior that equally likely draws `values[parameter, draw]` stand for."""
-    priors, likelihood = problem.model.free_priors, Likelihood(problem)
-    x = np.array([prior.latent(row) for prior, row in zip(priors, values, strict=True)])
-    points = scattered(priors, x, values, np.full(values.shape[1], 1 / values.shape[1]))
-    methods = dict.fromkeys(problem.hidden_blocks, "sampled")
-    solution = Solution(
-        *points, list(likelihood.seen.marginals), 0.0, 0.0, methods, branches * bool(methods)
-    )
-    smoother = Smoother(problem, solution)
-    for block in problem.hidden_blocks:
-        weight = smoother.paths(block).weight[:, None]
-        solution.means[block] = [
-            smoother.means_given(block, arm, weight)[0] for arm in range(problem.n_arms)
-        ]
-    return solution
+                arms = np.flatnonzero(shares > 1 - _SURE).tolist()
+                weights = [paths.weight * (chosen == arm) for arm in arms]
+                pairs = zip(arms, weights, strict=True)
+                found.append([(shares[arm], means.marginal(arm, weight)) for arm, weight in pairs])
+        return found

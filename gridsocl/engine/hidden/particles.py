@@ -1,0 +1,290 @@
+"""Weighted particles in the lanes, and the steps that every particle filter has.
+
+A particle is one way that a block's hidden trials may have gone so far. A *run* is the particles of
+one parameter point. Runs lie side by side in the lanes, with the same number of particles in each.
+Within a run the weights sum to one, and whatever they summed to before has gone into the run's log
+likelihood. That product of sums estimates the likelihood without bias (Del Moral 2004).
+
+Weights grow uneven as later choices favour some particles. When the effective sample size,
+(Σ w)² / Σ w², falls too low, particles are resampled (Chopin and Papaspiliopoulos 2020, chapter 9).
+Noise comes from a Sobol sequence, which each run shifts by its own random digits.
+"""
+
+import math
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base import sequences, vecmath
+from gridsocl.engine.base.jit import Array, helper, inline, lean_kernel, select
+from gridsocl.engine.base.resampling import resample
+from gridsocl.engine.problem import Problem
+from gridsocl.engine.rewards import RewardFamily
+
+_RESAMPLE_BELOW: Final = 0.6  # the effective share of the particles; each resampling adds noise
+_LEAST_TOTAL: Final = 1e-300  # a run whose weights sum to less has no chance
+
+# Entries of `Runs.progress`.
+PARTICLES: Final = 0  # in each run
+DIMENSIONS_USED: Final = 1  # of the Sobol sequence
+IS_SAMPLING: Final = 2  # 0 while the particles are every branch, so that the sums are exact
+
+# Each use of a run's seed adds its own number, so that their random numbers differ.
+SEEDS_PER_RUN: Final = 4
+JITTER_SEED: Final = 1
+SAMPLE_SEED: Final = 2
+DITHER_SEED: Final = 3
+
+
+class Task(NamedTuple):
+    """What stays the same on every trial."""
+
+    seen_step: int
+    open_step: int
+    layout: at.Layout
+    family: RewardFamily  # for rewards as they are in the rows
+    n_values: int  # how many values a reward can take, or 0 if they cannot be listed
+    draws_sigma: bool
+    carried: Array  # the slots that a child takes from its parent, but for the parameters
+    sobol: Array
+    normals: Array
+
+    @classmethod
+    def of(cls, problem: Problem, more_carried: tuple[int, ...] = ()) -> "Task":
+        step = problem.step
+        layout = step.layout
+        family = problem.bandit.family
+        draws_sigma = problem.bandit.sigma is not None
+        carried = range(layout.states, layout.latent if draws_sigma else layout.precisions)
+        return cls(
+            step.seen,
+            step.open,
+            layout,
+            family.measured_from(problem.model.origin),
+            len(family.values()),
+            draws_sigma,
+            np.array([*carried, *more_carried]),
+            sequences.sobol(),
+            sequences.normal_quantiles(),
+        )
+
+
+class Runs(NamedTuple):
+    """The state of some runs of the filter. The first five arrays have an entry for each run."""
+
+    seeds: Array
+    log_likelihood: Array
+    variance: Array  # of one particle's weight, relative, and summed over the resamplings
+    weight_sums: Array  # before the weights were last normalised
+    unevenness: Array  # the number of particles over their effective sample size
+    lanes: Array
+    limit: int  # the most particles that a run may have
+    has_one_point: bool  # whether a run's particles share their parameters; an observer's do not
+    progress: Array
+    parents: Array  # [lane]: where each particle came from on the last hidden trial
+    reordered: Array  # a Sobol dimension that is being used again
+
+    @classmethod
+    def of(cls, seeds: Array, lanes: Array, limit: int, has_one_point: bool = True) -> "Runs":
+        log_likelihood, variance, weight_sums, unevenness = np.zeros((4, len(seeds)))
+        return cls(
+            seeds,
+            log_likelihood,
+            variance,
+            weight_sums,
+            unevenness,
+            lanes,
+            int(limit),
+            has_one_point,
+            progress=np.zeros(3, np.int64),
+            parents=np.empty(at.MAX_LANES, np.int32),
+            reordered=np.empty(at.MAX_LANES, np.uint16),
+        )
+
+
+@inline
+def lanes_in_use(runs: Runs) -> int:
+    return len(runs.seeds) * runs.progress[PARTICLES]
+
+
+@inline
+def precision_slot(task: Task, arm: int) -> int:
+    return task.layout.precisions + arm if task.draws_sigma else at.ONE
+
+
+@lean_kernel
+def normalise(runs: Runs) -> None:
+    """Scale each run's weights to a sum of one, and move their sum into its log likelihood."""
+    count = runs.progress[PARTICLES]
+    weight = runs.lanes[at.WEIGHT]
+    sums = runs.weight_sums
+    if count == 1:
+        vecmath.copy(weight[: len(sums)], sums)
+        vecmath.fill(weight[: len(sums)], 1.0)
+    else:
+        for run in range(len(sums)):
+            sums[run] = vecmath.total(weight[run * count : (run + 1) * count])
+    # The logs are taken in a loop of their own, which vectorises, since runs can be very short.
+    for run in range(len(sums)):
+        log_of_nothing = select(sums[run] == sums[run], -math.inf, math.nan)
+        log_sum = select(sums[run] > _LEAST_TOTAL, vecmath.log_normal(sums[run]), log_of_nothing)
+        runs.log_likelihood[run] += log_sum
+    if count > 1:
+        for run in range(len(sums)):
+            own = weight[run * count : (run + 1) * count]
+            if sums[run] > _LEAST_TOTAL:
+                vecmath.scale(own, 1 / sums[run])
+            else:
+                vecmath.fill(own, 1 / count)
+
+
+@lean_kernel
+def take_scores(runs: Runs) -> None:
+    """Weigh the particles by the seen choices that `score_rows` has just scored."""
+    count = runs.progress[PARTICLES]
+    logs = runs.lanes[at.TOTAL]
+    weight = runs.lanes[at.WEIGHT]
+    if count == 1:
+        for run in range(len(runs.seeds)):
+            runs.log_likelihood[run] += logs[run]
+        return
+    for run in range(len(runs.seeds)):
+        own = logs[run * count : (run + 1) * count]
+        peak = max(vecmath.largest(own), -1e300)
+        runs.log_likelihood[run] += peak
+        for i in range(count):
+            own[i] -= peak
+    for i in range(lanes_in_use(runs)):
+        weight[i] *= vecmath.exp_below(logs[i])
+    normalise(runs)
+
+
+@helper
+def inherit(runs: Runs, slot: int) -> None:
+    """Give each particle its parent's value in one slot."""
+    values = runs.lanes[slot]
+    gathered = runs.lanes[at.GATHERED, : lanes_in_use(runs)]
+    for i in range(len(gathered)):
+        gathered[i] = values[np.uint32(runs.parents[i])]
+    vecmath.copy(gathered, values)
+
+
+@helper
+def inherit_all(task: Task, runs: Runs, with_parameters: bool) -> None:
+    if with_parameters:
+        for slot in range(task.layout.parameters, task.layout.states):
+            inherit(runs, slot)
+    for slot in task.carried:
+        inherit(runs, slot)
+
+
+@helper
+def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
+    """Resample each run to its limit, unless it is there and its weights are near even.
+
+    Twisted particles are picked by weight × exp(LOG_TWIST), and their new weights undo the twist.
+    Returns whether it resampled. Either way `runs.parents` is set.
+    """
+    count = runs.progress[PARTICLES]
+    weight = runs.lanes[at.WEIGHT]
+    log_twist = runs.lanes[at.LOG_TWIST]
+    picking_weight = runs.lanes[at.TWISTED_WEIGHT if is_twisted else at.WEIGHT]
+    if is_twisted:
+        for i in range(lanes_in_use(runs)):
+            picking_weight[i] = weight[i] * vecmath.exp_below(log_twist[i])
+    effective_shares = 0.0
+    for run in range(len(runs.seeds)):
+        own = picking_weight[run * count : (run + 1) * count]
+        runs.unevenness[run] = vecmath.dot(own, own) * count / vecmath.total(own) ** 2
+        effective_shares += 1 / runs.unevenness[run]
+    if count == runs.limit and effective_shares >= _RESAMPLE_BELOW * len(runs.seeds):
+        for i in range(lanes_in_use(runs)):
+            runs.parents[i] = i
+        return False
+
+    for run in range(len(runs.seeds)):
+        own = picking_weight[run * count : (run + 1) * count]
+        if runs.progress[IS_SAMPLING]:  # uneven weights on every branch are no noise
+            runs.variance[run] += runs.unevenness[run] - 1
+        if is_twisted:
+            runs.log_likelihood[run] += np.log(vecmath.total(own))
+        offset = sequences.uniform(runs.seeds[run], -1 - runs.progress[DIMENSIONS_USED])
+        resample(own, offset, run * count, runs.parents[run * runs.limit : (run + 1) * runs.limit])
+    runs.progress[PARTICLES] = runs.limit
+    inherit_all(task, runs, count != runs.limit or not runs.has_one_point)
+    vecmath.fill(weight[: lanes_in_use(runs)], 1 / runs.limit)
+    if is_twisted:
+        inherit(runs, at.LOG_TWIST)
+        for i in range(lanes_in_use(runs)):
+            weight[i] *= vecmath.exp_below(-log_twist[i])
+    return True
+
+
+@helper
+def draw_noise(task: Task, runs: Runs, is_normal: bool) -> None:
+    """Fill NOISE from the next Sobol dimension: uniform on (0, 1), or standard normal."""
+    count = runs.progress[PARTICLES]
+    used = runs.progress[DIMENSIONS_USED]
+    lap, dimension = divmod(used, sequences.DIMENSIONS)
+    points = task.sobol[dimension]
+    if lap:  # in the same order, its noise would be tied to the last lap's
+        stride = (sequences.mix(lap, 0) % sequences.LEVELS) | 1
+        for i in range(count):
+            position = (i * stride >> 3 ^ i * stride) & (sequences.LEVELS - 1)
+            runs.reordered[i] = points[np.uint32(position)]
+        points = runs.reordered
+    for run in range(len(runs.seeds)):
+        shift = sequences.mix(runs.seeds[run], used) % sequences.LEVELS
+        noise = runs.lanes[at.NOISE, run * count : (run + 1) * count]
+        if is_normal:
+            for i in range(count):
+                noise[i] = task.normals[np.uint32(points[i] ^ shift)]
+        else:
+            jitter = sequences.uniform(runs.seeds[run] + JITTER_SEED, used)
+            for i in range(count):
+                noise[i] = (np.int32(points[i] ^ shift) + jitter) * (1 / sequences.LEVELS)
+    runs.progress[DIMENSIONS_USED] += 1
+
+
+@helper
+def weigh_reward(task: Task, lanes: Array, arm: int, reward: float, out: Array) -> None:
+    """Multiply `out` by each particle's probability of the arm paying `reward`."""
+    family = task.family
+    units = (reward - family.offset) / family.unit
+    counts = lanes[task.layout.counts + arm]
+    totals = lanes[task.layout.totals + arm]
+    precisions = lanes[precision_slot(task, arm)]
+    for i in range(len(out)):
+        out[i] *= family.predictive(units, counts[i], totals[i], precisions[i])
+
+
+@helper
+def _was_passed_over(layout: at.Layout, row: Array, arm: int) -> bool:
+    """A forgone reward shows that its arm was not chosen, unless every offer has one.
+
+    Those then stand for what each arm would show if another were chosen.
+    """
+    if math.isnan(row[layout.forgone + arm]):
+        return False
+    for other in range(layout.n_arms):
+        is_offered = not layout.offered or row[layout.offered + other] > 0
+        if is_offered and math.isnan(row[layout.forgone + other]):
+            return True
+    return False
+
+
+@helper
+def weigh_seen_rewards(task: Task, lanes: Array, row: Array, chosen: int, out: Array) -> None:
+    """Multiply `out` by the probability of the row's seen rewards, if `chosen` was its choice."""
+    if task.layout.forgone and _was_passed_over(task.layout, row, chosen):
+        vecmath.fill(out, 0.0)
+        return
+    for arm in range(task.layout.n_arms):
+        reward = math.nan
+        if arm == chosen:
+            reward = row[at.REWARD]
+        elif task.layout.forgone:
+            reward = row[task.layout.forgone + arm]
+        if not math.isnan(reward):
+            weigh_reward(task, lanes, arm, reward, out)

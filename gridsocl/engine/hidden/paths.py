@@ -1,0 +1,151 @@
+"""Whole paths through a block's hidden trials, drawn from their posterior at given points.
+
+The filter runs once more at each point, and keeps every particle's parent. Some of the last
+particles are picked by weight, and traced back through their ancestors (Kitagawa 1996).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base import tuning
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.resampling import drawn, thin
+from gridsocl.engine.base.threads import in_threads
+from gridsocl.engine.hidden.blocks import REWARD, trace_back
+from gridsocl.engine.hidden.filter import MOST_HISTORY, ParticleFilter, power_of_two
+from gridsocl.engine.hidden.particles import PARTICLES, SEEDS_PER_RUN
+from gridsocl.engine.payoffs import Carried
+
+_FEWEST_PARTICLES = 128  # a run's paths are biased by about one over its particles
+_PARTICLES_PER_PATH = 2  # at the least, as picking from no more would repeat many
+_LANES_PER_CALL = 8192
+_FEWEST_LANES = 16
+_LISTED_LANES = 1 << 25  # listing every branch is affordable up to this many in all
+_LISTING_PREMIUM = 4  # or up to this many times the particles that it replaces
+_ROUNDING = 0.05  # in sds of a mean, for the corrections
+
+
+class Paths(NamedTuple):
+    """Weighted ways that one block may have gone. Each array's last dimension is the path."""
+
+    point: Array  # the parameter point that it is at
+    weight: Array
+    fillings: Array  # [(choice, reward), hidden trial, path]
+    states: Array  # [state and arm, path]: the learner's, at the end
+    counts: Array  # [arm, path], as in `Carried`
+    totals: Array
+    precisions: Array
+    followed: Array  # the path of changing means that it follows
+
+    @classmethod
+    def with_nothing_hidden(cls, point: Array, weight: Array) -> "Paths":
+        """There is then one path at each point, which holds nothing more."""
+        nothing = np.zeros((0, len(point)))
+        fillings = np.zeros((2, *nothing.shape))
+        return cls(
+            point, weight, fillings, nothing, nothing, nothing, nothing, np.zeros_like(point)
+        )
+
+    def take(self, picks: Array | slice) -> "Paths":
+        return Paths(*(field[..., picks] for field in self))
+
+    @property
+    def carried(self) -> Carried:
+        return Carried(self.counts, self.totals, self.precisions)
+
+
+class PathSampler:
+    """Draws about `shares[point]` paths at each of `values[:, point]`, for the block at `index`."""
+
+    def __init__(
+        self, particle_filter: ParticleFilter, index: int, values: Array, shares: Array, seed: int
+    ) -> None:
+        self._filter = particle_filter
+        self._block = particle_filter.indices.index(index)
+        self._values = values
+        self._shares = shares
+        self._seed = (seed << 40) + (index << 30)
+        n_hidden = len(particle_filter.hidden[self._block])
+        most_lanes = max(int(power_of_two(MOST_HISTORY / n_hidden)) // 2, _FEWEST_LANES)
+        self._most_lanes = min(most_lanes, at.MAX_LANES)
+
+    def weighted(self, particles: float) -> Paths:
+        """From about this many particles in all. Heavy particles keep their weights."""
+        return self._draw(particles, is_even=False)
+
+    def even(self, particles: float) -> Paths:
+        """Exactly the shares, which are whole numbers, at equal weight."""
+        return self._draw(particles, is_even=True)
+
+    def _draw(self, particles: float, is_even: bool) -> Paths:
+        shares = self._shares
+        per_path = max(particles / shares.sum(), _PARTICLES_PER_PATH)
+        wanted = np.maximum(shares * per_path, _FEWEST_PARTICLES)
+        limits = np.minimum(power_of_two(wanted / np.sqrt(2)), self._most_lanes)
+        n_runs = np.ones(len(shares), int)
+        listed_lanes = self._filter.counts[self._block] * len(shares)
+        is_listed = listed_lanes <= max(_LISTING_PREMIUM * limits.sum(), _LISTED_LANES)
+        if is_listed:
+            limits[:] = self._filter.counts[self._block]
+        elif not is_even:  # a point with more to give than its lanes hold takes several runs
+            n_runs = np.ceil(wanted / (2 * limits)).astype(int)
+
+        jobs = []
+        for limit in np.unique(limits).tolist():
+            points = np.repeat(np.flatnonzero(limits == limit), n_runs[limits == limit])
+            size = max(min(self._most_lanes, _LANES_PER_CALL) // limit, 1)
+            jobs += [(points[first : first + size], limit) for first in range(0, len(points), size)]
+
+        def work(number: int) -> Paths:
+            points, limit = jobs[number]
+            seed = self._seed + (number << 16)
+            run_shares = (shares / n_runs)[points]
+            return self._run(points, run_shares, limit, seed, is_listed, is_even)
+
+        seconds = limits.sum() * self._filter.block_seconds[self._block]
+        is_brief = seconds < tuning.SECONDS_PER_CALL / 5
+        found = list((map if is_brief else in_threads)(work, range(len(jobs))))
+        return Paths(*(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)))
+
+    def _run(
+        self, points: Array, shares: Array, limit: int, seed: int, is_listed: bool, is_even: bool
+    ) -> Paths:
+        """One run at each of `points`, which gives its share of paths."""
+        particle_filter = self._filter
+        block = self._block
+        runs = particle_filter.new_runs(seed + SEEDS_PER_RUN * np.arange(len(points)), limit)
+        history = particle_filter.run(block, self._values[:, points], runs, REWARD + 1)
+        count = runs.progress[PARTICLES]
+        used = slice(len(points) * count)
+        weight = runs.lanes[at.WEIGHT, used].reshape(-1, count)
+        listing = particle_filter.listings[block]
+        if is_listed and listing:
+            weight = weight * listing.factors
+        elif particle_filter.needs_correction(block):
+            means = particle_filter.means[block].given(
+                particle_filter.carried(runs, used), _ROUNDING
+            )
+            weight = weight * particle_filter.corrections(block, means).reshape(-1, count)
+        weight = weight + 1e-300
+        weight = (weight * (shares / weight.sum(axis=1))[:, None]).ravel()
+
+        offset = np.random.default_rng(seed).random()
+        if is_even:
+            kept = drawn(weight, round(weight.sum()), offset)
+            kept_weight = np.ones(len(kept))
+        else:
+            kept, kept_weight = thin(weight, 1.0, offset)
+        layout = particle_filter.task.layout
+        counts, totals, precisions, _ = particle_filter.carried(runs, kept)
+        return Paths(
+            point=points[kept // count],
+            weight=kept_weight,
+            fillings=trace_back(history, kept),
+            states=runs.lanes[layout.states : layout.counts, kept],
+            counts=counts,
+            totals=totals,
+            precisions=precisions,
+            followed=runs.lanes[at.PATH, kept].astype(int),
+        )

@@ -1,0 +1,60 @@
+"""Twisting: drawing each hidden reward nearer to where the later choices say that it was.
+
+A plain filter draws a hidden reward from its prediction, and most draws then die when they fail to
+explain the next choices. A twisted filter (Guarniero, Johansen and Lee 2017) tilts the draw, and
+resamples as if the gain had already come. Weights undo both, so any tilt leaves it unbiased.
+
+There is a tilt for each hidden trial and arm. It is learned from pilot runs, whose surviving paths
+are draws from the posterior, by one step of Fisher scoring: the paths' total score over their
+total information (see `TwistedDraw`).
+"""
+
+import numpy as np
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.hidden.blocks import INFORMATION, trace_back
+from gridsocl.engine.hidden.filter import MOST_HISTORY, ParticleFilter, run_seeds
+from gridsocl.engine.hidden.particles import PARTICLES
+
+_LANES_PER_CALL = 8192
+_PATHS_PER_RUN = 16  # more would mostly share their ancestors
+_SHRINKAGE_RUNS = 3  # few paths say little, so this many runs' worth of no tilt are added
+_MOST_TILT = 2.5  # in sds or log odds; beyond it the weights that undo it grow wild
+
+
+def learn_twist(
+    particle_filter: ParticleFilter, values: Array, particles: int, seed: int, before: Array | None
+) -> Array:
+    """Tilts as [row, arm], from a run at each of `values[:, run]` under the tilts `before`."""
+    blocks = particle_filter.blocks
+    n_arms = particle_filter.problem.n_arms
+    tilts = np.zeros((len(blocks.rows), n_arms))
+    before = np.zeros(tilts.shape) if before is None else before
+    paths_per_run = min(particles, _PATHS_PER_RUN)
+    for block, hidden in enumerate(particle_filter.hidden):
+        n_lanes = min(_LANES_PER_CALL, MOST_HISTORY // 2 // len(hidden))
+        runs_per_call = max(n_lanes // particles, 1)
+        traced = []
+        for first in range(0, values.shape[1], runs_per_call):
+            some = values[:, first : first + runs_per_call]
+            numbers = first + np.arange(some.shape[1])
+            runs = particle_filter.new_runs(run_seeds(seed, numbers), particles)
+            history = particle_filter.run(block, some, runs, INFORMATION + 1, before)
+            weight = runs.lanes[at.WEIGHT, : len(numbers) * runs.progress[PARTICLES]]
+            weight = weight.reshape(len(numbers), -1)
+            weight = weight / weight.sum(axis=1, keepdims=True)
+            traced.append(trace_back(history, drawn(weight.ravel(), len(numbers) * paths_per_run)))
+        choices, _, scores, information = np.concatenate(traced, axis=2)
+
+        rows = blocks.bounds[block] + 1 + hidden
+        was_drawn = np.isnan(blocks.rows[rows, at.REWARD])[:, None]
+        cells = (np.arange(len(rows))[:, None] * n_arms + choices.astype(int)).ravel()
+        total_score, total_information = (
+            np.bincount(cells, np.where(was_drawn, values_by_path, 0).ravel(), len(rows) * n_arms)
+            for values_by_path in (scores, information)
+        )
+        found = total_score / (total_information + _SHRINKAGE_RUNS * paths_per_run)
+        tilts[rows] = np.clip(found, -_MOST_TILT, _MOST_TILT).reshape(-1, n_arms)
+    return tilts

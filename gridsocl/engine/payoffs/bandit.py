@@ -1,0 +1,105 @@
+"""What is assumed of the arms, and what was seen of them. Rewards and means are in units."""
+
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array, lean_kernel
+from gridsocl.engine.base.prior import Prior, PriorOrFixed
+from gridsocl.engine.rewards import RewardFamily
+
+
+@dataclass(frozen=True)
+class Bandit:
+    """The priors are on the rewards' own scale."""
+
+    family: RewardFamily
+    priors: tuple[PriorOrFixed, ...]  # of each arm's mean
+    sigma: Prior | None = None  # of each arm's sigma in each block, unless that is one unit
+
+    @property
+    def n_arms(self) -> int:
+        return len(self.priors)
+
+
+class Payouts(NamedTuple):
+    """Some consecutive trials of one block, as [trial, arm]."""
+
+    rewards: Array  # NaN where the reward, or the arm that paid it, was not seen
+    schedule: Array | None = None  # the means, if they are known
+
+    @classmethod
+    def blank(cls, n_arms: int) -> "Payouts":
+        """One trial on which nothing is seen."""
+        return cls(np.full((1, n_arms), np.nan))
+
+
+class Observations(NamedTuple):
+    """Every seen reward whose arm is known, over all the blocks."""
+
+    trial: Array  # by reward
+    arm: Array
+    reward: Array
+    block: Array  # by trial
+    n_blocks: int
+    schedule: Array | None = None  # [trial, arm]
+
+    @classmethod
+    def of(cls, tables: list[Array], family: RewardFamily) -> "Observations":
+        """From each block's rewards on their own scale, as [trial, arm] with NaN if not seen."""
+        table = np.concatenate(tables)
+        trial, arm = (table == table).nonzero()
+        block = np.repeat(np.arange(len(tables)), [len(part) for part in tables])
+        return cls(trial, arm, family.in_units(table[trial, arm]), block, len(tables))
+
+    def of_block(self, block: int, n_arms: int) -> Payouts:
+        trials = np.flatnonzero(self.block == block)
+        inside = self.block[self.trial] == block
+        rewards = np.full((len(trials), n_arms), np.nan)
+        rewards[np.searchsorted(trials, self.trial[inside]), self.arm[inside]] = self.reward[inside]
+        return Payouts(rewards, None if self.schedule is None else self.schedule[trials])
+
+
+# A summary is a row of sufficient statistics for some rewards r with one mean m:
+#     Σ log p(r | m) = COUNT × log_fit(AVERAGE, m) + SCATTER + LOG_BASE
+COUNT: Final = 0
+AVERAGE: Final = 1
+SCATTER: Final = 2  # for Gaussian rewards, minus half the sum of squares about the average
+LOG_BASE: Final = 3
+SUMMARY_SIZE: Final = 4
+
+
+@lean_kernel
+def _add_rewards(family: RewardFamily, rows: Array, rewards: Array, out: Array) -> None:
+    """Update the summaries in `out`, a reward at a time as in Welford's method."""
+    for i in range(len(rewards)):
+        summary = out[rows[i]]
+        count = summary[COUNT]
+        before = summary[AVERAGE]
+        after = before + (rewards[i] - before) / (count + 1)
+        fit_at_average = count * family.log_fit(before, after) + family.log_fit(rewards[i], after)
+        summary[COUNT] = count + 1
+        summary[AVERAGE] = after
+        summary[SCATTER] += fit_at_average - (count + 1) * family.log_fit(after, after)
+        summary[LOG_BASE] += family.log_base(rewards[i])
+
+
+def no_rewards(size: int) -> Array:
+    """`size` summaries of nothing."""
+    return np.zeros((size, SUMMARY_SIZE))
+
+
+def with_rewards(family: RewardFamily, summaries: Array, rows: Array, rewards: Array) -> Array:
+    """A copy of the summaries, with each of `rewards` added to its one of `rows`."""
+    updated = summaries.copy()
+    _add_rewards(family, np.ascontiguousarray(rows), rewards, updated)
+    return updated
+
+
+def summaries_of(counts: Array, averages: Array) -> Array:
+    """Summaries that hold only what bears on the mean at a known sigma."""
+    summaries = no_rewards(len(counts))
+    summaries[:, COUNT] = counts
+    summaries[:, AVERAGE] = averages
+    return summaries

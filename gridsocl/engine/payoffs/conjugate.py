@@ -1,0 +1,221 @@
+"""How particles carry a steady mean m, whatever its prior.
+
+A particle predicts an arm's rewards from a conjugate proposal: a conjugate prior, chosen to
+resemble the real one, updated by the seen rewards and by those that the particle gives the arm.
+Importance sampling then corrects its weight by the ratio of the two marginal likelihoods,
+
+    c(n, average) = ∫ L(m) real prior(m) dm / ∫ L(m) conjugate prior(m) dm,
+    L(m) = exp(n log_fit(average, m)).
+
+The ratio depends on a particle only through the count n and the average of its rewards, so
+particles are grouped into cases that share them. The numerator is a sum over `MeanNodes`.
+"""
+
+import math
+from dataclasses import replace
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import sequences, vecmath
+from gridsocl.engine.base.jit import Array, helper, kernel
+from gridsocl.engine.base.prior import Prior
+from gridsocl.engine.payoffs.bandit import Bandit, summaries_of
+from gridsocl.engine.payoffs.quadrature import fit_means
+from gridsocl.engine.rewards import CERTAIN, RewardFamily
+from gridsocl.errors import LimitError
+
+_WINDOW_TOLERANCE = 1e-7
+_MARGIN = 0.1  # of a window's width: later choices can pull a mean beyond where rewards put it
+_LEAST_NODES_IN_WINDOW = 40
+_MOST_NODES = 1 << 15
+_PROBES = 65  # points at which the steepness of the prior's quantile function is measured
+_NEAR = 3.0  # latent: with no reward, a long tail is resolved only this far out
+_NO_REWARDS: Final = 1e-9  # a count below this is what rounding leaves of none
+
+
+class Proposal(NamedTuple):
+    """One arm's conjugate prior, as a count and a total of imagined rewards.
+
+    They may be negative: the prior only has to be proper once the seen rewards are added.
+    """
+
+    count: float  # type: ignore[assignment]
+    total: float
+    is_exact: bool  # whether it is the real prior, so that no correction is needed
+
+    @classmethod
+    def known(cls, mean: float) -> "Proposal":
+        return cls(CERTAIN, CERTAIN * float(mean), True)
+
+
+class MeanNodes(NamedTuple):
+    """Nodes for one arm's mean, evenly spaced on its prior's latent scale."""
+
+    means: Array  # in units
+    log_prior: Array  # of each node's mass
+
+    @classmethod
+    def covering(
+        cls, bandit: Bandit, arm: int, extremes: "Cases", most: float, fineness: float = 1.0
+    ) -> "MeanNodes":
+        """Nodes that span the posteriors of the `extremes`, and resolve one of `most` rewards."""
+        prior = bandit.priors[arm]
+        family = bandit.family
+        if not isinstance(prior, Prior):
+            return cls(np.array([family.in_units(prior)]), np.zeros(1))
+        summaries = summaries_of(extremes.counts, extremes.averages)
+        windows = fit_means(replace(bandit, sigma=None), prior, summaries, _WINDOW_TOLERANCE).latent
+        widest = np.ptp(windows, axis=1).max()
+        start = max(windows.min() - _MARGIN * widest, prior.shape.reach[0])
+        stop = min(windows.max() + _MARGIN * widest, prior.shape.reach[1])
+
+        probes = np.linspace(start, stop, _PROBES)
+        rises = np.diff(family.stabilised(family.in_units(prior.value(probes))))
+        reach = _NEAR + np.abs(windows[extremes.counts > 0]).max(initial=np.abs(probes).min())
+        is_near = np.abs(probes) < reach
+        span = rises[is_near[1:] | is_near[:-1]].max() * (_PROBES - 1)  # in sds of one reward
+        size = max(span * math.sqrt(most), _LEAST_NODES_IN_WINDOW * (stop - start) / widest)
+        if size > _MOST_NODES:
+            raise LimitError(
+                "With hidden trials, the prior on mu is too wide beside sigma. Narrow it, or raise "
+                "sigma."
+            )
+        latent = np.linspace(start, stop, math.ceil(fineness * size))
+        log_step = math.log((latent[1] - latent[0]) / math.sqrt(2 * math.pi))
+        return cls(family.in_units(prior.value(latent)), log_step - latent**2 / 2)
+
+
+class Cases(NamedTuple):
+    """Counts and averages of rewards, without the proposal's imagined ones."""
+
+    counts: Array
+    averages: Array
+
+
+@helper
+def condition(
+    family: RewardFamily, nodes: MeanNodes, count: float, average: float, out: Array
+) -> float:
+    """Fill `out` with the posterior on the nodes, and return log ∫ L(m) real prior(m) dm."""
+    for i in range(len(out)):
+        out[i] = nodes.log_prior[i] + count * family.log_fit(average, nodes.means[i])
+    return vecmath.normalise_logs(out)
+
+
+@helper
+def correction(
+    family: RewardFamily,
+    nodes: MeanNodes,
+    proposal: Proposal,
+    count: float,
+    average: float,
+    mass: Array,
+) -> tuple[float, float, float]:
+    """log c, and the real posterior's mean and variance. `mass` is room to work in."""
+    real = condition(family, nodes, count, average, mass)
+    assumed = family.conjugate_log_evidence(proposal.count, proposal.total, count, average)
+    mean = vecmath.dot(mass, nodes.means)
+    variance = 0.0
+    for i in range(len(mass)):
+        variance += mass[i] * (nodes.means[i] - mean) ** 2
+    return real - assumed, mean, variance
+
+
+@kernel
+def corrections(family: RewardFamily, nodes: MeanNodes, proposal: Proposal, cases: Cases) -> Array:
+    """[(log c, mean, variance), case]."""
+    found = np.empty((3, len(cases.counts)))
+    mass = np.empty(len(nodes.means))
+    for i in range(len(cases.counts)):
+        found[0, i], found[1, i], found[2, i] = correction(
+            family, nodes, proposal, cases.counts[i], cases.averages[i], mass
+        )
+    return found
+
+
+@kernel
+def mixture(family: RewardFamily, nodes: MeanNodes, cases: Cases, shares: Array) -> Array:
+    """The mass on the nodes, summed over the cases in these shares."""
+    mixed = np.zeros(len(nodes.means))
+    mass = np.empty(len(nodes.means))
+    for case in range(len(shares)):
+        if shares[case] > 0:
+            condition(family, nodes, cases.counts[case], cases.averages[case], mass)
+            for i in range(len(mass)):
+                mixed[i] += shares[case] * mass[i]
+    return mixed
+
+
+@kernel
+def quantile_positions(
+    family: RewardFamily, nodes: MeanNodes, cases: Cases, case_of: Array, levels: Array
+) -> Array:
+    """The quantile `levels[i]` in the case `case_of[i]`, as a position between the nodes.
+
+    A case's posterior is worked out again whenever the case changes, so sort by it.
+    """
+    mass = np.empty(len(nodes.means))
+    below = np.empty(len(nodes.means))
+    positions = np.empty(len(levels))
+    for i in range(len(levels)):
+        case = case_of[i]
+        if i == 0 or case != case_of[i - 1]:
+            condition(family, nodes, cases.counts[case], cases.averages[case], mass)
+            below[0] = mass[0]
+            for node in range(1, len(mass)):
+                below[node] = below[node - 1] + mass[node]
+        low = 0
+        high = len(mass) - 1
+        while low < high:
+            middle = (low + high) // 2
+            if below[middle] < levels[i]:
+                low = middle + 1
+            else:
+                high = middle
+        positions[i] = low + 0.5 - (below[low] - levels[i]) / max(mass[low], 1e-300)
+    return positions
+
+
+@kernel
+def group_into_cases(
+    family: RewardFamily, proposal: Proposal, counts: Array, totals: Array, rounding: float
+) -> tuple[Cases, Array]:
+    """The distinct cases among some particles, and the case of each.
+
+    Totals that move the mean by less than `rounding` of its sd are one case, with their average.
+    """
+    size = 2
+    while size < 2 * len(counts):
+        size *= 2
+    case_at = np.full(size, -1, np.int32)  # a hash table with open addressing
+    case_of = np.empty(len(counts), np.int64)
+    case_counts = np.empty(len(counts))
+    case_steps = np.empty(len(counts))
+    case_totals = np.empty(len(counts))
+    members = np.empty(len(counts))
+    n_cases = 0
+    for i in range(len(counts)):
+        total = totals[i] - proposal.total
+        steps = np.floor(total / family.total_step(counts[i], rounding) + 0.5)
+        place = sequences.mix(int(counts[i] * 1024), int(steps)) & (size - 1)
+        case = case_at[place]
+        while case >= 0 and (case_counts[case] != counts[i] or case_steps[case] != steps):
+            place = (place + 1) & (size - 1)
+            case = case_at[place]
+        if case < 0:
+            case = case_at[place] = n_cases
+            case_counts[case] = counts[i]
+            case_steps[case] = steps
+            case_totals[case] = members[case] = 0.0
+            n_cases += 1
+        case_totals[case] += total
+        members[case] += 1
+        case_of[i] = case
+    cases = Cases(np.zeros(n_cases), np.zeros(n_cases))
+    for case in range(n_cases):
+        count = case_counts[case] - proposal.count
+        if count > _NO_REWARDS * case_counts[case]:
+            cases.counts[case] = count
+            cases.averages[case] = case_totals[case] / members[case] / count
+    return cases, case_of

@@ -1,0 +1,158 @@
+"""Steady means on paths through hidden trials: a mixture of their posteriors on each path.
+
+    p(m | all that was seen) = Σ_paths weight × p(m | the path's rewards)
+
+A path carries each arm's conjugate distribution (see `conjugate`). That is the posterior itself
+where the proposal is exact. Otherwise, and for shapes and draws, the posterior is taken on nodes,
+once for each case of paths with about the same rewards.
+"""
+
+import math
+
+import numpy as np
+
+from gridsocl.engine.base import sequences
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.marginal import Marginal, moments
+from gridsocl.engine.base.prior import Prior
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.payoffs import conjugate
+from gridsocl.engine.payoffs.bandit import Bandit
+from gridsocl.engine.payoffs.conjugate import Cases, MeanNodes, Proposal
+from gridsocl.engine.payoffs.process import Carried, PathMeans, share_of_best
+from gridsocl.engine.payoffs.sigma import KNOWN_SIGMA, Precisions
+from gridsocl.engine.rewards import mean_moments
+
+_DRAW_FINENESS = 3.0  # draws fall evenly between nodes, which must then be closer
+_EXTREME_SDS = 6.0  # the cases that reach furthest, by this many sds, set the nodes' range
+_EXTREME_CASES = 3  # on each side
+_BEST_ARM_DRAWS_BY_ROUNDING = 1000  # paths that are rounded finely are also drawn more often
+_FEWEST_BEST_ARM_DRAWS = 1 << 13
+
+
+class GivenRewards(PathMeans):
+    def __init__(
+        self,
+        bandit: Bandit,
+        proposals: list[Proposal],
+        carried: Carried,
+        rounding: float,
+        has_rewards: Array,
+    ) -> None:
+        """`has_rewards` marks the arms with a seen reward, which alone cuts off a long tail."""
+        self.bandit = bandit
+        self._proposals = proposals
+        self._carried = carried
+        self._rounding = rounding
+        self._has_rewards = has_rewards
+        self._grouped: dict[int, tuple[Cases, Array]] = {}
+        self._placed: dict[tuple[int, float], MeanNodes] = {}
+        self._corrected: dict[int, Array] = {}
+
+    def _cases(self, arm: int) -> tuple[Cases, Array]:
+        """The distinct cases, and the case of each path."""
+        if arm not in self._grouped:
+            self._grouped[arm] = conjugate.group_into_cases(
+                self.bandit.family, self._proposals[arm], *self._conjugate(arm), self._rounding
+            )
+        return self._grouped[arm]
+
+    def _conjugate(self, arm: int) -> tuple[Array, Array]:
+        counts = np.ascontiguousarray(self._carried.counts[arm])
+        return counts, np.ascontiguousarray(self._carried.totals[arm])
+
+    def _nodes(self, arm: int, fineness: float = 1.0) -> MeanNodes:
+        if (arm, fineness) not in self._placed:
+            cases = self._cases(arm)[0]
+            proposal = self._proposals[arm]
+            counts = proposal.count + cases.counts
+            totals = proposal.total + cases.counts * cases.averages
+            means, variances = mean_moments(self.bandit.family, counts, totals)
+            reach = _EXTREME_SDS * np.sqrt(np.abs(variances))
+            lowest = np.argsort(means - reach)[:_EXTREME_CASES]
+            highest = np.argsort(means + reach)[-_EXTREME_CASES:]
+            picks = np.concatenate([lowest, highest, [cases.counts.argmin()]])
+            extremes = Cases(cases.counts[picks], cases.averages[picks])
+            most = cases.counts.max()
+            self._placed[arm, fineness] = MeanNodes.covering(
+                self.bandit, arm, extremes, most, fineness
+            )
+        return self._placed[arm, fineness]
+
+    def _corrections(self, arm: int) -> Array:
+        """[(log correction, mean, variance), path]."""
+        if arm not in self._corrected:
+            cases, case_of = self._cases(arm)
+            by_case = conjugate.corrections(
+                self.bandit.family, self._nodes(arm), self._proposals[arm], cases
+            )
+            self._corrected[arm] = by_case.take(case_of, axis=1)
+        return self._corrected[arm]
+
+    def log_corrections(self) -> Array | float:
+        arms = [arm for arm, proposal in enumerate(self._proposals) if not proposal.is_exact]
+        return sum((self._corrections(arm)[0] for arm in arms), 0.0)
+
+    def _finite_moments(self, arm: int) -> int:
+        prior = self.bandit.priors[arm]
+        is_open = isinstance(prior, Prior) and not self._has_rewards[arm]
+        return prior.shape.finite_moments if is_open else 2  # type: ignore[union-attr]
+
+    def moments(self, arm: int, weight: Array) -> tuple[float, float]:
+        if self._finite_moments(arm) < 2:
+            return super().moments(arm, weight)
+        family = self.bandit.family
+        if self._proposals[arm].is_exact:
+            means, variances = mean_moments(family, *self._conjugate(arm))
+        else:
+            _, means, variances = self._corrections(arm)
+        mean, sd_between = moments(means, weight)
+        variance = sd_between**2 + np.einsum("p,p", variances, weight) / weight.sum()
+        return family.from_units(mean), family.unit * math.sqrt(max(variance, 0))
+
+    def marginal(self, arm: int, weight: Array) -> Marginal:
+        prior = self.bandit.priors[arm]
+        if not isinstance(prior, Prior):
+            return Marginal.fixed(prior)
+        cases, case_of = self._cases(arm)
+        nodes = self._nodes(arm)
+        shares = np.bincount(case_of, weight, len(cases.counts))
+        mass = conjugate.mixture(self.bandit.family, nodes, cases, shares / shares.sum())
+        values = np.clip(self.bandit.family.from_units(nodes.means), *prior.bounds)
+        marginal = Marginal.of(values, mass, np.exp(nodes.log_prior), prior.bounds)
+        return marginal.with_moments(self._finite_moments(arm))
+
+    def draw(self, picks: Array, levels: Array) -> Array:
+        family = self.bandit.family
+        means = np.empty(levels.shape)
+        for arm, prior in enumerate(self.bandit.priors):
+            if not isinstance(prior, Prior):
+                means[arm] = prior
+                continue
+            cases, case_of = self._cases(arm)
+            nodes = self._nodes(arm, _DRAW_FINENESS)
+            picked = case_of[picks]
+            order = np.argsort(picked, kind="stable")
+            positions = conjugate.quantile_positions(
+                family, nodes, cases, picked[order], levels[arm, order]
+            )
+            units = np.interp(positions, np.arange(len(nodes.means)), nodes.means)
+            means[arm, order] = family.from_units(units)
+        return means
+
+    def best(self, weight: Array, arms: Array) -> Array:
+        wanted = 1 << math.ceil(math.log2(_BEST_ARM_DRAWS_BY_ROUNDING / self._rounding))
+        size = min(max(wanted, _FEWEST_BEST_ARM_DRAWS), sequences.LEVELS)
+        picks = drawn(weight, size)
+        # Like paths go together, so that each kind meets an even spread of Sobol points.
+        picks = picks[np.lexsort([self._cases(arm)[1][picks] for arm in arms])]
+        means = self.draw(picks, sequences.sobol_levels(self.bandit.n_arms, size))
+        return share_of_best(means[arms], np.ones(size))
+
+    def ahead(self) -> PathMeans:
+        return self
+
+    def precisions(self, arm: int, weight: Array) -> Precisions:
+        if self.bandit.sigma is None:
+            return KNOWN_SIGMA
+        return Precisions(self._carried.precisions[arm], weight / weight.sum())

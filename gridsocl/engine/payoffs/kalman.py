@@ -1,0 +1,131 @@
+"""Drifting means with normal priors and Gaussian rewards: the Kalman filter (Kalman 1960).
+
+Each arm's latent x is Normal(mean, variance), and its mean in units is centre + spread × x.
+
+    a trial passes:    mean ← keep × mean,   variance ← keep² × variance + rate²
+    the arm pays r:    gain = variance × spread / (variance × spread² + 1)
+                       mean ← mean + gain × (r - centre - spread × mean)
+
+Here keep = √(1 - rate²). Whole paths are drawn backward from the filter (Carter and Kohn 1994).
+"""
+
+import copy
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from gridsocl.engine.base.jit import Array, kernel
+from gridsocl.engine.base.marginal import Marginal
+from gridsocl.engine.payoffs.bandit import Bandit, Payouts
+from gridsocl.engine.payoffs.followed import ChangingBlock, ChangingProcess
+from gridsocl.engine.payoffs.process import Carried
+
+_NODES = np.linspace(-7, 7, 57)  # of a marginal, in its own sds
+_NODE_MASS = special.softmax(-(_NODES**2) / 2)
+_ROUNDING_ERROR = 1e-12
+
+
+@kernel
+def _filter(
+    rate: float, centres: Array, spreads: Array, before: Array, rewards: Array
+) -> tuple[Array, float]:
+    """[trial, (mean, variance), arm] after each trial, and the rewards' log density in units."""
+    filtered = np.empty((len(rewards), 2, len(centres)))
+    keep = math.sqrt(1 - rate**2)
+    log_density = 0.0
+    for arm in range(len(centres)):
+        mean = before[0, arm]
+        variance = before[1, arm]
+        for trial in range(len(rewards)):
+            mean *= keep
+            variance = keep**2 * variance + rate**2
+            surprise = rewards[trial, arm] - centres[arm] - spreads[arm] * mean
+            if surprise == surprise:
+                doubt = variance * spreads[arm] ** 2 + 1
+                log_density -= (surprise**2 / doubt + math.log(2 * math.pi * doubt)) / 2
+                mean += variance * spreads[arm] / doubt * surprise
+                variance /= doubt
+            filtered[trial, 0, arm] = mean
+            filtered[trial, 1, arm] = variance
+    return filtered, log_density
+
+
+class KalmanBlock(ChangingBlock):
+    def __init__(self, process: ChangingProcess, bandit: Bandit, tolerance: float) -> None:
+        super().__init__(process, bandit, tolerance)
+        priors: Any = bandit.priors
+        self._centres = bandit.family.in_units(np.array([prior.loc for prior in priors]))
+        self._spreads = np.array([prior.scale for prior in priors]) / bandit.family.unit
+        self._filtered = np.array([[np.zeros(bandit.n_arms), np.ones(bandit.n_arms)]])
+        self._log_evidence = 0.0
+
+    @property
+    def log_evidence(self) -> float:
+        return self._log_evidence
+
+    @property
+    def error(self) -> float:
+        return _ROUNDING_ERROR
+
+    def after(self, payouts: Payouts) -> Self:
+        rewards = payouts.rewards
+        filtered, log_density = _filter(
+            self.process.rate, self._centres, self._spreads, self._filtered[-1], rewards
+        )
+        later = copy.copy(self)
+        vars(later).pop("marginals", None)
+        later._filtered = np.concatenate([self._filtered, filtered])
+        n_seen = np.count_nonzero(rewards == rewards)
+        later._log_evidence += log_density - n_seen * math.log(self.bandit.family.unit)
+        return later
+
+    def moments(self, arm: int, weight: Array | None) -> tuple[float, float]:
+        prior: Any = self.bandit.priors[arm]
+        mean, variance = self._filtered[-1, :, arm].tolist()
+        return prior.loc + prior.scale * mean, prior.scale * math.sqrt(variance)
+
+    @cached_property
+    def marginals(self) -> list[Marginal]:  # type: ignore[override]
+        found = []
+        for arm, (latent_mean, latent_variance) in enumerate(self._filtered[-1].T.tolist()):
+            latent = latent_mean + math.sqrt(latent_variance) * _NODES
+            prior_mass = np.exp(-(latent**2) / 2) * (latent[1] - latent[0]) / math.sqrt(2 * math.pi)
+            mean, sd = self.moments(arm, None)
+            unbounded = -math.inf, math.inf
+            found.append(Marginal(mean + sd * _NODES, _NODE_MASS, prior_mass, unbounded, mean, sd))
+        return found
+
+    def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
+        rng = np.random.default_rng(seed)
+        rate = self.process.rate
+        keep = math.sqrt(1 - rate**2)
+        rows = self.rows_of(trials, len(self._filtered))
+        wanted = set(rows.tolist())
+        means, variances = self._filtered[..., None].swapaxes(0, 1)
+        shape = self.bandit.n_arms, count
+        # The last trial's draws are stratified, as its means are the ones that are reported.
+        strata = rng.permuted(np.tile(np.arange(count), (shape[0], 1)), axis=1)
+        noise = special.ndtri((strata + rng.random(shape)) / count)
+        latent = means[-1] + np.sqrt(variances[-1]) * noise
+        kept = {len(means) - 1: latent}
+        for row in range(len(means) - 2, min(wanted, default=0) - 1, -1):
+            predicted_variance = keep**2 * variances[row] + rate**2
+            gain = keep * variances[row] / predicted_variance
+            sd = rate * np.sqrt(variances[row] / predicted_variance)
+            latent = means[row] + gain * (latent - keep * means[row])
+            latent += sd * rng.standard_normal(shape)
+            if row in wanted:
+                kept[row] = latent
+        drawn = np.reshape([kept[row] for row in rows.tolist()], (len(rows), *shape))
+        return self._centres[:, None] + self._spreads[:, None] * drawn
+
+    def advanced(self, carried: Carried, payouts: Payouts, rng: np.random.Generator) -> Carried:
+        """Each particle runs a Kalman filter of its own, in its conjugate distribution."""
+        rate = self.process.rate
+        centres = self._centres[:, None]
+        means = centres + math.sqrt(1 - rate**2) * (carried.totals / carried.counts - centres)
+        counts = 1 / ((1 - rate**2) / carried.counts + (rate * self._spreads[:, None]) ** 2)
+        return carried._replace(counts=counts, totals=counts * means)

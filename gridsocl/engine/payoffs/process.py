@@ -1,0 +1,254 @@
+"""What the engine asks of a payoff process: how the arms' means move from trial to trial.
+
+Given every choice and reward, the means are independent of the learner. So a process needs to know
+only rewards. It answers three kinds of question, with one class for each:
+
+    PayoffProcess   before any data: simulating means, and starting a block
+    BlockMeans      given a block's seen rewards, those whose arms are known
+    PathMeans       given those, and what each of some paths through the hidden trials adds
+
+Particles carry the means in one of two ways. A steady mean is summed out: they hold its conjugate
+distribution (see `conjugate`). Any other is drawn: each particle follows one of `BlockMeans.paths`,
+and holds the present mean as a certainty.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from gridsocl.engine.base import tuning
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.marginal import Curve, Marginal
+from gridsocl.engine.payoffs.bandit import Bandit, Observations, Payouts
+from gridsocl.engine.payoffs.conjugate import MeanNodes, Proposal
+from gridsocl.engine.payoffs.sigma import KNOWN_SIGMA, Precisions
+
+RoughEvidence = Callable[[float, Bandit], float]
+ROUGH_TOLERANCE = 0.3  # nats; kinds of change are told apart by several
+_SHARE_OF_TOLERANCE = 0.05  # small, as most processes are cheap beside the learner
+_BEST_ARM_LEVELS = np.linspace(-5, 5, 201)  # latent nodes for integrating over one arm's mean
+
+
+class Carried(NamedTuple):
+    """What particles carry about the means, each as [arm, particle]."""
+
+    counts: Array  # of the conjugate distribution
+    totals: Array
+    precisions: Array  # τ
+    latent: Array | None = None  # a changing mean on its prior's normal scale, once it has moved
+
+
+class ArmStart(NamedTuple):
+    """What a fit's particles know of one arm before a block: all of its seen rewards."""
+
+    proposal: Proposal
+    seen_count: float
+    seen_total: float
+    precisions: Precisions  # each particle draws its τ from these
+    nodes: MeanNodes | None = None  # for the correction, unless the proposal is exact
+    log_factor: float = 0.0  # for every particle's weight
+
+
+class PathMeans(ABC):
+    """The arms' means on a block's last trial, on each of some paths. They are on their own scale.
+
+    A `weight` is over the paths, and need not sum to one.
+    """
+
+    bandit: Bandit
+
+    @abstractmethod
+    def marginal(self, arm: int, weight: Array) -> Marginal: ...
+
+    @abstractmethod
+    def draw(self, picks: Array, levels: Array) -> Array:
+        """[arm, draw]: one joint draw on each of the paths `picks`, from uniform `levels`."""
+
+    @abstractmethod
+    def best(self, weight: Array, arms: Array) -> Array:
+        """The probability that each of `arms` has the highest mean among them. Ties are shared."""
+
+    @abstractmethod
+    def ahead(self) -> "PathMeans":
+        """The means one trial later."""
+
+    def moments(self, arm: int, weight: Array) -> tuple[float, float]:
+        """The mean and sd."""
+        marginal = self.marginal(arm, weight)
+        return marginal.mean, marginal.sd
+
+    @abstractmethod
+    def precisions(self, arm: int, weight: Array) -> Precisions:
+        """The distribution of the arm's τ."""
+
+    def log_corrections(self) -> Array | float:
+        """What takes each path's weight from the conjugate proposals to the real priors."""
+        return 0.0
+
+
+class BlockMeans(PathMeans):
+    """The means given a block's seen rewards. They are the same on every path, and immutable."""
+
+    @property
+    @abstractmethod
+    def log_evidence(self) -> float:
+        """The log probability of the seen rewards."""
+
+    @property
+    @abstractmethod
+    def error(self) -> float:
+        """The numerical error in that, and in each marginal's mean and sd."""
+
+    @property
+    @abstractmethod
+    def marginals(self) -> list[Marginal]:
+        """Each arm's mean on the last trial."""
+
+    @abstractmethod
+    def after(self, payouts: Payouts) -> Self:
+        """With some more trials. Its time does not grow with those before, on average."""
+
+    @abstractmethod
+    def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
+        """Draws of the means in units, as [trial, arm, path], on all the trials or some."""
+
+    @abstractmethod
+    def carried(self, count: int, rng: np.random.Generator) -> Carried:
+        """What `count` particles carry, if the block has had no hidden trial so far."""
+
+    @abstractmethod
+    def given(self, carried: Carried, rounding: float) -> PathMeans:
+        """The means on paths that carry this. Those within `rounding` sds may count as one."""
+
+    def advanced(self, carried: Carried, payouts: Payouts, rng: np.random.Generator) -> Carried:
+        """What particles carry into the one trial of `payouts`, before they see its rewards."""
+        return carried
+
+    def arm_start(self, arm: int, strays: Array, most_hidden: int) -> ArmStart:
+        """How a fit's particles start. This default is for those that follow `paths`.
+
+        The arm may have paid on up to `most_hidden` hidden trials, and may have paid the `strays`,
+        which are the rewards that were seen without their arms.
+        """
+        return ArmStart(Proposal.known(0.0), 0.0, 0.0, self.precisions(arm).likely())
+
+    def marginal(self, arm: int, weight: Array) -> Marginal:
+        return self.marginals[arm]
+
+    def precisions(self, arm: int, weight: Array | None = None) -> Precisions:
+        return KNOWN_SIGMA
+
+    def ahead(self) -> PathMeans:
+        return self.after(Payouts.blank(self.bandit.n_arms))
+
+    # The next two hold for arms that are independent. A process that ties them overrides both.
+
+    def draw(self, picks: Array, levels: Array) -> Array:
+        pairs = zip(self.marginals, levels, strict=True)
+        return np.array([marginal.curve.quantile(level) for marginal, level in pairs])
+
+    def best(self, weight: Array, arms: Array) -> Array:
+        return _best_of_independent([self.marginals[arm].curve for arm in arms])
+
+
+@dataclass
+class SeenMeans:
+    """Every block's means, given the seen rewards."""
+
+    log_evidence: float
+    error: float
+    marginals: list[list[Marginal]]  # [block][arm], on the block's last trial
+    block: Callable[[int], BlockMeans]
+
+
+@dataclass(frozen=True)
+class PayoffProcess(ABC):
+    """`rate` says how fast the means change, in a sense that each process defines."""
+
+    rate: float = 0.0
+
+    # For a process that changes: the least, usual and greatest rate that a table is tested for.
+    rates: ClassVar[tuple[float, float, float] | None] = None
+    is_steady: ClassVar[bool] = False  # whether particles sum the means out, or follow paths
+    has_independent_arms: ClassVar[bool] = True  # given the seen rewards
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the paths that particles follow are random draws."""
+        return self.rates is not None
+
+    def is_detected(self, n_arms: int) -> bool:
+        """Whether the default model considers this process without being asked to."""
+        return self.rates is not None
+
+    def tolerance(self, bandit: Bandit, asked: float | None) -> float:
+        """The means' share of a fit's tolerance, which is None by default."""
+        return min(asked or 1, tuning.EXACT_TOLERANCE) * _SHARE_OF_TOLERANCE
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A few words for the printed model."""
+
+    def check(self, bandit: Bandit) -> None:  # noqa: B027
+        """Raise InputError if the process cannot have these arms."""
+
+    @abstractmethod
+    def start(self, bandit: Bandit, tolerance: float) -> BlockMeans:
+        """A block before its first trial."""
+
+    def rough_evidence(self, bandit: Bandit, seen: Observations) -> RoughEvidence:
+        """The log evidence to a nat or so, at any rate and sigma near this one's and `bandit`'s."""
+        blocks = [seen.of_block(block, bandit.n_arms) for block in range(seen.n_blocks)]
+        rewards = [bandit.family.from_units(payouts.rewards) for payouts in blocks]
+
+        def evidence(rate: float, near: Bandit) -> float:
+            empty = replace(self, rate=rate).start(near, ROUGH_TOLERANCE)
+            tables = (near.family.in_units(table) for table in rewards)
+            return sum(empty.after(Payouts(table)).log_evidence for table in tables)
+
+        return evidence
+
+    @abstractmethod
+    def simulate(
+        self, bandit: Bandit, block: Array, n_blocks: int, rng: np.random.Generator
+    ) -> Array:
+        """Means on their own scale, as [trial, arm], for trials in the blocks `block[trial]`."""
+
+    def fit(self, bandit: Bandit, seen: Observations, tolerance: float) -> SeenMeans:
+        """Every block at once."""
+        # The blocks' errors are unrelated, so they add in squares.
+        empty = self.start(bandit, tolerance / math.sqrt(seen.n_blocks))
+        blocks = [empty.after(seen.of_block(b, bandit.n_arms)) for b in range(seen.n_blocks)]
+        return SeenMeans(
+            sum(block.log_evidence for block in blocks),
+            math.hypot(*(block.error for block in blocks)),
+            [block.marginals for block in blocks],
+            blocks.__getitem__,
+        )
+
+
+def _best_of_independent(curves: list[Curve]) -> Array:
+    """P(i is highest) = ∫ f_i(m) Π_j F_j(m) dm."""
+    levels = special.ndtr(_BEST_ARM_LEVELS)
+    weight = np.exp(-(_BEST_ARM_LEVELS**2) / 2)
+    found = []
+    for curve in curves:
+        values = curve.quantile(levels)
+        beats_all = np.ones(len(values))
+        for other in curves:
+            if other is not curve:
+                strictly = other.probability_below(np.nextafter(values, -np.inf))
+                beats_all *= (strictly + other.probability_below(values)) / 2
+        found.append(beats_all @ weight)
+    return np.array(found) / sum(found)
+
+
+def share_of_best(means: Array, weight: Array) -> Array:
+    """How often each arm is highest, among weighted draws `means[arm, draw]`."""
+    is_best = means == means.max(axis=0)
+    return (is_best / is_best.sum(axis=0)) @ weight / weight.sum()

@@ -1,0 +1,291 @@
+"""The posterior of a steady mean m, given a summary of its rewards, by the trapezoid rule.
+
+The nodes are evenly spaced in a latent x, where the prior is a standard normal: m = F⁻¹(Φ(x)). A
+scan of the whole prior finds the window that holds the posterior. Nodes then fill that window, and
+double until dropping every other one changes the evidence, mean and sd by less than the tolerance.
+The rule converges exponentially on such smooth integrands (Trefethen and Weideman 2014), so that
+gap is a generous bound on the error. Many means with one prior are fitted in one call.
+"""
+
+import math
+from functools import cache
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import vecmath
+from gridsocl.engine.base.jit import Array, helper, kernel
+from gridsocl.engine.base.marginal import Marginal
+from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
+from gridsocl.engine.payoffs.bandit import AVERAGE, COUNT, LOG_BASE, SCATTER, Bandit
+from gridsocl.engine.payoffs.sigma import Precisions, prior_precisions
+from gridsocl.engine.rewards import RewardFamily
+from gridsocl.errors import InputError, LimitError
+
+_SCAN_STEP = 0.25  # latent
+_FIRST_NODES = 56  # enough for a Gaussian posterior to 1e-7
+_MOST_NODES = 1 << 14
+_MOST_ROUNDS = 60
+_WINDOW_HAS_SETTLED = 0.7  # a window that keeps this share of its width needs more nodes instead
+_OUTSIDE_SHARE = math.exp(-5)  # of the tolerance: the most that a node outside the window holds
+_RULED_OUT = -40.0  # nats below the best possible mean, which is about nine standard errors
+_MOST_AT_SIGMA_END = 1e-4  # of the posterior, on the first or last node of sigma
+_NEGLIGIBLE_SIGMA: Final = 40.0  # nats below the best sigma, even at the best mean
+_HALF_LOG_TWO_PI: Final = math.log(2 * math.pi) / 2
+
+# Columns of `MeanFits.facts`.
+LOG_EVIDENCE: Final = 0
+MEAN: Final = 1  # on the rewards' own scale
+SD: Final = 2
+GAP: Final = 3
+WINDOW_START: Final = 4  # latent
+WINDOW_STOP: Final = 5
+SHORTFALL: Final = 6  # the log evidence, less what it would be at the best mean for each sigma
+_N_FACTS: Final = 7
+
+
+class MeanFits(NamedTuple):
+    """The posteriors of several means with one prior. Each array is over [mean, node or fact]."""
+
+    prior: PriorOrFixed
+    latent: Array
+    values: Array
+    mass: Array
+    prior_mass: Array
+    facts: Array
+    precisions: Array  # the nodes of τ, which all the means share
+    precision_mass: Array
+
+    def marginals(self) -> list[Marginal]:
+        bounds = self.prior.bounds if isinstance(self.prior, Prior) else (self.prior, self.prior)
+        moments = self.facts[:, MEAN : SD + 1].tolist()
+        rows = zip(self.values, self.mass, self.prior_mass, moments, strict=True)
+        return [Marginal(x, mass, prior, bounds, mean, sd) for x, mass, prior, (mean, sd) in rows]
+
+    def precisions_of(self, row: int) -> Precisions:
+        return Precisions(self.precisions, self.precision_mass[row])
+
+
+@helper
+def _weigh_sigmas(family: RewardFamily, summary: Array, nodes: Precisions, out: Array) -> float:
+    """Fill `out` with each τ's log weight at the best mean, and return the log of their total."""
+    count = summary[COUNT]
+    best_fit = summary[SCATTER] + count * family.log_fit(summary[AVERAGE], summary[AVERAGE])
+    for j in range(len(out)):
+        precision = nodes.values[j]
+        out[j] = math.log(nodes.mass[j]) + count / 2 * math.log(precision) + precision * best_fit
+    peak = vecmath.largest(out)
+    total = 0.0
+    for j in range(len(out)):
+        total += math.exp(out[j] - peak)
+    return peak + math.log(total)
+
+
+@helper
+def _sum_over_sigmas(
+    precisions: Array, log_weights: Array, misfit: Array, sums: Array, out: Array
+) -> None:
+    """Fill `out` with log Σ_j exp(log_weights[j] + τ_j misfit), for the misfit at each node."""
+    if len(precisions) == 1:
+        for i in range(len(out)):
+            out[i] = log_weights[0] + precisions[0] * misfit[i]
+        return
+    least = vecmath.largest(log_weights) - _NEGLIGIBLE_SIGMA
+    vecmath.fill(out, -math.inf)
+    vecmath.fill(sums, 0.0)
+    for j in range(len(precisions)):
+        if log_weights[j] > least:
+            for i in range(len(out)):
+                out[i] = max(out[i], log_weights[j] + precisions[j] * misfit[i])
+    for j in range(len(precisions)):
+        if log_weights[j] > least:
+            for i in range(len(out)):
+                sums[i] += vecmath.exp_below(log_weights[j] + precisions[j] * misfit[i] - out[i])
+    for i in range(len(out)):
+        out[i] += vecmath.log_normal(sums[i])
+
+
+@helper
+def _sigma_posterior(
+    precisions: Array,
+    log_weights: Array,
+    misfit: Array,
+    log_likelihood: Array,
+    mass: Array,
+    out: Array,
+) -> float:
+    """Fill `out` with the posterior of τ. Returns the change on dropping every other node of τ."""
+    if len(precisions) == 1:
+        out[0] = 1.0
+        return 0.0
+    least = vecmath.largest(log_weights) - _NEGLIGIBLE_SIGMA
+    gap = 0.0
+    for j in range(len(precisions)):
+        share = 0.0
+        if log_weights[j] > least:
+            for i in range(len(mass)):
+                log_term = log_weights[j] + precisions[j] * misfit[i]
+                share += mass[i] * vecmath.exp_below(log_term - log_likelihood[i])
+        out[j] = share
+        gap = share - gap
+    return abs(gap)
+
+
+@helper
+def _judge(latent: Array, tracked: Array, mass: Array, floor: float, out: Array) -> None:
+    """Fill in the facts `out` on the sd, the gap, and the window of the nodes above `floor`."""
+    mean = vecmath.dot(mass, tracked)
+    variance = 0.0
+    for i in range(len(mass)):
+        variance += mass[i] * (tracked[i] - mean) ** 2
+    inverse_sd = 1 / math.sqrt(variance + 1e-300)
+    first = len(mass)
+    last = 0
+    # Sums with alternating signs are the changes on dropping every other node.
+    evidence_gap = mean_gap = sd_gap = 0.0
+    for i in range(len(mass)):
+        z = min(max((tracked[i] - mean) * inverse_sd, -1e100), 1e100)
+        evidence_gap = mass[i] - evidence_gap
+        mean_gap = mass[i] * z - mean_gap
+        sd_gap = mass[i] * (z * z - 1) / 2 - sd_gap
+        if mass[i] * (1 + z * z) > floor:
+            first = min(first, i)
+            last = i
+    out[SD] = math.sqrt(variance)
+    out[GAP] = max(abs(evidence_gap), abs(mean_gap), abs(sd_gap)) + mass[0] + mass[-1] + floor
+    out[WINDOW_START] = latent[max(first - 1, 0)]
+    out[WINDOW_STOP] = latent[min(last + 1, len(mass) - 1)]
+
+
+@kernel
+def _weigh(
+    family: RewardFamily,
+    latent: Array,
+    values: Array,
+    summaries: Array,
+    nodes: Precisions,
+    floor: float,
+    has_variance: bool,
+) -> tuple[Array, Array, Array, Array]:
+    """The mass, prior mass, facts and precision mass. All means may share one row of nodes."""
+    size = latent.shape[1]
+    mass = np.empty((len(summaries), size))
+    prior_mass = np.empty((len(summaries), size))
+    facts = np.empty((len(summaries), _N_FACTS))
+    precision_mass = np.empty((len(summaries), len(nodes.values)))
+    log_weights = np.empty(len(nodes.values))
+    misfit = np.empty(size)  # at τ = 1: the log likelihood, less that of the best mean
+    log_likelihood = np.empty(size)
+    sums = np.empty(size)
+    for row in range(len(summaries)):
+        x = latent[min(row, len(latent) - 1)]
+        value = values[min(row, len(latent) - 1)]
+        count = summaries[row, COUNT]
+        average = summaries[row, AVERAGE]
+        best_fit = family.log_fit(average, average)
+        for i in range(size):
+            mean = (value[i] - family.offset) / family.unit
+            misfit[i] = count * (family.log_fit(average, mean) - best_fit)
+        at_best_mean = _weigh_sigmas(family, summaries[row], nodes, log_weights)
+        _sum_over_sigmas(nodes.values, log_weights, misfit, sums, log_likelihood)
+        log_step = 0.0  # a single node is a fixed mean, which has all of the prior
+        if size > 1:
+            log_step = math.log((x[-1] - x[0]) / (size - 1)) - _HALF_LOG_TWO_PI
+        for i in range(size):
+            log_prior = log_step - x[i] ** 2 / 2
+            mass[row, i] = log_prior + log_likelihood[i]
+            prior_mass[row, i] = vecmath.exp_below(log_prior)
+        log_total = vecmath.normalise_logs(mass[row])
+        fact = facts[row]
+        fact[LOG_EVIDENCE] = log_total + summaries[row, LOG_BASE]
+        fact[SHORTFALL] = log_total - at_best_mean
+        fact[MEAN] = vecmath.dot(mass[row], value)
+        # With no reward to cut off a long tail, the mean has no sd, so x is tracked instead.
+        _judge(x, value if has_variance or count > 0 else x, mass[row], floor, fact)
+        sigma_gap = _sigma_posterior(
+            nodes.values, log_weights, misfit, log_likelihood, mass[row], precision_mass[row]
+        )
+        # Halving the spacing at least squares the rule's error.
+        fact[GAP] = max(fact[GAP] if size > 1 else 0.0, sigma_gap**2)
+    return mass, prior_mass, facts, precision_mass
+
+
+@cache
+def _scan(shape: Shape) -> tuple[Array, Array]:
+    latent = np.arange(shape.reach[0], shape.reach[1] + _SCAN_STEP / 2, _SCAN_STEP)[None]
+    return latent, shape.value(latent)
+
+
+@cache
+def _fractions(size: int) -> Array:
+    return np.linspace(0, 1, size)
+
+
+def fit_means(bandit: Bandit, prior: PriorOrFixed, summaries: Array, tolerance: float) -> MeanFits:
+    """The posterior of a mean with this prior, for each of `summaries`."""
+    most_rewards = summaries[:, COUNT].max() if bandit.sigma else 0
+    floor = _OUTSIDE_SHARE * tolerance
+    has_variance = not isinstance(prior, Prior) or prior.shape.finite_moments == 2
+
+    def weigh(latent: Array, values: Array) -> MeanFits:
+        nodes = prior_precisions(bandit, most_rewards)
+        *found, precision_mass = _weigh(
+            bandit.family, latent, values, summaries, nodes, floor, has_variance
+        )
+        return MeanFits(prior, latent, values, *found, nodes.values, precision_mass)  # type: ignore[call-arg]
+
+    if not isinstance(prior, Prior):
+        fits = weigh(np.zeros((len(summaries), 1)), np.full((len(summaries), 1), prior))
+        _check_sigma(fits)
+        return fits
+    latent, unscaled = _scan(prior.shape)
+    fits = weigh(latent, prior.loc + prior.scale * unscaled)
+    size = _FIRST_NODES
+    for _ in range(_MOST_ROUNDS):
+        start = fits.facts[:, WINDOW_START, None]
+        width = fits.facts[:, WINDOW_STOP, None] - start
+        latent = start + width * _fractions(size)
+        fits = weigh(latent, prior.loc + prior.scale * prior.shape.value(latent))
+        is_rough = ~(fits.facts[:, GAP] <= tolerance)
+        if not is_rough.any():
+            _check_sigma(fits)
+            return fits
+        new_width = fits.facts[:, WINDOW_STOP] - fits.facts[:, WINDOW_START]
+        if (new_width > _WINDOW_HAS_SETTLED * width[:, 0])[is_rough].any():
+            size *= 2
+            most_rewards = 2 * most_rewards + 1
+        if size > _MOST_NODES:
+            break
+    check_fit(bandit.family, summaries, fits.facts[:, SHORTFALL])
+    _check_sigma(fits)
+    raise LimitError(
+        "The posterior of mu does not converge. Use a smoother prior, or raise the tolerance."
+    )
+
+
+def _check_sigma(fits: MeanFits) -> None:
+    if len(fits.precisions) > 1 and fits.precision_mass[:, [0, -1]].max() > _MOST_AT_SIGMA_END:
+        raise InputError(
+            "The prior on sigma all but rules out the spread of an arm's rewards. Widen it, or for "
+            "an arm that always pays the same, give it a lower bound, as in loguniform(0.1, 10)."
+        )
+
+
+def check_fit(family: RewardFamily, summaries: Array, shortfall: Array) -> None:
+    """Refuse rewards that the prior all but rules out, as it was then made for another scale."""
+    if not shortfall.min() >= _RULED_OUT:
+        worst = summaries[shortfall.argmin()]
+        raise InputError(
+            "The prior on mu all but rules out the rewards: an arm paid "
+            f"{family.from_units(worst[AVERAGE]):g} on average over {worst[COUNT]:g} trial(s). "
+            "Widen the prior on mu, raise sigma, or use the default model, which takes its scale "
+            "from the data."
+        )
+
+
+def check_possible_for_some_arm(bandit: Bandit, arms: list[int], summaries: Array) -> None:
+    """`check_fit` for rewards that one of `arms` paid, whichever suits them best."""
+    priors = {bandit.priors[arm] for arm in arms}
+    rough = 0.1  # nats matter here, so this tolerance is ample
+    shortfalls = [fit_means(bandit, p, summaries, rough).facts[:, SHORTFALL] for p in priors]
+    check_fit(bandit.family, summaries, np.max(shortfalls, axis=0))

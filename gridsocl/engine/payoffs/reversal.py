@@ -1,0 +1,325 @@
+"""Means that are fixed but for reversals, in which the best arm swaps its mean with another's.
+
+A block has a few levels of mean, drawn from the prior. Given those, `arrangements` sums exactly
+over which arm had which level on each trial. The levels are integrated like a learner's parameters:
+
+    p(rewards) = ∫ p(rewards | levels(z)) Normal(z) dz
+
+The map from z to the levels gives them in falling order, by the recursion for order statistics
+(Devroye 1986, chapter 5): with n levels left, the next has Φ(x) = Φ(the last x) × Φ(z)^(1 / n).
+That leaves a smooth integrand, with one copy of each mode.
+"""
+
+import copy
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from gridsocl.engine.base import tuning
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.base.threads import in_threads, slices
+from gridsocl.engine.payoffs.arrangements import (
+    Chain,
+    arrangements_of,
+    draw_arrangements,
+    filter_arrangements,
+)
+from gridsocl.engine.payoffs.bandit import Bandit, Observations, Payouts
+from gridsocl.engine.payoffs.followed import LAST_TRIAL, ChangingBlock, ChangingProcess
+from gridsocl.engine.payoffs.process import (
+    ROUGH_TOLERANCE,
+    BlockMeans,
+    RoughEvidence,
+    share_of_best,
+)
+from gridsocl.engine.placing import (
+    Mixture,
+    integrate_by_sampling,
+    integrate_on_grid,
+    log_standard_normal,
+    mixture_for,
+)
+from gridsocl.errors import InputError
+
+_MOST_ARMS = 6  # which have 720 arrangements
+_MOST_LEVELS_ON_GRID = 3
+_MOST_STATES = 1 << 22  # points times arrangements
+_SECONDS_PER_MOVE = 2e-10  # for one point, from one arrangement to a neighbour
+_SHAPE_POINTS = 1 << 11
+_SHAPE_NODES_PER_SD = 3
+_MOST_SHAPE_NODES = 512
+_PATH_SECONDS = 0.1  # paths share their levels where each having its own would take longer
+_FEWEST_PATH_POINTS = 512
+_ROUGH_POINTS = 128
+_PROPOSAL_COMPONENTS = 3
+_PRIOR_SHARE = 0.05
+# New trials may reuse the old points until 1 + χ² between the two posteriors passes this, or until
+# they are this unlikely, in nats, as when they call for a level that falls between the points.
+_MOST_DIVERGENCE = 1.6
+_MOST_SURPRISE = 8.0
+
+
+@dataclass(frozen=True)
+class Reversal(ChangingProcess):
+    """Every arm has a level of its own."""
+
+    rates = 0.003, 0.03, 0.2
+    has_independent_arms = False
+    most_arms_detected: ClassVar[int] = 4  # with more, trying it on every table would be slow
+
+    def describe(self) -> str:
+        return f"payoffs reverse with chance {self.rate:.2g} a trial"
+
+    def levels(self, n_arms: int) -> tuple[int, ...]:
+        """The level of each arm in one arrangement."""
+        return tuple(range(n_arms))
+
+    def is_detected(self, n_arms: int) -> bool:
+        return n_arms <= self.most_arms_detected
+
+    def check(self, bandit: Bandit) -> None:
+        super().check(bandit)
+        if len(set(bandit.priors)) > 1:
+            raise InputError("Payoffs that reverse need the same prior on mu for every arm.")
+        if len(set(self.levels(bandit.n_arms))) > _MOST_ARMS:
+            raise InputError(
+                f"Reversals are limited to {_MOST_ARMS} arms, not {bandit.n_arms}. If all but the "
+                "best pay alike, the payoffs are 'one-good-arm'. Otherwise use 'drift'."
+            )
+
+    def tolerance(self, bandit: Bandit, asked: float | None) -> float:
+        is_on_grid = len(set(self.levels(bandit.n_arms))) <= _MOST_LEVELS_ON_GRID
+        return (asked or (tuning.EXACT_TOLERANCE if is_on_grid else tuning.SAMPLED_TOLERANCE)) / 2
+
+    def first(self, n_arms: int, rng: np.random.Generator) -> Array:
+        levels = self.levels(n_arms)
+        falling = np.sort(rng.standard_normal(max(levels) + 1))[::-1]
+        return falling[rng.permutation(levels), None]
+
+    def step(self, latent: Array, rng: np.random.Generator) -> Array:
+        n_arms, count = latent.shape
+        swapping = np.flatnonzero(rng.random(count) < self.rate)
+        if not len(swapping):
+            return latent
+        best = latent[:, swapping].argmax(axis=0)
+        other = (best + rng.integers(1, n_arms, len(swapping))) % n_arms
+        later = latent.copy()
+        later[best, swapping] = latent[other, swapping]
+        later[other, swapping] = latent[best, swapping]
+        return later
+
+    def start(self, bandit: Bandit, tolerance: float) -> BlockMeans:
+        return ReversalBlock(self, bandit, tolerance)
+
+    def rough_evidence(self, bandit: Bandit, seen: Observations) -> RoughEvidence:
+        """Each block keeps a few points, and only their likelihoods are worked out again."""
+        empty = ReversalBlock(self, bandit, ROUGH_TOLERANCE)
+        blocks = [empty.after(seen.of_block(b, bandit.n_arms)) for b in range(seen.n_blocks)]
+        functions = [block.rough_evidence() for block in blocks]
+        return lambda rate, near: sum(function(rate, near) for function in functions)
+
+
+@dataclass(frozen=True)
+class OneGoodArm(Reversal):
+    """There are two levels: one arm has the higher, and all the others the lower."""
+
+    most_arms_detected = 0  # it would tie means that differ
+
+    def describe(self) -> str:
+        return f"one good arm, which moves with chance {self.rate:.2g} a trial"
+
+    def levels(self, n_arms: int) -> tuple[int, ...]:
+        return (0,) + (1,) * (n_arms - 1)
+
+
+def _falling(z: Array) -> Array:
+    """The levels on the prior's latent scale, as [level, point]."""
+    left = np.arange(len(z), 0, -1)[:, None]
+    return special.ndtri_exp(np.minimum(np.cumsum(special.log_ndtr(z) / left, axis=0), -1e-300))
+
+
+class _Posterior(NamedTuple):
+    """Weighted points for the levels."""
+
+    z: Array  # [level, point]
+    levels: Array  # in units
+    mass: Array
+    placed_mass: Array  # what it was when the points were placed
+    log_evidence: float
+    error: float
+
+
+class ReversalBlock(ChangingBlock):
+    process: Reversal
+
+    def __init__(self, process: Reversal, bandit: Bandit, tolerance: float) -> None:
+        super().__init__(process, bandit, tolerance)
+        self._prior: Any = bandit.priors[0]
+        self._arrangements = arrangements_of(process.levels(bandit.n_arms))
+        self._n_levels = int(self._arrangements.level_of.max()) + 1
+
+    def _chain(self, rewards: Array) -> Chain:
+        return Chain(self.bandit.family, self._arrangements, self.process.rate, rewards)
+
+    def _levels(self, z: Array) -> Array:
+        return self.bandit.family.in_units(self._prior.value(_falling(z)))
+
+    def _seconds(self, chain: Chain) -> float:
+        """For one point."""
+        return _SECONDS_PER_MOVE * len(chain.rewards) * self._arrangements.level_of.size
+
+    def _filter(self, chain: Chain, levels: Array) -> tuple[Array, Array]:
+        """Each point's log likelihood, and the chance of each arrangement at the end."""
+        n_arrangements = len(self._arrangements.level_of)
+
+        def work(points: slice) -> tuple[Array, Array]:
+            some = np.ascontiguousarray(levels[:, points])
+            before = np.full((n_arrangements, some.shape[1]), 1 / n_arrangements)
+            return filter_arrangements(chain, some, before)
+
+        parts = list(in_threads(work, slices(levels.shape[1], self._seconds(chain))))
+        return np.concatenate([logs for logs, _ in parts]), np.hstack([last for _, last in parts])
+
+    def _log_likelihood(self, z: Array) -> Array:
+        return self._filter(self._chain(self.rewards), self._levels(z))[0]
+
+    @cached_property
+    def _posterior(self) -> _Posterior:
+        is_on_grid = self._n_levels <= _MOST_LEVELS_ON_GRID
+        integrate = integrate_on_grid if is_on_grid else integrate_by_sampling
+        most_points = _MOST_STATES // len(self._arrangements.level_of)
+        z, mass, log_evidence, error = integrate(
+            self._log_likelihood, self._n_levels, self.tolerance, most_points=most_points
+        )
+        return _Posterior(z, self._levels(z), mass, mass, log_evidence, error)
+
+    @cached_property
+    def _last(self) -> Array:
+        """[arrangement, point]: its chance on the last trial."""
+        return self._filter(self._chain(self.rewards), self._posterior.levels)[1]
+
+    def after(self, payouts: Payouts) -> Self:
+        if not len(payouts.rewards):
+            return self
+        later = copy.copy(self)
+        for name in ("_posterior", "_last", "marginals"):
+            vars(later).pop(name, None)
+        later.rewards = np.concatenate([self.rewards, payouts.rewards])
+        if "_posterior" in vars(self) and len(payouts.rewards) == 1:
+            later._reuse_points(self, payouts.rewards)
+        return later
+
+    def _reuse_points(self, earlier: "ReversalBlock", rewards: Array) -> None:
+        """Take the earlier block's points through one more trial, if they still serve."""
+        before = earlier._posterior
+        logs, last = filter_arrangements(self._chain(rewards), before.levels, earlier._last)
+        mass = before.mass * np.exp(logs - logs.max())
+        total = mass.sum() + 1e-300
+        score = math.log(total) + logs.max()
+        mass /= total
+        divergence = np.sum(mass**2 / (before.placed_mass + 1e-300))
+        n_seen = np.count_nonzero(rewards == rewards)
+        log_unit = 0.0 if self.bandit.family.values() else math.log(self.bandit.family.unit)
+        is_likely = score >= -n_seen * (_MOST_SURPRISE + log_unit) - 1e-9
+        if divergence < _MOST_DIVERGENCE and is_likely:
+            self._posterior = before._replace(mass=mass, log_evidence=before.log_evidence + score)
+            self._last = last
+
+    @property
+    def log_evidence(self) -> float:
+        return self._posterior.log_evidence
+
+    @property
+    def error(self) -> float:
+        return self._posterior.error
+
+    def _at_levels(self, arm: int, last: Array) -> Array:
+        """[level, point]: the chance that the arm has that level."""
+        level_of = self._arrangements.level_of[:, arm]
+        return np.array([last[level_of == level].sum(axis=0) for level in range(self._n_levels)])
+
+    def moments(self, arm: int, weight: Array | None) -> tuple[float, float]:
+        mass = self._at_levels(arm, self._last) * self._posterior.mass
+        mean, sd = moments(self._posterior.levels.ravel(), mass.ravel())
+        return self.bandit.family.from_units(mean), self.bandit.family.unit * sd
+
+    def best(self, weight: Array, arms: Array) -> Array:
+        by_arrangement = np.einsum("ap,p->a", self._last, self._posterior.mass)
+        return share_of_best(-self._arrangements.level_of.T[arms], by_arrangement)
+
+    @cached_property
+    def _proposal(self) -> Mixture:
+        """Fitted to the posterior, with a share for the prior, which bounds the weights."""
+        posterior = self._posterior
+        fitted = mixture_for(posterior.z, np.log(posterior.mass + 1e-300), _PROPOSAL_COMPONENTS)
+        prior = Mixture.around(np.zeros(self._n_levels), np.eye(self._n_levels))
+        return Mixture.joined([(1 - _PRIOR_SHARE, fitted), (_PRIOR_SHARE, prior)])
+
+    def _scattered(self, count: int, seed: int) -> tuple[Array, Array, Array, Array]:
+        """z, log weight, log likelihood and `last` of fresh points. A grid's take few values."""
+        z, log_density = self._proposal.draw(count, seed)
+        logs, last = self._filter(self._chain(self.rewards), self._levels(z))
+        return z, logs + log_standard_normal(z) - log_density - math.log(count), logs, last
+
+    @cached_property
+    def marginals(self) -> list[Marginal]:  # type: ignore[override]
+        z, log_weight, _, last = self._scattered(_SHAPE_POINTS, 0)
+        weight = special.softmax(log_weight)
+        latent = _falling(z)
+        narrowest = min(moments(row, weight)[1] for row in latent)
+        reached = latent[:, weight > 1e-9]
+        low = reached.min() - narrowest
+        high = reached.max() + narrowest
+        size = min(math.ceil(_SHAPE_NODES_PER_SD * (high - low) / narrowest), _MOST_SHAPE_NODES)
+        nodes, step = np.linspace(low, high, size, retstep=True)
+        values = self._prior.value(nodes)
+        prior_mass = step * np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi)
+        positions = (latent.ravel() - low) / step
+        found = []
+        for arm in range(self.bandit.n_arms):
+            mass = share_between_nodes(
+                positions, (self._at_levels(arm, last) * weight).ravel(), size
+            )
+            mean, sd = self.moments(arm, None)
+            found.append(Marginal(values, mass, prior_mass, self._prior.bounds, mean, sd))
+        del self._last  # it is large, and a cohort's fits keep their blocks
+        return found
+
+    def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
+        rng = np.random.default_rng(seed)
+        chain = self._chain(self.rewards)
+        n_points = max(min(count, _PATH_SECONDS / self._seconds(chain)), _FEWEST_PATH_POINTS)
+        z, log_weight, _, _ = self._scattered(1 << math.ceil(math.log2(n_points)), seed + 1)
+        picks = drawn(special.softmax(log_weight), count, rng.random())
+        points, point_of = np.unique(picks, return_inverse=True)
+        levels = self._levels(z[:, points])
+        rows = self.rows_of(trials, len(self.rewards))
+        first = rows.min(initial=len(self.rewards) - 1)
+        drawn_paths = draw_arrangements(chain, levels, point_of, len(self.rewards) - first, seed)
+        order = rng.permutation(count)
+        level_of = self._arrangements.level_of[drawn_paths[order][:, rows - first]]
+        return levels[level_of.transpose(1, 2, 0), point_of[order]]
+
+    def draw(self, picks: Array, levels: Array) -> Array:
+        seed = int(levels.flat[0] * (1 << 30))
+        return self.bandit.family.from_units(self.paths(len(picks), seed, LAST_TRIAL)[0])
+
+    def rough_evidence(self) -> RoughEvidence:
+        """By importance sampling, at a few points from this block's posterior."""
+        z, log_weight, logs, _ = self._scattered(_ROUGH_POINTS, 0)
+        family = self.bandit.family
+        values = family.from_units(self._levels(z))
+        rewards = family.from_units(self.rewards)
+
+        def evidence(rate: float, near: Bandit) -> float:
+            chain = Chain(near.family, self._arrangements, rate, near.family.in_units(rewards))
+            terms = log_weight - logs + self._filter(chain, near.family.in_units(values))[0]
+            return float(np.logaddexp.reduce(terms))
+
+        return evidence

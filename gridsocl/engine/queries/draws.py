@@ -1,0 +1,103 @@
+"""Equally likely draws from a fit's posterior, and the posterior that such draws stand for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base import sequences
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.fitting import Likelihood, Solution, scattered
+from gridsocl.engine.problem import Problem
+from gridsocl.engine.queries.smoothing import Smoother
+from gridsocl.engine.rewards import noise_at, rewards_from
+
+_DRAWS_BY_TRIAL = 4096  # which puts the ends of a 94% interval within 0.04 sds
+_ROUNDING = 0.02  # in sds of a mean
+
+
+class BlockDraws(NamedTuple):
+    fillings: Array  # [(choice, reward), hidden trial, draw]
+    means: Array  # [trial, arm, draw]; steady ones have one row
+
+
+def draw_posterior(
+    smoother: Smoother, size: int, rng: np.random.Generator
+) -> tuple[Array, list[BlockDraws]]:
+    """Joint draws of the free parameters, as [parameter, draw], and of each block."""
+    solution = smoother.solution
+    points = rng.permutation(drawn(solution.mass, size, rng.random()))
+    blocks = []
+    for block in range(smoother.problem.n_blocks):
+        paths = smoother.paths_at(block, points, rng)
+        blocks.append(BlockDraws(paths.fillings, smoother.means_on(block, paths, None, rng)))
+    return smoother.between_nodes(points, rng.random((len(solution.axes), size))), blocks
+
+
+def draw_by_trial(smoother: Smoother, block: int) -> tuple[Array, Array]:
+    """Draws of each arm's mean, and of a reward from it, as [trial, arm, draw].
+
+    They are right for one arm and trial at a time. Steady means have one row.
+    """
+    problem = smoother.problem
+    family = problem.bandit.family
+    rng = np.random.default_rng(0)
+    paths = smoother.paths(block)
+    paths = paths.take(drawn(paths.weight, _DRAWS_BY_TRIAL))
+    of_mean, of_reward = sequences.sobol_levels(2, _DRAWS_BY_TRIAL)
+    if problem.bandit.sigma and block not in problem.hidden_blocks:
+        # A mean is less sure where sigma is larger, so the two are drawn together.
+        carried = smoother.seen_means(block).carried(_DRAWS_BY_TRIAL, rng)
+    else:
+        carried = paths.carried
+    precisions = carried.precisions if problem.bandit.sigma else 1.0
+    if not problem.process.is_steady:
+        means = paying = smoother.means_on(block, paths, None, rng)
+    else:
+        marginals = smoother.solution.means[block]
+        means = paying = np.array([[marginal.curve.quantile(of_mean) for marginal in marginals]])
+        if problem.bandit.sigma:
+            given = smoother.seen_means(block).given(carried, _ROUNDING)
+            paying = given.draw(np.arange(_DRAWS_BY_TRIAL), np.tile(of_mean, (problem.n_arms, 1)))[
+                None
+            ]
+    noise = noise_at(family, of_reward)
+    return means, rewards_from(family, noise, family.in_units(paying), precisions)
+
+
+def draw_means(problem: Problem, rng: np.random.Generator) -> Array:
+    """One draw of the means given the seen rewards, as [trial, arm]."""
+    seen = problem.seen_means()
+    units = np.empty((len(problem.row_of), problem.n_arms))
+    for block in np.unique(problem.trials.block).tolist():
+        path = seen.block(block).paths(1, int(rng.integers(1 << 20)))
+        units[problem.trials_of(block)] = path[..., 0]
+    return problem.bandit.family.from_units(units)
+
+
+def draw_precisions(problem: Problem, size: int, rng: np.random.Generator) -> Array:
+    """Draws of τ given the seen rewards, as [draw, trial, arm]."""
+    seen = problem.seen_means()
+    by_block = np.empty((size, problem.n_blocks, problem.n_arms))
+    for block in range(problem.n_blocks):
+        means = seen.block(block)
+        for arm in range(problem.n_arms):
+            by_block[:, block, arm] = means.precisions(arm).at_levels(rng.random(size))
+    return by_block[:, problem.trials.block]
+
+
+def solution_of_draws(problem: Problem, values: Array, branches: float) -> Solution:
+    """The posterior that equally likely draws `values[parameter, draw]` stand for."""
+    priors = problem.model.free_priors
+    likelihood = Likelihood(problem)
+    latent = np.array([prior.latent(row) for prior, row in zip(priors, values, strict=True)])
+    points = scattered(priors, latent, values, np.full(values.shape[1], 1 / values.shape[1]))
+    methods = dict.fromkeys(problem.hidden_blocks, "sampled")
+    means = list(likelihood.seen.marginals)
+    solution = Solution(*points, means, 0.0, 0.0, methods, branches if methods else 0.0)
+    smoother = Smoother(problem, solution, likelihood)
+    for block in problem.hidden_blocks:
+        paths = smoother.paths(block)
+        given = smoother.means_of(block, paths)
+        means[block] = [given.marginal(arm, paths.weight) for arm in range(problem.n_arms)]
+    return solution

@@ -1,0 +1,55 @@
+"""The joint posterior of some arms' means with the learner's parameters, on their nodes.
+
+Where the means are independent of the parameters and of each other, it is a product of marginals.
+Otherwise a histogram of draws gives the dependence, and iterative proportional fitting (Deming and
+Stephan 1940) scales it to the fit's own marginals, which are far more exact.
+"""
+
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
+
+_DRAWS_OF_CHANGING_MEANS = 1 << 14  # as there are no more distinct paths of those
+_INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
+_FITTING_ROUNDS = 30
+
+
+def means_by_group(
+    smoother: Smoother, block: int, arms: list[int], nodes: list[Array], group: Array, size: int
+) -> Array:
+    """[group, node of the first arm, ...]: the joint of the `arms`' means, within each group.
+
+    `group[point]` is one of `size` groups of the fit's points. `nodes` are those of each arm's
+    marginal that are wanted.
+    """
+    problem = smoother.problem
+    marginals = [smoother.solution.means[block][arm] for arm in arms]
+    masses = [marginal.mass[kept] for marginal, kept in zip(marginals, nodes, strict=True)]
+    if block not in problem.hidden_blocks and problem.process.has_independent_arms:
+        return reduce(np.multiply.outer, masses, np.ones(size))
+
+    n_draws = MOST_PATHS if problem.process.is_steady else _DRAWS_OF_CHANGING_MEANS
+    ends = smoother.ends(block)
+    picks = drawn(ends.weight, n_draws)
+    means = ends.means.draw(picks, np.random.default_rng(0).random((problem.n_arms, n_draws)))
+    nearest = []
+    for arm, marginal, kept in zip(arms, marginals, nodes, strict=True):
+        values = marginal.values[kept]
+        nearest.append(np.searchsorted((values[1:] + values[:-1]) / 2, means[arm]))
+    shape = [len(kept) for kept in nodes]
+    cells = group[smoother.paths(block).point[picks]], np.ravel_multi_index(nearest, shape)
+    histogram = sparse.coo_array((np.full(n_draws, 1 / n_draws), cells), (size, np.prod(shape)))
+
+    margins = [np.bincount(group, smoother.solution.mass, size), *masses]
+    joint = histogram.toarray().reshape(size, *shape)
+    joint += _INDEPENDENT_SHARE * reduce(np.multiply.outer, margins) + 1e-300
+    for _ in range(_FITTING_ROUNDS):
+        for axis in reversed(range(joint.ndim)):
+            others = tuple(other for other in range(joint.ndim) if other != axis)
+            joint *= np.expand_dims((margins[axis] + 1e-200) / joint.sum(axis=others), others)
+    return joint / joint.sum(axis=tuple(range(1, joint.ndim)), keepdims=True)
