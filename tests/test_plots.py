@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import pytest
 
@@ -39,3 +41,9 @@ def test_the_legend_lists_only_what_is_there():
         gs.infer(gs.Trials("AB", [None, None]), gs.Model(reward_values=(0, 1)))
     )
     assert ax.get_legend_handles_labels()[1] == ["arm A", "arm B", "reward hidden"]
+
+
+def test_a_joint_has_its_four_regions_whatever_the_grids_far_tail():
+    posterior = gs.load(Path(__file__).parent / "format_2" / "posterior_task.h5")
+    (regions,) = gs.plots.plot_joint(posterior).collections
+    assert (regions.levels[1:] - regions.levels[:-1] > 0.3).all()

@@ -109,12 +109,14 @@ def plot_joint(
             log_axis(ax, letter, low, high)
         ax.set(**{f"{letter}lim": (low, high), f"{letter}label": title_of(name)})
 
-    heights = np.log(np.maximum(density.to_numpy() / float(density.max()), 1e-12))
+    # A cell far out in a tail can have next to no width, so the highest density is no yardstick.
+    typical = density.to_numpy().flat[joint.to_numpy().argmax()]
+    heights = np.log(np.clip(density.to_numpy() / typical, 1e-12, 1e12))
     order = np.argsort(-heights, axis=None)
     held = np.cumsum(joint.to_numpy().ravel()[order])
     levels = np.interp([0.99, 0.94, 0.8, 0.5], held, heights.ravel()[order]) + 1e-9 * np.arange(4)
     shades = plt.colormaps["Blues"]([0.2, 0.4, 0.65, 0.9])
-    filled = ax.contourf(joint[x], joint[y], heights.T, [*levels, 1], colors=shades)
+    filled = ax.contourf(joint[x], joint[y], heights.T, [*levels, heights.max() + 1], colors=shades)
     labels = ["99%", "94%", "80%", "50%"]
     ax.legend(filled.legend_elements()[0], labels, frameon=False, fontsize="small", reverse=True)
     return ax
