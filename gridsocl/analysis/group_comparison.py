@@ -12,7 +12,7 @@ from gridsocl.analysis.group import fit_group, usable
 from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import Result
 from gridsocl.analysis.rivals import Rivals, as_models, models_attribute
-from gridsocl.data import Cohort, Trials, as_subjects
+from gridsocl.data import Cohort, Trials, as_subjects, name_rows
 
 
 class GroupComparison(Result):
@@ -44,15 +44,26 @@ class GroupComparison(Result):
             left_out_gap=gaps.sum("subject"),
             left_out_gap_se=gaps.std("subject", ddof=1) * root,
         )
-        return table.to_dataframe()
+        frame = table.to_dataframe()
+        if "left_out_error" in self.data:
+            # People's errors come from the same populations, so they may add up and not cancel.
+            error = self.data["left_out_error"].sum("subject").to_numpy()
+            frame.insert(list(frame).index("left_out") + 1, "left_out_error", error)
+        return frame
 
     def remarks(self) -> list[str]:
-        """Each learner's formulas."""
+        """Each learner's formulas, and who alone moves its population by more than an sd."""
         found = []
         for learner, own in json.loads(self.data.attrs.get("formulas", "{}")).items():
             if own:
                 formulas = "; ".join(f"{name} ~ {text}" for name, text in own.items())
                 found.append(f"The design of {learner} is {formulas}.")
+        for learner, subjects in json.loads(self.data.attrs.get("influential", "{}")).items():
+            if subjects:
+                found.append(
+                    f"Under {learner}, a group quantity moves by more than its sd without any one "
+                    f"of these: {name_rows(subjects, 'subject')}."
+                )
         return found
 
     def sections(self) -> dict[str, pd.DataFrame]:
@@ -104,7 +115,18 @@ def compare_groups(
         "log_evidence": ("learner", [group.log_evidence for group in groups]),
         "evidence_error": ("learner", [group.evidence_error for group in groups]),
         "left_out": (("learner", "subject"), [group.left_out()[list(kept)] for group in groups]),
+        "left_out_error": (
+            ("learner", "subject"),
+            [group.left_out_error()[list(kept)] for group in groups],
+        ),
+    }
+    influential = {
+        learner: group.influential().index.unique("subject").tolist()
+        for learner, group in zip(models, groups, strict=True)
     }
     coords = {"learner": list(models), "subject": list(kept)}
-    attrs = models_attribute(models, failed) | {"formulas": json.dumps(formulas)}
+    attrs = models_attribute(models, failed) | {
+        "formulas": json.dumps(formulas),
+        "influential": json.dumps(influential),
+    }
     return GroupComparison(xr.Dataset(fields, coords, attrs))

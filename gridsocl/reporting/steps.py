@@ -10,7 +10,7 @@ import pandas as pd
 
 from gridsocl import analysis
 from gridsocl.cohort import CohortFit, fit_cohort
-from gridsocl.data import Cohort, Trials, as_subjects
+from gridsocl.data import Cohort, Trials, as_subjects, name_rows
 from gridsocl.errors import GridsoclError, InputError
 from gridsocl.files import PathName, atomic, check_destination
 from gridsocl.model import Model
@@ -138,6 +138,13 @@ class _Study:
             "was computed by adaptive importance sampling, to a numerical error of "
             f"{pooled.error:.2g} sds."
         )
+        if influential := pooled.influential().index.unique("subject").tolist():
+            remark = (
+                "A group quantity moves by more than its posterior sd without any one of these: "
+                f"{name_rows(influential, 'subject')}."
+            )
+            section.points.append(remark)
+            self.methods.append(remark)
         if formula:
             design = "; ".join(f"{name} ~ {text}" for name, text in formula.items())
             self.methods.append(

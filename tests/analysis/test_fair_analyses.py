@@ -131,3 +131,15 @@ def test_a_person_is_kept_when_only_a_varied_prior_fails(cohort, victims, tmp_pa
     assert people.to_dict() == {"as given": 6, "near 0": 6, "width × 2": 6 - len(victims)}
     assert '"width × 2" leave out subject' in repr(result)
     round_trip(result, tmp_path)
+
+
+def test_a_person_who_alone_moves_a_population_is_named(tmp_path):
+    model = MODEL.with_learner(Coin)
+    firsts = dict.fromkeys("abcdef", 30) | {"odd": 59}
+    cohort = {s: gs.Trials("A" * n + "B" * (60 - n), [0, 1] * 30) for s, n in firsts.items()}
+    result = gs.compare_groups(cohort, {"one": model, "same": model})
+    assert result.remarks()[0].endswith("these: subject odd.")
+    error = gs.fit_group(cohort, model).left_out_error().sum()
+    assert result.summary().loc["one", "left_out_error"] == pytest.approx(error) and error > 0
+    gs.report(cohort, tmp_path / "r.html", model, runs=2)
+    assert (tmp_path / "r.html").read_text("utf-8").count("these: subject odd.") == 2
