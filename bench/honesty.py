@@ -71,29 +71,15 @@ def with_jumps(seed: int, most_trials: int = 150, points: int = 1 << 18) -> dict
     return _beside_sobol(learner, trials, model, points)
 
 
-def _wide_prior(seed: int) -> Any:
-    return stats.lognorm(np.random.default_rng(seed).uniform(1.25, 2.5), scale=3)
-
-
 def long_tail(seed: int) -> dict[str, Any]:
-    """The delta rule under a wider prior on beta than the default, and with few trials."""
-    trials, usual = drawn(seed, False, 4, 60)
-    task: Any = {"reward_values": (0, 1)} if usual.reward_values else {"mu": usual.mu, "sigma": 1}
-    model = gs.Model(beta=_wide_prior(seed), **task)
-    posterior = gs.infer(trials, model)
-    evidence, moments = references.dense_grid(trials, model)
-    true = _gap(posterior, posterior.log_evidence_of_choices - evidence, moments)
-    return {"stated": posterior.error, "true": true, "ratio": true / posterior.error}
-
-
-def long_tail_of_more(seed: int) -> dict[str, Any]:
-    """The same prior, for a smooth learner with three or four parameters."""
-    trials, model = jumps.drawn(seed, jumps.Forgetful, 3 + seed % 2, 100, beta=_wide_prior(seed))
+    """A smooth learner with two to four parameters, few trials, and a wide prior on beta."""
+    wide = stats.lognorm(np.random.default_rng(seed).uniform(1.25, 2.5), scale=3)
+    trials, model = jumps.drawn(seed, jumps.Forgetful, 2 + seed % 3, 60, beta=wide)
     return _beside_sobol(jumps.Forgetful, trials, model, 1 << 18)
 
 
 def run(out: Path) -> None:
-    counts: dict[Any, int] = {seen: 600, with_jumps: 120, long_tail: 60, long_tail_of_more: 24}
+    counts: dict[Any, int] = {seen: 600, with_jumps: 120, long_tail: 60}
     for check, count in (counts | {one_hidden: 100, hidden: 40}).items():
         table = pd.DataFrame(
             joblib.Parallel(-1)(joblib.delayed(check)(seed) for seed in range(1000, 1000 + count))

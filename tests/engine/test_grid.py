@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import gridsocl as gs
+from bench import references
+from bench.cases import drawn
+from gridsocl.engine import tuning
 from gridsocl.engine.placing import cells, integrate_on_grid
 
 
@@ -51,3 +55,20 @@ def test_a_hashed_lookup_gives_the_same_grid(monkeypatch):
     assert len(plain.mass) > 1 << 14  # so the cells had to move to more room
     assert np.array_equal(plain.points, hashed.points)
     assert np.array_equal(plain.mass, hashed.mass)
+
+
+def test_a_thin_ridge_far_out_in_a_long_tail_is_resolved():
+    """A whole axis at the spacing that it needs would have over a million nodes."""
+    trials, usual = drawn(2358, False, 3, 60)
+    wide = stats.lognorm(np.random.default_rng(2358).uniform(1.25, 2.5), scale=3)
+    assert gs.infer(trials, gs.Model(beta=wide, mu=usual.mu, sigma=1)).error <= 1e-3
+
+
+def test_a_default_fit_gives_way_to_the_sampler_where_one_with_a_tolerance_is_refused(monkeypatch):
+    trials, model = drawn(0, False, 3, 60)
+    evidence, _ = references.dense_grid(trials, model)
+    monkeypatch.setattr(tuning, "MAX_CELLS", 150)
+    posterior = gs.infer(trials, model)
+    assert abs(posterior.log_evidence_of_choices - evidence) <= posterior.error <= 0.01
+    with pytest.raises(gs.LimitError, match="the grid would pass 150 cells"):
+        gs.infer(trials, model, tolerance=1e-4)

@@ -90,8 +90,9 @@ def solve_on_grid(
     dimensions
         One for each free parameter.
     may_give_up
-        Whether to stop at a grid that is slower than the sampler would be. The last grid is then
-        the answer, if it is as good as the sampler's would be.
+        Whether to stop at a grid that is slower than the sampler would be. A fit with no tolerance
+        stops in any case at one that is past a limit. The last grid is then the answer, if it is as
+        good as the sampler's would be.
 
     Returns
     -------
@@ -112,7 +113,7 @@ def solve_on_grid(
                 return _solution(likelihood, grid, branch_masses, error)
             check_ends(grid, budget, target / 2)
     except GridTooLargeError as cause:
-        if not may_give_up:
+        if budget.asked and not may_give_up:
             # With jumps, each grid is a few times better than the last. Otherwise it is far better.
             is_near_best = math.isfinite(error) and grid.jumping_axes
             budget.refuse(str(cause), error if is_near_best else None)

@@ -29,6 +29,7 @@ from gridsocl.engine.placing import (
     Aims,
     Dimension,
     Grid,
+    GridTooLargeError,
     next_grid,
     roughness_of_tails,
 )
@@ -85,7 +86,10 @@ def solve_on_sampled_grid(
     -------
     Solution
     """
-    return _Fit(likelihood, dimensions, budget, with_means).solve()
+    try:
+        return _Fit(likelihood, dimensions, budget, with_means).solve()
+    except GridTooLargeError as cause:
+        budget.refuse(str(cause))
 
 
 class _Fit:

@@ -21,7 +21,10 @@ from gridsocl.engine.placing.integral import Integral
 from gridsocl.engine.placing.zooming import Aims, next_grid
 
 MOST_ROUNDS = 40  # far more than any fit has needed: it only ends one that cannot converge
-LOOSEST_GAP = 0.1  # a grid with a larger gap may not have found the posterior's shape
+_LOOSEST_GAP = 0.1  # a grid with a larger gap may not have found the posterior's shape
+# A smooth integrand converges within a few placed grids. One that does not has ridges so thin that
+# they act as steps, as far out in a long tail, and its gap is then counted in full.
+_ROUNDS_IF_SMOOTH = 3
 
 # Shares of the tolerance. The three parts are seldom all at their bounds.
 _GAP_AIM = 0.5
@@ -53,15 +56,20 @@ def refinements(
     gap_share
         A grid's error as a share of its gap.
     """
-    gap = min(_GAP_AIM * tolerance / gap_share, LOOSEST_GAP)
     outside = _OUTSIDE_AIM * tolerance
+    placed_rounds = 0
     for _ in range(MOST_ROUNDS):
         flood(grid)
         grid.measure()
+        if grid.is_placed:
+            placed_rounds += 1
+        if placed_rounds > _ROUNDS_IF_SMOOTH:
+            gap_share = 1.0
         inside = gap_share * grid.gap + grid.unresolved
         yield grid, inside + grid.tails
         if grid.is_placed and inside < tolerance / 2:
             outside /= _WIDENING
+        gap = min(_GAP_AIM * tolerance / gap_share, _LOOSEST_GAP)
         grid = next_grid(grid, Aims(gap, _UNRESOLVED_AIM * tolerance, outside))
 
 

@@ -29,6 +29,7 @@ _WINDOW_MARGIN = 1.5  # prior sds past the last grid's cells, which a finer one 
 # With jumps a narrow mode can be anywhere, so the nodes must spread out more slowly.
 _LEAST_STRETCH = 12
 _LEAST_STRETCH_WITH_JUMPS = 200
+_LONG_STRETCH = 100  # beyond it, most of a whole axis' nodes would go unused
 
 # Searching. A Gaussian's gap, with its sd's, is about 20 exp(-pi^2 sd^2 / (2 spacing^2)).
 _GAUSSIAN_GAP = 20
@@ -144,9 +145,9 @@ def _placement(grid: Grid, axis: int, zoom: float) -> Placement:
             # A ridge is as thin in the tail as at the peak, so the nodes even out too.
             stretch = max(stretch, placement.stretch * zoom)
         placement = rounded_placement(centre, stretch, spacing)
-    if (
-        has_jumps or len(grid.dimensions) >= _MANY_AXES
-    ):  # A whole axis would make the box too large.
+    is_long = placement.stretch > _LONG_STRETCH * placement.spacing
+    if is_long or len(grid.dimensions) >= _MANY_AXES:
+        # Whole axes would make the box too large.
         low, high = grid.span(axis)
         placement = placement._replace(window=(low - _WINDOW_MARGIN, high + _WINDOW_MARGIN))
     return placement
