@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.prior import Prior, PriorOrFixed
 from gridsocl.engine.learner import Graph, Step, step_for
@@ -62,16 +61,6 @@ class Assumptions:
     @cached_property
     def free_priors(self) -> list[Prior]:
         return [prior for prior in self.parameters if isinstance(prior, Prior)]
-
-    @cached_property
-    def gap_share(self) -> float:
-        """A grid's error, as a share of the change on halving its nodes."""
-        is_smooth = self.graph.is_smooth and all(
-            p.shape.name in tuning.SMOOTH_PRIORS for p in self.free_priors
-        )
-        if is_smooth:
-            return tuning.SMOOTH_GAP_SHARE
-        return tuning.KINKED_GAP_SHARE if len(self.free) > 2 else 1.0
 
     @cached_property
     def constants(self) -> Array:

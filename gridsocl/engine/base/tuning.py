@@ -1,4 +1,4 @@
-"""The engine's limits and tuning constants. None changes what is computed, only how well."""
+"""The engine's limits and tolerances, and the few constants that several of its folders share."""
 
 from typing import Final
 
@@ -19,11 +19,6 @@ NANOSECONDS_PER_OPERATION = 0.016
 # Parameters.
 MAX_FREE = 8
 MAX_CELLS = 1 << 23
-
-# With no kink in the learner or the priors, the trapezoid rule converges exponentially.
-SMOOTH_GAP_SHARE = 0.3
-KINKED_GAP_SHARE = 0.5  # with three or more axes, where the gap is the largest of many
-SMOOTH_PRIORS = {"uniform", "norm", "halfnorm", "lognorm", "beta", "gamma", "expon", "truncnorm"}
 
 # Hidden trials.
 MOST_EXACT_WORK = 1.1e6  # branches times trials

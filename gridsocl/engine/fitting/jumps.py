@@ -11,10 +11,8 @@ both times, the learner is continuous there. Any doubt counts as a jump, which c
 
 from functools import lru_cache
 
-from gridsocl.engine.learner import Graph
+from gridsocl.engine.learner.graph import COMPARISONS, NUMBERED_LEAVES, Graph
 
-_COMPARISONS = {"less", "less_equal", "equal", "not_equal"}
-_NUMBERED_LEAVES = {"constant", "parameter", "state", "input"}
 # Continuous operations. Any other that depends on a parameter is a jump.
 _WITHIN_AN_ARM = {
     *("neg", "abs", "exp", "log", "sqrt", "tanh", "logistic", "normal_cdf", "each"),
@@ -35,10 +33,10 @@ def jumping_parameters(graph: Graph, free: tuple[int, ...]) -> frozenset[int]:
     depends = _dependencies(graph, free)
     found: set[int] = set()
     for position, (operation, *_) in enumerate(graph.nodes):
-        is_continuous = operation in _NUMBERED_LEAVES | _WITHIN_AN_ARM | _ACROSS_ARMS
+        is_continuous = operation in (*NUMBERED_LEAVES, *_WITHIN_AN_ARM, *_ACROSS_ARMS)
         if is_continuous or depends[position] <= found:
             continue
-        if operation not in _COMPARISONS or not _is_seamless(graph, position, depends):
+        if operation not in COMPARISONS or not _is_seamless(graph, position, depends):
             found |= depends[position]
     return frozenset(found)
 
@@ -54,7 +52,7 @@ def _dependencies(graph: Graph, free: tuple[int, ...]) -> list[set[int]]:
                 depends.append(set(operands) & set(free))
             elif operation == "state":
                 depends.append(of_states[operands[0]])
-            elif operation in _NUMBERED_LEAVES:
+            elif operation in NUMBERED_LEAVES:
                 depends.append(set())
             else:
                 depends.append(set().union(*(depends[operand] for operand in operands)))
@@ -101,7 +99,7 @@ def _simplified(graph: Graph, known: dict[int, int], numbers: dict[tuple, int]) 
             form = known[position]
         elif operation == "constant" and node[1] in (0, 1):
             form = _ONE if node[1] else _ZERO
-        elif operation in _NUMBERED_LEAVES | _ACROSS_ARMS:
+        elif operation in NUMBERED_LEAVES or operation in _ACROSS_ARMS:
             form = node
         else:
             form = _simplify(operation, [expressions[operand] for operand in node[1:]])

@@ -14,7 +14,7 @@ from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.fitting.seen_flood import SeenScorer
 from gridsocl.engine.fitting.solution import Solution
-from gridsocl.engine.placing import Dimension, Grid, GridTooLargeError, refinements
+from gridsocl.engine.placing import Dimension, Grid, GridTooLargeError, gap_share_for, refinements
 
 _LEAST_SHARE = 0.25  # of the tolerance is the grid's, however much the arms' means take
 _CELLS_LIKE_POINTS = 1500  # over the tolerance: a grid with more is slower than the sampler
@@ -101,7 +101,8 @@ def solve_on_grid(
     """
     target = max(budget.tolerance - likelihood.seen.error, _LEAST_SHARE * budget.tolerance)
     flooder = _Flooder(likelihood, budget, may_give_up)
-    grids = refinements(Grid.scan(dimensions), flooder, target, likelihood.model.gap_share)
+    gap_share = gap_share_for(dimensions, likelihood.model.graph.is_smooth)
+    grids = refinements(Grid.scan(dimensions), flooder, target, gap_share)
     error = math.inf
     try:
         for grid, error in grids:

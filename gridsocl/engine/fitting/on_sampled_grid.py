@@ -30,6 +30,7 @@ from gridsocl.engine.placing import (
     Dimension,
     Grid,
     GridTooLargeError,
+    gap_share_for,
     next_grid,
     roughness_of_tails,
 )
@@ -106,6 +107,7 @@ class _Fit:
         self.budget = budget
         self.with_means = with_means
         self.grid = Grid.scan(dimensions)
+        self.gap_share = gap_share_for(dimensions, likelihood.model.graph.is_smooth)
         self.round = 0
         self.particles = tuning.FEWEST_BRANCHES  # in a pilot's run
         self.variance = 0.0  # of one particle's weight, averaged over the posterior
@@ -156,7 +158,7 @@ class _Fit:
 
     def _is_too_coarse(self) -> bool:
         can_tell = self.variance < _QUIET and self.round <= _ROUNDS_TO_MEET_GAP
-        return can_tell and self.grid.gap * self.likelihood.model.gap_share > self.gap
+        return can_tell and self.grid.gap * self.gap_share > self.gap
 
     def _unresolved(self, share: float) -> float:
         """An aim for the error from bends, unless they are noise."""
@@ -178,7 +180,7 @@ class _Fit:
         z = grid.standardised()
         verdict = Verdict(z, self.passes.error(z, self.with_means))
         gap = max(grid.gap - _noise_in_gap(verdict), 0)
-        of_gap = _GAP_SHARE * self.likelihood.model.gap_share * gap
+        of_gap = _GAP_SHARE * self.gap_share * gap
         of_cells = max(of_gap, self._roughness(verdict).max()) + grid.tails
         # A finer grid starts afresh, so it would take at least as long again.
         if of_cells >= _MOST_OF_CELLS * budget.tolerance and 2 * budget.spent > budget.patience:

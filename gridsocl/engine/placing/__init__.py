@@ -12,7 +12,12 @@ from gridsocl.engine.placing.influence import (
 )
 from gridsocl.engine.placing.integral import Integral, integrate_by_sampling
 from gridsocl.engine.placing.mixture import Mixture
-from gridsocl.engine.placing.refining import MOST_ROUNDS, integrate_on_grid, refinements
+from gridsocl.engine.placing.refining import (
+    MOST_ROUNDS,
+    gap_share_for,
+    integrate_on_grid,
+    refinements,
+)
 from gridsocl.engine.placing.sampled_error import SampledError, coverage_factor, sampled_error
 from gridsocl.engine.placing.sampler import (
     REPLICATES,
@@ -50,6 +55,7 @@ __all__ = [
     "expand",
     "finite_moments",
     "flattened",
+    "gap_share_for",
     "growth_for",
     "influences",
     "integrate_by_sampling",

@@ -7,7 +7,7 @@ grid that has them all, and depends on how smooth the integrand is.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from scipy import special
@@ -22,6 +22,11 @@ from gridsocl.engine.placing.zooming import Aims, next_grid
 
 MOST_ROUNDS = 40  # far more than any fit has needed: it only ends one that cannot converge
 _LOOSEST_GAP = 0.1  # a grid with a larger gap may not have found the posterior's shape
+# With no kink in the likelihood or the priors, the trapezoid rule converges exponentially.
+_SMOOTH_GAP_SHARE = 0.3
+_SMOOTH_PRIORS = {"uniform", "norm", "halfnorm", "lognorm", "beta", "gamma", "expon", "truncnorm"}
+_KINKED_GAP_SHARE = 0.5  # with three or more axes, where the gap is the largest of many
+
 # A smooth integrand converges within a few placed grids. One that does not has ridges so thin that
 # they act as steps, as far out in a long tail, and its gap is then counted in full.
 _ROUNDS_IF_SMOOTH = 3
@@ -40,6 +45,13 @@ _STANDARD_NORMAL = Prior(
 )
 
 
+def gap_share_for(dimensions: Sequence[Dimension], is_smooth: bool) -> float:
+    """A grid's error as a share of its gap. `is_smooth` is whether the likelihood has no kink."""
+    if is_smooth and all(each.prior.shape.name in _SMOOTH_PRIORS for each in dimensions):
+        return _SMOOTH_GAP_SHARE
+    return _KINKED_GAP_SHARE if len(dimensions) > 2 else 1.0
+
+
 def refinements(
     grid: Grid, flood: Callable[[Grid], None], tolerance: float, gap_share: float
 ) -> Iterator[tuple[Grid, float]]:
@@ -54,7 +66,7 @@ def refinements(
     tolerance
         The error that the grids aim at.
     gap_share
-        A grid's error as a share of its gap.
+        From `gap_share_for`.
     """
     outside = _OUTSIDE_AIM * tolerance
     placed_rounds = 0
@@ -112,7 +124,7 @@ def integrate_on_grid(
     while best is None or (best_error > aim and aim < 1):
         scan = Grid.scan([Dimension(_STANDARD_NORMAL)] * dimensions)
         with suppress(GridTooLargeError):
-            for grid, error in refinements(scan, flood, aim, tuning.SMOOTH_GAP_SHARE):
+            for grid, error in refinements(scan, flood, aim, _SMOOTH_GAP_SHARE):
                 if best is None or error < best_error:
                     best = grid
                     best_error = error
