@@ -28,6 +28,7 @@ from gridsocl.engine.placing.sampler import (
     flattened,
     growth_for,
     mixture_for,
+    points_for_a_component,
     warm_up_points,
 )
 from gridsocl.engine.placing.steps import roughness_of_tails
@@ -64,6 +65,7 @@ __all__ = [
     "mixture_for",
     "next_grid",
     "normalised",
+    "points_for_a_component",
     "refinements",
     "roughness_of_tails",
     "sampled_error",

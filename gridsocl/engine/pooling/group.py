@@ -28,7 +28,7 @@ from gridsocl.engine.pooling.weighing import Draw, Weighing
 # Tolerances, in posterior sds, and time, in seconds of the cost model.
 _TOLERANCE = 0.05
 _SETTLED_TOLERANCE = 0.25
-_LEFT_OUT_TOLERANCE = 0.15  # nats: an aim, for which nothing is refused
+_LEFT_OUT_NATS = 3.0  # times the tolerance: the aim for `left_out`, for which nothing is refused
 _PATIENCE = 10.0
 _PATIENCE_PER_PERSON = 0.1
 _LEFT_OUT_PATIENCE = 0.4  # the part of the patience within which `left_out` alone gets more points
@@ -45,12 +45,14 @@ _MOST_ROUNDS = 12
 _MOST_ADAPTING_POPULATIONS = 8192
 _MOST_ADAPTING_NOISE = 0.5  # the relative variance of a population's weight
 _MOST_ADAPTING_GROWTH = 4  # of people's points
-_SCOUTING_ROUNDS = 4  # after reaching the posterior, unless the scouts finish sooner
+_SCOUTING_ROUNDS = 3  # after reaching the posterior, unless the scouts finish sooner
 
 # The first large sample.
+_ROUGH_TOLERANCE = 0.2  # from here on, the sample that ended the adapting may be large enough
 _FIRST_POPULATIONS = 8192
 _FIRST_GROWTH = 4  # of each person's points
 _FIRST_THINNED = 2048  # populations, for a person's own posterior
+_FEWEST_THINNED = 512  # at a looser tolerance
 _DRAWS = 2000
 
 _MOST_NOISE = 0.4  # the relative variance of a population's weight, up to which sets are used
@@ -154,14 +156,14 @@ class Pooling:
         self.regions = Regions(self.hierarchy, find_modes(self.hierarchy, self.people, self.budget))
         points = _FIRST_GROWTH * self.people[0].count
         self._adapt()
-        growth = _Growth(
+        first = _Growth(
             max(_FIRST_POPULATIONS // self.weighing.count, 2),
             dict.fromkeys(self.people.everyone, max(points // self.people[0].count, 1)),
         )
-        if self._fits_in_memory(growth):
+        if self.budget.tolerance < _ROUGH_TOLERANCE and self._fits_in_memory(first):
+            self._grow(first)
+        while growth := self._review():
             self._grow(growth)
-        while next_growth := self._review():
-            self._grow(next_growth)
         return self._result()
 
     @property
@@ -213,10 +215,9 @@ class Pooling:
 
         left_out = weighing.left_out_error()
         self._left_out_error = left_out.bounds + cut_error
-        if left_out.bound > _LEFT_OUT_TOLERANCE:
-            growth = _shared_out(
-                left_out.bounds_of(weighing.sources(left_out)), _LEFT_OUT_TOLERANCE
-            )
+        aim = _LEFT_OUT_NATS * (self.budget.asked or self.budget.aim)
+        if left_out.bound > aim:
+            growth = _shared_out(left_out.bounds_of(weighing.sources(left_out)), aim)
             growth.people = dict.fromkeys(self.people.everyone, 2) if growth.people else {}
             if self._is_affordable(growth, _LEFT_OUT_PATIENCE * self.budget.patience):
                 return growth
@@ -239,7 +240,7 @@ class Pooling:
         """Take the posteriors that are missing. Thin the populations less for those who need it."""
         weighing = self.weighing
         who = [i for i in self.people.everyone if i not in self._shrunken]
-        count = _FIRST_THINNED
+        count = max(int(_FIRST_THINNED * min(_TOLERANCE / target, 1) ** 2), _FEWEST_THINNED)
         while who:
             kept, weight = thinned(weighing, count)
             self.budget.spend(self.people.seconds_to_reweight(who, len(kept) / weighing.draw.sets))

@@ -20,9 +20,12 @@ from gridsocl.engine.placing import (
     Mixture,
     Sample,
     Sampler,
+    effective_size,
     flattened,
     log_standard_normal,
     mixture_for,
+    normalised,
+    points_for_a_component,
     toward_tails,
 )
 from gridsocl.engine.pooling.hierarchy import Hierarchy, Populations
@@ -38,6 +41,7 @@ _SEEDS_EACH = 1009  # more than the rounds of any fit, so that no two draws shar
 _FILTER_SEEDS = 1 << 26  # the filter multiplies its seed, which must not overflow
 _MOST_LONE_ROUNDS = 12
 _LONE_COMPONENTS = 3  # a guesser's lone posterior has two arms and the corner between them
+_COVERING_COMPONENTS = 2  # points cover a lone posterior when they could fit this many
 _COMPONENTS = 4
 
 # The cost model.
@@ -83,9 +87,17 @@ class Person:
         return Sample(x, self._log_volume.astype(float), self.points.log_weight + log_prior)
 
     def aim_alone(self) -> bool:
-        """Move the proposal toward the lone posterior. Returns whether it has arrived."""
+        """Move the proposal toward the lone posterior, unless the points cover it already.
+
+        Returns whether they do.
+        """
         sample = self.alone()
-        return self.sampler.adapt(sample, sample.points, _LONE_COMPONENTS).has_arrived
+        flatter = normalised(flattened(sample.log_volume, sample.log_weight))
+        enough = _COVERING_COMPONENTS * points_for_a_component(len(sample.points))
+        if min(effective_size(sample.mass), effective_size(flatter)) > enough:
+            return True
+        self.sampler.adapt(sample, sample.points, _LONE_COMPONENTS)
+        return False
 
     def remember_alone(self) -> None:
         """Keep a mixture that covers the flattened lone posterior."""
@@ -94,7 +106,7 @@ class Person:
         self._lone = mixture_for(sample.points, flatter, _LONE_COMPONENTS)
 
     def aim(self, populations: Populations, is_searching: bool) -> bool:
-        """Move the proposal toward the posterior under `populations`; as `aim_alone`."""
+        """Move the proposal toward the posterior under `populations`. Returns if it arrived."""
         means = self.loadings @ populations.effects
         log_likelihoods, _ = self.points.likelihoods(means, populations.scales)
         log_gain = np.log(populations.weight) - log_likelihoods
@@ -106,8 +118,10 @@ class Person:
         predictive = Mixture.around(centre, np.diag(squares @ populations.weight))
         self.sampler.defensive = Mixture.joined([(1, predictive), (1, self._lone)])
         x = self.points.x.astype(float)
+        if is_searching:
+            return self.sampler.aim(x, np.log(weight), self._lone, _COMPONENTS)
         core = toward_tails(np.log(weight), self.values_at(x))
-        return self.sampler.aim(x, core, self._lone if is_searching else None, _COMPONENTS)
+        return self.sampler.aim(x, core, None, _COMPONENTS)
 
 
 def _first_count(coefficients: int) -> int:
@@ -172,11 +186,11 @@ class People(list[Person]):
         self.draw(self.everyone)
         who = self.everyone
         for _ in range(_MOST_LONE_ROUNDS):
-            arrived = self._fit(lambda i: self[i].aim_alone(), who)
-            self.draw(who)
-            who = [i for i, has_arrived in zip(who, arrived, strict=True) if not has_arrived]
+            covered = self._fit(lambda i: self[i].aim_alone(), who)
+            who = [i for i, is_covered in zip(who, covered, strict=True) if not is_covered]
             if not who:
                 break
+            self.draw(who)
         self._fit(lambda i: self[i].remember_alone(), self.everyone)
 
     def aim(

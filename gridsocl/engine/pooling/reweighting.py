@@ -19,7 +19,7 @@ import numpy as np
 from gridsocl.engine.base.jit import Array, inline, kernel, reduction, wide_vectors
 from gridsocl.engine.base.threads import in_threads, slices
 
-FOLDS = 4  # independent parts of each sum, whose differences show its noise
+FOLDS: Final = 4  # independent parts of each sum, whose differences show its noise
 CHUNK: Final = 256  # points that stay in the first-level cache while the populations go by
 _BLOCK: Final = 4  # dimensions that one loop over a chunk takes, with their constants in registers
 _LEAST_EXPONENT: Final = -120  # just within single precision
@@ -106,15 +106,18 @@ class Points:
             total += part
         return total
 
-    def draw(self, means: Array, scales: Array, log_likelihoods: Array, seed: int) -> Array:
-        """[dimension, population]: one point from the person's posterior under each population."""
+    def draw(self, means: Array, scales: Array, found: tuple[Array, Array], seed: int) -> Array:
+        """[dimension, population]: one point from the person's posterior under each population.
+
+        `found` is what `likelihoods` gave for them.
+        """
+        log_likelihoods, shares = found
         chunks = self._chunks()
         normals = _normals(means, scales, self._log_height(scales) - log_likelihoods)
-        levels = np.random.default_rng(seed).random((len(log_likelihoods), 2))
+        levels = np.random.default_rng(seed).random((len(log_likelihoods), 3))
 
         def work(some: slice) -> Array:
-            mine = _some(normals, some)
-            return _pick(chunks, mine, _chunk_sums(chunks, mine, len(chunks.x)), levels[some])
+            return _pick(chunks, _some(normals, some), shares[:, some].copy(), levels[some])
 
         return self.x[:, np.concatenate(list(in_threads(work, self._slices(len(levels)))))]
 
@@ -133,7 +136,7 @@ class Points:
 
     def _fold_sums(self, chunks: _Chunks, normals: _Normals) -> Array:
         def work(some: slice) -> Array:
-            return _chunk_sums(chunks, _some(normals, some), FOLDS)
+            return _sum_terms(chunks, _some(normals, some))
 
         return np.hstack(list(in_threads(work, self._slices(len(normals.lift)))))
 
@@ -168,13 +171,17 @@ def _exp2(t: Any) -> Any:
 
 
 @inline
-def _block_of(values: Array, first: int) -> tuple:
-    return values[first], values[first + 1], values[first + 2], values[first + 3]
+def _block(normals: _Normals, population: int, first: int) -> tuple:
+    """The slopes and shifts from dimension `first` on, as tuples, which stay in registers."""
+    slope = normals.slope[population, first:]
+    shift = normals.shift[population, first:]
+    return (slope[0], slope[1], slope[2], slope[3]), (shift[0], shift[1], shift[2], shift[3])
 
 
 @inline
-def _less_squares(exponent: Any, slopes: tuple, shifts: tuple, rows: Array, point: int) -> Any:
+def _less_squares(exponent: Any, block: tuple, rows: Array, point: int) -> Any:
     """`exponent` less the squared distance of a point in one block of dimensions."""
+    slopes, shifts = block
     for j in range(_BLOCK):
         z = slopes[j] * rows[point + j * CHUNK] + shifts[j]
         exponent -= z * z
@@ -185,39 +192,39 @@ def _less_squares(exponent: Any, slopes: tuple, shifts: tuple, rows: Array, poin
 def _terms(chunks: _Chunks, chunk: int, normals: _Normals, population: int, out: Array) -> float:
     """Fill `out` with one chunk's terms under one population, and return their sum."""
     wide_vectors()
-    slope = normals.slope[population]
-    shift = normals.shift[population]
     lift = normals.lift[population]
     log2_weight = chunks.log2_weight[chunk]
-    last = len(slope) - _BLOCK
+    block = _block(normals, population, 0)
+    rows = chunks.x[chunk]
+    total = _F(0)
+    if normals.slope.shape[1] == _BLOCK:  # the usual case, which one loop can do
+        for i in range(len(out)):
+            out[i] = _exp2(_less_squares(log2_weight[i] + lift, block, rows, i))
+            total += out[i]
+        return total  # type: ignore[return-value]
+
     for i in range(len(out)):
-        out[i] = log2_weight[i] + lift
-    for first in range(0, last, _BLOCK):
-        slopes = _block_of(slope, first)
-        shifts = _block_of(shift, first)
+        out[i] = _less_squares(log2_weight[i] + lift, block, rows, i)
+    for first in range(_BLOCK, normals.slope.shape[1], _BLOCK):
+        block = _block(normals, population, first)
         rows = chunks.x[chunk, first * CHUNK :]
         for i in range(len(out)):
-            out[i] = _less_squares(out[i], slopes, shifts, rows, i)
-    # The last block shares its loop with the exponential, which saves a pass over the chunk.
-    slopes = _block_of(slope, last)
-    shifts = _block_of(shift, last)
-    rows = chunks.x[chunk, last * CHUNK :]
-    total = _F(0)
+            out[i] = _less_squares(out[i], block, rows, i)
     for i in range(len(out)):
-        out[i] = _exp2(_less_squares(out[i], slopes, shifts, rows, i))
+        out[i] = _exp2(out[i])
         total += out[i]
     return total  # type: ignore[return-value]
 
 
 @kernel
-def _chunk_sums(chunks: _Chunks, normals: _Normals, parts: int) -> Array:
-    """[part, population]: the sum of the terms in each of `parts` equal runs of chunks."""
-    sums = np.zeros((parts, len(normals.lift)))
+def _sum_terms(chunks: _Chunks, normals: _Normals) -> Array:
+    """[fold, population]: the sum of the terms in each fold."""
+    sums = np.zeros((FOLDS, len(normals.lift)))
     terms = np.empty(CHUNK, _F)
     for chunk in range(len(chunks.x)):
-        part = chunk * parts // len(chunks.x)
+        fold = chunk * FOLDS // len(chunks.x)
         for population in range(len(normals.lift)):
-            sums[part, population] += _terms(chunks, chunk, normals, population, terms)
+            sums[fold, population] += _terms(chunks, chunk, normals, population, terms)
     return sums
 
 
@@ -246,13 +253,17 @@ def _position(weights: Array, left: float) -> int:
 
 
 @kernel
-def _pick(chunks: _Chunks, normals: _Normals, sums: Array, levels: Array) -> Array:
-    """For each population, a chunk in proportion to `sums`, and then a point within it."""
+def _pick(chunks: _Chunks, normals: _Normals, shares: Array, levels: Array) -> Array:
+    """For each population a fold, by its share, and then a point in proportion to its term."""
     picks = np.empty(len(levels), np.int64)
-    terms = np.empty(CHUNK, _F)
+    chunks_in_fold = len(chunks.x) // len(shares)
+    terms = np.empty((chunks_in_fold, CHUNK), _F)
+    sums = np.empty(chunks_in_fold)
     for population in range(len(picks)):
-        of_chunks = sums[:, population]
-        chunk = _position(of_chunks, levels[population, 0] * of_chunks.sum())
-        total = _terms(chunks, chunk, normals, population, terms)
-        picks[population] = chunk * CHUNK + _position(terms, levels[population, 1] * total)
+        first = chunks_in_fold * _position(shares[:, population], levels[population, 0])
+        for chunk in range(chunks_in_fold):
+            sums[chunk] = _terms(chunks, first + chunk, normals, population, terms[chunk])
+        chunk = _position(sums, levels[population, 1] * sums.sum())
+        point = _position(terms[chunk], levels[population, 2] * sums[chunk])
+        picks[population] = (first + chunk) * CHUNK + point
     return picks

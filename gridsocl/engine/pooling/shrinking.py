@@ -107,7 +107,7 @@ def joint_draws(weighing: Weighing, index: int, picks: Array) -> Array:
             x[:, is_mine] = points.draw(
                 person.loadings @ weighing.effects[:, mine],
                 weighing.weighed_scales[:, mine],
-                weighing.log_likelihoods[index, mine],
+                (weighing.log_likelihoods[index, mine], weighing.fold_shares(index, mine)),
                 seed=index * sets + each,
             )
     return person.values_at(x)

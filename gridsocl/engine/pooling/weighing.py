@@ -121,6 +121,10 @@ class Weighing:
         """The largest posterior probability that a scale is below its cut."""
         return float((self._is_cut @ self.sample.mass).max())
 
+    def fold_shares(self, person: int, populations: Array) -> Array:
+        """[fold, population]: each fold's share of L_ik."""
+        return self._noise[person][:, populations].astype(float) + 1 / FOLDS
+
     def noise_variances(self, weight: Array) -> Array:
         """[person]: the relative variance of L_ik, averaged over populations with `weight`."""
         squares = (np.square(noise, dtype=np.float32).sum(axis=0) for noise in self._noise)
