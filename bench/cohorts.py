@@ -26,13 +26,15 @@ def _play(rng: np.random.Generator, alpha: float, beta: float, size: int) -> Per
 
 
 def drawn_cohort(seed: int, kind: str) -> list[Person]:
-    """6 to 40 people with 20 to 400 trials. Scales run from almost none to wide."""
+    """2 to 40 people with 20 to 400 trials. Scales run from almost none to wide."""
     rng = np.random.default_rng([seed, list(KINDS).index(kind)])
-    count, size = rng.integers(6, 41), rng.choice([20, 100, 200, 400, 400])
+    guessers = rng.integers(*KINDS[kind], endpoint=True)
+    count = guessers + rng.choice([2, 4, 8, 12, 18, 25, 25, 36])
+    size = rng.choice([20, 100, 200, 400, 400])
     location = rng.uniform([-0.8, -0.6], [0.6, 0.2])
     latent = rng.normal(location, np.exp(rng.uniform(np.log(0.02), np.log(0.6), 2)), (count, 2))
     beta = beta_at(latent[:, 1])
-    beta[: rng.integers(*KINDS[kind], endpoint=True)] = 0
+    beta[:guessers] = 0
     return [_play(rng, *pair, size) for pair in zip(alpha_at(latent[:, 0]), beta, strict=True)]
 
 

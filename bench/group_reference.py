@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import interpolate, special, stats
 
 _COARSE = np.linspace(-5, 5, 126), np.linspace(-4, 4, 81)  # where the log likelihood is computed
+_MOST_ALIASING = 0.05
 _NEGLIGIBLE = 1e-13  # the mass of a row of A or B that a person's posterior can do without
 
 
@@ -45,6 +46,7 @@ class _Axis:
             np.arange(-5, 5, 0.2 / fineness), np.arange(0.07 / fineness, 4.7, 0.14 / fineness)
         )
         self.location = centre + 0.05 * np.sinh(along.ravel())
+        self.alternating = np.cos(np.pi * fineness / 0.2 * (along.ravel() + 5))
         self.scale = 0.05 * np.sinh(out.ravel())
         area = 0.05**2 * np.cosh(along.ravel()) * np.cosh(out.ravel()) * 0.2 * 0.14 / fineness**2
         prior = stats.norm.pdf(self.location) * stats.halfnorm.pdf(self.scale, scale=0.5)
@@ -69,13 +71,19 @@ def _moments(values: np.ndarray, mass: np.ndarray) -> tuple[float, float]:
     return mean, np.sqrt(np.average((values - mean) ** 2, weights=mass))
 
 
+def _shared_value(nodes: np.ndarray, masses: np.ndarray) -> float:
+    """Where a narrow population would be: a median over people, by how sure each one is."""
+    means, sds = np.transpose([_moments(nodes, mass) for mass in masses])
+    return float(np.quantile(means, 0.5, weights=sds**-2, method="inverted_cdf"))
+
+
 def dense_group(people: list[tuple[np.ndarray, np.ndarray]], fineness: float = 1.0) -> Reference:
     """The posterior, from each person's choices and rewards."""
     coarse = [_log_likelihood(*person) for person in people]
     prior = -np.add.outer(_COARSE[0] ** 2, _COARSE[1] ** 2) / 2
     alone = np.array([special.softmax(logs + prior) for logs in coarse])
-    a = _Axis(np.median(alone.sum(axis=2) @ _COARSE[0]), fineness)
-    b = _Axis(np.median(alone.sum(axis=1) @ _COARSE[1]), fineness)
+    a = _Axis(_shared_value(_COARSE[0], alone.sum(axis=2)), fineness)
+    b = _Axis(_shared_value(_COARSE[1], alone.sum(axis=1)), fineness)
     at = np.clip(a.nodes, -5, 5), np.clip(b.nodes, -4, 4)
     peaks = np.array([logs.max() for logs in coarse])
     surfaces = [
@@ -88,6 +96,11 @@ def dense_group(people: list[tuple[np.ndarray, np.ndarray]], fineness: float = 1
         log_mass += np.log(likelihood)
     log_total = special.logsumexp(log_mass)
     mass = np.exp(np.maximum(log_mass - log_total, -600))
+
+    # The trapezoid rule's error is about the fourth power of the error on every other location.
+    for axis, of_axis in ((a, mass.sum(axis=1)), (b, mass.sum(axis=0))):
+        if abs(of_axis @ axis.alternating) > _MOST_ALIASING and fineness == 1:
+            return dense_group(people, 1.6)
 
     def summary(mass: np.ndarray) -> list[tuple[float, float]]:
         of_a, of_b = mass.sum(axis=1), mass.sum(axis=0)

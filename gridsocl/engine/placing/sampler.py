@@ -123,6 +123,7 @@ class Sampler:
     def __init__(self, defensive: Mixture, seed: int = 0) -> None:
         self.defensive = defensive
         self.proposal = defensive
+        self.scout_share = _SCOUT_SHARE
         self.seed = seed  # of the latest draw
 
     @classmethod
@@ -171,7 +172,7 @@ class Sampler:
         broad = Mixture.around(mean, (1 + 1 / math.sqrt(dimensions)) ** 2 * covariance)
         parts = [(_BROAD_SHARE, broad), (_DEFENSIVE_SHARE, self.defensive)]
         if scouts is not None:
-            parts.append((_SCOUT_SHARE, scouts))
+            parts.append((self.scout_share, scouts))
         core_share = 1 - sum(share for share, _ in parts)
         self.proposal = Mixture.joined([(core_share, fitted), *parts])
         return power == 1

@@ -173,7 +173,9 @@ class Pooling:
 
     def _weigh(self, count: int, sets: int) -> None:
         self.budget.spend(self.people.seconds_to_reweight(self.people.everyone, count / sets))
-        cut = np.minimum(_CUT * self.regions.location_sds, _MOST_CUT * self.hierarchy.scale_sd)
+        # Each overstates the doubt at a scale of 0: one by the scale, the other by correlations.
+        doubt = np.minimum(self.regions.location_sds, self.people.resolution)
+        cut = np.minimum(_CUT * doubt, _MOST_CUT * self.hierarchy.scale_sd)
         draw = Draw(*self.regions.draw(count), sets, cut * math.sqrt(self._fineness))
         self.weighing = Weighing(self.hierarchy, draw, self._quantities, self.people)
         self._shrunken = {}

@@ -1,10 +1,9 @@
 """Each person's importance sampler, and the points that it drew last.
 
 A person starts from their lone posterior: what their own data say, before the others are seen.
-Their proposal then moves to where the populations put them, but a share stays on the lone
-posterior: as scouts while modes are sought, and in the defensive part after that. Without it,
-everyone's points would shrink toward the first population that was tried, and nothing would show
-that another fits better.
+Their proposal then moves to where the populations put them, but its scouts stay on the lone
+posterior. Without those, everyone's points would shrink toward the first population that was
+tried, and nothing would show that another fits better.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -43,6 +42,7 @@ _MOST_LONE_ROUNDS = 12
 _LONE_COMPONENTS = 3  # a guesser's lone posterior has two arms and the corner between them
 _COVERING_COMPONENTS = 2  # points cover a lone posterior when they could fit this many
 _COMPONENTS = 4
+_LATER_SCOUT_SHARE = 0.12  # once the modes are found, scouts only guard the tails of an sd
 
 # The cost model.
 _SECONDS_PER_COORDINATE = 6e-8  # to draw it, and to turn it into a parameter's value
@@ -60,9 +60,12 @@ class Person:
         How many the filter runs at each point, if trials are hidden.
     points
         The latest draw.
+    lone_variances : [coefficient]
+        Of the lone posterior.
     """
 
     points: Points
+    lone_variances: Array
 
     def __init__(self, hierarchy: Hierarchy, index: int, values_at: Callable[[Array], Array]):
         self.loadings = hierarchy.loadings[index]
@@ -70,8 +73,8 @@ class Person:
         self.count = _first_count(hierarchy.coefficients)
         self.particles = float(tuning.FEWEST_BRANCHES)
         self.seconds_per_point = 0.0
-        self._lone_sds = hierarchy.lone_sds(index)
-        prior = Mixture.around(np.zeros(hierarchy.coefficients), np.diag(self._lone_sds**2))
+        self._prior_sds = hierarchy.lone_sds(index)
+        prior = Mixture.around(np.zeros(hierarchy.coefficients), np.diag(self._prior_sds**2))
         self.sampler = Sampler(prior, seed=(index + 1) * _SEEDS_EACH)
         self._lone = prior
 
@@ -83,7 +86,7 @@ class Person:
     def alone(self) -> Sample:
         """The points, weighted for the lone posterior, up to a constant."""
         x = self.points.x.astype(float)
-        log_prior = log_standard_normal(x / self._lone_sds[:, None])
+        log_prior = log_standard_normal(x / self._prior_sds[:, None])
         return Sample(x, self._log_volume.astype(float), self.points.log_weight + log_prior)
 
     def aim_alone(self) -> bool:
@@ -100,9 +103,12 @@ class Person:
         return False
 
     def remember_alone(self) -> None:
-        """Keep a mixture that covers the flattened lone posterior."""
+        """Keep the lone posterior's variances, and a mixture that covers it when flattened."""
         sample = self.alone()
-        flatter = flattened(sample.log_volume, sample.log_weight)
+        gaps = sample.points - (sample.points @ sample.mass)[:, None]
+        self.lone_variances = np.square(gaps) @ sample.mass + 1e-12
+        with_tails = toward_tails(sample.log_weight, self.values_at(sample.points))
+        flatter = flattened(sample.log_volume, with_tails)
         self._lone = mixture_for(sample.points, flatter, _LONE_COMPONENTS)
 
     def aim(self, populations: Populations, is_searching: bool) -> bool:
@@ -115,13 +121,13 @@ class Person:
 
         centre = means @ populations.weight
         squares = np.square(means - centre[:, None]) + np.square(populations.scales)
-        predictive = Mixture.around(centre, np.diag(squares @ populations.weight))
-        self.sampler.defensive = Mixture.joined([(1, predictive), (1, self._lone)])
+        self.sampler.defensive = Mixture.around(centre, np.diag(squares @ populations.weight))
         x = self.points.x.astype(float)
-        if is_searching:
-            return self.sampler.aim(x, np.log(weight), self._lone, _COMPONENTS)
-        core = toward_tails(np.log(weight), self.values_at(x))
-        return self.sampler.aim(x, core, None, _COMPONENTS)
+        core = np.log(weight)
+        if not is_searching:
+            core = toward_tails(core, self.values_at(x))
+            self.sampler.scout_share = _LATER_SCOUT_SHARE
+        return self.sampler.aim(x, core, self._lone, _COMPONENTS)
 
 
 def _first_count(coefficients: int) -> int:
@@ -150,6 +156,11 @@ class People(list[Person]):
     def each(self, work: Callable[[int], Outcome], who: Sequence[int], label: str) -> list[Outcome]:
         """`work` for each person, spread over the cores."""
         return list(in_threads(work, who, label))
+
+    @property
+    def resolution(self) -> Array:
+        """[coefficient]: about the sd that it would have, if everyone shared one value of it."""
+        return sum(1 / person.lone_variances for person in self) ** -0.5
 
     def seconds_to_reweight(self, who: Sequence[int], populations: float) -> float:
         """The cost of all their points under so many populations."""
