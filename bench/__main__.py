@@ -20,6 +20,7 @@ BENCHMARKS = {
     "cohorts": "group fits beside a dense grid, with and without guessers",
     "sigma": "coverage of the arms' means when sigma is estimated",
     "pitfalls": "second modes, guessers and a thin ridge, beside their references",
+    "ridges": "drawn people with five to seven parameters, beside a separate sampler",
     "contrasts": "effects that are not there",
     "checks": "how often the predictive check rejects",
     "real_data": "coverage of true payoffs, and hiding against dropping (needs --data)",

@@ -1,7 +1,7 @@
 """A group of delta learners on a dense grid, in plain NumPy. It shares no code with gridsocl.
 
 Two arms pay 0 or 1, with uniform priors on their means, and q starts at 0.5. On the latent scale,
-alpha = Phi(x) and beta = 6 exp(1.25 y), with y held within 4. The population is a normal in each,
+alpha = Phi(x) and beta = 6 exp(1.25 y), with y held below 4. The population is a normal in each,
 with a standard normal location and a HalfNormal(0.5) scale.
 
 The population's density is a product over the two axes. So with a row of A for each location and
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import interpolate, special, stats
 
-_COARSE = np.linspace(-5, 5, 126), np.linspace(-4, 4, 81)  # where the log likelihood is computed
+_COARSE = np.linspace(-5, 5, 126), np.linspace(-8, 4, 121)  # where the log likelihood is computed
 _MOST_ALIASING = 0.05
 _NEGLIGIBLE = 1e-13  # the mass of a row of A or B that a person's posterior can do without
 
@@ -24,7 +24,7 @@ def alpha_at(x: np.ndarray) -> np.ndarray:
 
 
 def beta_at(y: np.ndarray) -> np.ndarray:
-    return 6 * np.exp(1.25 * np.clip(y, -4, 4))
+    return 6 * np.exp(1.25 * np.minimum(y, 4))
 
 
 @dataclass
@@ -84,7 +84,7 @@ def dense_group(people: list[tuple[np.ndarray, np.ndarray]], fineness: float = 1
     alone = np.array([special.softmax(logs + prior) for logs in coarse])
     a = _Axis(_shared_value(_COARSE[0], alone.sum(axis=2)), fineness)
     b = _Axis(_shared_value(_COARSE[1], alone.sum(axis=1)), fineness)
-    at = np.clip(a.nodes, -5, 5), np.clip(b.nodes, -4, 4)
+    at = np.clip(a.nodes, -5, 5), np.clip(b.nodes, -8, 4)
     peaks = np.array([logs.max() for logs in coarse])
     surfaces = [
         np.exp(np.clip(interpolate.RectBivariateSpline(*_COARSE, logs - peak)(*at), -200, 1))
