@@ -10,7 +10,7 @@ import numpy as np
 from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model.change import supported_change
-from gridsocl.model.noise import default_sigma, pooled_sigma
+from gridsocl.model.noise import default_sigma, mu_widening, pooled_sigma
 from gridsocl.model.priors import Distribution
 from gridsocl.model.rewards import SETTINGS, RewardModel
 from gridsocl.model.seen_rewards import SeenRewards
@@ -82,6 +82,8 @@ def _from_rewards(seen: SeenRewards, given: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {"q0": centre, "reward_scale": sd}
     if family in (None, "gaussian"):
         mu_sd = max(_MU_SD * sd, max(high - centre, centre - low) / _MOST_PRIOR_SDS)
+        if "sigma" not in given:
+            mu_sd *= mu_widening(seen)
         settings["mu"] = Distribution("norm", (), centre, mu_sd)
     return settings
 

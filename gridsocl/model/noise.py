@@ -14,10 +14,12 @@ from gridsocl.model.seen_rewards import SeenRewards
 
 LEAST_SIGMA = 0.02  # of the rewards' sd, for arms that always pay the same
 _SETTLED_FREEDOM = 40  # with more, treating sigma as known takes under a point off 94% coverage
-# The prior is centred on rewards that the fit then counts again, so it is this much wider than
-# their own doubt about log sigma, 1 / √(2 f). Simulated 94% intervals then cover as they say.
-_WIDENING = 2.0
-_WIDEST_LOG_SD = 1.0
+# With f degrees of freedom, a prior that is centred on the rewards which the fit then counts again
+# would be too sure of a small sigma, and of a narrow range for mu. So the median of sigma and the
+# sd of mu are raised by exp(these / f), at which 94% intervals cover as they say (`bench sigma`).
+_SIGMA_ALLOWANCE = 2.0
+_MU_ALLOWANCE = 1.0
+_LOG_SD_WITH_NO_FREEDOM = 1.0
 _ARMS_DIFFER = 3.0  # nats by which a sigma for each series must beat one for all
 _RANGE_MARGIN = 2.0  # the factor by which the prior reaches beyond the series' own sds
 _NODES = 200
@@ -44,7 +46,7 @@ def default_sigma(seen: SeenRewards, reward_sd: float) -> Distribution | float:
     freedom, squares = _series(seen)
     pooled = pooled_sigma(seen, reward_sd)
     if not len(freedom):
-        return Distribution("lognorm", (_WIDEST_LOG_SD,), 0.0, pooled)
+        return Distribution("lognorm", (_LOG_SD_WITH_NO_FREEDOM,), 0.0, pooled)
 
     sds = np.sqrt(squares / freedom)
     low = max(sds.min() / _RANGE_MARGIN, least)
@@ -56,8 +58,15 @@ def default_sigma(seen: SeenRewards, reward_sd: float) -> Distribution | float:
 
     if freedom.sum() >= _SETTLED_FREEDOM or pooled == least:
         return pooled
-    log_sd = min(_WIDENING / math.sqrt(2 * freedom.sum()), _WIDEST_LOG_SD)
-    return Distribution("lognorm", (log_sd,), 0.0, pooled)
+    log_sd = 1 / math.sqrt(2 * freedom.sum())  # that of an estimate of log sigma
+    median = pooled * math.exp(_SIGMA_ALLOWANCE / freedom.sum())
+    return Distribution("lognorm", (log_sd,), 0.0, median)
+
+
+def mu_widening(seen: SeenRewards) -> float:
+    """The factor on the sd of mu's prior, whose scale is in as much doubt as sigma is."""
+    freedom = _series(seen)[0].sum()
+    return math.exp(_MU_ALLOWANCE / max(freedom, 1)) if freedom < _SETTLED_FREEDOM else 1.0
 
 
 def _differ(freedom: np.ndarray, squares: np.ndarray, low: float, high: float) -> bool:

@@ -21,7 +21,7 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.fitting import Likelihood, solve
+from gridsocl.engine.fitting import Likelihood, Solution, solve
 from gridsocl.engine.hidden import (
     IS_SAMPLING,
     PARTICLES,
@@ -38,7 +38,7 @@ from gridsocl.engine.payoffs import BlockMeans, Carried, PathMeans, Payouts, See
 from gridsocl.engine.problem import Problem
 from gridsocl.engine.queries.smoothing import Smoother
 from gridsocl.engine.queries.weighted_paths import WeightedPaths, advance
-from gridsocl.errors import InputError
+from gridsocl.errors import InputError, LimitError
 
 # Tolerances for placing the points. The fine one is for a past that is cheap to sum exactly.
 _ROUGH = 0.04
@@ -57,10 +57,12 @@ _MOST_DIVERGENCE = 2.0
 # wait for the past to grow by this factor unless they have all but collapsed.
 _MOST_SAMPLED_DIVERGENCE = 4.0
 _LEAST_GROWTH = 1.2
+_URGENT_DIVERGENCE = 40.0
 _MOST_GROWTH = 2.0
-_FEWEST_RENEWED = 4  # trials
-_COLLAPSED_DIVERGENCE = 40.0
+_FEWEST_TRIALS_FOR_LEVELS = 8
 _COLLAPSED_SIZE = 100  # effective particles
+_SECONDS_PER_TRIAL = 2e-3  # of the cost model, for a fit of changing means with hidden trials
+_FEWEST_TRIALS_FOR_TIME = 50
 
 
 class Forward:
@@ -89,35 +91,40 @@ class Forward:
     def _used(self) -> slice:
         return slice(self._runs.progress[PARTICLES])
 
-    def _place_points(self) -> None:
-        problem = self._history(self.length)
-        has_listable_rewards = (
-            self._task.n_values or not np.isnan(problem.trials.reward[problem.is_hidden]).any()
-        )
+    def _fit(self, length: int, time_limit: float) -> tuple[Likelihood, Solution]:
+        """A fit of the first `length` trials that is good enough to place points by."""
+        problem = self._history(length)
+        hidden_rewards = np.isnan(problem.trials.reward[problem.is_hidden])
+        can_list = self._task.n_values > 0 or not hidden_rewards.any()
         must_sample = problem.process.is_random or self._task.draws_sigma
-        is_cheap = bool(
+        is_cheap = (
             len(problem.model.free) <= _MOST_CHEAP_PARAMETERS
-            and problem.is_hidden.sum() <= _MOST_CHEAP_HIDDEN
-            and has_listable_rewards
+            and len(hidden_rewards) <= _MOST_CHEAP_HIDDEN
+            and can_list
             and not (problem.hidden_blocks and must_sample)
         )
         tolerance = _FINE if is_cheap else _ROUGH
-        # The means bear on the points only through hidden trials, and their error is no reason to
-        # refuse them.
+        # The means bear on the points only through hidden trials, and their own error is no reason
+        # to refuse.
         seen = SeenMeans(0.0, 0.0, [], self._seen.__getitem__)
         if problem.hidden_blocks:
             seen = replace(problem.seen_means(), error=0.0)
-        self._likelihood = Likelihood(problem, tolerance, seen)
-        self._solution = solve(self._likelihood, tolerance, self._time_limit, is_cheap)
+        likelihood = Likelihood(problem, tolerance, seen)
+        # Moments take the points into the tails, which the states' sds need.
+        with_moments = is_cheap or len(hidden_rewards) <= _MOST_CHEAP_HIDDEN
+        return likelihood, solve(likelihood, tolerance, time_limit, with_moments)
+
+    def _place_points(self, time_limit: float) -> None:
+        self._likelihood, self._solution = self._fit(self.length, time_limit)
         self._point_mass = self._solution.mass
-        self._placed_at = self.length
+        self._placed_at = self._tried_at = self.length
         self._has_points = True
         self._block = None
 
     def enter(self, block: int) -> None:
         """Make `block` the one that the lanes are in."""
         if not self._has_points:
-            self._place_points()
+            self._place_points(self._time_limit)
         if block == self._block:
             return
         problem = self._history(self.length)
@@ -266,36 +273,53 @@ class Forward:
         self._start_carrying(self._seen[self._block].carried(count, self._rng))
         self._forget_paths()
 
+    # Keeping the points where the posterior is.
+
     def _renew_points(self, score: float) -> float:
         """Place the points again if they no longer serve. Returns the last trial's `score`."""
+        block = self._block
+        assert block is not None
         weight = self.paths.weight
         points = self._lanes[at.POINT, self._used].astype(np.intp)
-        placed_mass = self._solution.mass
-        self._point_mass = np.bincount(points, weight, len(placed_mass))
-        is_sampling = self._runs.progress[IS_SAMPLING]
-        floor = 1 / self._runs.limit if is_sampling or self._solution.branches else 1e-12
-        divergence = float(np.sum(self._point_mass**2 / (placed_mass + floor)))
-        has_collapsed = not math.isfinite(score)
-        is_due = divergence > _MOST_DIVERGENCE
-        if is_sampling:
-            has_collapsed |= np.einsum("p,p", weight, weight) * _COLLAPSED_SIZE > 1 and (
-                len(weight) == self._runs.limit
-            )
-            has_grown = self.length >= _LEAST_GROWTH * self._placed_at
-            is_due = divergence > (_MOST_SAMPLED_DIVERGENCE if has_grown else _COLLAPSED_DIVERGENCE)
-            # The levels behind reversals never move either, and thin out as the parameters do.
-            is_old = self.length >= _MOST_GROWTH * max(self._placed_at, _FEWEST_RENEWED)
-            is_due |= is_old and not self._problem.process.has_independent_arms
-        if is_due or has_collapsed:
-            block = self._block
-            assert block is not None
-            self._place_points()
+        self._point_mass = np.bincount(points, weight, len(self._solution.mass))
+        effective_size = 1 / max(float(np.einsum("p,p", weight, weight)), 1e-300)
+        is_full = len(weight) == self._runs.limit
+        if not math.isfinite(score) or (is_full and effective_size < _COLLAPSED_SIZE):
+            # The particles missed what explains the trial, so their score for it is wrong too.
+            before = self._evidence(self.length - 1)
+            self._place_points(self._time_limit)
             self.enter(block)
-        if has_collapsed:  # the particles missed what explains the trial, so their score is wrong
-            return self._evidence_of(self.length) - self._evidence_of(self.length - 1)
+            return self._evidence(self.length) - before
+        if self._are_points_stale():
+            self._tried_at = self.length
+            # Where the past is too hard to fit in its share of time, the particles go on as they are.
+            is_optional = self._carries_means and self._problem.process.is_random
+            allowed = _SECONDS_PER_TRIAL * max(self.length, _FEWEST_TRIALS_FOR_TIME)
+            try:
+                self._place_points(allowed if is_optional else self._time_limit)
+            except LimitError:
+                if not is_optional:
+                    raise
+            self.enter(block)
         return score
 
-    def _evidence_of(self, length: int) -> float:
-        problem = self._history(length)
-        likelihood = Likelihood(problem, _ROUGH, replace(problem.seen_means(), error=0.0))
-        return solve(likelihood, _ROUGH, self._time_limit, False).log_evidence
+    def _are_points_stale(self) -> bool:
+        is_sampling = self._runs.progress[IS_SAMPLING]
+        floor = 1 / self._runs.limit if is_sampling or self._solution.branches else 1e-12
+        divergence = np.sum(self._point_mass**2 / (self._solution.mass + floor))
+        if not is_sampling:
+            return bool(divergence > _MOST_DIVERGENCE)
+        growth = self.length / max(self._tried_at, 1)
+        # The levels behind reversals never move either, and thin out as the parameters do.
+        has_levels = not self._problem.process.has_independent_arms
+        if has_levels and growth >= _MOST_GROWTH and self.length >= _FEWEST_TRIALS_FOR_LEVELS:
+            return True
+        if growth >= _LEAST_GROWTH:
+            return bool(divergence > _MOST_SAMPLED_DIVERGENCE)
+        return bool(divergence > _URGENT_DIVERGENCE and self._tried_at == self._placed_at)
+
+    def _evidence(self, length: int) -> float:
+        likelihood, solution = self._fit(length, self._time_limit)
+        if likelihood.problem.hidden_blocks:
+            return solution.log_evidence
+        return solution.log_evidence + likelihood.problem.seen_means().log_evidence
