@@ -154,7 +154,8 @@ class Problem:
         arm = trials.choice[trial].astype(np.intp)
         reward = trials.reward[trial]
         if trials.forgone is not None:
-            is_other = np.abs(np.arange(self.n_arms) - trials.choice[:, None]) > 0
+            choice = trials.choice[:, None]
+            is_other = (np.arange(self.n_arms) != choice) & ~np.isnan(choice)
             other_trial, other_arm = (is_other & ~np.isnan(trials.forgone)).nonzero()
             trial = np.concatenate([trial, other_trial])
             arm = np.concatenate([arm, other_arm])

@@ -43,7 +43,7 @@ PAID: Final = 3  # the reward that it got
 WEIGHT: Final = 4
 LOG_TWIST: Final = 5  # how much better than usual its hidden rewards should suit later choices
 PATH: Final = 6  # which of the drawn paths of changing means it follows
-POINT: Final = 7  # for the observer: which parameter point it has
+POINT: Final = 7  # for `Forward`: which parameter point it has
 
 # Slots that the particle filter fills within one hidden trial.
 ONE: Final = 8  # always 1, which is every reward's precision when sigma is known
@@ -61,8 +61,11 @@ TWIST_INFORMATION: Final = 19
 BEST_FIT: Final = 20  # the highest of a branch's `reward_fits`
 CHILD_FIT: Final = 21  # the probability of a child's rewards
 ROUNDED_TOTAL: Final = 22  # an arm's total of rewards, in steps
+FROM_PEAK: Final = 23  # TOTAL, less the highest in the particle's run
+LEVEL_LEFT: Final = 24  # of the noise that picks a hidden choice, after the arms so far
 
-FIRST_CHANCE: Final = 23  # each arm's probability. Then come the slots that `Layout` gives.
+# Each arm's chance: the learner's, and on a hidden choice then times that of the rewards seen.
+FIRST_CHANCE: Final = 25  # then come the slots that `Layout` gives
 
 
 class Layout(NamedTuple):
@@ -74,7 +77,7 @@ class Layout(NamedTuple):
     counts: int  # of the mean's conjugate distribution
     totals: int
     precisions: int  # of a reward, where sigma is in doubt
-    latent: int  # for the observer: a changing mean on its prior's normal scale
+    latent: int  # for `Forward`: a changing mean on its prior's normal scale
     reward_fits: int  # the probability of a trial's seen rewards, if the arm was chosen
     means: int  # the mean's posterior mean at the end of a block
     variances: int  # and its variance

@@ -16,14 +16,15 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.threads import in_threads, slices
-from gridsocl.engine.hidden import ParticleFilter, Sampled, Twists, power_of_two
+from gridsocl.engine.hidden import LISTING_PREMIUM, ParticleFilter, Sampled, Twists, power_of_two
 from gridsocl.engine.learner import explain, score_points
 from gridsocl.engine.payoffs import SeenMeans
 from gridsocl.engine.problem import Problem
 from gridsocl.errors import InputError
 
 _SECONDS_PER_POINT = 2e-8  # to move its values in and its result out
-_LISTING_PREMIUM = 4  # listing costs less for each branch than sampling does for each particle
+_USUAL_ROUNDING = 0.1  # in sds of a mean; it biases a log likelihood by about 0.001
+_NO_CHANCE = -1e200  # sums hold -1e300 in place of the log of 0
 _BEST_SHARE = 1 / 8  # of some points: their variance stands for that where the posterior is
 
 
@@ -78,22 +79,20 @@ class Likelihood:
             list(in_threads(work, slices(len(logs), self.seen_seconds)))
         return self.checked(logs, free)
 
-    def exact(self, free: Array, log_weight: Array, masses: list | None = None) -> Array:
-        """`log_weight` plus the log likelihood. The branches' mass is added to `masses`."""
+    def exact(self, free: Array, log_weight: Array) -> tuple[Array, list[tuple[float, Array]]]:
+        """`log_weight` plus the log likelihood, and the branches' mass for `exact_marginals`."""
         logs = log_weight + self.of_seen_blocks(free)
-        if self.problem.hidden_blocks:
-            hidden, found = self.filter.exact(self.model.with_constants(free), logs)
-            logs += self.checked(hidden, free)
-            if masses is not None:
-                masses += found
-        return logs
+        if not self.problem.hidden_blocks:
+            return logs, []
+        of_hidden, branch_masses = self.filter.exact(self.model.with_constants(free), logs)
+        return logs + self.checked(of_hidden, free), branch_masses
 
     def sampled(
         self,
         free: Array,
         particles: Array,
         seed: int,
-        rounding: float = 0.1,
+        rounding: float = _USUAL_ROUNDING,
         n_samples: int = 0,
         twists: Twists | None = None,
     ) -> Sampled:
@@ -106,7 +105,7 @@ class Likelihood:
     def _lists(self, particles: float) -> bool:
         if not self.problem.hidden_blocks:
             return True
-        return max(self.filter.counts) <= _LISTING_PREMIUM * particles
+        return max(self.filter.counts) <= LISTING_PREMIUM * particles
 
     def seconds(self, particles: float) -> float:
         """For one point of `estimate`."""
@@ -117,7 +116,7 @@ class Likelihood:
     def estimate(self, free: Array, particles: float, seed: int) -> tuple[Array, float]:
         """Log likelihoods, exact if that is as cheap; and the relative variance of one particle."""
         if self._lists(particles):
-            return self.exact(free, np.zeros(free.shape[1])), 0.0
+            return self.exact(free, np.zeros(free.shape[1]))[0], 0.0
         limit = min(int(power_of_two(particles)), at.MAX_LANES)
         found = self.sampled(free, np.full(free.shape[1], limit), seed)
         logs = self.of_seen_blocks(free) + found.log_likelihood
@@ -136,7 +135,7 @@ class Likelihood:
 
 
 def check_possible(log_total: float) -> None:
-    if not log_total > -1e200:
+    if not log_total > _NO_CHANCE:
         raise InputError(
             "The learner gives the choices no chance at all, at any value of its parameters. Add "
             "lapses, or check the rewards against the prior on mu."

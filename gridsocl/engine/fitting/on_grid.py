@@ -59,7 +59,9 @@ class _Flooder:
 
     def _log_mass(self, values: Array, log_prior: Array) -> Array:
         self._charge(self._seconds_for(len(log_prior)))
-        return self.likelihood.exact(values, log_prior, self.branch_masses)
+        log_mass, branch_masses = self.likelihood.exact(values, log_prior)
+        self.branch_masses += branch_masses
+        return log_mass
 
     def _charge(self, seconds: float) -> None:
         self._check_size(self.grid.count, seconds)

@@ -99,8 +99,7 @@ def solve_on_cells(
         log_prior += np.log(np.maximum(axis.prior_mass, _NO_MASS))[nodes[index]]
 
     if is_exact:
-        branch_masses: list[tuple[float, Array]] = []
-        log_mass = likelihood.exact(values, log_prior, branch_masses)
+        log_mass, branch_masses = likelihood.exact(values, log_prior)
         check_possible(log_mass.max())
         means = likelihood.filter.exact_marginals(branch_masses) if branch_masses else {}
         error = _ROUNDING

@@ -119,7 +119,7 @@ class _Target:
         masses: list = []
         runs = []
         if self.is_exact:
-            log_weight = self.likelihood.exact(values, log_weight, masses)
+            log_weight, masses = self.likelihood.exact(values, log_weight)
         else:
             runs = self._filter(values)
             log_weight += self.likelihood.of_seen_blocks(values)

@@ -1,6 +1,12 @@
 """Summing out hidden trials with a particle filter. `filter` has the method, and is the way in."""
 
-from gridsocl.engine.hidden.filter import ParticleFilter, Sampled, Twists, power_of_two
+from gridsocl.engine.hidden.filter import (
+    LISTING_PREMIUM,
+    ParticleFilter,
+    Sampled,
+    Twists,
+    power_of_two,
+)
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
     PARTICLES,

@@ -58,8 +58,8 @@ class Blocks(NamedTuple):
     arms: Array  # [block, arm, column]
     precisions: Array  # [block, arm, (τ, the probability up to it), node]
     nodes: Array  # [block, arm, (mean, log prior), node]
-    means: Array  # [step, arm, path] for particles to follow; there are no paths of steady means
-    first_step: Array  # by block. Its steps are its hidden trials, and then its last trial.
+    means: Array  # [stop, arm, path] for particles to follow; there are no paths of steady means
+    first_stop: Array  # by block. Its stops are its hidden trials, and then its last trial.
     tilts: Array  # [row, arm], or of no arms
 
     @classmethod
@@ -74,15 +74,20 @@ class Blocks(NamedTuple):
         for index, start in enumerate(flat):
             proposal = start.proposal
             values, mass = start.precisions
-            count = proposal.count + start.seen_count
-            centre = (proposal.total + start.seen_total) / count
-            sizes = len(values), n_nodes[index]
-            seen = start.seen_count, start.seen_total
-            arms[index] = *proposal, *seen, start.log_factor, *sizes, centre
+            arm = arms[index]
+            arm[PRIOR_COUNT] = proposal.count
+            arm[PRIOR_TOTAL] = proposal.total
+            arm[IS_EXACT] = proposal.is_exact
+            arm[SEEN_COUNT] = start.seen_count
+            arm[SEEN_TOTAL] = start.seen_total
+            arm[LOG_FACTOR] = start.log_factor
+            arm[N_PRECISIONS] = len(values)
+            arm[N_NODES] = n_nodes[index]
+            arm[CENTRE] = (proposal.total + start.seen_total) / (proposal.count + start.seen_count)
             precisions[index, :, : len(values)] = values, mass.cumsum()
             if start.nodes:
                 nodes[index, :, : n_nodes[index]] = start.nodes
-        n_steps = [np.count_nonzero(part[:, at.KIND] == at.HIDDEN) + 1 for part in rows]
+        n_stops = [np.count_nonzero(part[:, at.KIND] == at.HIDDEN) + 1 for part in rows]
         bounds = np.cumsum([0, *map(len, rows)])
         return cls(
             rows=np.concatenate(rows),
@@ -91,7 +96,7 @@ class Blocks(NamedTuple):
             precisions=precisions.reshape(*shape, *precisions.shape[1:]),
             nodes=nodes.reshape(*shape, *nodes.shape[1:]),
             means=np.zeros((0, shape[1], 0)),
-            first_step=np.cumsum([0, *n_steps]),
+            first_stop=np.cumsum([0, *n_stops]),
             tilts=np.zeros((bounds[-1], 0)),
         )
 
@@ -138,8 +143,10 @@ def _start(task: Task, blocks: Blocks, block: int, runs: Runs, values: Array) ->
             precisions = lanes[layout.precisions + arm, :size]
             table = blocks.precisions[block, arm]
             _draw_precisions(task, runs, table, int(start[N_PRECISIONS]), precisions)
-        prior_count, prior_total = start[PRIOR_COUNT], start[PRIOR_TOTAL]
-        seen_count, seen_total = start[SEEN_COUNT], start[SEEN_TOTAL]
+        prior_count = start[PRIOR_COUNT]
+        prior_total = start[PRIOR_TOTAL]
+        seen_count = start[SEEN_COUNT]
+        seen_total = start[SEEN_TOTAL]
         for i in range(size):
             lanes[layout.counts + arm, i] = prior_count + precisions[i] * seen_count
             lanes[layout.totals + arm, i] = prior_total + precisions[i] * seen_total
@@ -178,24 +185,24 @@ def run_block(
     """
     _start(task, blocks, block, runs, values)
     row = blocks.bounds[block]
-    stop = blocks.bounds[block + 1]
-    for step in range(blocks.first_step[block + 1] - blocks.first_step[block]):
+    end = blocks.bounds[block + 1]
+    for stop in range(blocks.first_stop[block + 1] - blocks.first_stop[block]):
         hidden = row
-        while hidden < stop and blocks.rows[hidden, at.KIND] != at.HIDDEN:
+        while hidden < end and blocks.rows[hidden, at.KIND] != at.HIDDEN:
             hidden += 1
         if hidden > row:
             score_rows(task.seen_step, runs.lanes, lanes_in_use(runs), blocks.rows[row:hidden])
             take_scores(runs)
         if blocks.means.shape[2]:
-            _follow_means(task, runs, blocks.means[blocks.first_step[block] + step])
-        if hidden < stop:
+            _follow_means(task, runs, blocks.means[blocks.first_stop[block] + stop])
+        if hidden < end:
             tilts = blocks.tilts[hidden]
             if len(tilts):
                 remaining = _TWIST_MEMORY ** (hidden - row + 1)
                 vecmath.scale(runs.lanes[at.LOG_TWIST, : lanes_in_use(runs)], remaining)
             hidden_trial(task, runs, blocks.rows[hidden], tilts)
             if len(out):
-                _record(runs, out[step])
+                _record(runs, out[stop])
         row = hidden + 1
 
 

@@ -30,7 +30,7 @@ from gridsocl.engine.hidden.particles import (
     Runs,
     Task,
 )
-from gridsocl.engine.hidden.sums import sum_listed, sum_sampled
+from gridsocl.engine.hidden.sums import MOST_LOG_CORRECTION, sum_listed, sum_sampled
 from gridsocl.engine.payoffs import (
     ArmStart,
     Carried,
@@ -42,10 +42,13 @@ from gridsocl.engine.payoffs import (
 )
 from gridsocl.engine.problem import Problem
 
+LANES_WITH_HISTORY = 8192  # in one call that records a history, which then stays in the cache
 MOST_HISTORY = 1 << 23  # hidden trials times lanes, which is 200 MB
+_BITS_OF_RUNS = 36  # the low bits of a seed, which number a call's runs
 _NO_ROUNDING = 1e-9  # in sds of a mean: only equal totals are one case
 _SHAPE_ROUNDING = 0.1  # for the shape of a marginal, whose moments come from elsewhere
-_MOST_LOG_CORRECTION = 300.0  # keeps products finite
+LISTING_PREMIUM = 4  # listing this many branches is worth as much as sampling one particle
+BRIEF_SECONDS = tuning.SECONDS_PER_CALL / 10  # less work does not repay starting threads
 
 # The cost model: seconds for one particle, beside the learner's step.
 _SECONDS_PER_HIDDEN_TRIAL = 1.9e-9
@@ -53,15 +56,14 @@ _SECONDS_PER_HIDDEN_TRIAL_AND_ARM = 0.25e-9
 _STEPS_PER_BLOCK = 8  # starting and correcting a block costs about as much as this many steps
 _LISTED_SHARE = 1 / 3  # branches multiply as they go, so on average this share of them is there
 
-_USUAL_PATHS_OF_MEANS = 1024
-_FEWEST_PATHS_OF_MEANS = 64
+_USUAL_PATHS_OF_MEANS = 1024  # enough to find the posterior; a fit's last samples draw more
+_FEWEST_PATHS_OF_MEANS = 64  # even where memory is short
 _MOST_MEANS = 1 << 25  # rows times arms times paths
 
-# Listing is tried with few lanes first, which keeps the usual failure cheap. It is given up if
-# those left more than this many trials to be sampled, since each at least doubles the branches.
-_FIRST_LISTING = 1024
+_FIRST_LISTING = 1024  # listing is tried with few lanes first, which keeps the usual failure cheap
+# Each trial that such a try had to sample would at least double the branches.
 _MOST_DOUBLINGS = int(math.log2(at.MAX_LANES // _FIRST_LISTING))
-_MOST_LISTED_TRIALS = 2000
+_MOST_LISTED_TRIALS = 2000  # even the first try would be slow on more
 _MOST_LISTED_DISCRETE_TRIALS = 64  # few-valued rewards seldom rule an arm out, unless offers do
 
 
@@ -93,7 +95,7 @@ def power_of_two(at_least: Array | float) -> Array:
 
 def run_seeds(seed: int, runs: Array) -> Array:
     """A seed for each of the numbered runs, far from those that any other `seed` gives."""
-    return (seed << 36) + SEEDS_PER_RUN * runs
+    return (seed << _BITS_OF_RUNS) + SEEDS_PER_RUN * runs
 
 
 class ParticleFilter:
@@ -176,7 +178,7 @@ class ParticleFilter:
     def corrections(self, block: int, means: PathMeans) -> Array:
         """What takes the weights of the paths with these `means` to the real priors."""
         logs = means.log_corrections() + self.blocks.arms[block, :, LOG_FACTOR].sum()
-        return np.exp(np.minimum(logs, _MOST_LOG_CORRECTION))
+        return np.exp(np.minimum(logs, MOST_LOG_CORRECTION))
 
     # Listing every branch.
 
@@ -300,7 +302,7 @@ class ParticleFilter:
             sample_of = np.repeat(members, kept)
             return Sampled(runs.log_likelihood, runs.variance, moments, samples, sample_of)
 
-        is_brief = particles.sum() * self.seconds < tuning.SECONDS_PER_CALL / 10
+        is_brief = particles.sum() * self.seconds < BRIEF_SECONDS
         found = map(work, jobs) if is_brief else in_threads(work, jobs, "summing hidden trials")
         joined = Sampled(*map(np.concatenate, zip(*found, strict=True)))
         order = np.argsort(np.concatenate(jobs))

@@ -77,26 +77,25 @@ class Runs(NamedTuple):
     log_likelihood: Array
     variance: Array  # of one particle's weight, relative, and summed over the resamplings
     weight_sums: Array  # before the weights were last normalised
-    unevenness: Array  # the number of particles over their effective sample size
+    inverse_ess: Array  # 1 / the effective sample size, as a share of the particles
     lanes: Array
     limit: int  # the most particles that a run may have
-    has_one_point: bool  # whether a run's particles share their parameters; an observer's do not
+    has_one_point: bool  # whether a run's particles share their parameters; `Forward`'s do not
     progress: Array
     parents: Array  # [lane]: where each particle came from on the last hidden trial
     reordered: Array  # a Sobol dimension that is being used again
 
     @classmethod
     def of(cls, seeds: Array, lanes: Array, limit: int, has_one_point: bool = True) -> "Runs":
-        log_likelihood, variance, weight_sums, unevenness = np.zeros((4, len(seeds)))
         return cls(
-            seeds,
-            log_likelihood,
-            variance,
-            weight_sums,
-            unevenness,
-            lanes,
-            int(limit),
-            has_one_point,
+            seeds=seeds,
+            log_likelihood=np.zeros(len(seeds)),
+            variance=np.zeros(len(seeds)),
+            weight_sums=np.zeros(len(seeds)),
+            inverse_ess=np.zeros(len(seeds)),
+            lanes=lanes,
+            limit=int(limit),
+            has_one_point=has_one_point,
             progress=np.zeros(3, np.int64),
             parents=np.empty(at.MAX_LANES, np.int32),
             reordered=np.empty(at.MAX_LANES, np.uint16),
@@ -127,7 +126,7 @@ def normalise(runs: Runs) -> None:
             sums[run] = vecmath.total(weight[run * count : (run + 1) * count])
     # The logs are taken in a loop of their own, which vectorises, since runs can be very short.
     for run in range(len(sums)):
-        log_of_nothing = select(sums[run] == sums[run], -math.inf, math.nan)
+        log_of_nothing = select(math.isnan(sums[run]), math.nan, -math.inf)
         log_sum = select(sums[run] > _LEAST_TOTAL, vecmath.log_normal(sums[run]), log_of_nothing)
         runs.log_likelihood[run] += log_sum
     if count > 1:
@@ -149,14 +148,16 @@ def take_scores(runs: Runs) -> None:
         for run in range(len(runs.seeds)):
             runs.log_likelihood[run] += logs[run]
         return
+    from_peak = runs.lanes[at.FROM_PEAK]
     for run in range(len(runs.seeds)):
         own = logs[run * count : (run + 1) * count]
+        out = from_peak[run * count :]
         peak = max(vecmath.largest(own), -1e300)
         runs.log_likelihood[run] += peak
         for i in range(count):
-            own[i] -= peak
+            out[i] = own[i] - peak
     for i in range(lanes_in_use(runs)):
-        weight[i] *= vecmath.exp_below(logs[i])
+        weight[i] *= vecmath.exp_below(from_peak[i])
     normalise(runs)
 
 
@@ -181,8 +182,9 @@ def inherit_all(task: Task, runs: Runs, with_parameters: bool) -> None:
 
 @helper
 def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
-    """Resample each run to its limit, unless it is there and its weights are near even.
+    """Resample each run to its limit, unless the runs are there and their weights near even.
 
+    The runs decide together, by their average, so that the lanes are gathered in one loop.
     Twisted particles are picked by weight × exp(LOG_TWIST), and their new weights undo the twist.
     Returns whether it resampled. Either way `runs.parents` is set.
     """
@@ -196,8 +198,8 @@ def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
     effective_shares = 0.0
     for run in range(len(runs.seeds)):
         own = picking_weight[run * count : (run + 1) * count]
-        runs.unevenness[run] = vecmath.dot(own, own) * count / vecmath.total(own) ** 2
-        effective_shares += 1 / runs.unevenness[run]
+        runs.inverse_ess[run] = vecmath.dot(own, own) * count / vecmath.total(own) ** 2
+        effective_shares += 1 / runs.inverse_ess[run]
     if count == runs.limit and effective_shares >= _RESAMPLE_BELOW * len(runs.seeds):
         for i in range(lanes_in_use(runs)):
             runs.parents[i] = i
@@ -206,7 +208,7 @@ def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
     for run in range(len(runs.seeds)):
         own = picking_weight[run * count : (run + 1) * count]
         if runs.progress[IS_SAMPLING]:  # uneven weights on every branch are no noise
-            runs.variance[run] += runs.unevenness[run] - 1
+            runs.variance[run] += runs.inverse_ess[run] - 1
         if is_twisted:
             runs.log_likelihood[run] += np.log(vecmath.total(own))
         offset = sequences.uniform(runs.seeds[run], -1 - runs.progress[DIMENSIONS_USED])
@@ -231,7 +233,9 @@ def draw_noise(task: Task, runs: Runs, is_normal: bool) -> None:
     if lap:  # in the same order, its noise would be tied to the last lap's
         stride = (sequences.mix(lap, 0) % sequences.LEVELS) | 1
         for i in range(count):
-            position = (i * stride >> 3 ^ i * stride) & (sequences.LEVELS - 1)
+            # Any positions will do, as the shift below makes each point's noise uniform.
+            scattered = i * stride
+            position = (scattered ^ (scattered >> 3)) % sequences.LEVELS
             runs.reordered[i] = points[np.uint32(position)]
         points = runs.reordered
     for run in range(len(runs.seeds)):
@@ -261,9 +265,9 @@ def weigh_reward(task: Task, lanes: Array, arm: int, reward: float, out: Array) 
 
 @helper
 def _was_passed_over(layout: at.Layout, row: Array, arm: int) -> bool:
-    """A forgone reward shows that its arm was not chosen, unless every offer has one.
+    """Whether the arm's forgone reward shows that it was not chosen.
 
-    Those then stand for what each arm would show if another were chosen.
+    If every offer has a forgone reward, they say nothing about the choice.
     """
     if math.isnan(row[layout.forgone + arm]):
         return False

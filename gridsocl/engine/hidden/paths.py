@@ -9,21 +9,29 @@ from typing import NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn, thin
 from gridsocl.engine.base.threads import in_threads
 from gridsocl.engine.hidden.blocks import REWARD, trace_back
-from gridsocl.engine.hidden.filter import MOST_HISTORY, ParticleFilter, power_of_two
+from gridsocl.engine.hidden.filter import (
+    BRIEF_SECONDS,
+    LANES_WITH_HISTORY,
+    LISTING_PREMIUM,
+    MOST_HISTORY,
+    ParticleFilter,
+    power_of_two,
+)
 from gridsocl.engine.hidden.particles import PARTICLES, SEEDS_PER_RUN
 from gridsocl.engine.payoffs import Carried
 
 _FEWEST_PARTICLES = 128  # a run's paths are biased by about one over its particles
 _PARTICLES_PER_PATH = 2  # at the least, as picking from no more would repeat many
-_LANES_PER_CALL = 8192
-_FEWEST_LANES = 16
+_FEWEST_LANES = 16  # however long the history
 _LISTED_LANES = 1 << 25  # listing every branch is affordable up to this many in all
-_LISTING_PREMIUM = 4  # or up to this many times the particles that it replaces
+# A run's seed has the caller's in its top bits, then the block, the job and the run.
+_SEED_SHIFT = 40
+_BLOCK_SHIFT = 30
+_JOB_SHIFT = 16
 _ROUNDING = 0.05  # in sds of a mean, for the corrections
 
 
@@ -66,7 +74,7 @@ class PathSampler:
         self._block = particle_filter.indices.index(index)
         self._values = values
         self._shares = shares
-        self._seed = (seed << 40) + (index << 30)
+        self._seed = (seed << _SEED_SHIFT) + (index << _BLOCK_SHIFT)
         n_hidden = len(particle_filter.hidden[self._block])
         most_lanes = max(int(power_of_two(MOST_HISTORY / n_hidden)) // 2, _FEWEST_LANES)
         self._most_lanes = min(most_lanes, at.MAX_LANES)
@@ -83,29 +91,30 @@ class PathSampler:
         shares = self._shares
         per_path = max(particles / shares.sum(), _PARTICLES_PER_PATH)
         wanted = np.maximum(shares * per_path, _FEWEST_PARTICLES)
-        limits = np.minimum(power_of_two(wanted / np.sqrt(2)), self._most_lanes)
+        nearest_power = power_of_two(wanted / np.sqrt(2))
+        limits = np.minimum(nearest_power, self._most_lanes)
         n_runs = np.ones(len(shares), int)
         listed_lanes = self._filter.counts[self._block] * len(shares)
-        is_listed = listed_lanes <= max(_LISTING_PREMIUM * limits.sum(), _LISTED_LANES)
+        is_listed = listed_lanes <= max(LISTING_PREMIUM * limits.sum(), _LISTED_LANES)
         if is_listed:
             limits[:] = self._filter.counts[self._block]
-        elif not is_even:  # a point with more to give than its lanes hold takes several runs
+        elif not is_even:  # a point that wants over twice what its lanes hold takes several runs
             n_runs = np.ceil(wanted / (2 * limits)).astype(int)
 
         jobs = []
         for limit in np.unique(limits).tolist():
             points = np.repeat(np.flatnonzero(limits == limit), n_runs[limits == limit])
-            size = max(min(self._most_lanes, _LANES_PER_CALL) // limit, 1)
+            size = max(min(self._most_lanes, LANES_WITH_HISTORY) // limit, 1)
             jobs += [(points[first : first + size], limit) for first in range(0, len(points), size)]
 
         def work(number: int) -> Paths:
             points, limit = jobs[number]
-            seed = self._seed + (number << 16)
+            seed = self._seed + (number << _JOB_SHIFT)
             run_shares = (shares / n_runs)[points]
             return self._run(points, run_shares, limit, seed, is_listed, is_even)
 
         seconds = limits.sum() * self._filter.block_seconds[self._block]
-        is_brief = seconds < tuning.SECONDS_PER_CALL / 5
+        is_brief = seconds < BRIEF_SECONDS
         found = list((map if is_brief else in_threads)(work, range(len(jobs))))
         return Paths(*(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)))
 

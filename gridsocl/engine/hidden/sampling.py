@@ -45,15 +45,16 @@ def _draw_choices(task: Task, runs: Runs) -> None:
     chosen = runs.lanes[at.CHOSEN]
     noise = runs.lanes[at.NOISE]
     sums = runs.lanes[at.CHANCE_SUM]
+    left = runs.lanes[at.LEVEL_LEFT]
     draw_noise(task, runs, False)
     for i in range(size):
-        noise[i] *= sums[i]
+        left[i] = noise[i] * sums[i]
         chosen[i] = 0.0
     for arm in range(task.layout.n_arms - 1):
         chances = runs.lanes[at.FIRST_CHANCE + arm]
         for i in range(size):
-            noise[i] -= chances[i]
-            chosen[i] += select(noise[i] > 0, 1.0, 0.0)
+            left[i] -= chances[i]
+            chosen[i] += select(left[i] > 0, 1.0, 0.0)
 
 
 @helper

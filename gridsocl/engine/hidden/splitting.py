@@ -53,6 +53,7 @@ def _list_children(task: Task, runs: Runs, row: Array) -> int:
     layout = task.layout
     lanes = runs.lanes
     is_reward_hidden = math.isnan(row[at.REWARD])
+    children_per_arm = task.n_values if is_reward_hidden else 1
     n_children = 0
     for parent in range(runs.progress[PARTICLES]):
         best = lanes[at.BEST_FIT, parent]
@@ -63,7 +64,7 @@ def _list_children(task: Task, runs: Runs, row: Array) -> int:
                 continue
             count = lanes[layout.counts + arm, parent]
             total = lanes[layout.totals + arm, parent]
-            for value in range(task.n_values if is_reward_hidden else 1):
+            for value in range(children_per_arm):
                 if n_children == runs.limit:
                     return 0
                 runs.parents[n_children] = parent
@@ -86,6 +87,7 @@ def split(task: Task, runs: Runs, row: Array) -> bool:
         return False
     lanes = runs.lanes
     n_parents = runs.progress[PARTICLES]
+    # The first run's lanes are the template for every run's, and are overwritten with themselves.
     for run in range(len(runs.seeds)):
         for child in range(np.uint32(n_children)):
             parent = np.uint32(run * n_parents + runs.parents[child])

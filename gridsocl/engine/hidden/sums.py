@@ -27,13 +27,12 @@ from gridsocl.engine.hidden.particles import (
     lanes_in_use,
     normalise,
 )
-from gridsocl.engine.payoffs import MeanNodes, Proposal, correction
+from gridsocl.engine.payoffs import NO_REWARDS, MeanNodes, Proposal, correction
 
-_LANES_PER_BATCH: Final = 1024
+_LANES_PER_BATCH: Final = 1024  # their slots stay in the second-level cache
 _DITHER_STEP: Final = 0.7548776662466927  # its multiples spread evenly over (0, 1)
-_MOST_LOG_FACTOR: Final = 30.0  # a larger correction is the proposal's far tail, badly rounded
+MOST_LOG_CORRECTION: Final = 300.0  # keeps a weight finite where the proposal has no mass
 _RESCALE_MARGIN: Final = 5.0  # nats of headroom, so that a running sum is seldom rescaled
-_NO_REWARDS: Final = 1e-9  # a count below this share is what rounding leaves of none
 
 # Corrections are remembered in a hash table, whose rows have these columns.
 _REMEMBERED: Final = 1 << 13
@@ -43,6 +42,10 @@ _STEPS: Final = 2
 _FACTOR: Final = 3
 _MEAN: Final = 4
 _VARIANCE: Final = 5
+_COLUMNS: Final = 6
+# Near totals take near rows. These keep other counts and arms clear of them.
+_COUNT_STRIDE: Final = 293
+_ARM_STRIDE: Final = 2731
 
 
 class _Corrector(NamedTuple):
@@ -88,19 +91,18 @@ def _correct(
     rounded = runs.lanes[at.ROUNDED_TOTAL]
     _round_totals(task, runs, arm, proposal.total, corrector.rounding)
     for i in range(lanes_in_use(runs)):
-        # Odd multipliers spread the cases over the table.
-        place = int(rounded[i]) + int(counts[i] * 293.1) + label * 2731
+        place = int(rounded[i]) + int(counts[i] * _COUNT_STRIDE) + label * _ARM_STRIDE
         entry = corrector.remembered[place & (_REMEMBERED - 1)]
         if entry[_ARM] != label or entry[_COUNT] != counts[i] or entry[_STEPS] != rounded[i]:
             count = counts[i] - proposal.count
             average = 0.0
-            if count > _NO_REWARDS * counts[i]:
+            if count > NO_REWARDS * counts[i]:
                 average = rounded[i] * family.total_step(counts[i], corrector.rounding) / count
             log_factor, entry[_MEAN], entry[_VARIANCE] = correction(
                 family, nodes, proposal, count, average, corrector.mass[:n_nodes]
             )
             log_factor += start[in_blocks.LOG_FACTOR]
-            entry[_FACTOR] = math.exp(min(log_factor, _MOST_LOG_FACTOR))
+            entry[_FACTOR] = math.exp(min(log_factor, MOST_LOG_CORRECTION))
             entry[_ARM] = label
             entry[_COUNT] = counts[i]
             entry[_STEPS] = rounded[i]
@@ -110,7 +112,8 @@ def _correct(
 
 
 @kernel
-def _batch(runs: Runs, first: int) -> Runs:
+def _start_batch(runs: Runs, first: int) -> Runs:
+    """The runs from `first` that fill one batch. They share the whole's arrays and progress."""
     some = slice(first, first + max(_LANES_PER_BATCH // runs.limit, 1))
     runs.progress[DIMENSIONS_USED] = 0
     return Runs(
@@ -118,7 +121,7 @@ def _batch(runs: Runs, first: int) -> Runs:
         runs.log_likelihood[some],
         runs.variance[some],
         runs.weight_sums[some],
-        runs.unevenness[some],
+        runs.inverse_ess[some],
         runs.lanes,
         runs.limit,
         runs.has_one_point,
@@ -152,10 +155,9 @@ def _moments_about(
 
 
 @helper
-def _keep_samples(task: Task, runs: Runs, block: int, out: Array) -> None:
+def _keep_samples(task: Task, runs: Runs, block: int, picks: Array, out: Array) -> None:
     """Fill `out[run, sample, arm]` with the counts and totals of a few resampled particles."""
     count = runs.progress[PARTICLES]
-    picks = runs.parents[: out.shape[1]]
     for run in range(len(runs.seeds)):
         offset = sequences.uniform(runs.seeds[run] + SAMPLE_SEED, block)
         resample(runs.lanes[at.WEIGHT, run * count : (run + 1) * count], offset, run * count, picks)
@@ -169,7 +171,7 @@ def _keep_samples(task: Task, runs: Runs, block: int, out: Array) -> None:
 def sum_sampled(
     task: Task, blocks: Blocks, runs: Runs, values: Array, rounding: float, n_samples: int
 ) -> tuple[Array, Array]:
-    """Estimate the likelihood of each of `runs`, at `values[run, parameter]`.
+    """Add to `runs.log_likelihood` an estimate at each of `values[run, parameter]`.
 
     Returns the means' first two moments about their centres, as [run, block, arm, 2], and some of
     the last particles, as [run, sample, block, arm, (count, total)].
@@ -177,13 +179,16 @@ def sum_sampled(
     n_blocks, n_arms = blocks.arms.shape[:2]
     moments = np.empty((len(runs.seeds), n_blocks, n_arms, 2))
     samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_arms, 2))
-    corrector = _Corrector(rounding, np.empty((_REMEMBERED, 6)), np.empty(blocks.nodes.shape[3]))
+    picks = np.empty(n_samples, np.int32)
+    corrector = _Corrector(
+        rounding, np.empty((_REMEMBERED, _COLUMNS)), np.empty(blocks.nodes.shape[3])
+    )
     if len(corrector.mass):
         vecmath.fill(corrector.remembered[:, _ARM], -1.0)
     no_history = np.empty((0, 0, 0))
     first = 0
     while first < len(runs.seeds):
-        batch = _batch(runs, first)
+        batch = _start_batch(runs, first)
         for block in range(n_blocks):
             run_block(task, blocks, block, batch, values[first:], no_history)
             for arm in range(n_arms):
@@ -198,7 +203,7 @@ def sum_sampled(
                 centre = blocks.arms[block, arm, in_blocks.CENTRE]
                 _mean_moments(task, batch, arm, centre, moments[first:, block, arm])
             if n_samples:
-                _keep_samples(task, batch, block, samples[first:, :, block])
+                _keep_samples(task, batch, block, picks, samples[first:, :, block])
         first += len(batch.seeds)
     return moments, samples
 
@@ -213,7 +218,7 @@ def sum_listed(
     bounds: Array,
     factors: Array,
 ) -> tuple[float, Array]:
-    """Work out the exact likelihood of each of `runs`, whose limit holds every branch.
+    """Add to `runs.log_likelihood` its exact value. The runs' limit holds every branch.
 
     Block b's branches have `factors[bounds[b] : bounds[b + 1]]` as their corrections. Returns each
     branch's mass, summed over the runs with their `log_weights`, as a log scale and an array.
@@ -224,7 +229,7 @@ def sum_listed(
     no_history = np.empty((0, 0, 0))
     first = 0
     while first < len(runs.seeds):
-        batch = _batch(runs, first)
+        batch = _start_batch(runs, first)
         for block in range(len(bounds) - 1):
             run_block(task, blocks, block, batch, values[first:], no_history)
             count = batch.progress[PARTICLES]

@@ -15,10 +15,14 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.hidden.blocks import INFORMATION, trace_back
-from gridsocl.engine.hidden.filter import MOST_HISTORY, ParticleFilter, run_seeds
+from gridsocl.engine.hidden.filter import (
+    LANES_WITH_HISTORY,
+    MOST_HISTORY,
+    ParticleFilter,
+    run_seeds,
+)
 from gridsocl.engine.hidden.particles import PARTICLES
 
-_LANES_PER_CALL = 8192
 _PATHS_PER_RUN = 16  # more would mostly share their ancestors
 _SHRINKAGE_RUNS = 3  # few paths say little, so this many runs' worth of no tilt are added
 _MOST_TILT = 2.5  # in sds or log odds; beyond it the weights that undo it grow wild
@@ -34,7 +38,7 @@ def learn_twist(
     before = np.zeros(tilts.shape) if before is None else before
     paths_per_run = min(particles, _PATHS_PER_RUN)
     for block, hidden in enumerate(particle_filter.hidden):
-        n_lanes = min(_LANES_PER_CALL, MOST_HISTORY // 2 // len(hidden))
+        n_lanes = min(LANES_WITH_HISTORY, MOST_HISTORY // 2 // len(hidden))
         runs_per_call = max(n_lanes // particles, 1)
         traced = []
         for first in range(0, values.shape[1], runs_per_call):

@@ -43,10 +43,17 @@ class Step:
         has_forgone: bool,
     ) -> None:
         """`widths` has 1 for an input that is one number a trial, and `n_arms` otherwise."""
-        offered = at.FIRST_EXTRA * has_offers
-        forgone = (at.FIRST_EXTRA + n_arms * has_offers + sum(widths)) * has_forgone
+        offered = 0
+        forgone = 0
+        first_input = at.FIRST_EXTRA
+        if has_offers:
+            offered = at.FIRST_EXTRA
+            first_input += n_arms
+        if has_forgone:
+            forgone = first_input + sum(widths)
         n_parameters = len(graph.parameters) + len(SETTINGS)
-        self.graph, self.widths = graph, widths
+        self.graph = graph
+        self.widths = widths
         self.layout = at.Layout.of(n_arms, n_parameters, len(graph.states), offered, forgone)
         self._seen_source, self.operations = source.seen_source(graph, self.layout, widths)
         self.seconds = 1e-9 * NANOSECONDS_PER_OPERATION * self.operations  # a lane and trial

@@ -81,16 +81,21 @@ class _Tracer:
 
         # Only what an output needs is kept, in the order of need, so equal rules give equal graphs.
         kept = _Pruned(self.recorder.nodes)
+        start_at = tuple(map(kept.position_of, start.values()))
+        choose_at = kept.position_of(choose)
+        learn_at = tuple(map(kept.position_of, learn.values()))
+        watch_at = tuple(map(kept.position_of, watch.values()))
+        regressors_at = tuple((name, kept.position_of(old)) for name, old in regressors.items())
         return Graph(
             parameters=self.parameters,
             states=tuple(self.states),
             inputs=tuple(self.inputs),
-            start=tuple(map(kept.position_of, start.values())),
-            choose=kept.position_of(choose),
-            learn=tuple(map(kept.position_of, learn.values())),
-            watch=tuple(map(kept.position_of, watch.values())),
+            start=start_at,
+            choose=choose_at,
+            learn=learn_at,
+            watch=watch_at,
             belief=belief,
-            regressors=tuple((name, kept.position_of(old)) for name, old in regressors.items()),
+            regressors=regressors_at,
             nodes=tuple(kept.nodes),
             places={new: self.recorder.places[old] for old, new in kept.positions.items()},
         )

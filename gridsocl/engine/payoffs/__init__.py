@@ -9,7 +9,7 @@ from gridsocl.engine.payoffs.bandit import (
     summaries_of,
     with_rewards,
 )
-from gridsocl.engine.payoffs.conjugate import MeanNodes, Proposal, correction
+from gridsocl.engine.payoffs.conjugate import NO_REWARDS, MeanNodes, Proposal, correction
 from gridsocl.engine.payoffs.drift import Drift
 from gridsocl.engine.payoffs.known import Known
 from gridsocl.engine.payoffs.process import (

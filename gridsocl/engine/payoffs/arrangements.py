@@ -72,39 +72,40 @@ def _swap(chain: Chain, mass: Array, out: Array) -> None:
                 out[a, i] += each * mass[b, i]
 
 
-@helper
-def _weigh(
-    chain: Chain, trial: int, arm: int, levels: Array, mass: Array, fits: Array, log_total: Array
-) -> None:
-    """Take one reward into `mass`, normalise it, and add the reward's log chance to `log_total`.
+class _Room(NamedTuple):
+    """Arrays to work in, over [point]."""
 
-    `fits` is room for a row for each level, and one more.
-    """
+    fits: Array  # [level, point]: of one reward
+    totals: Array  # of the mass
+    inverses: Array  # of those
+
+
+@helper
+def _update(chain: Chain, trial: int, arm: int, levels: Array, room: _Room, out: Array) -> None:
+    """Take one reward into the mass `out`. Its chance, but for `log_base`, is `room.totals`."""
+    fits, totals, inverses = room
     reward = chain.rewards[trial, arm]
-    totals = fits[len(levels)]
     for level in range(len(levels)):
         for i in range(len(totals)):
             fits[level, i] = max(chain.family.fit(reward, levels[level, i]), _LEAST_FIT)
     vecmath.fill(totals, 0.0)
-    for a in range(len(mass)):
+    for a in range(len(out)):
         fit = fits[chain.arrangements.level_of[a, arm]]
         for i in range(len(totals)):
-            mass[a, i] *= fit[i]
-            totals[i] += mass[a, i]
-    log_base = chain.family.log_base(reward)
+            out[a, i] *= fit[i]
+            totals[i] += out[a, i]
     for i in range(len(totals)):
-        log_total[i] += vecmath.log_normal(totals[i]) + log_base
-        totals[i] = 1 / totals[i]
-    for a in range(len(mass)):
+        inverses[i] = 1 / totals[i]
+    for a in range(len(out)):
         for i in range(len(totals)):
-            mass[a, i] = max(mass[a, i] * totals[i], _LEAST_MASS)
+            out[a, i] = max(out[a, i] * inverses[i], _LEAST_MASS)
 
 
 @kernel
 def _filter_some(chain: Chain, levels: Array, before: Array, kept: int) -> tuple[Array, Array]:
     """Each point's log likelihood, and the mass after each trial, in row `trial % kept`."""
     history = np.empty((kept, *before.shape))
-    fits = np.empty((len(levels) + 1, levels.shape[1]))
+    room = _Room(np.empty(levels.shape), np.empty(levels.shape[1]), np.empty(levels.shape[1]))
     log_likelihood = np.zeros(levels.shape[1])
     mass = before
     for trial in range(len(chain.rewards)):
@@ -112,7 +113,10 @@ def _filter_some(chain: Chain, levels: Array, before: Array, kept: int) -> tuple
         mass = history[trial % kept]
         for arm in range(chain.rewards.shape[1]):
             if not math.isnan(chain.rewards[trial, arm]):
-                _weigh(chain, trial, arm, levels, mass, fits, log_likelihood)
+                _update(chain, trial, arm, levels, room, mass)
+                log_base = chain.family.log_base(chain.rewards[trial, arm])
+                for i in range(len(log_likelihood)):
+                    log_likelihood[i] += vecmath.log_normal(room.totals[i]) + log_base
     return log_likelihood, history
 
 
@@ -147,7 +151,8 @@ def _draw_backward(chain: Chain, history: Array, point: int, seed: int, out: Arr
         total = staying
         for b in neighbours[now]:
             total += each * mass[b, point]
-        left = total * sequences.uniform(seed, trial) - staying
+        from_end = len(out) - trial  # so that a path is the same however far back it goes
+        left = total * sequences.uniform(seed, from_end) - staying
         for b in neighbours[now]:
             if left > 0:
                 now = b

@@ -49,7 +49,7 @@ class Observations(NamedTuple):
     def of(cls, tables: list[Array], family: RewardFamily) -> "Observations":
         """From each block's rewards on their own scale, as [trial, arm] with NaN if not seen."""
         table = np.concatenate(tables)
-        trial, arm = (table == table).nonzero()
+        trial, arm = np.nonzero(~np.isnan(table))
         block = np.repeat(np.arange(len(tables)), [len(part) for part in tables])
         return cls(trial, arm, family.in_units(table[trial, arm]), block, len(tables))
 

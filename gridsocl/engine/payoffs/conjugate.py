@@ -25,13 +25,13 @@ from gridsocl.engine.payoffs.quadrature import fit_means
 from gridsocl.engine.rewards import CERTAIN, RewardFamily
 from gridsocl.errors import LimitError
 
-_WINDOW_TOLERANCE = 1e-7
+_WINDOW_TOLERANCE = 1e-7  # well below any fit's
 _MARGIN = 0.1  # of a window's width: later choices can pull a mean beyond where rewards put it
-_LEAST_NODES_IN_WINDOW = 40
-_MOST_NODES = 1 << 15
+_LEAST_NODES_IN_WINDOW = 40  # three for each sd of a Gaussian, for its quantiles
+_MOST_NODES = 1 << 15  # every case is a sum over them all
 _PROBES = 65  # points at which the steepness of the prior's quantile function is measured
 _NEAR = 3.0  # latent: with no reward, a long tail is resolved only this far out
-_NO_REWARDS: Final = 1e-9  # a count below this is what rounding leaves of none
+NO_REWARDS: Final = 1e-9  # a count below this share is what rounding leaves of none
 
 
 class Proposal(NamedTuple):
@@ -70,6 +70,8 @@ class MeanNodes(NamedTuple):
         start = max(windows.min() - _MARGIN * widest, prior.shape.reach[0])
         stop = min(windows.max() + _MARGIN * widest, prior.shape.reach[1])
 
+        # Where the prior is steepest, nodes lie one sd of the narrowest posterior apart. That
+        # leaves the trapezoid rule an error of exp(-2 π²).
         probes = np.linspace(start, stop, _PROBES)
         rises = np.diff(family.stabilised(family.in_units(prior.value(probes))))
         reach = _NEAR + np.abs(windows[extremes.counts > 0]).max(initial=np.abs(probes).min())
@@ -198,16 +200,18 @@ def group_into_cases(
     for i in range(len(counts)):
         total = totals[i] - proposal.total
         steps = np.floor(total / family.total_step(counts[i], rounding) + 0.5)
-        place = sequences.mix(int(counts[i] * 1024), int(steps)) & (size - 1)
+        place = sequences.mix(np.float64(counts[i]).view(np.int64), int(steps)) & (size - 1)
         case = case_at[place]
         while case >= 0 and (case_counts[case] != counts[i] or case_steps[case] != steps):
             place = (place + 1) & (size - 1)
             case = case_at[place]
         if case < 0:
-            case = case_at[place] = n_cases
+            case = n_cases
+            case_at[place] = case
             case_counts[case] = counts[i]
             case_steps[case] = steps
-            case_totals[case] = members[case] = 0.0
+            case_totals[case] = 0.0
+            members[case] = 0.0
             n_cases += 1
         case_totals[case] += total
         members[case] += 1
@@ -215,7 +219,7 @@ def group_into_cases(
     cases = Cases(np.zeros(n_cases), np.zeros(n_cases))
     for case in range(n_cases):
         count = case_counts[case] - proposal.count
-        if count > _NO_REWARDS * case_counts[case]:
+        if count > NO_REWARDS * case_counts[case]:
             cases.counts[case] = count
             cases.averages[case] = case_totals[case] / members[case] / count
     return cases, case_of

@@ -20,6 +20,8 @@ from gridsocl.engine.payoffs.kalman import KalmanBlock
 from gridsocl.engine.payoffs.process import BlockMeans
 from gridsocl.engine.rewards import Gaussian
 
+_SHARE_OF_TOLERANCE = 0.25  # of a fit's; the cheapest pair of filters usually meets it
+
 
 @dataclass(frozen=True)
 class Drift(ChangingProcess):
@@ -29,7 +31,7 @@ class Drift(ChangingProcess):
         return f"payoffs drift by {self.rate:.2g} prior sds a trial"
 
     def tolerance(self, bandit: Bandit, asked: float | None) -> float:
-        return (asked or tuning.EXACT_TOLERANCE) / 4
+        return _SHARE_OF_TOLERANCE * (asked or tuning.EXACT_TOLERANCE)
 
     def step(self, latent: Array, rng: np.random.Generator) -> Array:
         return math.sqrt(1 - self.rate**2) * latent + self.rate * rng.standard_normal(latent.shape)

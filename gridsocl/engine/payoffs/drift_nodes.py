@@ -32,6 +32,7 @@ class Resolution(NamedTuple):
     floor: float  # a node with less of the mass is emptied
 
 
+# The first two agree to 1e-4 on ordinary rewards. The last reaches as far as floating point does.
 _RESOLUTIONS = (
     Resolution(4.5, 1.1, 1e-60),
     Resolution(6.0, 0.8, 1e-100),
@@ -44,7 +45,7 @@ _WIDEST_STEP = 0.3  # latent; stands in for a step's sd when that is wide beside
 _PROBES = np.linspace(-3, 3, 25)  # latent points at which the prior's steepness is measured
 _MOST_MOVES = 1 << 24  # nodes times the kernel's width
 _MOST_HISTORY = 1 << 27  # trials times nodes or paths
-_LEAST_ERROR = 1e-10
+_LEAST_ERROR = 1e-10  # from rounding, and from the polynomial for exp
 
 
 class Chain(NamedTuple):
@@ -63,14 +64,17 @@ def _chain(family: RewardFamily, prior: Prior, rate: float, resolution: Resoluti
     spacing = resolution.spacing * min(_WIDEST_STEP, rate, 1 / steepest)
     reach = min(resolution.reach, max(np.abs(prior.shape.reach)))
     size = 2 * math.ceil(reach / spacing) + 1
-    keep = math.sqrt(1 - rate**2)
-    band = min(math.ceil((resolution.reach * rate + (1 - keep) * reach) / spacing), size - 1)
+    autocorrelation = math.sqrt(1 - rate**2)
+    band = min(
+        math.ceil((resolution.reach * rate + (1 - autocorrelation) * reach) / spacing), size - 1
+    )
     if size * (2 * band + 1) > _MOST_MOVES:
         raise LimitError("The drift, or sigma, is too small beside the prior on mu. Raise it.")
     latent = (np.arange(size) - size // 2) * spacing
     sources = np.arange(size) + np.arange(-band, band + 1)[:, None]
     inside = np.clip(sources, 0, size - 1)
-    moves = np.exp(-(((latent - keep * latent[inside]) / rate) ** 2) / 2) * (sources == inside)
+    steps = (latent - autocorrelation * latent[inside]) / rate
+    moves = np.where(sources == inside, np.exp(-(steps**2) / 2), 0)
     moves /= np.bincount(inside.ravel(), moves.ravel())[inside]
     first = np.exp(-(latent**2) / 2)
     return Chain(first / first.sum(), moves, family.in_units(prior.value(latent)), resolution.floor)
@@ -104,7 +108,7 @@ def _filter(
         mass = history[trial if keeps_history else 0]
         _move(chain.moves, padded, mass)
         reward = rewards[trial]
-        if reward == reward:
+        if not np.isnan(reward):
             for i in range(len(mass)):
                 mass[i] *= family.fit(reward, chain.means[i])
             total = vecmath.total(mass)
@@ -145,10 +149,12 @@ def _draw_backward(chain: Chain, history: Array, count: int, seed: int) -> Array
                     if chain.moves[k, node] > 0:
                         total += chain.moves[k, node] * history[trial, node + k - band]
                     sums[k] = total
-            level = sums[-1] * sequences.uniform(seed, trial * count + path)
+            from_end = n_trials - trial  # so that a path is the same however far back it goes
+            level = sums[-1] * sequences.uniform(seed, from_end * count + path)
             passed = 0
             for k in range(len(sums) - 1):
-                passed += sums[k] < level
+                if sums[k] < level:
+                    passed += 1
             nodes[trial, path] = node + passed - band if sums[-1] > 0 else node
     return nodes
 
@@ -244,6 +250,8 @@ class NodeBlock(ChangingBlock):
                 raise LimitError(f"A block of {len(self.rewards):,} trials is too long to draw.")
             rewards = self.rewards[:, index].copy()
             history, _ = _filter(self.bandit.family, chain, chain.first, rewards, True)
-            nodes = _draw_backward(chain, history[first:], count, 2 * (64 * seed + index))
+            nodes = _draw_backward(
+                chain, history[first:], count, 2 * (len(self._arms) * seed + index)
+            )
             drawn.append(chain.means[nodes[rows - first]])
         return np.stack(drawn, axis=1)

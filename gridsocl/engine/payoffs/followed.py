@@ -26,7 +26,7 @@ from gridsocl.engine.rewards import CERTAIN
 from gridsocl.errors import InputError
 
 LAST_TRIAL = np.array([-1])
-_BEST_ARM_DRAWS = 1 << 14
+_BEST_ARM_DRAWS = 1 << 14  # a probability then has a standard error of 0.004 at most
 
 
 def certain(means: Array, precisions: Array, latent: Array | None = None) -> Carried:
@@ -84,7 +84,7 @@ class FollowedMeans(PathMeans):
 
 @dataclass(frozen=True)
 class ChangingProcess(PayoffProcess):
-    """A Markov chain on the means' latent scale, which is as likely to be anywhere on any trial."""
+    """A stationary Markov chain on the means' latent scale."""
 
     def first(self, n_arms: int, rng: np.random.Generator) -> Array:
         """The latent means on the first trial, as [arm, 1]."""

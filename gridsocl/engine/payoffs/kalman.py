@@ -2,11 +2,12 @@
 
 Each arm's latent x is Normal(mean, variance), and its mean in units is centre + spread × x.
 
-    a trial passes:    mean ← keep × mean,   variance ← keep² × variance + rate²
+    a trial passes:    mean ← φ × mean,   variance ← φ² × variance + rate²
     the arm pays r:    gain = variance × spread / (variance × spread² + 1)
                        mean ← mean + gain × (r - centre - spread × mean)
 
-Here keep = √(1 - rate²). Whole paths are drawn backward from the filter (Carter and Kohn 1994).
+The autocorrelation φ is √(1 - rate²). Whole paths are drawn backward from the filter (Carter and
+Kohn 1994).
 """
 
 import copy
@@ -34,20 +35,23 @@ def _filter(
 ) -> tuple[Array, float]:
     """[trial, (mean, variance), arm] after each trial, and the rewards' log density in units."""
     filtered = np.empty((len(rewards), 2, len(centres)))
-    keep = math.sqrt(1 - rate**2)
+    autocorrelation = math.sqrt(1 - rate**2)
     log_density = 0.0
     for arm in range(len(centres)):
         mean = before[0, arm]
         variance = before[1, arm]
         for trial in range(len(rewards)):
-            mean *= keep
-            variance = keep**2 * variance + rate**2
-            surprise = rewards[trial, arm] - centres[arm] - spreads[arm] * mean
-            if surprise == surprise:
-                doubt = variance * spreads[arm] ** 2 + 1
-                log_density -= (surprise**2 / doubt + math.log(2 * math.pi * doubt)) / 2
-                mean += variance * spreads[arm] / doubt * surprise
-                variance /= doubt
+            mean *= autocorrelation
+            variance = autocorrelation**2 * variance + rate**2
+            innovation = rewards[trial, arm] - centres[arm] - spreads[arm] * mean
+            if not np.isnan(innovation):
+                innovation_variance = variance * spreads[arm] ** 2 + 1
+                log_density -= (
+                    innovation**2 / innovation_variance
+                    + math.log(2 * math.pi * innovation_variance)
+                ) / 2
+                mean += variance * spreads[arm] / innovation_variance * innovation
+                variance /= innovation_variance
             filtered[trial, 0, arm] = mean
             filtered[trial, 1, arm] = variance
     return filtered, log_density
@@ -78,7 +82,7 @@ class KalmanBlock(ChangingBlock):
         later = copy.copy(self)
         vars(later).pop("marginals", None)
         later._filtered = np.concatenate([self._filtered, filtered])
-        n_seen = np.count_nonzero(rewards == rewards)
+        n_seen = np.count_nonzero(~np.isnan(rewards))
         later._log_evidence += log_density - n_seen * math.log(self.bandit.family.unit)
         return later
 
@@ -101,7 +105,7 @@ class KalmanBlock(ChangingBlock):
     def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
         rng = np.random.default_rng(seed)
         rate = self.process.rate
-        keep = math.sqrt(1 - rate**2)
+        autocorrelation = math.sqrt(1 - rate**2)
         rows = self.rows_of(trials, len(self._filtered))
         wanted = set(rows.tolist())
         means, variances = self._filtered[..., None].swapaxes(0, 1)
@@ -112,10 +116,10 @@ class KalmanBlock(ChangingBlock):
         latent = means[-1] + np.sqrt(variances[-1]) * noise
         kept = {len(means) - 1: latent}
         for row in range(len(means) - 2, min(wanted, default=0) - 1, -1):
-            predicted_variance = keep**2 * variances[row] + rate**2
-            gain = keep * variances[row] / predicted_variance
+            predicted_variance = autocorrelation**2 * variances[row] + rate**2
+            gain = autocorrelation * variances[row] / predicted_variance
             sd = rate * np.sqrt(variances[row] / predicted_variance)
-            latent = means[row] + gain * (latent - keep * means[row])
+            latent = means[row] + gain * (latent - autocorrelation * means[row])
             latent += sd * rng.standard_normal(shape)
             if row in wanted:
                 kept[row] = latent

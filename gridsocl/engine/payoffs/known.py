@@ -35,13 +35,16 @@ class Known(PayoffProcess):
 def _with_residuals(
     family: RewardFamily, summaries: Array, rewards: Array, means: Array
 ) -> tuple[Array, float]:
-    """The summaries, with each reward's fit to its known mean as scatter; and the worst fit."""
+    """The summaries, with each reward's fit to its known mean as scatter; and the worst fit.
+
+    They pose as rewards that average 0 units. `fit_means` adds back that average's fit to 0.
+    """
     updated = summaries.copy()
     worst = 1.0
     for trial in range(len(rewards)):
         for arm in range(len(summaries)):
             reward = rewards[trial, arm]
-            if reward == reward:
+            if not np.isnan(reward):
                 updated[arm, COUNT] += 1
                 updated[arm, SCATTER] += family.log_fit(reward, means[trial, arm])
                 updated[arm, SCATTER] -= family.log_fit(0.0, 0.0)

@@ -111,11 +111,14 @@ class BlockMeans(PathMeans):
 
     @abstractmethod
     def after(self, payouts: Payouts) -> Self:
-        """With some more trials. Its time does not grow with those before, on average."""
+        """With some more trials. On average it does not go over the earlier ones again."""
 
     @abstractmethod
     def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
-        """Draws of the means in units, as [trial, arm, path], on all the trials or some."""
+        """Draws of the means in units, as [trial, arm, path], on all the trials or some.
+
+        A count and a seed give the same paths, whichever trials are asked for.
+        """
 
     @abstractmethod
     def carried(self, count: int, rng: np.random.Generator) -> Carried:

@@ -24,8 +24,8 @@ from gridsocl.errors import InputError, LimitError
 
 _SCAN_STEP = 0.25  # latent
 _FIRST_NODES = 56  # enough for a Gaussian posterior to 1e-7
-_MOST_NODES = 1 << 14
-_MOST_ROUNDS = 60
+_MOST_NODES = 1 << 14  # a smooth prior never needs so many
+_MOST_ROUNDS = 60  # each narrows the window by at least a third, or doubles the nodes
 _WINDOW_HAS_SETTLED = 0.7  # a window that keeps this share of its width needs more nodes instead
 _OUTSIDE_SHARE = math.exp(-5)  # of the tolerance: the most that a node outside the window holds
 _RULED_OUT = -40.0  # nats below the best possible mean, which is about nine standard errors
@@ -127,12 +127,12 @@ def _sigma_posterior(
                 log_term = log_weights[j] + precisions[j] * misfit[i]
                 share += mass[i] * vecmath.exp_below(log_term - log_likelihood[i])
         out[j] = share
-        gap = share - gap
+        gap = share - gap  # a sum with alternating signs
     return abs(gap)
 
 
 @helper
-def _judge(latent: Array, tracked: Array, mass: Array, floor: float, out: Array) -> None:
+def _measure(latent: Array, tracked: Array, mass: Array, floor: float, out: Array) -> None:
     """Fill in the facts `out` on the sd, the gap, and the window of the nodes above `floor`."""
     mean = vecmath.dot(mass, tracked)
     variance = 0.0
@@ -142,7 +142,9 @@ def _judge(latent: Array, tracked: Array, mass: Array, floor: float, out: Array)
     first = len(mass)
     last = 0
     # Sums with alternating signs are the changes on dropping every other node.
-    evidence_gap = mean_gap = sd_gap = 0.0
+    evidence_gap = 0.0
+    mean_gap = 0.0
+    sd_gap = 0.0
     for i in range(len(mass)):
         z = min(max((tracked[i] - mean) * inverse_sd, -1e100), 1e100)
         evidence_gap = mass[i] - evidence_gap
@@ -201,7 +203,7 @@ def _weigh(
         fact[SHORTFALL] = log_total - at_best_mean
         fact[MEAN] = vecmath.dot(mass[row], value)
         # With no reward to cut off a long tail, the mean has no sd, so x is tracked instead.
-        _judge(x, value if has_variance or count > 0 else x, mass[row], floor, fact)
+        _measure(x, value if has_variance or count > 0 else x, mass[row], floor, fact)
         sigma_gap = _sigma_posterior(
             nodes.values, log_weights, misfit, log_likelihood, mass[row], precision_mass[row]
         )
@@ -224,11 +226,13 @@ def _fractions(size: int) -> Array:
 def fit_means(bandit: Bandit, prior: PriorOrFixed, summaries: Array, tolerance: float) -> MeanFits:
     """The posterior of a mean with this prior, for each of `summaries`."""
     most_rewards = summaries[:, COUNT].max() if bandit.sigma else 0
+    size = _FIRST_NODES
     floor = _OUTSIDE_SHARE * tolerance
     has_variance = not isinstance(prior, Prior) or prior.shape.finite_moments == 2
 
     def weigh(latent: Array, values: Array) -> MeanFits:
-        nodes = prior_precisions(bandit, most_rewards)
+        # The nodes of sigma close up along with those of the mean.
+        nodes = prior_precisions(bandit, (most_rewards + 1) * size / _FIRST_NODES - 1)
         *found, precision_mass = _weigh(
             bandit.family, latent, values, summaries, nodes, floor, has_variance
         )
@@ -240,7 +244,6 @@ def fit_means(bandit: Bandit, prior: PriorOrFixed, summaries: Array, tolerance: 
         return fits
     latent, unscaled = _scan(prior.shape)
     fits = weigh(latent, prior.loc + prior.scale * unscaled)
-    size = _FIRST_NODES
     for _ in range(_MOST_ROUNDS):
         start = fits.facts[:, WINDOW_START, None]
         width = fits.facts[:, WINDOW_STOP, None] - start
@@ -253,7 +256,6 @@ def fit_means(bandit: Bandit, prior: PriorOrFixed, summaries: Array, tolerance: 
         new_width = fits.facts[:, WINDOW_STOP] - fits.facts[:, WINDOW_START]
         if (new_width > _WINDOW_HAS_SETTLED * width[:, 0])[is_rough].any():
             size *= 2
-            most_rewards = 2 * most_rewards + 1
         if size > _MOST_NODES:
             break
     check_fit(bandit.family, summaries, fits.facts[:, SHORTFALL])

@@ -48,17 +48,23 @@ from gridsocl.engine.placing import (
 from gridsocl.errors import InputError
 
 _MOST_ARMS = 6  # which have 720 arrangements
-_MOST_LEVELS_ON_GRID = 3
-_MOST_STATES = 1 << 22  # points times arrangements
+_MOST_LEVELS_ON_GRID = 3  # beyond it the sampler is quicker
+_SHARE_OF_TOLERANCE = 0.5  # of a fit's, as the levels can cost as much as the learner
+_MOST_STATES = 1 << 22  # points times arrangements, which is 32 MB
 _SECONDS_PER_MOVE = 2e-10  # for one point, from one arrangement to a neighbour
+
+# A marginal's shape is a histogram of fresh points, smooth enough to interpolate.
 _SHAPE_POINTS = 1 << 11
 _SHAPE_NODES_PER_SD = 3
 _MOST_SHAPE_NODES = 512
+_LEAST_SHAPE_WEIGHT = 1e-9  # a lighter point does not widen the nodes' range
+
 _PATH_SECONDS = 0.1  # paths share their levels where each having its own would take longer
-_FEWEST_PATH_POINTS = 512
-_ROUGH_POINTS = 128
-_PROPOSAL_COMPONENTS = 3
-_PRIOR_SHARE = 0.05
+_FEWEST_PATH_POINTS = 512  # resampling from n points is biased by about 1 / n
+_ROUGH_POINTS = 128  # which give a block's evidence to a tenth of a nat
+_PROPOSAL_COMPONENTS = 3  # the posterior is seldom more than one curved ridge
+_PRIOR_SHARE = 0.05  # of the proposal, which bounds the weights
+
 # New trials may reuse the old points until 1 + χ² between the two posteriors passes this, or until
 # they are this unlikely, in nats, as when they call for a level that falls between the points.
 _MOST_DIVERGENCE = 1.6
@@ -95,7 +101,8 @@ class Reversal(ChangingProcess):
 
     def tolerance(self, bandit: Bandit, asked: float | None) -> float:
         is_on_grid = len(set(self.levels(bandit.n_arms))) <= _MOST_LEVELS_ON_GRID
-        return (asked or (tuning.EXACT_TOLERANCE if is_on_grid else tuning.SAMPLED_TOLERANCE)) / 2
+        usual = tuning.EXACT_TOLERANCE if is_on_grid else tuning.SAMPLED_TOLERANCE
+        return _SHARE_OF_TOLERANCE * (asked or usual)
 
     def first(self, n_arms: int, rng: np.random.Generator) -> Array:
         levels = self.levels(n_arms)
@@ -208,7 +215,7 @@ class ReversalBlock(ChangingBlock):
         if not len(payouts.rewards):
             return self
         later = copy.copy(self)
-        for name in ("_posterior", "_last", "marginals"):
+        for name in ("_posterior", "_last", "_proposal", "marginals"):
             vars(later).pop(name, None)
         later.rewards = np.concatenate([self.rewards, payouts.rewards])
         if "_posterior" in vars(self) and len(payouts.rewards) == 1:
@@ -224,9 +231,9 @@ class ReversalBlock(ChangingBlock):
         score = math.log(total) + logs.max()
         mass /= total
         divergence = np.sum(mass**2 / (before.placed_mass + 1e-300))
-        n_seen = np.count_nonzero(rewards == rewards)
+        n_seen = np.count_nonzero(~np.isnan(rewards))
         log_unit = 0.0 if self.bandit.family.values() else math.log(self.bandit.family.unit)
-        is_likely = score >= -n_seen * (_MOST_SURPRISE + log_unit) - 1e-9
+        is_likely = not n_seen or score >= -n_seen * (_MOST_SURPRISE + log_unit)
         if divergence < _MOST_DIVERGENCE and is_likely:
             self._posterior = before._replace(mass=mass, log_evidence=before.log_evidence + score)
             self._last = last
@@ -262,7 +269,10 @@ class ReversalBlock(ChangingBlock):
         return Mixture.joined([(1 - _PRIOR_SHARE, fitted), (_PRIOR_SHARE, prior)])
 
     def _scattered(self, count: int, seed: int) -> tuple[Array, Array, Array, Array]:
-        """z, log weight, log likelihood and `last` of fresh points. A grid's take few values."""
+        """Fresh points, since a grid's share few distinct levels.
+
+        Returns their z, log weights, log likelihoods and last arrangements.
+        """
         z, log_density = self._proposal.draw(count, seed)
         logs, last = self._filter(self._chain(self.rewards), self._levels(z))
         return z, logs + log_standard_normal(z) - log_density - math.log(count), logs, last
@@ -273,7 +283,7 @@ class ReversalBlock(ChangingBlock):
         weight = special.softmax(log_weight)
         latent = _falling(z)
         narrowest = min(moments(row, weight)[1] for row in latent)
-        reached = latent[:, weight > 1e-9]
+        reached = latent[:, weight > _LEAST_SHAPE_WEIGHT]
         low = reached.min() - narrowest
         high = reached.max() + narrowest
         size = min(math.ceil(_SHAPE_NODES_PER_SD * (high - low) / narrowest), _MOST_SHAPE_NODES)
@@ -307,6 +317,7 @@ class ReversalBlock(ChangingBlock):
         return levels[level_of.transpose(1, 2, 0), point_of[order]]
 
     def draw(self, picks: Array, levels: Array) -> Array:
+        """The arms are tied, so they cannot be drawn as quantiles. `levels` only seed the draws."""
         seed = int(levels.flat[0] * (1 << 30))
         return self.bandit.family.from_units(self.paths(len(picks), seed, LAST_TRIAL)[0])
 

@@ -57,7 +57,7 @@ def prior_precisions(bandit: Bandit, most_rewards: float) -> Precisions:
 @lru_cache(maxsize=64)
 def _nodes(bandit: Bandit, most_rewards: int) -> Precisions:
     assert bandit.sigma is not None
-    probes = np.linspace(-_REACH, _REACH, 49)
+    probes = np.arange(-_REACH, _REACH, _WIDEST_LATENT_STEP / 2)
     steepest = np.max(np.diff(np.log(bandit.sigma.value(probes))) / np.diff(probes))
     log_step = min(_WIDEST_LOG_STEP, _LOG_STEP_BY_COUNT / math.sqrt(most_rewards))
     step = min(_WIDEST_LATENT_STEP, log_step / steepest)

@@ -44,6 +44,7 @@ class Steady(PayoffProcess):
     is_steady = True
 
     def describe(self) -> str:
+        """A printed model does not know its trials, which may bring their own means."""
         return "steady or known payoffs"
 
     def start(self, bandit: Bandit, tolerance: float) -> BlockMeans:
@@ -71,8 +72,9 @@ class Steady(PayoffProcess):
         if any(prior is not bandit.priors[0] for prior in bandit.priors):
             groups = [slice(arm, None, n_arms) for arm in range(n_arms)]
         found: list = [None] * size
-        for arm, group in enumerate(groups):
-            found[group] = _fit_arms(bandit, arm, summaries[group].copy(), each_tolerance)
+        for group in groups:
+            first_arm = group.start or 0
+            found[group] = _fit_arms(bandit, first_arm, summaries[group].copy(), each_tolerance)
 
         def block(index: int) -> BlockMeans:
             own = slice(index * n_arms, (index + 1) * n_arms)
@@ -162,7 +164,7 @@ class SteadyBlock(BlockMeans):
         return fit.fits.precisions_of(fit.row)
 
     def after(self, payouts: Payouts) -> Self:
-        trials, arms = np.nonzero(payouts.rewards == payouts.rewards)
+        trials, arms = np.nonzero(~np.isnan(payouts.rewards))
         rewards = payouts.rewards[trials, arms]
         summaries = with_rewards(self.bandit.family, self._summaries, arms, rewards)
         paying = set(arms.tolist())
@@ -225,7 +227,8 @@ class SteadyBlock(BlockMeans):
         precisions = np.array(
             [self.precisions(a).likely().at_levels(rng.random(count)) for a in arms]
         )
-        prior_counts, prior_totals, _ = np.array(self.proposals).T[..., None]
+        prior_counts = np.array([[proposal.count] for proposal in self.proposals])
+        prior_totals = np.array([[proposal.total] for proposal in self.proposals])
         seen = precisions * self._summaries[:, COUNT, None]
         totals = prior_totals + seen * self._summaries[:, AVERAGE, None]
         return Carried(prior_counts + seen, totals, precisions)
@@ -239,10 +242,11 @@ def _extreme_cases(seen: float, average: float, strays: Array, precisions: Array
     """The seen rewards alone, and with the lowest or highest one, half or all of the strays."""
     counts = [seen]
     totals = [seen * average]
-    for ordered in (np.sort(strays), np.sort(strays)[::-1]) if len(strays) else ():
-        for more in {1, (len(strays) + 1) // 2, len(strays)}:
-            counts.append(seen + more)
-            totals.append(seen * average + ordered[:more].sum())
+    if len(strays):
+        for ordered in (np.sort(strays), np.sort(strays)[::-1]):
+            for more in (1, (len(strays) + 1) // 2, len(strays)):
+                counts.append(seen + more)
+                totals.append(seen * average + ordered[:more].sum())
     averages = np.divide(totals, np.maximum(counts, 1))
     ends = np.unique([precisions.min(), precisions.max()])
     return Cases(np.outer(ends, counts).ravel(), np.tile(averages, len(ends)))

@@ -45,24 +45,24 @@ def draw_by_trial(smoother: Smoother, block: int) -> tuple[Array, Array]:
     paths = smoother.paths(block)
     paths = paths.take(drawn(paths.weight, _DRAWS_BY_TRIAL))
     of_mean, of_reward = sequences.sobol_levels(2, _DRAWS_BY_TRIAL)
-    if problem.bandit.sigma and block not in problem.hidden_blocks:
-        # A mean is less sure where sigma is larger, so the two are drawn together.
-        carried = smoother.seen_means(block).carried(_DRAWS_BY_TRIAL, rng)
-    else:
-        carried = paths.carried
-    precisions = carried.precisions if problem.bandit.sigma else 1.0
-    if not problem.process.is_steady:
-        means = paying = smoother.means_on(block, paths, None, rng)
-    else:
-        marginals = smoother.solution.means[block]
-        means = paying = np.array([[marginal.curve.quantile(of_mean) for marginal in marginals]])
-        if problem.bandit.sigma:
-            given = smoother.seen_means(block).given(carried, _ROUNDING)
-            paying = given.draw(np.arange(_DRAWS_BY_TRIAL), np.tile(of_mean, (problem.n_arms, 1)))[
-                None
-            ]
     noise = noise_at(family, of_reward)
-    return means, rewards_from(family, noise, family.in_units(paying), precisions)
+    if problem.process.is_steady:
+        marginals = smoother.solution.means[block]
+        means = np.array([[marginal.curve.quantile(of_mean) for marginal in marginals]])
+    else:
+        means = smoother.means_on(block, paths, None, rng)
+    if problem.bandit.sigma is None:
+        return means, rewards_from(family, noise, family.in_units(means), 1.0)
+
+    seen = smoother.seen_means(block)
+    carried = paths.carried
+    if block not in problem.hidden_blocks:
+        carried = seen.carried(_DRAWS_BY_TRIAL, rng)
+    paying_means = means
+    if problem.process.is_steady:  # a mean is less sure where sigma is larger, so draw them jointly
+        levels = np.tile(of_mean, (problem.n_arms, 1))
+        paying_means = seen.given(carried, _ROUNDING).draw(np.arange(_DRAWS_BY_TRIAL), levels)[None]
+    return means, rewards_from(family, noise, family.in_units(paying_means), carried.precisions)
 
 
 def draw_means(problem: Problem, rng: np.random.Generator) -> Array:
@@ -99,5 +99,5 @@ def solution_of_draws(problem: Problem, values: Array, branches: float) -> Solut
     for block in problem.hidden_blocks:
         paths = smoother.paths(block)
         given = smoother.means_of(block, paths)
-        means[block] = [given.marginal(arm, paths.weight) for arm in range(problem.n_arms)]
+        solution.means[block] = [given.marginal(arm, paths.weight) for arm in range(problem.n_arms)]
     return solution

@@ -49,6 +49,7 @@ _MOST_CHEAP_HIDDEN = 5
 _PATHS_SHARE = 7 / 8  # of the lanes; thinning gives only about as many paths as it is asked for
 _PARTICLES_FOR_RANDOM_MEANS = 1 << 15  # fewer, since each of them moves on every trial
 _ROUNDING = 0.1  # in sds of a mean
+_LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth says little
 _NO_TILTS = np.zeros(0)
 
 # Points are placed again when 1 + χ² between their mass now and when they were placed passes this.
@@ -58,8 +59,8 @@ _MOST_DIVERGENCE = 2.0
 _MOST_SAMPLED_DIVERGENCE = 4.0
 _LEAST_GROWTH = 1.2
 _URGENT_DIVERGENCE = 40.0
-_MOST_GROWTH = 2.0
-_FEWEST_TRIALS_FOR_LEVELS = 8
+_MOST_GROWTH = 2.0  # by which a level's posterior has narrowed by a third
+_FEWEST_TRIALS_FOR_LEVELS = 8  # fewer leave the levels near their prior
 _COLLAPSED_SIZE = 100  # effective particles
 _SECONDS_PER_TRIAL = 2e-3  # of the cost model, for a fit of changing means with hidden trials
 _FEWEST_TRIALS_FOR_TIME = 50
@@ -72,8 +73,10 @@ class Forward:
         self.length = length
         self._history = history
         self._time_limit = time_limit
-        self._problem = problem = history(0)
-        self._layout = layout = problem.step.layout
+        problem = history(0)
+        layout = problem.step.layout
+        self._problem = problem
+        self._layout = layout
         carried: tuple[int, ...] = (at.POINT,)
         limit = at.MAX_LANES
         if problem.process.is_random:
@@ -83,8 +86,13 @@ class Forward:
         self._lanes = at.new_lanes(layout.slots)
         self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, limit, has_one_point=False)
         self._seen: dict[int, BlockMeans] = {}  # by block: the means given the seen rewards
-        self._block: int | None = None
+        self._block: int | None = None  # the one that the lanes are in
+        self._has_offered = np.zeros(problem.n_arms, bool)  # in that block
+        self._carries_means = False  # whether the particles do, in that block
+        self._has_latent = False  # whether the slots `latent` are filled
         self._has_points = False
+        self._placed_at = 0  # the length when the points were last placed
+        self._tried_at = 0  # and when that was last tried
         self._rng = np.random.default_rng(0)
 
     @property
@@ -117,7 +125,8 @@ class Forward:
     def _place_points(self, time_limit: float) -> None:
         self._likelihood, self._solution = self._fit(self.length, time_limit)
         self._point_mass = self._solution.mass
-        self._placed_at = self._tried_at = self.length
+        self._placed_at = self.length
+        self._tried_at = self.length
         self._has_points = True
         self._block = None
 
@@ -292,7 +301,7 @@ class Forward:
             return self._evidence(self.length) - before
         if self._are_points_stale():
             self._tried_at = self.length
-            # Where the past is too hard to fit in its share of time, the particles go on as they are.
+            # If the past is too hard to fit in its share of time, the particles go on as they are.
             is_optional = self._carries_means and self._problem.process.is_random
             allowed = _SECONDS_PER_TRIAL * max(self.length, _FEWEST_TRIALS_FOR_TIME)
             try:
@@ -305,7 +314,8 @@ class Forward:
 
     def _are_points_stale(self) -> bool:
         is_sampling = self._runs.progress[IS_SAMPLING]
-        floor = 1 / self._runs.limit if is_sampling or self._solution.branches else 1e-12
+        # Sampled points are known only to a particle's share of the mass.
+        floor = 1 / self._runs.limit if is_sampling or self._solution.branches else _LEAST_MASS
         divergence = np.sum(self._point_mass**2 / (self._solution.mass + floor))
         if not is_sampling:
             return bool(divergence > _MOST_DIVERGENCE)
@@ -322,4 +332,5 @@ class Forward:
         likelihood, solution = self._fit(length, self._time_limit)
         if likelihood.problem.hidden_blocks:
             return solution.log_evidence
+        # That fit left the means out.
         return solution.log_evidence + likelihood.problem.seen_means().log_evidence

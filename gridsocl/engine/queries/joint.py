@@ -16,7 +16,7 @@ from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
 
 _DRAWS_OF_CHANGING_MEANS = 1 << 14  # as there are no more distinct paths of those
 _INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
-_FITTING_ROUNDS = 30
+_FITTING_ROUNDS = 30  # the margins start nearly right, and converge geometrically
 
 
 def means_by_group(

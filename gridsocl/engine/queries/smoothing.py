@@ -22,6 +22,7 @@ from gridsocl.engine.queries.replay import Tally, tally_paths, trace_state
 from gridsocl.engine.queries.weighted_paths import WeightedPaths, advance
 
 # How many paths a block gets. Replaying them costs paths times rows, which is their "work".
+# The usual work takes about 0.05 s, and the fewest paths give a moment to 0.01 sds.
 MOST_PATHS = 1 << 18
 _FEWEST_PATHS = 1 << 13
 _USUAL_WORK = 2e7
@@ -34,11 +35,12 @@ _LIGHTEST_KEPT = 0.1  # in paths: when points are few, even one this light is ke
 _PARTICLE_SHARE_FOR_MOMENTS = 1 / 2
 _PARTICLE_SHARE_FOR_DRAWS = 1 / 4
 
-_PATHS_OF_MEANS = 1 << 14
+_PATHS_OF_MEANS = 1 << 14  # which give a changing mean to 0.01 sds
 _ROUNDING = 0.02  # in sds of a mean
 _SURE = 1 - 1e-12
 
-_INTERVAL_DRAWS = 1024  # four times as many where they must also cover hidden trials or more axes
+_INTERVAL_DRAWS = 1024  # stratified, they give an interval's ends to a few hundredths of an sd
+_MORE_INTERVAL_DRAWS = 4096  # to cover hidden trials too, or more than two parameters
 _FEWEST_INTERVAL_DRAWS = 100
 _MOST_TRACED = 1 << 26  # rows times arms times draws
 
@@ -82,7 +84,7 @@ class Smoother:
         problem = self.problem
         mass = self.solution.mass
         particles = self.solution.branches
-        work_each = len(problem.rows) * max(problem.n_arms / 2, 1)
+        work_each = len(problem.rows) * problem.n_arms / 2  # in rows of a task with two arms
         size = most or min(max(_USUAL_WORK / work_each, _FEWEST_PATHS), MOST_PATHS)
         if block in problem.hidden_blocks:
             if particles:
@@ -195,7 +197,7 @@ class Smoother:
         found = np.empty((len(levels), len(problem.rows), problem.n_arms))
         for block, rows in self._replayed_together():
             paths = self.paths(block)
-            size = _INTERVAL_DRAWS * (4 if paths.fillings.size or n_free > 2 else 1)
+            size = _MORE_INTERVAL_DRAWS if paths.fillings.size or n_free > 2 else _INTERVAL_DRAWS
             affordable = _MOST_TRACED // (len(rows) * problem.n_arms)
             size = max(min(size, affordable), _FEWEST_INTERVAL_DRAWS)
             order = np.arange(len(paths.point))

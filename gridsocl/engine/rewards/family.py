@@ -14,7 +14,9 @@ and τ r to the total. A mean that is known has the count `CERTAIN`.
 Rewards and means are in the family's units throughout: (reward - offset) / unit.
 
 Methods marked `inline_method` are compiled into the kernels' loops, and cannot be called from
-Python. To keep those loops in vectors, they use `vecmath` for exp and log, and `select` for an if.
+Python. To keep those loops in vectors, they use `select` for an if, and `vecmath` for exp and
+log. Its `exp_below` is exp for arguments below 709, and `log_normal` is log for ordinary positive
+numbers.
 """
 
 import math
@@ -27,7 +29,7 @@ from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, inline_method, kernel, select, with_compiled_methods
 from gridsocl.engine.base.prior import Prior
 
-CERTAIN: Final = 1e30
+CERTAIN: Final = 1e30  # a count so large that adding rewards to it changes nothing
 
 
 class RewardSettings(NamedTuple):
@@ -153,7 +155,7 @@ class RewardFamily(Units):
 
     @inline_method
     def draw(self, noise: float, count: float, total: float, precision: float) -> float:
-        """The reward that has the same quantile in `predictive` as `noise` has."""
+        """A draw from `predictive`. It rises or falls with `noise`, which keeps draws even."""
         raise NotImplementedError
 
     @inline_method
@@ -186,9 +188,9 @@ class RewardFamily(Units):
 
     @inline_method
     def draw_twisted(
-        self, noise: float, count: float, total: float, precision: float, tilt: float
+        self, noise: float, count: float, total: float, precision: float, parameter: float
     ) -> TwistedDraw:
-        """A draw that leans toward high rewards if the tilt is positive.
+        """A draw that leans toward high rewards if the tilt behind `parameter` is positive.
 
         This default does not lean, which is right but takes more particles.
         """

@@ -91,10 +91,10 @@ class Gaussian(RewardFamily):
 
     @inline_method
     def draw_twisted(
-        self, noise: float, count: float, total: float, precision: float, tilt: float
+        self, noise: float, count: float, total: float, precision: float, parameter: float
     ) -> TwistedDraw:
-        """The tilt shifts the reward, in sds of its prediction."""
-        shifted = noise + tilt
-        log_gain = tilt * (noise + tilt / 2)
+        """`parameter` shifts the reward, in sds of its prediction."""
+        shifted = noise + parameter
+        log_gain = parameter * (noise + parameter / 2)
         reward = self.draw(shifted, count, total, precision)
         return TwistedDraw(reward, vecmath.exp_below(-log_gain), log_gain, shifted, 1.0)

@@ -16,7 +16,8 @@ from gridsocl.engine.rewards.family import RewardFamily, RewardSettings, Twisted
 from gridsocl.errors import InputError
 
 _LEAST_CHANCE: Final = 1e-16  # keeps logs finite at a mean of 0 or 1
-_LEAST_COUNT = 0.1  # a beta distribution with less is all but two spikes
+_ROUNDING_ERROR = 1e-12
+_LEAST_COUNT = 1e-6  # rounding can leave none for a distribution that is all but two spikes
 
 
 @with_compiled_methods
@@ -48,7 +49,7 @@ class TwoValued(RewardFamily):
 
     def is_conjugate(self, prior: Prior) -> bool:
         low, high = prior.bounds
-        spans_both = abs(self.in_units(low)) + abs(self.in_units(high) - 1) < 1e-12
+        spans_both = abs(self.in_units(low)) + abs(self.in_units(high) - 1) < _ROUNDING_ERROR
         return prior.shape.name in ("uniform", "beta") and spans_both
 
     def matching_count(self, mean: float, sd: float, prior: Prior, seen: float) -> float:
@@ -94,13 +95,13 @@ class TwoValued(RewardFamily):
 
     @inline_method
     def draw_twisted(
-        self, noise: float, count: float, total: float, precision: float, tilt: float
+        self, noise: float, count: float, total: float, precision: float, parameter: float
     ) -> TwistedDraw:
-        """`tilt` multiplies the odds of the higher reward."""
+        """`parameter` multiplies the odds of the higher reward."""
         chance = total / count
-        normaliser = chance * tilt + 1 - chance
-        is_high = noise * normaliser < chance * tilt
+        normaliser = chance * parameter + 1 - chance
+        is_high = noise * normaliser < chance * parameter
         reward = select(is_high, 1.0, 0.0)
-        weight = select(is_high, normaliser / tilt, normaliser)
+        weight = select(is_high, normaliser / parameter, normaliser)
         log_gain = -vecmath.log_normal(weight)
         return TwistedDraw(reward, weight, log_gain, reward - chance, chance * (1 - chance))
