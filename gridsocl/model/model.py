@@ -163,6 +163,7 @@ class Model:
 
     @property
     def learner(self) -> str:
+        """The learner's name."""
         return self.rule.name
 
     @cached_property
@@ -202,6 +203,7 @@ class Model:
 
     @cached_property
     def free(self) -> tuple[str, ...]:
+        """The names of the learner's parameters that are not fixed."""
         return tuple(name for name, p in self.distributions.items() if not isinstance(p, float))
 
     @property
@@ -224,7 +226,22 @@ class Model:
         return settings
 
     def replace(self, **changes: Any) -> "Model":
-        """A copy with some settings changed. A new learner keeps the priors that it shares."""
+        """A copy with some settings changed. A new learner keeps the priors that it shares.
+
+        Parameters
+        ----------
+        **changes
+            Any arguments of `Model`.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> gs.Model().replace(beta=3).free
+        ('alpha',)
+        """
         rule = as_rule(changes.pop("learner", self.rule))
         kept = {name: p for name, p in self.distributions.items() if name in rule.parameters}
         if "alpha" in self.distributions and "alpha_pos" in rule.parameters:
@@ -238,11 +255,22 @@ class Model:
         return Model(rule, **settings)
 
     def with_learner(self, learner: Any, **priors: Any) -> "Model":
-        """The same bandit, for another learner with its own default priors, or the paper's."""
+        """The same bandit, for another learner with its own default priors, or the paper's.
+
+        Parameters
+        ----------
+        learner, **priors
+            As for `Model`.
+
+        Returns
+        -------
+        Model
+        """
         make = Model.paper if self.distributions.get("beta") == _PAPER_BETA else Model
         return make(learner, mu=self.mean_distributions, **self._bandit(), **priors)
 
     def mean_distribution(self, arm: str) -> DistributionOrFixed:
+        """The prior on the mean of `arm`, in gridsocl's own form."""
         mu = self.mean_distributions
         if isinstance(mu, Mapping) and arm not in mu:
             raise InputError(f"`mu` gives no prior for the arm {arm!r}.")
@@ -256,10 +284,12 @@ class Model:
         return json.dumps(head | self._bandit() | sigma | {"rule": self.rule.to_data()})
 
     def to_json(self) -> str:
+        """The whole model as text, with its learner's rule as data. `from_json` reads it."""
         return self._json
 
     @classmethod
     def from_json(cls, text: str) -> "Model":
+        """The model in a `text` from `to_json`. It needs none of the learner's code."""
         return _from_json(text)
 
     def __eq__(self, other: object) -> bool:
@@ -272,7 +302,17 @@ class Model:
         return Model.from_json, (self._json,)
 
     def statements(self) -> list[str]:
-        """The model in plain notation, a part at a time."""
+        """The model in plain notation, a part at a time.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> gs.Model(beta=3).statements()[:2]
+        ['alpha ~ Uniform(0, 1)', 'beta = 3']
+        """
         priors, mu = dict(self.distributions), self.mean_distributions
         priors |= (
             {f"mu[{arm}]": p for arm, p in mu.items()} if isinstance(mu, Mapping) else {"mu": mu}

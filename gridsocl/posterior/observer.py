@@ -80,8 +80,16 @@ class Observer:
     ) -> None:
         """Add a trial, with None for what was hidden. A rejected trial changes nothing.
 
-        With both hidden the learner acted out of sight; pass `blank="missed"` if it did not act.
-        The trial stays in the last block unless `block` names another. The rest is as in `Trials`.
+        Parameters
+        ----------
+        choice, reward
+            What was seen.
+        block
+            Its label. By default the trial stays in the last block.
+        blank
+            With both hidden, "unseen" if the learner acted out of sight, or "missed" if it did not.
+        offered, forgone, watched, payoffs, inputs
+            As in `Trials`, for this one trial.
         """
         given = {
             "offered": offered,
@@ -193,7 +201,17 @@ class Observer:
     def predict(
         self, *, offered: Iterable[Any] | None = None, inputs: Mapping[str, Any] | None = None
     ) -> xr.Dataset:
-        """The next trial, as `Posterior.predict` gives it."""
+        """The next trial, as `Posterior.predict` gives it.
+
+        Parameters
+        ----------
+        offered, inputs
+            As in `Posterior.predict`.
+
+        Returns
+        -------
+        Dataset
+        """
         if offered is not None and "offered" not in self._columns:
             self._add_column("offered", np.ones(len(self.arms), bool))
         for name in self.model.inputs if not self._size else ():
@@ -208,7 +226,13 @@ class Observer:
         return prediction(self.arms, by_arm)
 
     def beliefs(self) -> pd.Series:
-        """The mean and sd of each parameter, state and arm mean now, and which arm is best."""
+        """The mean and sd of each parameter, state and arm mean now, and which arm is best.
+
+        Returns
+        -------
+        Series
+            Named as the columns of `observer_regressors` are, without `observer_`.
+        """
         single, by_arm = beliefs_now(self._caught_up().paths, self.model)
         by_name = {
             f"{name}[{arm}]": v[i] for name, v in by_arm.items() for i, arm in enumerate(self.arms)
@@ -216,7 +240,13 @@ class Observer:
         return pd.Series(single | by_name)
 
     def save(self, path: PathName) -> None:
-        """Write an HDF5 file from which `load` resumes."""
+        """Write an HDF5 file from which `load` resumes.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
         attrs = {"model": self.model.to_json(), "time_limit": self.time_limit}
         attrs |= {"tolerance": self.tolerance} if self.tolerance else {}
         hdf5.write(xr.Dataset(trials_record(self.trials), attrs=attrs), "observer", path)

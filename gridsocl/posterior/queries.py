@@ -71,13 +71,35 @@ class TrialQueries:
 
         Holds `mean`, `sd`, and the central interval `low` to `high`, which comes from stratified
         draws. `mass=None` skips the interval.
+
+        Parameters
+        ----------
+        mass
+            What the interval holds, or None for no interval.
+        state
+            The name of one of the learner's states. By default, its belief.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> posterior.beliefs()["mean"].dims
+        ('trial', 'arm')
         """
         fields = self._state(state or self.model.rule.belief, True, mass)
         by_arm = {name: (("trial", "arm"), values) for name, values in fields.items()}
         return xr.Dataset(by_arm, self.trials.coordinates())
 
     def choices(self) -> xr.DataArray:
-        """The probability that each arm was chosen, over (trial, arm). NaN on a missed trial."""
+        """The probability that each arm was chosen, over (trial, arm). NaN on a missed trial.
+
+        Returns
+        -------
+        DataArray
+            A seen choice has a probability of 1.
+        """
         trials = self.trials
         chosen, hidden = np.eye(len(trials.arms))[trials.choice_index], trials.choice_hidden
         if hidden.any():
@@ -91,6 +113,16 @@ class TrialQueries:
         """Each hidden reward's `mean`, `sd`, `hdi_low` and `hdi_high`, over trial.
 
         The same fields with the prefix `expected_` describe the mean of the arm that paid it.
+
+        Parameters
+        ----------
+        mass
+            What the shortest intervals hold.
+
+        Returns
+        -------
+        Dataset
+            One entry for each trial whose reward was hidden.
         """
         check_mass(mass)
         hidden, problem, table = self.trials.reward_hidden, self._problem, {}
@@ -129,6 +161,15 @@ class TrialQueries:
 
         Holds `mean`, `sd` and the central interval `low` to `high`. With Gaussian rewards,
         `reward_low` to `reward_high` is the interval for one reward.
+
+        Parameters
+        ----------
+        mass
+            What the intervals hold.
+
+        Returns
+        -------
+        Dataset
         """
         trials = self.trials
         levels = [(1 - check_mass(mass)) / 2, (1 + mass) / 2]
@@ -151,7 +192,18 @@ class TrialQueries:
         return xr.Dataset(fields, trials.coordinates())
 
     def regressor_columns(self, mass: float | None = 0.94) -> dict[str, np.ndarray]:
-        """The columns that `regressors` adds to the trials, as plain arrays."""
+        """The columns that `regressors` adds to the trials, as plain arrays.
+
+        Parameters
+        ----------
+        mass
+            As in `regressors`.
+
+        Returns
+        -------
+        dict
+            From each column's name to its value on each trial.
+        """
         trials = self.trials
         graph = self.model.rule.graph
         tally = self._smoother.tally
@@ -177,11 +229,32 @@ class TrialQueries:
 
         These are for the brain or behaviour of the one who learns. They use later trials, so for
         someone who watches, use `observer_regressors`.
+
+        Parameters
+        ----------
+        mass
+            What the interval of the belief holds, or None for no interval, which is quicker.
+
+        Returns
+        -------
+        DataFrame
+            One row for each trial.
+
+        Examples
+        --------
+        >>> "prediction_error" in posterior.regressors()
+        True
         """
         return pd.DataFrame(self.trials.columns() | self.regressor_columns(mass))
 
     def observer_regressors(self) -> pd.DataFrame:
-        """What an observer believes after each trial, having seen **only the past**."""
+        """What an observer believes after each trial, having seen **only the past**.
+
+        Returns
+        -------
+        DataFrame
+            As from `gs.observer_regressors`.
+        """
         return watching.observer_regressors(self.trials, self.model)
 
     def _block_index(self, block: Any) -> int:
@@ -202,6 +275,24 @@ class TrialQueries:
 
         Over arm: the probability of that `choice`, and the `reward_mean` and `reward_sd` if it is
         made. `next_reward_mean` and `next_reward_sd` average over the choice.
+
+        Parameters
+        ----------
+        block
+            The block that goes on.
+        offered
+            The arms on offer. By default, all that the block has offered.
+        inputs
+            A value for each input that the learner chooses by.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> round(float(posterior.predict()["choice"].sum()), 6)
+        1.0
         """
         index = self._block_index(block)
         row = next_row(self.model, self.trials, index, offered, inputs)
@@ -211,6 +302,11 @@ class TrialQueries:
         """The probability that each arm has the highest mean, over arm or (block, arm).
 
         Where payoffs change, that is on the block's last trial.
+
+        Returns
+        -------
+        DataArray
+            An arm that its block never offered has 0.
         """
         blocks = self.trials.blocks
         best = xr.DataArray(
@@ -225,9 +321,19 @@ class TrialQueries:
         return watching.scores(self.trials, self.model)
 
     def scores(self, part: Literal["choice", "reward"] | None = None) -> xr.DataArray:
-        """log p(what a trial showed | the trials before it). Their sum is the log evidence.
+        """log p(what a trial showed | the trials before it).
 
-        `part` picks the score of the choice, or of the rewards given that choice.
+        They come from the observer's pass, and sum to the log evidence within its accuracy.
+
+        Parameters
+        ----------
+        part
+            "choice" for the score of the choice, or "reward" for that of the rewards given it.
+
+        Returns
+        -------
+        DataArray
+            Over trial. A trial that showed nothing scores 0.
         """
         if part not in (None, "choice", "reward"):
             raise InputError(f"`part` is 'choice' or 'reward', not {part!r}.")
@@ -248,6 +354,22 @@ class TrialQueries:
 
         Holds the learner's parameters, `mu`, and where trials were hidden, `choice` (the arm's
         position) and `reward` over `hidden_trial`.
+
+        Parameters
+        ----------
+        size
+            How many in all.
+        seed
+            The same seed gives the same draws.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> posterior.draws(40)["alpha"].shape
+        (4, 10)
         """
         trials, problem = self.trials, self._problem
         each = (
@@ -290,7 +412,15 @@ class TrialQueries:
         return xr.Dataset(shaped, coords)
 
     def save_draws(self, path: PathName, size: int = 4000, seed: int = 0) -> None:
-        """Write `draws` as a netCDF file for `arviz.from_netcdf`."""
+        """Write `draws` as a netCDF file for `arviz.from_netcdf`.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        size, seed
+            As in `draws`.
+        """
         hdf5.write_netcdf(self.draws(size, seed), path, group="posterior")
 
 
