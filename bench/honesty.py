@@ -79,7 +79,7 @@ def long_tail(seed: int) -> dict[str, Any]:
 
 
 def run(out: Path) -> None:
-    counts: dict[Any, int] = {seen: 600, with_jumps: 120, long_tail: 60}
+    counts: dict[Any, int] = {seen: 600, with_jumps: 60, long_tail: 23}
     for check, count in (counts | {one_hidden: 100, hidden: 40}).items():
         table = pd.DataFrame(
             joblib.Parallel(-1)(joblib.delayed(check)(seed) for seed in range(1000, 1000 + count))

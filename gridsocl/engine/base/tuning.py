@@ -8,7 +8,6 @@ SAMPLED_TOLERANCE = 1e-2  # what a sampled fit aims for
 SETTLED_TOLERANCE = 5e-2  # what it settles for when the aim would take over PATIENCE
 TIGHTEST_TOLERANCE = 1e-8
 LOOSEST_TOLERANCE = 0.5
-STANDARD_ERRORS = 3.1  # in a stated error, so that it covers the largest of a fit's errors
 
 # Time, in seconds of a fixed cost model, so that no result depends on the machine's load.
 TIME_LIMIT = 120.0
