@@ -178,10 +178,12 @@ def rewards(answers, twin):
 
 
 def means(answers, twin):
+    """docs/accuracy.md: means that change come from draws on each trial, even in an exact fit."""
+    aim = max(answers.aim, SAMPLED_AIM) if answers.case.model.change_rate else answers.aim
     found = {name: values.to_numpy() for name, values in answers.ask("means").items()}
     true = [[row.mean(arm) for arm in range(len(answers.case.arms))] for row in twin.rows]
     moments = np.moveaxis([[(each.mean, each.sd) for each in row] for row in true], 2, 0)
-    yield "means", in_widest_sd([found["mean"], found["sd"]], moments), answers.allowance
+    yield "means", in_widest_sd([found["mean"], found["sd"]], moments), AIMS_FOR_A_QUERY * aim
     tails, gaps = np.array(list(TAILS.values())), []
     for row, arm in np.ndindex(found["mean"].shape):
         gaps.append(off_quantile(true[row][arm], [found[end][row, arm] for end in TAILS], tails))
@@ -232,8 +234,9 @@ def _correlation(twin, first, second):
 
 
 def joint(answers, twin):
-    """Hidden trials tie an arm's mean to the rest through weighted paths, even in an exact fit."""
-    aim = max(answers.aim, SAMPLED_AIM) if answers.fit.methods else answers.aim
+    """Hidden trials and reversals tie an arm's mean to the rest by draws, even in an exact fit."""
+    is_tied = answers.fit.methods or answers.case.model.payoffs in ("reversal", "one-good-arm")
+    aim = max(answers.aim, SAMPLED_AIM) if is_tied else answers.aim
     for pair in _pairs(answers, twin):
         found = answers.ask("joint", *pair)
         mass = found.transpose(*pair).to_numpy()

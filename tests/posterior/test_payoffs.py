@@ -1,4 +1,4 @@
-"""Payoffs that change and a sigma in doubt, against references that share nothing with the engine."""
+"""Payoffs that change and a sigma in doubt, against independent references."""
 
 import numpy as np
 import pytest
@@ -103,7 +103,7 @@ def test_reversing_arms_keep_their_own_means():
     model = gs.Model(mu=stats.norm(5, 6), sigma=0.5, payoffs="reversal", change_rate=1e-4, beta=0.1)
     means = gs.infer(gs.Trials(choice, reward), model).summary()["mean"][-3:]
     assert_allclose(means, [reward[choice == arm].mean() for arm in range(3)], atol=0.01)
-    with pytest.raises(gs.InputError, match="limited to 6 arms.*one-good-arm"):
+    with pytest.raises(gs.InputError, match=r"limited to 6 arms.*one-good-arm"):
         gs.infer(gs.Trials(range(7), range(7)), model)
 
 

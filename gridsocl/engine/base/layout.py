@@ -41,7 +41,7 @@ PAID: Final = 3  # the reward that it got
 
 # Slots that a particle keeps from trial to trial.
 WEIGHT: Final = 4
-LOG_TWIST: Final = 5  # how much better than usual its hidden rewards should suit later choices
+LOG_TWIST: Final = 5  # how much more than its weight says it will matter later
 PATH: Final = 6  # which of the drawn paths of changing means it follows
 POINT: Final = 7  # for `Forward`: which parameter point it has
 

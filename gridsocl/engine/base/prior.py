@@ -9,7 +9,7 @@ density, on a scale with no bounds, whatever the user's priors are.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from gridsocl.engine.base.jit import Array
 _FARTHEST = 37  # latent: beyond it, the chance of the tail underflows
 _LARGEST = 1e100  # value, so that squares stay finite
 _POWER_MARGIN = 0.01  # a measured power is not exact, and a Cauchy's 1 must not pass for more
+_TABLE_REACH = 8.0  # no draw goes further
+_TABLE_NODES_PER_SD = 512
 _INVERSE_NODES = 2401  # about 30 to a latent sd
 _TINY = 1e-300
 
@@ -110,10 +112,22 @@ class Prior:
         low, high = self.shape.reach
         return self.loc + self.scale * self.shape.value(np.minimum(np.maximum(x, low), high))
 
+    def interpolated(self, x: Array) -> Array:
+        """`value` to about six digits within ±8, and quickly however slow the quantiles are."""
+        table = _table(self)
+        position = np.clip((x + _TABLE_REACH) * _TABLE_NODES_PER_SD, 0, len(table) - 2)
+        below = position.astype(np.intp)
+        return table[below] + (position - below) * np.diff(table)[below]
+
     def latent(self, values: Any) -> Array:
         """The inverse of `value`, near enough for placing points."""
         x = np.linspace(*self.shape.reach, _INVERSE_NODES)
         return np.interp(values, self.value(x), x)
+
+
+@lru_cache(maxsize=64)
+def _table(prior: Prior) -> Array:
+    return prior.value(np.arange(-_TABLE_REACH, _TABLE_REACH, 1 / _TABLE_NODES_PER_SD))
 
 
 PriorOrFixed = Prior | float

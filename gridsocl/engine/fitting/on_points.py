@@ -29,6 +29,7 @@ from gridsocl.engine.placing import (
     Sampler,
     growth_for,
     log_standard_normal,
+    tail_gain,
     warm_up_points,
 )
 
@@ -236,7 +237,9 @@ def scattered(
     tuple
         A `Solution`'s axes, mass, nodes (there are none) and scattered values.
     """
-    kept, kept_mass = thin(mass, 1 / _STORED_POINTS, 0.5)
+    gain = tail_gain(values, mass)
+    kept, kept_share = thin(mass * gain, 1 / _STORED_POINTS, 0.5)
+    kept_mass = kept_share / gain[kept]
     axes = []
     for prior, latent, value in zip(priors, points, values, strict=True):
         mean, sd = moments(latent, mass)

@@ -81,6 +81,7 @@ class Runs(NamedTuple):
     lanes: Array
     limit: int  # the most particles that a run may have
     has_one_point: bool  # whether a run's particles share their parameters; `Forward`'s do not
+    # Those are always resampled by their LOG_TWIST, which keeps them in the parameters' tails.
     progress: Array
     parents: Array  # [lane]: where each particle came from on the last hidden trial
     reordered: Array  # a Sobol dimension that is being used again

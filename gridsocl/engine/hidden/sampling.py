@@ -132,7 +132,7 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     for i in range(lanes_in_use(runs)):
         weight[i] *= chances[i]
     normalise(runs)
-    has_resampled = resample_if_uneven(task, runs, len(tilts) > 0)
+    has_resampled = resample_if_uneven(task, runs, len(tilts) > 0 or not runs.has_one_point)
     runs.progress[IS_SAMPLING] = 1
 
     if is_choice_hidden:

@@ -98,6 +98,6 @@ def seen_reward(task: Task, runs: Runs, arm: int, reward: float) -> None:
 @lean_kernel
 def keep_even(task: Task, runs: Runs) -> None:
     """Resample to the limit if need be, before particles draw something outside a hidden trial."""
-    resample_if_uneven(task, runs, False)
+    resample_if_uneven(task, runs, not runs.has_one_point)
     runs.progress[IS_SAMPLING] = 1
     runs.progress[DIMENSIONS_USED] += 1  # so that the next resampling has its own offset

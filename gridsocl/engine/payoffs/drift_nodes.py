@@ -41,6 +41,9 @@ _RESOLUTIONS = (
     Resolution(25.0, 0.55, 1e-250),
     Resolution(36.0, 0.5, 1e-300),
 )
+# Paths are drawn on nodes this much closer, and spread evenly between them. Spreading raises an sd
+# by 0.5% at the very most.
+_PATH_FINENESS = 3
 _WIDEST_STEP = 0.3  # latent; stands in for a step's sd when that is wide beside the prior
 _PROBES = np.linspace(-3, 3, 25)  # latent points at which the prior's steepness is measured
 _MOST_MOVES = 1 << 24  # nodes times the kernel's width
@@ -151,12 +154,30 @@ def _draw_backward(chain: Chain, history: Array, count: int, seed: int) -> Array
                     sums[k] = total
             from_end = n_trials - trial  # so that a path is the same however far back it goes
             level = sums[-1] * sequences.uniform(seed, from_end * count + path)
-            passed = 0
-            for k in range(len(sums) - 1):
-                if sums[k] < level:
-                    passed += 1
-            nodes[trial, path] = node + passed - band if sums[-1] > 0 else node
+            low = 0
+            high = len(sums) - 1
+            while low < high:
+                middle = (low + high) // 2
+                if sums[middle] < level:
+                    low = middle + 1
+                else:
+                    high = middle
+            nodes[trial, path] = node + low - band if sums[-1] > 0 else node
     return nodes
+
+
+@kernel
+def _between_nodes(means: Array, nodes: Array, rows: Array, seed: int) -> Array:
+    """The means at `nodes[rows]`, each moved by up to half a node."""
+    drawn = np.empty((len(rows), nodes.shape[1]))
+    for index, row in enumerate(rows):
+        from_end = len(nodes) - row
+        for path in range(nodes.shape[1]):
+            node = nodes[row, path]
+            shift = sequences.uniform(seed, from_end * nodes.shape[1] + path) - 0.5
+            beside = min(node + 1, len(means) - 1) if shift > 0 else max(node - 1, 0)
+            drawn[index, path] = means[node] + abs(shift) * (means[beside] - means[node])
+    return drawn
 
 
 class _Filtered(NamedTuple):
@@ -245,13 +266,14 @@ class NodeBlock(ChangingBlock):
         first = rows.min(initial=len(self.rewards) - 1)
         drawn = []
         for index, arm in enumerate(self._arms):
-            chain = arm.fine.chain
+            resolution = _RESOLUTIONS[arm.level]
+            finer = resolution._replace(spacing=resolution.spacing / _PATH_FINENESS)
+            chain = _chain(self.bandit.family, self.bandit.priors[index], self.process.rate, finer)
             if len(self.rewards) * max(len(chain.first), count) > _MOST_HISTORY:
                 raise LimitError(f"A block of {len(self.rewards):,} trials is too long to draw.")
             rewards = self.rewards[:, index].copy()
             history, _ = _filter(self.bandit.family, chain, chain.first, rewards, True)
-            nodes = _draw_backward(
-                chain, history[first:], count, 2 * (len(self._arms) * seed + index)
-            )
-            drawn.append(chain.means[nodes[rows - first]])
+            own_seed = 3 * (len(self._arms) * seed + index)  # the draws take the next two as well
+            nodes = _draw_backward(chain, history[first:], count, own_seed)
+            drawn.append(_between_nodes(chain.means, nodes, rows - first, own_seed + 2))
         return np.stack(drawn, axis=1)

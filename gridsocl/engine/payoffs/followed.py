@@ -109,13 +109,8 @@ class ChangingProcess(PayoffProcess):
             for trial in np.flatnonzero(block == index):
                 now = self.first(bandit.n_arms, rng) if now is None else self.step(now, rng)
                 latent[:, trial] = now[:, 0]
-        return _means_at(bandit, latent).T
-
-
-def _means_at(bandit: Bandit, latent: Array) -> Array:
-    """The means on their own scale, from `latent[arm, draw]`."""
-    priors: Any = bandit.priors
-    return np.array([prior.value(row) for prior, row in zip(priors, latent, strict=True)])
+        priors: Any = bandit.priors
+        return np.column_stack([prior.value(row) for prior, row in zip(priors, latent, strict=True)])
 
 
 class ChangingBlock(BlockMeans):
@@ -148,8 +143,9 @@ class ChangingBlock(BlockMeans):
 
     def advanced(self, carried: Carried, payouts: Payouts, rng: np.random.Generator) -> Carried:
         latent = self.process.step(self._latent(carried), rng)
-        means = self.bandit.family.in_units(_means_at(self.bandit, latent))
-        return certain(means, carried.precisions, latent)
+        priors: Any = self.bandit.priors
+        means = np.array([prior.interpolated(row) for prior, row in zip(priors, latent, strict=True)])
+        return certain(self.bandit.family.in_units(means), carried.precisions, latent)
 
     def given(self, carried: Carried, rounding: float) -> PathMeans:
         return FollowedMeans(self, carried)

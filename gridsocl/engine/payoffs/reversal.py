@@ -177,6 +177,10 @@ class ReversalBlock(ChangingBlock):
     def _levels(self, z: Array) -> Array:
         return self.bandit.family.in_units(self._prior.value(_falling(z)))
 
+    def _drawn_levels(self, z: Array) -> Array:
+        """`_levels`, near enough for draws."""
+        return self.bandit.family.in_units(self._prior.interpolated(_falling(z)))
+
     def _seconds(self, chain: Chain) -> float:
         """For one point."""
         return _SECONDS_PER_MOVE * len(chain.rewards) * self._arrangements.level_of.size
@@ -274,7 +278,7 @@ class ReversalBlock(ChangingBlock):
         Returns their z, log weights, log likelihoods and last arrangements.
         """
         z, log_density = self._proposal.draw(count, seed)
-        logs, last = self._filter(self._chain(self.rewards), self._levels(z))
+        logs, last = self._filter(self._chain(self.rewards), self._drawn_levels(z))
         return z, logs + log_standard_normal(z) - log_density - math.log(count), logs, last
 
     @cached_property
@@ -308,7 +312,7 @@ class ReversalBlock(ChangingBlock):
         z, log_weight, _, _ = self._scattered(1 << math.ceil(math.log2(n_points)), seed + 1)
         picks = drawn(special.softmax(log_weight), count, rng.random())
         points, point_of = np.unique(picks, return_inverse=True)
-        levels = self._levels(z[:, points])
+        levels = self._drawn_levels(z[:, points])
         rows = self.rows_of(trials, len(self.rewards))
         first = rows.min(initial=len(self.rewards) - 1)
         drawn_paths = draw_arrangements(chain, levels, point_of, len(self.rewards) - first, seed)
@@ -325,7 +329,7 @@ class ReversalBlock(ChangingBlock):
         """By importance sampling, at a few points from this block's posterior."""
         z, log_weight, logs, _ = self._scattered(_ROUGH_POINTS, 0)
         family = self.bandit.family
-        values = family.from_units(self._levels(z))
+        values = family.from_units(self._drawn_levels(z))
         rewards = family.from_units(self.rewards)
 
         def evidence(rate: float, near: Bandit) -> float:

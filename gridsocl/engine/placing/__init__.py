@@ -8,6 +8,7 @@ from gridsocl.engine.placing.influence import (
     log_standard_normal,
     normalised,
     standardised,
+    tail_gain,
     toward_tails,
 )
 from gridsocl.engine.placing.integral import Integral, integrate_by_sampling
@@ -70,6 +71,7 @@ __all__ = [
     "roughness_of_tails",
     "sampled_error",
     "standardised",
+    "tail_gain",
     "toward_tails",
     "warm_up_points",
 ]

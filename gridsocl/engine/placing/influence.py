@@ -18,6 +18,8 @@ from gridsocl.engine.base.jit import Array
 
 _TAIL_STARTS = 2.0  # sds: where a point's influence on an sd overtakes that on the total
 
+_TAIL_SHARE = 0.25  # it costs the bulk's moments 15% more noise
+
 
 def log_standard_normal(points: Array) -> Array:
     """The log density of `points[dimension, point]` under the prior on the latent scale."""
@@ -46,3 +48,16 @@ def toward_tails(log_weight: Array, values: Array) -> Array:
     """Log weights for placing points. The best proposal is the mass times the size of f."""
     farthest = np.square(standardised(values, log_weight)).max(axis=0, initial=0)
     return log_weight + np.log1p(farthest / _TAIL_STARTS**2)
+
+
+def tail_gain(values: Array, mass: Array) -> Array:
+    """How much more often than its mass each point should be kept, when points are thinned.
+
+    What a learner computes can be the square of a parameter, whose sd then rests on the fourth
+    moment. So a share of what is kept goes to the points that make that moment.
+    """
+    if not len(values):
+        return np.ones(len(mass))
+    z = standardised(values, np.log(mass + 1e-300))
+    fourth = np.square(np.minimum(np.square(z).max(axis=0), 1e100))
+    return 1 - _TAIL_SHARE + _TAIL_SHARE * fourth / (np.einsum("p,p", fourth, mass) + 1e-300)

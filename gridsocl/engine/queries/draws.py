@@ -12,7 +12,9 @@ from gridsocl.engine.problem import Problem
 from gridsocl.engine.queries.smoothing import Smoother
 from gridsocl.engine.rewards import noise_at, rewards_from
 
-_DRAWS_BY_TRIAL = 4096  # which puts the ends of a 94% interval within 0.04 sds
+_DRAWS_BY_TRIAL = 1 << 14  # which give a mean to 0.01 sds, and an interval's ends to 0.02
+_FEWEST_DRAWS_BY_TRIAL = 1 << 11
+_MOST_NUMBERS = 1 << 24  # trials times arms times draws
 _ROUNDING = 0.02  # in sds of a mean
 
 
@@ -42,9 +44,13 @@ def draw_by_trial(smoother: Smoother, block: int) -> tuple[Array, Array]:
     problem = smoother.problem
     family = problem.bandit.family
     rng = np.random.default_rng(0)
+    size = _FEWEST_DRAWS_BY_TRIAL
+    n_rows = 1 if problem.process.is_steady else len(problem.block_rows(block))
+    while size < _DRAWS_BY_TRIAL and 2 * size * n_rows * problem.n_arms <= _MOST_NUMBERS:
+        size *= 2
     paths = smoother.paths(block)
-    paths = paths.take(drawn(paths.weight, _DRAWS_BY_TRIAL))
-    of_mean, of_reward = sequences.sobol_levels(2, _DRAWS_BY_TRIAL)
+    paths = paths.take(drawn(paths.weight, size))
+    of_mean, of_reward = sequences.sobol_levels(2, size)
     noise = noise_at(family, of_reward)
     if problem.process.is_steady:
         marginals = smoother.solution.means[block]
@@ -57,11 +63,11 @@ def draw_by_trial(smoother: Smoother, block: int) -> tuple[Array, Array]:
     seen = smoother.seen_means(block)
     carried = paths.carried
     if block not in problem.hidden_blocks:
-        carried = seen.carried(_DRAWS_BY_TRIAL, rng)
+        carried = seen.carried(size, rng)
     paying_means = means
     if problem.process.is_steady:  # a mean is less sure where sigma is larger, so draw them jointly
         levels = np.tile(of_mean, (problem.n_arms, 1))
-        paying_means = seen.given(carried, _ROUNDING).draw(np.arange(_DRAWS_BY_TRIAL), levels)[None]
+        paying_means = seen.given(carried, _ROUNDING).draw(np.arange(size), levels)[None]
     return means, rewards_from(family, noise, family.in_units(paying_means), carried.precisions)
 
 

@@ -35,6 +35,7 @@ from gridsocl.engine.hidden import (
 )
 from gridsocl.engine.learner import explain
 from gridsocl.engine.payoffs import BlockMeans, Carried, PathMeans, Payouts, SeenMeans
+from gridsocl.engine.placing import tail_gain
 from gridsocl.engine.problem import Problem
 from gridsocl.engine.queries.smoothing import Smoother
 from gridsocl.engine.queries.weighted_paths import WeightedPaths, advance
@@ -125,6 +126,7 @@ class Forward:
     def _place_points(self, time_limit: float) -> None:
         self._likelihood, self._solution = self._fit(self.length, time_limit)
         self._point_mass = self._solution.mass
+        self._log_tail_gain = np.log(tail_gain(self._solution.values, self._solution.mass))
         self._placed_at = self.length
         self._tried_at = self.length
         self._has_points = True
@@ -248,6 +250,8 @@ class Forward:
         kind = row[at.KIND]
         self.length += 1
         self._runs.seeds[0] = self.length
+        if kind == at.HIDDEN or self._carries_means:
+            self._twist_toward_tails()
         if kind == at.HIDDEN and not self._carries_means:
             self._link_means()
         before = self._now[1]
@@ -271,6 +275,10 @@ class Forward:
 
         self._forget_paths()
         return self._renew_points(self._now[1] - before)
+
+    def _twist_toward_tails(self) -> None:
+        points = self._lanes[at.POINT, self._used].astype(np.intp)
+        self._lanes[at.LOG_TWIST, self._used] = self._log_tail_gain[points]
 
     def _link_means(self) -> None:
         """Hand the means to the particles, at a block's first hidden trial."""

@@ -17,6 +17,7 @@ from gridsocl.engine.base.resampling import drawn, thin
 from gridsocl.engine.fitting import Likelihood, Solution
 from gridsocl.engine.hidden import Paths, PathSampler
 from gridsocl.engine.payoffs import BlockMeans, PathMeans
+from gridsocl.engine.placing import tail_gain
 from gridsocl.engine.problem import Problem
 from gridsocl.engine.queries.replay import Tally, tally_paths, trace_state
 from gridsocl.engine.queries.weighted_paths import WeightedPaths, advance
@@ -82,7 +83,8 @@ class Smoother:
         if most is None and block in self._paths:
             return self._paths[block]
         problem = self.problem
-        mass = self.solution.mass
+        gain = tail_gain(self.solution.values, self.solution.mass)
+        wanted = self.solution.mass * gain
         particles = self.solution.branches
         work_each = len(problem.rows) * problem.n_arms / 2  # in rows of a task with two arms
         size = most or min(max(_USUAL_WORK / work_each, _FEWEST_PATHS), MOST_PATHS)
@@ -90,14 +92,15 @@ class Smoother:
             if particles:
                 size = min(size, max(particles, _FEWEST_SAMPLED_PATHS, _FREE_WORK / work_each))
             fewest = max(size / _MOST_POINTS_WITH_PATHS, _FEWEST_PATHS_AT_A_POINT)
-            points, shares = thin(mass * size, fewest, 0.5)
+            points, shares = thin(wanted * size, fewest, 0.5)
             sampler = self._sampler(block, points, shares, seed=1)
             paths = sampler.weighted(_PARTICLE_SHARE_FOR_MOMENTS * particles)
             paths = paths._replace(point=points[paths.point])
         else:
-            lightest = 1.0 if len(mass) > size else _LIGHTEST_KEPT
-            paths = Paths.with_nothing_hidden(*thin(mass * size, lightest, 0.5))
-        paths = paths._replace(weight=paths.weight / paths.weight.sum())
+            lightest = 1.0 if len(wanted) > size else _LIGHTEST_KEPT
+            paths = Paths.with_nothing_hidden(*thin(wanted * size, lightest, 0.5))
+        weight = paths.weight / gain[paths.point]
+        paths = paths._replace(weight=weight / weight.sum())
         if most is None:
             self._paths[block] = paths
         return paths
