@@ -36,8 +36,10 @@ class KalmanFilter(RateLearner):
 
     def learn(self, state: Any, trial: Any) -> dict[str, Any]:
         """Also shrinks the variance of each arm that is learned about, by its gain."""
-        gain = self.outcomes(trial)[0] * self.rate(state, trial, None)
-        return super().learn(state, trial) | {"variance": (1 - gain) * state.variance}
+        # This equals (1 - gain) × variance, which would round to 0 where the gain is nearly 1.
+        shrunken = self.rate(state, trial, None) * self.noise_sd**2
+        variance = np.where(self.outcomes(trial)[0], shrunken, state.variance)
+        return super().learn(state, trial) | {"variance": variance}
 
 
 class Kalman(KalmanFilter):

@@ -127,3 +127,9 @@ def test_it_follows_its_equations_and_recovers_its_parameters(name):
 def test_parts_that_do_not_combine(name):
     with pytest.raises(gs.InputError, match=r"both set|no meaning"):
         gs.Model(name)
+
+
+def test_a_kalman_filter_keeps_some_variance_under_a_tiny_noise():
+    model = gs.Model("thompson", reward_values=(0, 1), noise_sd=1e-12, w_thompson=1)
+    variance = gs.infer(gs.Trials("ABA", [1, 0, 1]), model).beliefs(None, "variance")["mean"]
+    np.testing.assert_allclose(variance[-1], [0.5e-24, 1e-24], rtol=1e-9)

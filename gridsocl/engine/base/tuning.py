@@ -13,14 +13,14 @@ LOOSEST_TOLERANCE = 0.5
 TIME_LIMIT = 120.0
 PATIENCE = 5.0
 SECONDS_PER_CALL = 0.05  # Ctrl-C is heard between kernel calls
-NANOSECONDS_PER_OPERATION = 0.016
+NANOSECONDS_PER_OPERATION = 0.016  # of a learner's step, on one lane
 
 # Parameters.
 MAX_FREE = 8
 MAX_CELLS = 1 << 23
 
 # Hidden trials.
-MOST_EXACT_WORK = 1.1e6  # branches times trials
-FEWEST_BRANCHES = 16
-LANES_IN_CACHE: Final = 256
+MOST_EXACT_WORK = 1.1e6  # branches times trials; listing more takes longer than sampling
+FEWEST_BRANCHES = 16  # in a run, which then fills whole vectors
+LANES_IN_CACHE: Final = 256  # a step's slots for this many stay in the first-level cache
 SHAPE_SAMPLES = 1 << 14  # branches kept for the shape of the arm means' marginals

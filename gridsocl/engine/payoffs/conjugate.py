@@ -200,7 +200,7 @@ def group_into_cases(
     for i in range(len(counts)):
         total = totals[i] - proposal.total
         steps = np.floor(total / family.total_step(counts[i], rounding) + 0.5)
-        place = sequences.mix(np.float64(counts[i]).view(np.int64), int(steps)) & (size - 1)
+        place = sequences.mix(int(np.float64(counts[i]).view(np.int64)), int(steps)) & (size - 1)
         case = case_at[place]
         while case >= 0 and (case_counts[case] != counts[i] or case_steps[case] != steps):
             place = (place + 1) & (size - 1)

@@ -110,7 +110,9 @@ class ChangingProcess(PayoffProcess):
                 now = self.first(bandit.n_arms, rng) if now is None else self.step(now, rng)
                 latent[:, trial] = now[:, 0]
         priors: Any = bandit.priors
-        return np.column_stack([prior.value(row) for prior, row in zip(priors, latent, strict=True)])
+        return np.column_stack(
+            [prior.value(row) for prior, row in zip(priors, latent, strict=True)]
+        )
 
 
 class ChangingBlock(BlockMeans):
@@ -144,7 +146,9 @@ class ChangingBlock(BlockMeans):
     def advanced(self, carried: Carried, payouts: Payouts, rng: np.random.Generator) -> Carried:
         latent = self.process.step(self._latent(carried), rng)
         priors: Any = self.bandit.priors
-        means = np.array([prior.interpolated(row) for prior, row in zip(priors, latent, strict=True)])
+        means = np.array(
+            [prior.interpolated(row) for prior, row in zip(priors, latent, strict=True)]
+        )
         return certain(self.bandit.family.in_units(means), carried.precisions, latent)
 
     def given(self, carried: Carried, rounding: float) -> PathMeans:
