@@ -50,7 +50,7 @@ class Model:
     reward_values
         The two values that rewards take, if they are not Gaussian.
     reward_family
-        "gaussian" or "two-valued". By default it follows from `reward_values`.
+        A name in `gridsocl.engine.FAMILIES`. By default it follows from `reward_values`.
     reward_scale
         What `scaled` priors are scaled by.
     payoffs, change_rate

@@ -147,11 +147,12 @@ class TrialQueries:
         self, paid: np.ndarray, weight: np.ndarray, mass: float
     ) -> tuple[float, ...]:
         marginal = Marginal.of_sample(paid, weight)
-        values = np.array(self.model.assumptions.family.values())
-        if not len(values):
+        family = self.model.assumptions.family
+        if not family.is_discrete:
             return marginal.mean, marginal.sd, *marginal.curve.shortest_interval(mass)
-        nearest = np.searchsorted((values[1:] + values[:-1]) / 2, paid)
-        chances = np.bincount(nearest, weight, len(values)) / weight.sum()
+        units, which = np.unique(np.rint(family.in_units(paid)), return_inverse=True)
+        values = np.where(units == 1, family.one, family.from_units(units))
+        chances = np.bincount(which, weight) / weight.sum()
         likeliest = np.argsort(-chances, kind="stable")
         inside = values[likeliest[: np.searchsorted(np.cumsum(chances[likeliest]), mass) + 1]]
         return marginal.mean, marginal.sd, inside.min(), inside.max()

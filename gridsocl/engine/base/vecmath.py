@@ -101,12 +101,22 @@ def power(base: float, exponent: float) -> float:
 
 
 @inline
+def _horner(so_far: float, y: float, coefficients: tuple[float, ...]) -> float:
+    """Five more steps of Horner's rule."""
+    a, b, c, d, e = coefficients
+    return ((((so_far * y + a) * y + b) * y + c) * y + d) * y + e
+
+
+@inline
 def normal_cdf(x: float) -> float:
     """The standard normal distribution function, with a small relative error in the lower tail."""
     t = 1 / (1 + abs(x) / 4)
-    series = 0.0
-    for i in range(len(_NORMAL_TAIL)):
-        series = series * (2 * t - 1) + _NORMAL_TAIL[i]
+    # A loop over the coefficients would stop the caller's own loop from vectorising.
+    y = 2 * t - 1
+    series = _horner(0.0, y, _NORMAL_TAIL[:5])
+    series = _horner(series, y, _NORMAL_TAIL[5:10])
+    series = _horner(series, y, _NORMAL_TAIL[10:15])
+    series = _horner(series, y, _NORMAL_TAIL[15:])
     tail = series * t * exp_below(-x * x / 2)
     return tail if x < 0 else 1 - tail
 

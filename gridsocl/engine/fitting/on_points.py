@@ -43,6 +43,8 @@ _MOST_COMPONENTS = 8  # a large sample supports a closer proposal than the warm-
 _TABLE_ERROR = 2e-4  # the draws come from tables of quantiles, which no replicate varies
 _SECONDS_PER_COORDINATE = 3e-8  # to draw it, and to turn it into a parameter's value
 _FILTER_PRECISION = 0.05  # of the arms' means within one run
+_PARTICLES_PER_PATH = 2  # of changing means; drawing one costs about as much as a particle
+_FEWEST_PATHS = 256
 _STORED_POINTS = 1 << 13
 
 # A marginal's nodes, in latent sds.
@@ -134,7 +136,8 @@ class _Target:
             seed = self.sampler.seed * REPLICATES + replicate
             particles = np.full(part.shape[1], self.particles)
             if self.likelihood.follows_random_means:
-                self.likelihood.filter.redraw_means(max(particles.sum() // 8, 256), seed)
+                n_paths = max(particles.sum() // _PARTICLES_PER_PATH, _FEWEST_PATHS)
+                self.likelihood.filter.redraw_means(n_paths, seed)
             kept = tuning.SHAPE_SAMPLES // REPLICATES
             runs.append(self.likelihood.sampled(part, particles, seed, _FILTER_PRECISION, kept))
         return runs

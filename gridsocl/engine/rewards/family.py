@@ -9,14 +9,15 @@ and total, each weighted by τ. The precision is 1 unless the family has a sigma
 
 A particle predicts rewards from the family's conjugate distribution for m, which it holds as a
 `count` and a `total`: the distribution's mean is total / count, and a reward adds τ to the count
-and τ r to the total. A mean that is known has the count `CERTAIN`.
+and τ r to the total. A mean that is known has the count `CERTAIN`, at which
+differences of `lgamma` cancel, so a family that uses those must switch to their limit.
 
 Rewards and means are in the family's units throughout: (reward - offset) / unit.
 
 Methods marked `inline_method` are compiled into the kernels' loops, and cannot be called from
-Python. To keep those loops in vectors, they use `select` for an if, and `vecmath` for exp and
-log. Its `exp_below` is exp for arguments below 709, and `log_normal` is log for ordinary positive
-numbers.
+Python. Any scalar Python works there. For speed, they use `select` for an if, and `vecmath` for exp
+and log. Its `exp_below` is exp for arguments below 709, and `log_normal` is log for ordinary
+positive numbers.
 """
 
 import math
@@ -60,6 +61,7 @@ class Units(NamedTuple):
 class RewardFamily(Units):
     """Subclasses write the methods that raise NotImplementedError, and add no fields."""
 
+    is_discrete: ClassVar[bool] = False  # whether every reward is a whole number of units
     has_sigma: ClassVar[bool] = False  # whether a model can give it a sigma, or a prior on one
 
     # Families of different classes differ, though as tuples they may be equal.
@@ -79,14 +81,17 @@ class RewardFamily(Units):
         return self.offset + self.unit * units
 
     def measured_from(self, origin: float) -> Self:
-        """The same family, for rewards from which `origin` has been taken."""
+        """The same family, for kernels, which see rewards less the learner's `origin`."""
         return self._replace(offset=self.offset - origin, one=self.one - origin)
 
     # For the model.
 
     @classmethod
     def of(cls, settings: RewardSettings) -> Self:
-        """The family in the units that the settings imply. Raises InputError if they do not fit."""
+        """The family in the units that the settings imply. Raises InputError if they do not fit.
+
+        A family with a natural scale, such as counts, returns `cls(0.0, 1.0, 1.0)`.
+        """
         raise NotImplementedError
 
     def describe(self) -> str:
@@ -94,7 +99,10 @@ class RewardFamily(Units):
         raise NotImplementedError
 
     def mean_bounds(self) -> tuple[float, float]:
-        """The range of an arm's mean, on the rewards' own scale."""
+        """The range of an arm's mean, on the rewards' own scale.
+
+        A model with no `mu` is uniform over it, with -10 or 10 for an infinite end.
+        """
         return -math.inf, math.inf
 
     def can_pay(self, rewards: Array) -> Array:
@@ -108,7 +116,7 @@ class RewardFamily(Units):
     # For NumPy arrays, in units.
 
     def variance(self, mean: Array, mean_variance: Array, dispersion: Array) -> Array:
-        """Of one reward, from the mean and variance of m and from the mean of 1 / τ."""
+        """Of one reward: E[Var(r | m)] + Var(m). `dispersion` is the mean of 1 / τ."""
         raise NotImplementedError
 
     def stabilised(self, means: Array) -> Array:
@@ -116,13 +124,18 @@ class RewardFamily(Units):
         raise NotImplementedError
 
     def is_conjugate(self, prior: Prior) -> bool:
-        """Whether this prior on m is the conjugate distribution, which needs no correction."""
+        """Whether this prior on m is the conjugate distribution, which needs no correction.
+
+        `prior` is on the rewards' own scale, and `prior.shape.name` is SciPy's, such as "gamma".
+        Its `bounds` must be the family's too.
+        """
         raise NotImplementedError
 
     def matching_count(self, mean: float, sd: float, prior: Prior, seen: float) -> float:
         """The `count` of a conjugate distribution like a posterior with this mean and sd.
 
-        The posterior comes from `prior` and `seen` rewards. Too low a count is the safer mistake.
+        Both are in units, and come from `prior` and `seen` rewards. Matching the variance will
+        do. Too low a count is the safer mistake, as it widens the proposal.
         """
         raise NotImplementedError
 
@@ -130,7 +143,12 @@ class RewardFamily(Units):
 
     @inline_method
     def log_fit(self, reward: float, mean: float) -> float:
-        """The part of log p(reward | mean) that depends on the mean. `reward` may be an average."""
+        """The part of log p(reward | mean) that depends on the mean. `reward` may be an average.
+
+        It must never be above 0, since kernels take its exp. Minus half the unit deviance, which is
+        log p(reward | mean) - log p(reward | mean = reward), always serves. `log_base` and
+        `conjugate_log_evidence` must split the density in the same way.
+        """
         raise NotImplementedError
 
     @inline_method
@@ -169,7 +187,8 @@ class RewardFamily(Units):
     ) -> float:
         """log ∫ exp(count × log_fit(average, m)) dπ(m), for a conjugate prior π.
 
-        Terms in the prior alone may be left out. `prior_count` + `count` is above 0.
+        Terms in the prior alone may be left out. `count` may be 0, `average` need not be a possible
+        reward, and the prior's count and total may have any sign. The two counts sum to above 0.
         """
         raise NotImplementedError
 

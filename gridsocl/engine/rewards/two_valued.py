@@ -22,6 +22,8 @@ _LEAST_COUNT = 1e-6  # rounding can leave none for a distribution that is all bu
 
 @with_compiled_methods
 class TwoValued(RewardFamily):
+    is_discrete = True
+
     @classmethod
     def of(cls, settings: RewardSettings) -> Self:
         if not settings.reward_values:
