@@ -21,7 +21,7 @@ LEARNERS = {
     6: "asymmetric+forgetting+trace",
     7: "asymmetric+forgetting+trace+lapse",
 }
-_SWARM, _MOVES, _CLUSTERS, _DRAWS = 3000, 10, 24, 20_000
+_SWARM, _MOVES, _CLUSTERS, _DRAWS = 2000, 8, 16, 20_000
 
 
 def _values(x: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ def _run(
 
 
 def reference(choice: np.ndarray, reward: np.ndarray, size: int, rng: np.random.Generator) -> tuple:
-    """The log evidence and each mean and sd; and the gap between two halves of the sample."""
+    """The log evidence and each mean and sd; and the largest standard error of an sd."""
 
     def log_likelihood(x: np.ndarray) -> np.ndarray:
         return _run(_values(x), choice, reward, np.zeros((0, 3)))
@@ -84,20 +84,18 @@ def reference(choice: np.ndarray, reward: np.ndarray, size: int, rng: np.random.
     labels = cluster.vq.kmeans2(x / x.std(axis=0), _CLUSTERS, minit="++", rng=rng)[1]
     swarms = [x, *(x[labels == k] for k in range(_CLUSTERS) if (labels == k).sum() > 3 * size)]
     parts = [stats.multivariate_t(s.mean(axis=0), np.cov(s.T), df=5) for s in swarms]
+    # The sd of beta comes from far up its prior's tail, so each part has a copy that reaches there.
+    up = np.eye(size)[0] * x[:, 0].std()
+    parts += [stats.multivariate_t(p.loc + up, p.shape + np.diag(up**2), df=5) for p in parts]
     x = np.vstack([part.rvs(_DRAWS, rng) for part in parts]).clip(-30, 30)
     log_density = special.logsumexp([part.logpdf(x) for part in parts], axis=0, b=_DRAWS)
     logs = log_likelihood(x) + stats.norm.logpdf(x).sum(axis=1) - log_density
     values = _values(x)[:, :size]
-
-    def figures(which: slice) -> tuple[float, np.ndarray]:
-        mass = special.softmax(logs[which])
-        mean = mass @ values[which]
-        sd = np.sqrt(mass @ (values[which] - mean) ** 2)
-        return special.logsumexp(logs[which]), np.c_[mean, sd]
-
-    log_evidence, moments = figures(slice(None))
-    halves = [figures(slice(first, None, 2))[1] for first in (0, 1)]
-    return log_evidence, moments, (np.abs(halves[0] - halves[1]) / moments[:, 1:]).max() / 2
+    mass = special.softmax(logs)
+    mean = mass @ values
+    sd = np.sqrt(mass @ (values - mean) ** 2)
+    pulls = (np.square((values - mean) / sd) - 1) / 2
+    return special.logsumexp(logs), np.c_[mean, sd], np.sqrt(mass**2 @ pulls**2).max()
 
 
 def compared(seed: int) -> dict[str, float]:
@@ -120,7 +118,7 @@ def compared(seed: int) -> dict[str, float]:
     return {
         "seconds": time.process_time() - start,
         "error": fit.error,
-        "reference's error": own_error,
+        "reference's se": own_error,
         "gap / error": gap / fit.error,
     }
 

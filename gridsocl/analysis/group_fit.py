@@ -22,16 +22,28 @@ from gridsocl.files import PathName
 from gridsocl.model import Model
 from gridsocl.posterior import Posterior, trials_from
 
+_CHAINS = 4  # the draws are independent, but tools for MCMC expect chains
 _BRANCHES = 1 << 17  # for the queries on a shrunken posterior's hidden trials
 
 
 class GroupFit(Result):
-    """`<name>_at_location` is the median person's value. `scale_<name>` and effects are latent."""
+    """The posterior of a population and of its people, as `fit_group` returns it.
+
+    `<name>_at_location` is the median person's value of a parameter. `scale_<name>` and the
+    effects are on the latent scale.
+
+    Examples
+    --------
+    >>> group = gs.fit_group(cohort)
+    >>> list(group.subjects().index.names)
+    ['subject', 'parameter']
+    """
 
     kind = "group"
 
     @property
     def log_evidence(self) -> float:
+        """The log probability of everyone's choices and seen rewards, under the group model."""
         return float(self.data["log_evidence"])
 
     @property
@@ -46,6 +58,7 @@ class GroupFit(Result):
 
     @property
     def model(self) -> Model:
+        """The learner and the priors that link each parameter to its latent scale."""
         self._part("draws")
         return Model.from_json(self.data.attrs["model"])
 
@@ -72,15 +85,25 @@ class GroupFit(Result):
         return self.data[name]
 
     def summary(self) -> pd.DataFrame:
+        """The posterior of the population.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each location, scale and effect: its mean, sd and shortest 94% interval.
+        """
         return self.data["group"].to_pandas().rename_axis(columns=None)
 
     def effects(self) -> pd.DataFrame:
-        """The formula's coefficients on the latent scale, and the chance that each is positive."""
-        names = [
-            n
-            for n in self.data["quantity"].values.tolist()
-            if n.partition(":")[0] in self._free and ":" in n
-        ]
+        """The formula's coefficients, on the latent scale.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Their rows of `summary`, with `p_positive`: the chance that each is above 0.
+        """
+        prefixes = tuple(f"{name}:" for name in self._free)
+        names = [n for n in self.data["quantity"].values.tolist() if n.startswith(prefixes)]
         chance = (self.data["quantiles"].sel(quantity=names) > 0).mean("level")
         return self.summary().loc[names].assign(p_positive=chance.to_numpy())
 
@@ -88,12 +111,19 @@ class GroupFit(Result):
         """The median person in each combination of factors: a median and central 94% interval.
 
         There is no sd, which for a few people's beta would rest on a far, thin tail.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each parameter and cell, with `median`, `low` and `high`.
         """
         levels = self._cell_draws().quantile([0.5, 0.03, 0.97]).T
         return levels.set_axis(["median", "low", "high"], axis=1)
 
     def _cell_draws(self) -> pd.DataFrame:
-        return self.data["cell_draws"].to_pandas() if "cell" in self.data.dims else pd.DataFrame()  # type: ignore[return-value]
+        if "cell" not in self.data.dims:
+            return pd.DataFrame()
+        return self.data["cell_draws"].to_pandas()  # type: ignore[return-value]
 
     @property
     def _free(self) -> list[str]:
@@ -102,12 +132,24 @@ class GroupFit(Result):
         )
 
     def subjects(self) -> pd.DataFrame:
-        """The shrunken posterior of each subject's parameters."""
+        """The shrunken posterior of each subject's parameters.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each subject and parameter, with the columns of `summary`.
+        """
         table = self.data["subjects"].stack(row=("subject", "parameter")).T.to_pandas()
         return table.rename_axis(columns=None).dropna(how="all")
 
     def left_out(self) -> pd.Series:
-        """The log probability of each subject's choices, as predicted from all the other people."""
+        """The log probability of each subject's choices, as predicted from all the other people.
+
+        Returns
+        -------
+        pandas.Series
+            In nats, by subject.
+        """
         return self._part("left_out").to_series()
 
     def left_out_error(self) -> pd.Series:
@@ -146,29 +188,33 @@ class GroupFit(Result):
         return table.sort_values("shift", key=np.abs, ascending=False, kind="stable")
 
     def draws(self) -> xr.Dataset:
-        """Joint draws over (chain, draw), of `summary`, `cells` and each subject's parameters."""
-        draws, people = self._part("draws"), self.data["subject_draws"]
-        fields: dict[str, Any] = {
-            str(name): (("chain", "draw"), column.to_numpy().reshape(4, -1))
-            for table in (draws.to_pandas(), self._cell_draws())
-            for name, column in table.items()
-        }
+        """Joint draws of `summary`, `cells` and each subject's parameters.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over (chain, draw), and over subject too for a subject's parameters.
+        """
+        fields: dict[str, Any] = {}
+        for table in (self._part("draws").to_pandas(), self._cell_draws()):
+            for name, column in table.items():
+                fields[str(name)] = ("chain", "draw"), column.to_numpy().reshape(_CHAINS, -1)
+        people = self.data["subject_draws"]
+        length = people.sizes["draw"] // _CHAINS
         for index, name in enumerate(people["parameter"].values.tolist()):
-            fields[name] = (
-                ("chain", "draw", "subject"),
-                people.values[..., index].reshape(4, len(draws) // 4, -1),
-            )
-        return xr.Dataset(
-            fields,
-            {
-                "chain": range(4),
-                "draw": range(len(draws) // 4),
-                "subject": people["subject"].values,
-            },
-        )
+            values = people.values[..., index].reshape(_CHAINS, length, -1)
+            fields[name] = ("chain", "draw", "subject"), values
+        coords = {"chain": range(_CHAINS), "draw": range(length)}
+        return xr.Dataset(fields, coords | {"subject": people["subject"].values})
 
     def save_draws(self, path: PathName) -> None:
-        """Write `draws` as a netCDF file for `arviz.from_netcdf`."""
+        """Write `draws` as a netCDF file for `arviz.from_netcdf`.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
         draws = self.draws()
         hdf5.write_netcdf(
             draws.rename({n: str(n).replace("/", "_") for n in draws}), path, group="posterior"
@@ -201,7 +247,9 @@ class GroupFit(Result):
 
         They have no log evidence of their own.
         """
-        model, fits, names = self.model, {}, self.data["session"].values.tolist()
+        model = self.model
+        names = self.data["session"].values.tolist()
+        fits = {}
         for name, record, (trials, draws) in zip(
             names, self._records, self.sessions(), strict=True
         ):
@@ -219,52 +267,54 @@ class GroupFit(Result):
     def regressors(
         self, cohort: Cohort | None = None, *, workers: int | None = None, client: Any = None
     ) -> pd.DataFrame:
-        """Regressors from the shrunken posteriors. Given the `cohort`, they join its input rows."""
-        fits, subjects = list(self.fits.values()), self.data["subject"].values.tolist()
-        found, parts = in_order(regressor_columns, fits, workers, client, "regressors"), {}  # type: ignore[var-annotated]
-        for index, (record, fit, columns) in enumerate(
-            zip(self._records, fits, found, strict=True)
-        ):
-            own = (
-                {}
-                if cohort
-                else {
-                    "subject": np.full(len(fit.trials), subjects[record["owner"]], object),
-                    "block": np.array(fit.trials.blocks)[fit.trials.block_index],
-                }
-                | fit.trials.columns()
-            )
-            parts.setdefault(subjects[record["owner"]], {})[index] = (
-                own | columns | {"_row": record["rows"]}
-            )
-            if cohort and not np.array_equal(
-                cohort[subjects[record["owner"]]].choice_index[record["rows"]],
-                fit.trials.choice_index,
-            ):
-                raise InputError(
-                    f"The cohort does not hold the trials fitted for {subjects[record['owner']]!r}."
-                )
+        """Each trial's regressors, from the shrunken posteriors.
+
+        Parameters
+        ----------
+        cohort
+            The cohort that was fitted. If it is given, the regressors join its input rows.
+        workers, client
+            As in `fit_cohort`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each trial.
+        """
+        fits = list(self.fits.values())
+        found = in_order(regressor_columns, fits, workers, client, "regressors")
+        parts: dict[str, dict[Any, Any]] = {}
+        for index, (session, columns) in enumerate(zip(self.design(), found, strict=True)):
+            if cohort:
+                _check_is_from(cohort, session)
+                own = {}
+            else:
+                own = _trial_columns(session)
+            parts.setdefault(session.subject, {})[index] = own | columns | {"_row": session.rows}
         tables = {
-            s: stacked(part).sort_values("_row").drop(columns="_row").to_dict("series")
-            for s, part in parts.items()
+            subject: stacked(part).sort_values("_row").drop(columns="_row").to_dict("series")
+            for subject, part in parts.items()
         }
-        return (
-            beside_trials({s: cohort[s] for s in tables}, tables, cohort)
-            if cohort
-            else stacked(tables)
-        )
+        if cohort:
+            return beside_trials({subject: cohort[subject] for subject in tables}, tables, cohort)
+        return stacked(tables)
 
     def to_dict(self) -> dict[str, Any]:
+        """The means, sds, evidence and influential subjects, as plain values for JSON."""
         moments = self.subjects()[["mean", "sd"]].groupby(level="subject", sort=False)
-        return {
+        found = {
             "group": self.summary()[["mean", "sd"]].to_dict("index"),
             "subjects": {subject: rows.droplevel(0).to_dict("index") for subject, rows in moments},
             "coding": self.coding,
             "log_evidence": self.log_evidence,
             "error": self.error,
         }
+        if "means_without" in self.data:
+            found["influential"] = self.influential().reset_index().to_dict("records")
+        return found
 
     def sections(self) -> dict[str, pd.DataFrame]:
+        """The tables that are printed, by their titles."""
         title = (
             f"Group of {self.data.sizes['subject']}: log evidence {self.log_evidence:.2f} ± "
             f"{self.evidence_error:.2f}, numerical error {self.error:.2g}{self._settled()}"
@@ -282,3 +332,16 @@ class GroupFit(Result):
         if "means_without" in self.data and len(influential := self.influential()):
             found["Subjects who alone move a quantity by more than its sd"] = influential
         return found | {"Subjects, shrunken": self.subjects()}
+
+
+def _check_is_from(cohort: Cohort, session: Session) -> None:
+    choices = cohort[session.subject].choice_index[session.rows]
+    if not np.array_equal(choices, session.trials.choice_index):
+        raise InputError(f"The cohort does not hold the trials fitted for {session.subject!r}.")
+
+
+def _trial_columns(session: Session) -> dict[str, Any]:
+    trials = session.trials
+    subject = np.full(len(trials), session.subject, object)
+    block = np.array(trials.blocks)[trials.block_index]
+    return {"subject": subject, "block": block} | trials.columns()
