@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import interpolate, special, stats
 
 _COARSE = np.linspace(-5, 5, 126), np.linspace(-8, 4, 121)  # where the log likelihood is computed
+_FEW_TRIALS = 40
 _MOST_ALIASING = 0.05
 _NEGLIGIBLE = 1e-13  # the mass of a row of A or B that a person's posterior can do without
 
@@ -56,8 +57,8 @@ class _Axis:
         self.rows = np.where(rows > 1e-90, rows, 0)  # subnormal numbers are slow
 
 
-def _log_likelihood(choice: np.ndarray, reward: np.ndarray) -> np.ndarray:
-    alpha, beta = alpha_at(_COARSE[0]), beta_at(_COARSE[1])
+def _log_likelihood(choice: np.ndarray, reward: np.ndarray, at: tuple = _COARSE) -> np.ndarray:
+    alpha, beta = alpha_at(at[0]), beta_at(at[1])
     q, total = np.full((2, len(alpha)), 0.5), np.zeros((len(alpha), len(beta)))
     for arm, paid in zip(choice, reward, strict=True):
         against = np.outer(q[1 - arm] - q[arm], beta)
@@ -84,12 +85,15 @@ def dense_group(people: list[tuple[np.ndarray, np.ndarray]], fineness: float = 1
     alone = np.array([special.softmax(logs + prior) for logs in coarse])
     a = _Axis(_shared_value(_COARSE[0], alone.sum(axis=2)), fineness)
     b = _Axis(_shared_value(_COARSE[1], alone.sum(axis=1)), fineness)
-    at = np.clip(a.nodes, -5, 5), np.clip(b.nodes, -8, 4)
     peaks = np.array([logs.max() for logs in coarse])
-    surfaces = [
-        np.exp(np.clip(interpolate.RectBivariateSpline(*_COARSE, logs - peak)(*at), -200, 1))
-        for logs, peak in zip(coarse, peaks, strict=True)
-    ]
+    surfaces = []
+    for person, logs, peak in zip(people, coarse, peaks, strict=True):
+        if len(person[0]) <= _FEW_TRIALS:  # a huge beta can fit, and a spline would ring there
+            fine = _log_likelihood(*person, (a.nodes, b.nodes))
+        else:
+            at = np.clip(a.nodes, -5, 5), np.clip(b.nodes, -8, 4)
+            fine = np.minimum(interpolate.RectBivariateSpline(*_COARSE, logs)(*at), peak + 1)
+        surfaces.append(np.exp(np.maximum(fine - peak, -200)))
     likelihoods = [a.rows @ surface @ b.rows.T for surface in surfaces]
     log_mass = np.add.outer(a.log_prior, b.log_prior)
     for likelihood in likelihoods:

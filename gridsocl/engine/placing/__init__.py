@@ -30,6 +30,7 @@ from gridsocl.engine.placing.sampler import (
     growth_for,
     mixture_for,
     points_for_a_component,
+    tempered,
     warm_up_points,
 )
 from gridsocl.engine.placing.steps import roughness_of_tails
@@ -72,6 +73,7 @@ __all__ = [
     "sampled_error",
     "standardised",
     "tail_gain",
+    "tempered",
     "toward_tails",
     "warm_up_points",
 ]

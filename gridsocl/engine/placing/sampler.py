@@ -162,7 +162,7 @@ class Sampler:
             Whether enough points were effective. If not, the proposal has moved only part way.
         """
         dimensions = len(points)
-        weight, power = _tempered(core, dimensions)
+        weight, power = tempered(core, _enough(points))
         if dimensions > _MOST_FREE_DIMENSIONS:
             mean, covariance = _corrected(points, weight, self.proposal.factors[0])
             fitted = Mixture.around(mean, covariance)
@@ -237,13 +237,17 @@ def flattened(log_volume: Array, log_weight: Array) -> Array:
 
 def mixture_for(points: Array, log_weight: Array, components: int) -> Mixture:
     """A mixture of at most `components`, fitted to weighted `points[dimension, point]`."""
-    weight, _ = _tempered(log_weight, len(points))
+    weight, _ = tempered(log_weight, _enough(points))
     return _fit(points, weight, components)[0]
 
 
-def _tempered(log_weight: Array, dimensions: int) -> tuple[Array, float]:
-    """The weights raised to a power that leaves enough of them effective, and that power."""
-    enough = min(points_for_a_component(dimensions), len(log_weight) / 6)
+def _enough(points: Array) -> float:
+    """The effective points to fit to. Asking for most of them would keep a proposal from moving."""
+    return min(points_for_a_component(len(points)), points.shape[1] / 6)
+
+
+def tempered(log_weight: Array, enough: float) -> tuple[Array, float]:
+    """The weights raised to a power that leaves `enough` of them effective, and that power."""
     logs = np.maximum(log_weight - log_weight.max(), -1e12)
     power = 1.0
     weight = np.exp(logs)

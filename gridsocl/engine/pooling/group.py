@@ -36,8 +36,8 @@ GROUP_TIME_LIMIT = 600.0
 
 # Limits.
 MOST_COEFFICIENTS = 12  # of one person: a level for each parameter, and its changes
-MOST_EFFECTS = 200  # of the group, over all parameters
-_MOST_POPULATIONS = 1 << 17
+MOST_EFFECTS = 160  # of the group, over all parameters
+_MOST_POPULATIONS = 1 << 19
 _MOST_NUMBERS = 1 << 27  # in everyone's points, and again in their likelihoods of the populations
 
 # Adapting.
@@ -288,7 +288,7 @@ class Pooling:
         return (
             points * (self.hierarchy.coefficients + 1) <= _MOST_NUMBERS
             and populations <= _MOST_POPULATIONS
-            and populations * len(self.people) <= _MOST_NUMBERS
+            and populations * (len(self.people) + 8 * self.hierarchy.dimensions) <= _MOST_NUMBERS
         )
 
     def _seconds(self, growth: _Growth) -> float:

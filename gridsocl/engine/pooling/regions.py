@@ -17,6 +17,7 @@ from gridsocl.engine.placing import (
     Progress,
     Sample,
     Sampler,
+    effective_size,
     flattened,
     normalised,
     standardised,
@@ -24,11 +25,14 @@ from gridsocl.engine.placing import (
 )
 from gridsocl.engine.pooling.hierarchy import Hierarchy, Populations
 from gridsocl.engine.pooling.landscape import Mode
+from gridsocl.engine.pooling.quadratic import normal_approximation
 from gridsocl.engine.pooling.weighing import Weighing
 
-_FIRST_WIDTH = 1.05  # of a Laplace approximation, which tends to be too narrow
+_FIRST_WIDTH = 1.05  # of a normal approximation, which tends to be too narrow
 _DEFENSIVE_WIDTH = 2.0  # how much wider it stays in the proposal for good, in a few dimensions
 _COMPONENTS = 4
+_MANY_EFFECTS = 20  # with more, a proposal comes from `quadratic`, and not from the weights
+_USABLE_EFFICIENCY = 0.05  # the effective share of the points, from such a proposal
 _FEWEST_PER_DIMENSION = 4  # points, with fewer of which a sampler stays as it is
 
 # Shares of the points.
@@ -57,11 +61,8 @@ class Regions:
         self._hierarchy = hierarchy
         self._seed = 0
         self._regions = []
-        # A ratio of widths that is harmless in a few dimensions leaves no overlap in many.
-        width = 1 + (_DEFENSIVE_WIDTH - 1) * min(2 / np.sqrt(hierarchy.dimensions), 1)
         for mode in modes:
-            sampler = Sampler(Mixture.around(mode.centre, width**2 * mode.covariance))
-            sampler.proposal = Mixture.around(mode.centre, _FIRST_WIDTH**2 * mode.covariance)
+            sampler = _sampler_around(mode.centre, mode.covariance)
             share = 1.0 if mode.without is None else _LEAST_SHARE
             self._regions.append(_Region(mode, sampler, share, mode.covariance))
 
@@ -87,10 +88,23 @@ class Regions:
                 continue
             draw = weighing.draw
             mine = Sample(draw.u[:, is_mine], draw.log_volume[is_mine], log_weight[is_mine])
+            if self._hierarchy.effects > _MANY_EFFECTS:
+                logs = weighing.log_likelihoods[:, is_mine]
+                progress.append(self._approximate(region, mine, logs))
+                continue
             progress.append(region.sampler.follow(mine, _COMPONENTS))
             if progress[-1].has_arrived:
                 region.covariance = np.cov(mine.points, aweights=mine.mass)
         return progress[np.argmax([region.share for region in self._regions])]
+
+    def _approximate(self, region: _Region, mine: Sample, log_likelihoods: Array) -> Progress:
+        """Replace a sampler by a normal approximation, which needs no even weights."""
+        centre, region.covariance = normal_approximation(
+            self._hierarchy, mine, log_likelihoods, region.mode.without
+        )
+        region.sampler = _sampler_around(centre, region.covariance)
+        has_arrived = effective_size(mine.mass) > _USABLE_EFFICIENCY * len(mine.mass)
+        return Progress(has_arrived, has_scouted=False)
 
     def wanted(self, weighing: Weighing) -> Array:
         """[population]: weights that sum to one, for the density that the points should follow."""
@@ -133,6 +147,14 @@ class Regions:
                     share *= left_out_share
                 aims.append((share, log_weight))
         return aims
+
+
+def _sampler_around(centre: Array, covariance: Array) -> Sampler:
+    # A ratio of widths that is harmless in a few dimensions leaves no overlap in many.
+    width = 1 + (_DEFENSIVE_WIDTH - 1) * min(2 / np.sqrt(len(centre)), 1)
+    sampler = Sampler(Mixture.around(centre, width**2 * covariance))
+    sampler.proposal = Mixture.around(centre, _FIRST_WIDTH**2 * covariance)
+    return sampler
 
 
 def _main_target(weighing: Weighing, have_modes: list) -> Array:
