@@ -61,7 +61,7 @@ def compared(people: list[Person], true: Reference) -> dict[str, float]:
     }
 
 
-def run(out: Path, seeds: range = range(20)) -> None:
+def run(out: Path, seeds: range = range(100, 114)) -> None:
     rows = {}
     for kind in KINDS:
         for seed in seeds:
