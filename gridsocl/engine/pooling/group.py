@@ -234,7 +234,7 @@ class Pooling:
             if each.of_points > _FAIR_PART * target:
                 growth.people[i] = _factor(each.of_points, target)
             else:
-                growth.populations = max(growth.populations, _factor(each.of_populations, target))
+                growth.populations = 2  # such an error often rests on one heavy population
         worst = max(each.error for each in short.values())
         return growth if self._goes_on(growth, worst) else None
 
