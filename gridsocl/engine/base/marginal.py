@@ -101,7 +101,9 @@ class Marginal(NamedTuple):
             return np.ones(1)
         fine = self.curve.values
         parts = (len(fine) - 1) // (len(self.values) - 1)
-        return np.maximum(np.gradient(fine)[::parts] * parts, _TINY)
+        widths = np.gradient(fine)[::parts] * parts
+        # In a steep tail the interpolation is held flat at a node, which would leave it no width.
+        return np.maximum(np.where(widths > 0, widths, np.gradient(self.values)), _TINY)
 
     @property
     def mode(self) -> float:

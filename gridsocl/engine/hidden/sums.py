@@ -147,7 +147,8 @@ def _mean_moments(task: Task, runs: Runs, arm: int, centre: float, out: Array) -
 def _moments_about(
     weight: Array, means: Array, variances: Array, centre: float
 ) -> tuple[float, float]:
-    first = second = 0.0
+    first = 0.0
+    second = 0.0
     for i in range(len(weight)):
         first += weight[i] * (means[i] - centre)
         second += weight[i] * ((means[i] - centre) ** 2 + variances[i])

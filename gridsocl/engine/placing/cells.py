@@ -141,13 +141,15 @@ def absorb(out: Cells, first: int, stop: int, log_total: float) -> float:
     """
     peak = max(vecmath.largest(out.log_mass[first:stop]), log_total)
     mass = math.exp(log_total - peak)
-    climber = best = NO_CELL
+    climber = NO_CELL
+    best = NO_CELL
     for cell in range(first, stop):
         mass += vecmath.exp_below(out.log_mass[cell] - peak)
         if out.climber[cell] == NO_CELL:
             continue
         if out.climber[cell] != climber:  # The cells that one climber added are side by side.
-            climber = best = out.climber[cell]
+            climber = out.climber[cell]
+            best = climber
         if out.log_mass[cell] > out.log_mass[best]:
             if best != climber:
                 out.mark[best] = WAITING
@@ -218,7 +220,8 @@ def points(axes: Axes, nodes: Array) -> tuple[Array, Array]:
 @lean_kernel
 def count_from_first_node(nodes: Array, axis: int, out: Array) -> tuple[int, int]:
     """The range of one axis' nodes in use. Fills `out[cell]` with the positions within it."""
-    first = last = nodes[0, axis]
+    first = nodes[0, axis]
+    last = first
     for cell in range(len(nodes)):
         first = min(first, nodes[cell, axis])
         last = max(last, nodes[cell, axis])
