@@ -309,7 +309,9 @@ def declared_regressors(answers, twin):
     for name in names:
         true = _on_own_rows(twin, lambda row, name=name: declared[row][name])
         gaps = in_widest_sd([table[name], table[f"{name}_sd"]], true)
-        yield f"declared {name}", gaps, answers.allowance
+        # docs/accuracy.md: the points are placed for the likelihood, not for a user's regressor.
+        aim = answers.aim if name == "prediction_error" else max(answers.aim, SAMPLED_AIM)
+        yield f"declared {name}", gaps, AIMS_FOR_A_QUERY * aim
 
 
 def scores(answers, twin):

@@ -99,8 +99,9 @@ class Player:
             preferences = np.where(offered, by_arm(preferences, self.n_arms), -np.inf)
             return special.softmax(preferences, axis=0).view(ByArm)
 
-        # Every built-in learner does learn from the error that it asks about.
-        stand_ins = {"softmax": softmax, "is_learned_from": lambda *_: True}
+        # Every built-in learner that learns at all learns from the error that it asks about.
+        learns = type(self.agent) is not gs.learners.Random
+        stand_ins = {"softmax": softmax, "is_learned_from": lambda *_: learns}
         modules = {gs, *(sys.modules.get(kind.__module__) for kind in type(self.agent).__mro__)}
         with ExitStack() as patches:
             for module, (name, ours) in itertools.product(modules, stand_ins.items()):

@@ -262,6 +262,7 @@ class Forward:
             self._carry(self._seen[block].advanced(self._carried(), payouts, self._rng))
         if kind == at.HIDDEN:
             hidden_trial(self._task, self._runs, row, _NO_TILTS)
+            normalise(self._runs)
         else:
             advance(self._task.seen_step, self._lanes, self._runs.progress[PARTICLES], row[None])
             take_scores(self._runs)

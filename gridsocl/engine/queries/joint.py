@@ -14,7 +14,6 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
 
-_DRAWS_OF_CHANGING_MEANS = 1 << 14  # as there are no more distinct paths of those
 _INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
 _FITTING_ROUNDS = 30  # the margins start nearly right, and converge geometrically
 
@@ -33,7 +32,7 @@ def means_by_group(
     if block not in problem.hidden_blocks and problem.process.has_independent_arms:
         return reduce(np.multiply.outer, masses, np.ones(size))
 
-    n_draws = MOST_PATHS if problem.process.is_steady else _DRAWS_OF_CHANGING_MEANS
+    n_draws = MOST_PATHS
     ends = smoother.ends(block)
     picks = drawn(ends.weight, n_draws)
     means = ends.means.draw(picks, np.random.default_rng(0).random((problem.n_arms, n_draws)))
