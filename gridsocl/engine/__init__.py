@@ -51,6 +51,7 @@ from gridsocl.engine.queries import (
     draw_means,
     draw_posterior,
     draw_precisions,
+    mass_on_nodes,
     means_by_group,
     play_design,
     solution_of_draws,

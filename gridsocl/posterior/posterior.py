@@ -351,7 +351,8 @@ class Posterior(TrialQueries):
                 solution.nearest_nodes(free.index(name)) if name in free else 0
             )
         shape = [len(nodes[name]) for name in dims]
-        mass = np.bincount(group, solution.mass, math.prod(shape))
+        axes = [free.index(name) for name in dims if name in free]
+        mass = np.bincount(group, engine.mass_on_nodes(solution, axes), math.prod(shape))
         means = [name for name in self._mean_names if name in nodes]
         for block in dict.fromkeys(self._mean_names[name][0] for name in means):
             here = [name for name in means if self._mean_names[name][0] == block]

@@ -140,6 +140,16 @@ def test_joints_sum_to_their_marginals():
         np.testing.assert_allclose(joint.sum(others), posterior.marginal(name), atol=1e-9)
 
 
+def test_a_joint_of_scattered_points_sums_to_its_marginals():
+    posterior = gs.infer(play(30), gs.Model("asymmetric+sticky+bias"))
+    joint = posterior.joint("alpha_pos", "beta")
+    for name, other in (joint.dims, joint.dims[::-1]):
+        margin, marginal = joint.sum(other).values, posterior.marginal(name).values
+        is_reached = margin > 0  # a node in a far tail may be nearest to no point
+        assert marginal[is_reached].sum() > 0.999
+        np.testing.assert_allclose(margin[is_reached], marginal[is_reached], rtol=0.001)
+
+
 def test_unlabelled_arms_give_a_mean_two_modes():
     posterior = gs.infer(gs.Trials([None] * 4, [-7, 7, 7, -7], "AB"), PAPER)
     (low, _), (_, high) = posterior.hdi("mu[A]")

@@ -8,7 +8,7 @@ from gridsocl.engine.queries.draws import (
     solution_of_draws,
 )
 from gridsocl.engine.queries.forward import Forward
-from gridsocl.engine.queries.joint import means_by_group
+from gridsocl.engine.queries.joint import mass_on_nodes, means_by_group
 from gridsocl.engine.queries.playing import play_design
 from gridsocl.engine.queries.replay import tally_paths
 from gridsocl.engine.queries.smoothing import Smoother

@@ -1,6 +1,6 @@
-"""The joint posterior of some arms' means with the learner's parameters, on their nodes.
+"""The joint posterior of the learner's parameters and the arms' means, on their nodes.
 
-Where the means are independent of the parameters and of each other, it is a product of marginals.
+A grid has the parameters' joint already, and independent means multiply it by their marginals.
 Otherwise a histogram of draws gives the dependence, and iterative proportional fitting (Deming and
 Stephan 1940) scales it to the fit's own marginals, which are far more exact.
 """
@@ -12,10 +12,26 @@ from scipy import sparse
 
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.fitting.solution import Solution
 from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
 
 _INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
+_TINY = 1e-300  # keeps an empty cell from dividing by zero
 _FITTING_ROUNDS = 30  # the margins start nearly right, and converge geometrically
+
+
+def mass_on_nodes(solution: Solution, axes: list[int]) -> Array:
+    """[point]: the mass that each point brings to its nearest node on those axes."""
+    if solution.scattered is None:
+        return solution.mass
+    mass = solution.mass.copy()
+    nearest = [solution.nearest_nodes(axis) for axis in axes]
+    for _ in range(_FITTING_ROUNDS):
+        for axis, node in zip(axes, nearest, strict=True):
+            margin = solution.axes[axis].mass
+            histogram = np.bincount(node, mass, len(margin))
+            mass *= margin[node] / (histogram[node] + _TINY)
+    return mass
 
 
 def means_by_group(
@@ -46,7 +62,7 @@ def means_by_group(
 
     margins = [np.bincount(group, smoother.solution.mass, size), *masses]
     joint = histogram.toarray().reshape(size, *shape)
-    joint += _INDEPENDENT_SHARE * reduce(np.multiply.outer, margins) + 1e-300
+    joint += _INDEPENDENT_SHARE * reduce(np.multiply.outer, margins) + _TINY
     for _ in range(_FITTING_ROUNDS):
         for axis in reversed(range(joint.ndim)):
             others = tuple(other for other in range(joint.ndim) if other != axis)
