@@ -10,22 +10,14 @@ from gridsocl.errors import GridsoclError
 from gridsocl.posterior import Posterior, log_evidence_of_part
 
 _CLEAR = 3.0  # nats: a Bayes factor of 20
+_TOLERANCE = 0.2  # nats, as only the sign of a gain or a clear one is told
 _MOST_TRIED = 10  # people, who are enough to show rewards that are reversed for all
 
 
 def _gain(fit: Posterior) -> float:
     """The log Bayes factor against random choice."""
-    trials = fit.trials
-    if fit.methods:
-        return fit.log_evidence - log_evidence_of_part(
-            trials, fit.model.with_learner("random", bias=0), tolerance=0.2
-        )
-    offers = (
-        np.full(len(trials), len(trials.arms))
-        if trials.offered is None
-        else trials.offered.sum(axis=1)
-    )
-    return fit.log_evidence_of_choices + float(np.log(offers[trials.own]).sum())
+    guesser = fit.model.with_learner("random", bias=0)
+    return fit.log_evidence - log_evidence_of_part(fit.trials, guesser, _TOLERANCE)
 
 
 def _gain_if_reversed(fit: Posterior) -> float:
@@ -39,10 +31,10 @@ def _gain_if_reversed(fit: Posterior) -> float:
         flipped = flipped.replace(
             reward=np.where(trials.reward == low, high, trials.reward * 0 + low)
         )
+    guesser = fit.model.with_learner("random", bias=0)
     try:
-        return log_evidence_of_part(flipped, fit.model, tolerance=0.2) - log_evidence_of_part(
-            flipped, fit.model.with_learner("random", bias=0)
-        )
+        learned = log_evidence_of_part(flipped, fit.model, _TOLERANCE)
+        return learned - log_evidence_of_part(flipped, guesser, _TOLERANCE)
     except GridsoclError:
         return -np.inf
 

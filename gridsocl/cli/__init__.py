@@ -12,6 +12,14 @@ from gridsocl.cli import analysis, asteroids, fit, learners, simulate
 from gridsocl.errors import GridsoclError
 
 
+def _run(options: argparse.Namespace) -> None:
+    """`--workers` caps every step of a command, such as choosing its model."""
+    from gridsocl.engine import limit_threads
+
+    with limit_threads(getattr(options, "workers", None)):
+        options.run(options)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="gridsocl",
@@ -25,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # any id prints on any terminal
     atexit.register(gc.freeze)  # collecting every library's objects at exit takes 0.3 s
     try:
-        options.run(options)
+        _run(options)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # `| head` has had enough
         return 1
