@@ -9,7 +9,7 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.fitting import Likelihood, Solution, scattered
 from gridsocl.engine.problem import Problem
-from gridsocl.engine.queries.smoothing import Smoother
+from gridsocl.engine.queries.smoothing import Smoother, draws_of_means
 from gridsocl.engine.rewards import noise_at, rewards_from
 
 _DRAWS_BY_TRIAL = 1 << 14  # which give a mean to 0.01 sds, and an interval's ends to 0.02
@@ -46,7 +46,8 @@ def draw_by_trial(smoother: Smoother, block: int) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)
     size = _FEWEST_DRAWS_BY_TRIAL
     n_rows = 1 if problem.process.is_steady else len(problem.block_rows(block))
-    while size < _DRAWS_BY_TRIAL and 2 * size * n_rows * problem.n_arms <= _MOST_NUMBERS:
+    most = draws_of_means(problem) if problem.process.is_random else _DRAWS_BY_TRIAL
+    while size < most and 2 * size * n_rows * problem.n_arms <= _MOST_NUMBERS:
         size *= 2
     paths = smoother.paths(block)
     paths = paths.take(drawn(paths.weight, size))

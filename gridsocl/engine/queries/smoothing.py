@@ -36,7 +36,10 @@ _LIGHTEST_KEPT = 0.1  # in paths: when points are few, even one this light is ke
 _PARTICLE_SHARE_FOR_MOMENTS = 1 / 2
 _PARTICLE_SHARE_FOR_DRAWS = 1 / 4
 
-_PATHS_OF_MEANS = 1 << 14  # which give a changing mean to 0.01 sds
+# Changing means are drawn whole, which costs draws times rows times arms.
+_FEWEST_DRAWS_OF_MEANS = 1 << 14  # which leave a mean with a standard error of 0.01 sds
+_MOST_DRAWS_OF_MEANS = 1 << 16
+_QUICK_MEANS = 1 << 22  # take about 0.1 s
 _ROUNDING = 0.02  # in sds of a mean
 _SURE = 1 - 1e-12
 
@@ -44,6 +47,12 @@ _INTERVAL_DRAWS = 1024  # stratified, they give an interval's ends to a few hund
 _MORE_INTERVAL_DRAWS = 4096  # to cover hidden trials too, or more than two parameters
 _FEWEST_INTERVAL_DRAWS = 100
 _MOST_TRACED = 1 << 26  # rows times arms times draws
+
+
+def draws_of_means(problem: Problem) -> int:
+    """How many paths of changing means a query draws: a power of two, as many as are quick."""
+    quick = max(_QUICK_MEANS // max(len(problem.rows) * problem.n_arms, 1), _FEWEST_DRAWS_OF_MEANS)
+    return min(1 << (quick.bit_length() - 1), _MOST_DRAWS_OF_MEANS)
 
 
 class Smoother:
@@ -73,8 +82,9 @@ class Smoother:
 
     def _sampler(self, block: int, points: Array, shares: Array, seed: int) -> PathSampler:
         particle_filter = self.likelihood.filter
-        if self.problem.process.is_random and particle_filter.means_drawn != (_PATHS_OF_MEANS, 0):
-            particle_filter.redraw_means(_PATHS_OF_MEANS, 0)
+        count = draws_of_means(self.problem)
+        if self.problem.process.is_random and particle_filter.means_drawn != (count, 0):
+            particle_filter.redraw_means(count, 0)
         values = self.problem.model.with_constants(self.solution.values[:, points])
         return PathSampler(particle_filter, block, values, shares, seed)
 
