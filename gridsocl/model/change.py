@@ -180,7 +180,8 @@ def supported_change(
         tries = [best.sigma]
         if free_sigma and best.sigma:  # a process with rarer changes leaves more to the noise
             tries.append((best.sigma + free_sigma) / 2)
-        score, start = max((few.at(name, usual_rate, each), each) for each in tries)
+        evidence = few.evidence(engine.PROCESSES[name](usual_rate), tries[-1])
+        score, start = max((evidence(usual_rate, each), each) for each in tries)
         if score > few.at(best.name, best.rate, best.sigma) - _SCREENING_SLACK * few.n_rewards:
             best = max(best, _best_fit(sample, name, start, sigmas))
     if not asked and best.log_evidence < sample.steady_evidence() + _DECISIVE:

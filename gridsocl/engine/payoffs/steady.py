@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
@@ -216,10 +215,11 @@ class SteadyBlock(BlockMeans):
         logs = (
             np.log(precisions.mass) - corrections(self.bandit.family, nodes, proposal, at_start)[0]
         )
+        log_total = float(np.logaddexp.reduce(logs))
         return start._replace(
-            precisions=precisions._replace(mass=special.softmax(logs)),
+            precisions=precisions._replace(mass=np.exp(logs - log_total)),
             nodes=nodes,
-            log_factor=float(special.logsumexp(logs)),
+            log_factor=log_total,
         )
 
     def carried(self, count: int, rng: np.random.Generator) -> Carried:

@@ -250,7 +250,8 @@ class Forward:
         kind = row[at.KIND]
         self.length += 1
         self._runs.seeds[0] = self.length
-        if kind == at.HIDDEN or self._carries_means:
+        draws_means = self._carries_means and self._problem.process.is_random
+        if kind == at.HIDDEN or draws_means:  # either may resample
             self._twist_toward_tails()
         if kind == at.HIDDEN and not self._carries_means:
             self._link_means()

@@ -9,6 +9,7 @@ states, and a distribution for the arms' means. Any answer is an average over th
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,25 +68,27 @@ class WeightedPaths:
     means: PathMeans
     has_offered: Array  # by arm, in this block
 
-    def weights_by_choice(self, row: Array) -> Array:
-        """[arm, path]: each path's weight, shared among the arms as it would choose on `row`."""
+    def _chances_in_pieces(self, row: Array) -> Iterator[tuple[Array, Array]]:
+        """The chances [arm, path] and weights of as many paths at a time as the lanes hold."""
         step = self.problem.step
         layout = step.layout
         lanes = at.scratch_lanes(layout)
-        weights = np.empty((layout.n_arms, len(self.weight)))
         for first in range(0, len(self.weight), at.MAX_LANES):
             size = min(len(self.weight) - first, at.MAX_LANES)
             some = slice(first, first + size)
             lanes[layout.parameters : layout.states, :size] = self.values[:, some]
             lanes[layout.states : layout.counts, :size] = self.states[:, some]
             _choose(step.open, lanes, size, row)
-            chances = lanes[at.FIRST_CHANCE : layout.parameters, :size]
-            np.multiply(chances, self.weight[some], out=weights[:, some])
-        return weights
+            yield lanes[at.FIRST_CHANCE : layout.parameters, :size], self.weight[some]
+
+    def weights_by_choice(self, row: Array) -> Array:
+        """[arm, path]: each path's weight, shared among the arms as it would choose on `row`."""
+        pieces = [chances * weight for chances, weight in self._chances_in_pieces(row)]
+        return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
 
     def chances(self, row: Array) -> Array:
         """The probability of each choice on `row`, which is yet to be taken."""
-        return self.weights_by_choice(row).sum(axis=1)
+        return sum(np.einsum("ap,p->a", *piece) for piece in self._chances_in_pieces(row))
 
     def predict(self, row: Array) -> Prediction:
         """A choice tells of the path, and so of the means, which then move on by one trial."""
