@@ -88,7 +88,8 @@ class WeightedPaths:
 
     def chances(self, row: Array) -> Array:
         """The probability of each choice on `row`, which is yet to be taken."""
-        return sum(np.einsum("ap,p->a", *piece) for piece in self._chances_in_pieces(row))
+        sums = [np.einsum("ap,p->a", *piece) for piece in self._chances_in_pieces(row)]
+        return np.sum(sums, axis=0)
 
     def predict(self, row: Array) -> Prediction:
         """A choice tells of the path, and so of the means, which then move on by one trial."""
