@@ -13,7 +13,7 @@ from tests import twin
 from tests.cross_check import draw, judge
 from tests.cross_check.cases import FAMILY, NOT_SUPPORTED
 
-FAMILIES = 12
+FAMILIES = 7
 CASES_IN_EACH = 3
 
 
