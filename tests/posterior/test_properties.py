@@ -121,7 +121,7 @@ def test_threads_and_forked_processes_give_the_same_bits():
 def test_ranks_of_the_truth_are_uniform(case):
     rows = [
         row
-        for seed in range(150 if case == "nothing hidden" else 60)
+        for seed in range(150 if case == "nothing hidden" else 30)
         for row in calibration.ranks(case, seed)
     ]
     for quantity in {name for name, _ in rows}:

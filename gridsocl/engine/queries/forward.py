@@ -222,7 +222,9 @@ class Forward:
             log_total += means.log_evidence
         values = self._lanes[layout.parameters : layout.states]
         states = self._lanes[layout.states : layout.counts]
-        paths = WeightedPaths(self._problem, weight, values, states, means, self._has_offered)
+        paths = WeightedPaths(
+            self._problem, weight, values, states, means, self._has_offered, self._lanes
+        )
         return paths, log_total
 
     @property

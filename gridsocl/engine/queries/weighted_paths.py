@@ -67,17 +67,19 @@ class WeightedPaths:
     states: Array  # [state and arm, path]
     means: PathMeans
     has_offered: Array  # by arm, in this block
+    lanes: Array | None = None  # an observer's, of which `values` and `states` are then views
 
     def _chances_in_pieces(self, row: Array) -> Iterator[tuple[Array, Array]]:
         """The chances [arm, path] and weights of as many paths at a time as the lanes hold."""
         step = self.problem.step
         layout = step.layout
-        lanes = at.scratch_lanes(layout)
+        lanes = at.scratch_lanes(layout) if self.lanes is None else self.lanes
         for first in range(0, len(self.weight), at.MAX_LANES):
             size = min(len(self.weight) - first, at.MAX_LANES)
             some = slice(first, first + size)
-            lanes[layout.parameters : layout.states, :size] = self.values[:, some]
-            lanes[layout.states : layout.counts, :size] = self.states[:, some]
+            if self.lanes is None:
+                lanes[layout.parameters : layout.states, :size] = self.values[:, some]
+                lanes[layout.states : layout.counts, :size] = self.states[:, some]
             _choose(step.open, lanes, size, row)
             yield lanes[at.FIRST_CHANCE : layout.parameters, :size], self.weight[some]
 
