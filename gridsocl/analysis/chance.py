@@ -10,7 +10,7 @@ from gridsocl.errors import GridsoclError
 from gridsocl.posterior import Posterior, log_evidence_of_part
 
 _CLEAR = 3.0  # nats: a Bayes factor of 20
-_TOLERANCE = 0.2  # nats, as only the sign of a gain or a clear one is told
+_TOLERANCE = 0.2  # nats, which is enough to compare a gain with 0 or with _CLEAR
 _MOST_TRIED = 10  # people, who are enough to show rewards that are reversed for all
 
 

@@ -180,6 +180,7 @@ def supported_change(
         tries = [best.sigma]
         if free_sigma and best.sigma:  # a process with rarer changes leaves more to the noise
             tries.append((best.sigma + free_sigma) / 2)
+        # Placing points is the slow part, so one set serves every sigma that is tried.
         evidence = few.evidence(engine.PROCESSES[name](usual_rate), tries[-1])
         score, start = max((evidence(usual_rate, each), each) for each in tries)
         if score > few.at(best.name, best.rate, best.sigma) - _SCREENING_SLACK * few.n_rewards:

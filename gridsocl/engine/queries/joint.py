@@ -48,17 +48,18 @@ def means_by_group(
     if block not in problem.hidden_blocks and problem.process.has_independent_arms:
         return reduce(np.multiply.outer, masses, np.ones(size))
 
-    n_draws = MOST_PATHS
     ends = smoother.ends(block)
-    picks = drawn(ends.weight, n_draws)
-    means = ends.means.draw(picks, np.random.default_rng(0).random((problem.n_arms, n_draws)))
+    picks = drawn(ends.weight, MOST_PATHS)
+    levels = np.random.default_rng(0).random((problem.n_arms, MOST_PATHS))
+    means = ends.means.draw(picks, levels)
     nearest = []
     for arm, marginal, kept in zip(arms, marginals, nodes, strict=True):
         values = marginal.values[kept]
         nearest.append(np.searchsorted((values[1:] + values[:-1]) / 2, means[arm]))
     shape = [len(kept) for kept in nodes]
     cells = group[smoother.paths(block).point[picks]], np.ravel_multi_index(nearest, shape)
-    histogram = sparse.coo_array((np.full(n_draws, 1 / n_draws), cells), (size, np.prod(shape)))
+    shares = np.full(MOST_PATHS, 1 / MOST_PATHS)
+    histogram = sparse.coo_array((shares, cells), (size, np.prod(shape)))
 
     margins = [np.bincount(group, smoother.solution.mass, size), *masses]
     joint = histogram.toarray().reshape(size, *shape)
