@@ -9,5 +9,9 @@ class InputError(GridsoclError, ValueError):
     """The trials, the model or a file cannot be used as given."""
 
 
+class NoChanceError(InputError):
+    """The learner could not have made the choices, at any value of its parameters."""
+
+
 class LimitError(GridsoclError, RuntimeError):
     """The tolerance is out of reach within the limits of time and memory."""

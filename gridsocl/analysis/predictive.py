@@ -75,7 +75,7 @@ def _counts(
 ) -> np.ndarray:
     """Hits and chances as [run, 2, each step, then loss and win], on what was really seen."""
     order = np.argsort(real.block_index, kind="stable")
-    order = order if real.watched is None else order[~real.watched[order]]
+    order = order[~real.others[order]]
     block, choice, reward = real.block_index[order], choice[:, order], reward[:, order]
     is_seen, is_paid = real.choice_index[order] != HIDDEN, ~np.isnan(real.reward[order])
     is_free = is_seen if real.offered is None else is_seen & (real.offered[order].sum(axis=1) > 1)
@@ -107,14 +107,15 @@ def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) ->
     for first in range(0, draws, size):
         values, blocks = engine.draw_posterior(smoother, min(size, draws - first), rng)
         means = np.empty((len(real), len(real.arms), values.shape[1]))
-        for block, (_, drawn) in enumerate(blocks):
-            means[real.block_index == block] = drawn
+        for block, drawn in enumerate(blocks):
+            means[real.block_index == block] = drawn.means
         means = np.moveaxis(means, 2, 0)
         # Each draw has its own best arm. One picked by the real rewards would flatter the data.
         best = (means if real.offered is None else np.where(real.offered, means, -np.inf)).argmax(
             axis=2
         )
-        choice, paid = play_arrays(fit.model, real, values, means, rng)
+        earlier = np.column_stack([drawn.earlier for drawn in blocks])
+        choice, paid, _ = play_arrays(fit.model, real, values, means, rng, earlier=earlier)
         reward = np.take_along_axis(paid, choice[..., None], axis=2)[..., 0]
         made, got = (np.broadcast_to(x, choice.shape) for x in (real.choice_index, real.reward))
         counts.append(
@@ -161,12 +162,7 @@ def predictive_check(
     fits = [found] if isinstance(found, Posterior) else list(found.values())
     if not fits or draws < 1:
         raise InputError("A check needs a fitted subject, and at least one draw.")
-    own = (
-        f.trials.block_index
-        if f.trials.watched is None
-        else f.trials.block_index[~f.trials.watched]
-        for f in fits
-    )
+    own = (fit.trials.block_index[~fit.trials.others] for fit in fits)
     steps = max(np.bincount(blocks, minlength=1).max() for blocks in own)
     replicate = partial(_replicate, draws=draws, steps=steps, seed=seed)
     totals: Any = sum(

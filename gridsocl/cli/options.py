@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -18,7 +19,7 @@ from gridsocl.files import atomic, check_destination, locked
 LEARNER_HELP = (
     "a name from `gridsocl learners`, such as asymmetric+sticky (default: delta), or FILE.py:CLASS"
 )
-_OF_ARMS = "mu", "sigma"  # the priors that belong to the bandit, and not to a learner
+_SHARED = "mu", "sigma", "q0"  # the priors that belong to no one learner
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff")
 
 
@@ -46,6 +47,12 @@ def add_table_options(parser: ArgumentParser) -> None:
     add("--forgone", metavar="COL", nargs="+", help="what the other arms were shown to pay")
     add("--watched", metavar="COL=VALUE", action="append", help="marks another person's choices")
     add(
+        "--by-observer",
+        metavar="COL=VALUE",
+        action="append",
+        help="marks the observer's own trials, which tell only of the arms",
+    )
+    add(
         "--payoffs",
         metavar="COL",
         nargs="+",
@@ -65,7 +72,12 @@ def add_model_options(parser: ArgumentParser, presets: tuple[str, ...] = ("paper
         default=[],
         help="such as 'alpha=beta(2, 2)', 'mu=norm(0, 10)' or beta=3; can repeat",
     )
-    add("--q0", type=float, help="the initial belief")
+    add("--q0", type=float, help="the initial belief; or give --prior q0=... or q0[ARM]=...")
+    add(
+        "--earlier",
+        metavar="N",
+        help="trials played unseen before each block: such as 20, or 0-48 for any of those",
+    )
     add("--sigma", type=float, help="the sd of Gaussian rewards; or give --prior sigma=...")
     add("--change-rate", type=float, metavar="RATE", help="of payoffs that drift or reverse")
     add("--reward-values", metavar="VALUE", nargs="+", help="such as -1 1, or Win=1 Loss=0")
@@ -178,6 +190,7 @@ def read_cohort(options: Namespace, extra_where: dict[str, str] | None = None) -
         if options.missed == ["none"]
         else _values_by_column(options.missed, "--missed") or None,
         watched=_values_by_column(options.watched, "--watched"),
+        by_observer=_values_by_column(options.by_observer, "--by-observer"),
         **{name: getattr(options, name) for name in names},
     )
     for line in cohort.notes:
@@ -204,14 +217,37 @@ def learner_of(text: str) -> Any:
     return gs.learners.from_file(text) if ".py" in text else text
 
 
+def _priors(options: Namespace) -> dict[str, Any]:
+    """The text of each --prior by name, with those on q0[ARM] as one mapping from arm."""
+    priors: dict[str, Any] = {}
+    starts = {}
+    for name, text in pairs(options.prior, "--prior"):
+        if of_arm := re.fullmatch(r"q0\[(.+)\]", name):
+            starts[of_arm[1]] = text
+        else:
+            priors[name] = text
+    if starts and "q0" in priors:
+        raise InputError("Give a prior on q0, or one for each arm, not both.")
+    return priors | {"q0": starts} if starts else priors
+
+
+def _earlier(text: str | None) -> range | None:
+    if text is None:
+        return None
+    if not (ends := re.fullmatch(r"(\d+)(?:-(\d+))?", text.strip())):
+        raise InputError(f"--earlier takes a number, or a range such as 0-48, not {text!r}.")
+    return range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+
+
 def model_settings(
     options: Namespace, learner: Any, is_one_of_many: bool = False
 ) -> dict[str, Any]:
     """With `is_one_of_many`, priors that are for other learners are passed over."""
     from gridsocl.model import SETTINGS, as_rule
 
-    priors, rule = dict(pairs(options.prior, "--prior")), as_rule(learner)
-    for name in sorted(priors.keys() - {*_OF_ARMS, *rule.parameters}):
+    priors = _priors(options)
+    rule = as_rule(learner)
+    for name in sorted(priors.keys() - {*_SHARED, *rule.parameters}):
         if name in SETTINGS:
             raise InputError(f"{name} takes no prior. It has its own option.")
         if not is_one_of_many:
@@ -220,8 +256,9 @@ def model_settings(
                 f"{', '.join(rule.parameters)}."
             )
         del priors[name]
-    if "sigma" in priors and options.sigma is not None:
-        raise InputError("Give --sigma or a prior on sigma, not both.")
+    for name in ("sigma", "q0"):
+        if name in priors and getattr(options, name) is not None:
+            raise InputError(f"Give --{name} or a prior on {name}, not both.")
     values = list(_reward_values(options).values())
     # More than two words, or a sigma, means that the words only name Gaussian rewards.
     is_named = "=" in "".join(options.reward_values or [])
@@ -232,6 +269,7 @@ def model_settings(
     settings |= {
         "reward_values": None if is_gaussian else values,
         "payoffs": kind_of_payoffs(options),
+        "earlier": _earlier(options.earlier),
     }
     return priors | {name: value for name, value in settings.items() if value is not None}
 
@@ -249,7 +287,7 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
             priors = {
                 name: prior
                 for name, prior in settings.items()
-                if name in dict(pairs(options.prior, "")) and name not in _OF_ARMS
+                if name in _priors(options) and name not in _SHARED
             }
             model = next(iter(models.values())).with_learner(learner, **priors)
         else:
@@ -257,8 +295,8 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
         if model.learner in models:
             raise InputError(f"The learner {model.learner!r} is named twice.")
         models[model.learner] = model
-    known = {*_OF_ARMS, *(name for model in models.values() for name in model.distributions)}
-    if unused := dict(pairs(options.prior, "--prior")).keys() - known:
+    known = {*_SHARED, *(name for model in models.values() for name in model.distributions)}
+    if unused := _priors(options).keys() - known:
         raise InputError(f"None of the learners has a parameter {min(unused)}.")
     if (kind := model.payoffs) != "steady" and not kind_of_payoffs(options):
         note(

@@ -61,7 +61,10 @@ def simulate(options: Namespace) -> None:
     rng, tables = np.random.default_rng(options.seed), {}
     for subject in range(1, options.subjects + 1):
         played = gs.simulate(model, options.trials, seed=rng, **design)
-        truth = {f"true_{name}": played.parameters[name] for name in model.distributions}
+        truth: dict[str, Any] = {f"true_{n}": played.parameters[n] for n in model.distributions}
+        if model.earlier:
+            counts = np.array([played.parameters[name] for name in played.trials.earlier_names()])
+            truth["true_earlier"] = counts[played.trials.block_index]
         tables[subject] = gs.censor(played.trials, seed=rng, **hide).to_frame().assign(**truth)
     table = pd.concat(tables, names=["subject", None]).reset_index(0, drop=options.subjects == 1)
     if options.out:

@@ -16,7 +16,7 @@ Blank = Literal["missed", "unseen"]
 Refuse = Callable[
     [NDArray[np.bool_], str], None
 ]  # raises, naming the rows of a mask, if it has any
-TASK_FIELDS = "offered", "forgone", "watched", "payoffs"
+TASK_FIELDS = "offered", "forgone", "watched", "payoffs", "by_observer"
 HIDDEN = -1  # in `choice_index`, which as an integer cannot be NaN
 MAX_ARMS = 64
 MAX_ROWS = 10_000_000
@@ -68,6 +68,8 @@ class Trials:
         number for each trial will do.
     watched
         Marks the trials on which someone else chose. An empty reward there was not shown.
+    by_observer
+        Marks the observer's own trials. They tell of the means, and the learner takes no part.
     payoffs
         Each arm's known mean, over trials and arms.
     inputs
@@ -88,6 +90,7 @@ class Trials:
     number: NDArray[np.int64]  # the `trial` coordinate of results
     # Each is None where the task has no such thing.
     watched: NDArray[np.bool_] | None = None
+    by_observer: NDArray[np.bool_] | None = None
     offered: NDArray[np.bool_] | None = None
     forgone: NDArray[np.float64] | None = None
     payoffs: NDArray[np.float64] | None = None
@@ -107,6 +110,7 @@ class Trials:
         offered: Any = None,
         forgone: Any = None,
         watched: Iterable[bool] | None = None,
+        by_observer: Iterable[bool] | None = None,
         payoffs: Any = None,
         inputs: Mapping[str, Any] | None = None,
     ) -> None:
@@ -136,9 +140,13 @@ class Trials:
             offered = np.reshape(
                 [[arm in row for arm in names] for row in offered], (-1, len(names))
             )
-        if watched is not None:
-            watched = _as_table("watched", list(watched), size, None, (1,)) != 0
-            marked = marked | (empty & watched)
+        marks = {
+            name: _as_table(name, list(values), size, None, (1,)) != 0
+            for name, values in (("watched", watched), ("by_observer", by_observer))
+            if values is not None
+        }
+        for is_anothers in marks.values():
+            marked = marked | (empty & is_anothers)
         if blank is None:
             _refuse(empty & ~marked, AMBIGUOUS_BLANK)
         self._set(
@@ -161,11 +169,11 @@ class Trials:
         named = {
             str(k): _as_table(k, v, size, len(names), (1, 2)) for k, v in (inputs or {}).items()
         }
-        if tables or named or watched is not None:
-            self._set(**vars(self.in_task(_refuse, watched=watched, inputs=named, **tables)))
+        if tables or named or marks:
+            self._set(**vars(self.in_task(_refuse, inputs=named, **marks, **tables)))
 
     def in_task(self, refuse: Refuse, **parts: Any) -> "Trials":
-        """These trials with `offered`, `forgone`, `watched`, `payoffs` or `inputs`, checked.
+        """These trials with `inputs`, or with any of the `TASK_FIELDS`, checked.
 
         Parameters
         ----------
@@ -178,7 +186,7 @@ class Trials:
         -------
         Trials
         """
-        offered, forgone, watched, payoffs = (parts.get(name) for name in TASK_FIELDS)
+        offered, forgone, watched, payoffs, by_observer = (parts.get(name) for name in TASK_FIELDS)
         is_chosen = self.choice_index[:, None] == np.arange(len(self.arms))
         on_offer = np.ones(is_chosen.shape, bool)
         if offered is not None:
@@ -199,6 +207,13 @@ class Trials:
                 watched & (self.choice_index == HIDDEN) & ~self.missed, "a watched choice is hidden"
             )
             parts["watched"] = watched if watched.any() else None
+        if by_observer is not None:
+            is_partial = (self.choice_index == HIDDEN) | np.isnan(self.reward)
+            reason = "the observer's own trial lacks its choice or its reward"
+            refuse(by_observer & is_partial & ~self.missed, reason)
+            if watched is not None:
+                refuse(by_observer & watched, "a trial is both watched and the observer's own")
+            parts["by_observer"] = by_observer if by_observer.any() else None
         if payoffs is not None:
             refuse((np.isnan(payoffs) & on_offer).any(axis=1) & ~self.missed, "a payoff is empty")
         return self.replace(**parts)
@@ -304,11 +319,12 @@ class Trials:
 
     def __repr__(self) -> str:
         blocks = f" in {len(self.blocks)} blocks" if len(self.blocks) > 1 else ""
+        marks = {"watched": self.watched, "by the observer": self.by_observer}
+        others = "".join(f", {m.sum()} {name}" for name, m in marks.items() if m is not None)
         return (
             f"<Trials: {len(self)} trials{blocks}, arms {', '.join(self.arms)}; "
             f"{self.choice_hidden.sum()} hidden choices, {self.reward_hidden.sum()} hidden "
-            f"rewards, {self.missed.sum()} missed"
-            f"{'' if self.watched is None else f', {self.watched.sum()} watched'}>"
+            f"rewards, {self.missed.sum()} missed{others}>"
         )
 
     @property
@@ -317,9 +333,18 @@ class Trials:
         return [None if index == HIDDEN else self.arms[index] for index in self.choice_index]
 
     @property
+    def others(self) -> NDArray[np.bool_]:
+        """The trials that were someone else's: those watched, and the observer's own."""
+        found = np.zeros(len(self), bool)
+        for marks in (self.watched, self.by_observer):
+            if marks is not None:
+                found |= marks
+        return found
+
+    @property
     def own(self) -> NDArray[np.bool_]:
         """The trials on which the learner chose."""
-        return ~self.missed if self.watched is None else ~self.missed & ~self.watched
+        return ~(self.missed | self.others)
 
     @property
     def choice_hidden(self) -> NDArray[np.bool_]:
@@ -345,6 +370,12 @@ class Trials:
             for a, arm in enumerate(self.arms)
             if has[b, a]
         }
+
+    def earlier_names(self) -> list[str]:
+        """The name in results of each block's count of earlier trials."""
+        return (
+            [f"earlier[{block}]" for block in self.blocks] if len(self.blocks) > 1 else ["earlier"]
+        )
 
     def coordinates(self, rows: Any = slice(None)) -> dict[str, Any]:
         """The xarray coordinates of a result over (trial, arm).

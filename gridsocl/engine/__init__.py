@@ -12,6 +12,7 @@ from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.base.threads import cores, in_threads, limit_threads, with_progress
+from gridsocl.engine.earlier import CountMarginal, EarlierPlay
 from gridsocl.engine.fitting import Likelihood, Solution, solve, solve_on_nodes
 from gridsocl.engine.learner import (
     Graph,
@@ -19,6 +20,7 @@ from gridsocl.engine.learner import (
     rehearse,
     settles_at_reward,
     softmax,
+    thompson,
     trace,
 )
 from gridsocl.engine.payoffs import (
@@ -43,6 +45,7 @@ from gridsocl.engine.pooling import (
 )
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
 from gridsocl.engine.queries import (
+    EarlierDraws,
     Forward,
     Prediction,
     Smoother,
@@ -51,6 +54,7 @@ from gridsocl.engine.queries import (
     draw_means,
     draw_posterior,
     draw_precisions,
+    earlier_means,
     mass_on_nodes,
     means_by_group,
     play_design,

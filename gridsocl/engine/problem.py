@@ -2,6 +2,9 @@
 
 A `Problem` joins the two. It lays the trials out as the rows that a learner's step reads (see
 `base.layout`), and picks out the rewards that tell of the arms' means.
+
+Earlier play is laid out as wholly hidden rows at the start of each block, as many as the learner
+may have played. A learner who played n trials takes the last n rows, and sits out the rest.
 """
 
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.prior import Prior, PriorOrFixed
+from gridsocl.engine.earlier import EarlierPlay
 from gridsocl.engine.learner import Graph, Step, step_for
 from gridsocl.engine.payoffs import Bandit, Known, Observations, PayoffProcess, Payouts, SeenMeans
 from gridsocl.engine.rewards import RewardFamily
@@ -31,6 +35,14 @@ class TrialArrays(NamedTuple):
     forgone: Array | None = None
     schedule: Array | None = None  # each arm's known mean
     inputs: tuple[Array, ...] = ()
+    by_observer: Array | None = None
+
+
+class _Openings(NamedTuple):
+    """Each block's first trial of the learner's own. Its earlier play had the same design."""
+
+    rows: Array  # [block, column]
+    schedule: Array | None  # [block, arm]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +56,7 @@ class Assumptions:
     family: RewardFamily
     sigma: Prior | None  # None if it is known, or the family has none
     process: PayoffProcess
+    earlier: EarlierPlay
 
     @cached_property
     def origin(self) -> float:
@@ -78,13 +91,19 @@ class Assumptions:
 class Problem:
     """One learner's trials under one model.
 
-    `rows` holds each block in turn: a row that starts it, and then its trials. Block b's rows run
-    from `bounds[b]` to `bounds[b + 1]`, and trial t is at `row_of[t]`.
+    `rows` holds each block in turn: a row that starts it, `n_earlier` rows of earlier play, and
+    then its trials. Block b's rows run from `bounds[b]` to `bounds[b + 1]`, and trial t is at
+    `row_of[t]`.
     """
 
     def __init__(
-        self, trials: TrialArrays, model: Assumptions, mean_priors: tuple[PriorOrFixed, ...]
+        self,
+        trials: TrialArrays,
+        model: Assumptions,
+        mean_priors: tuple[PriorOrFixed, ...],
+        openings: _Openings | None = None,
     ) -> None:
+        """`openings` are those of a longer problem, of which this is the start."""
         self.trials = trials
         self.model = model
         self.bandit = Bandit(model.family, mean_priors, model.sigma)
@@ -92,21 +111,27 @@ class Problem:
         self.process.check(self.bandit)
         self.n_arms = len(mean_priors)
         self.n_blocks = trials.n_blocks
+        self.n_earlier = int(model.earlier.counts[-1])
         widths = tuple(1 if values.ndim == 1 else self.n_arms for values in trials.inputs)
         has_offers = trials.offered is not None
         has_forgone = trials.forgone is not None
         self.step: Step = step_for(model.graph, self.n_arms, has_offers, widths, has_forgone)
-        self.row_of, self.bounds = _places(trials)
+        self.row_of, self.bounds = _places(trials, 1 + self.n_earlier)
         kinds = _kinds(trials)
         self.rows = self._rows(kinds)
         self.is_hidden = kinds == at.HIDDEN  # by trial
         self.hidden_blocks: list[int] = []
-        if self.is_hidden.any():
+        self.openings = None
+        if self.n_earlier:
+            self.openings = openings or self._openings(kinds)
+            self.rows[self.earlier_rows] = self._earlier_play(self.openings)
+            self.hidden_blocks = list(range(self.n_blocks))
+        elif self.is_hidden.any():
             self.hidden_blocks = np.unique(trials.block[self.is_hidden]).tolist()
 
     def _rows(self, kinds: Array) -> Array:
         trials = self.trials
-        columns = [kinds, trials.choice, trials.reward - self.model.origin]
+        columns = [kinds, trials.choice, trials.reward - self.model.origin, np.zeros(len(kinds))]
         if trials.offered is not None:
             columns.append(trials.offered)
         columns += trials.inputs
@@ -117,12 +142,48 @@ class Problem:
         rows[self.row_of] = table
         return rows
 
+    def _openings(self, kinds: Array) -> _Openings:
+        """A block with no trial of the learner's own takes another, or else offers every arm."""
+        layout = self.step.layout
+        rows = np.zeros((self.n_blocks, self.rows.shape[1]))
+        if layout.offered:
+            rows[:, layout.offered : layout.offered + self.n_arms] = 1
+        schedule = np.full((self.n_blocks, self.n_arms), self.bandit.family.offset)
+        for is_wanted in (kinds != at.MISSED, (kinds == at.SEEN) | (kinds == at.HIDDEN)):
+            blocks, firsts = np.unique(self.trials.block[is_wanted], return_index=True)
+            trials = np.flatnonzero(is_wanted)[firsts]
+            rows[blocks] = self.rows[self.row_of[trials]]
+            if self.trials.schedule is not None:
+                schedule[blocks] = self.trials.schedule[trials]
+        return _Openings(rows, None if self.trials.schedule is None else schedule)
+
+    def _earlier_play(self, openings: _Openings) -> Array:
+        """Its rows, as [block, row, column]."""
+        rows = np.repeat(openings.rows[:, None], self.n_earlier, axis=1)
+        rows[..., at.KIND] = at.HIDDEN
+        rows[..., [at.CHOICE, at.REWARD]] = np.nan
+        rows[..., at.COUNTDOWN] = np.arange(self.n_earlier, 0, -1)
+        if self.step.layout.forgone:
+            rows[..., self.step.layout.forgone :] = np.nan
+        return rows
+
+    @property
+    def earlier_rows(self) -> Array:
+        """The positions of the rows of earlier play, as [block, row]."""
+        return self.bounds[:-1, None] + 1 + np.arange(self.n_earlier)
+
+    @property
+    def hidden_rows(self) -> Array:
+        """The rows with something hidden, those of earlier play among them."""
+        return self.rows[self.rows[:, at.KIND] == at.HIDDEN]
+
     def first(self, count: int) -> "Problem":
         """The problem of the first `count` trials."""
         fields = self.trials._asdict().items()
         parts: dict[str, Any] = {n: v[:count] for n, v in fields if isinstance(v, np.ndarray)}
         inputs = tuple(values[:count] for values in self.trials.inputs)
-        return Problem(self.trials._replace(**parts, inputs=inputs), self.model, self.bandit.priors)
+        trials = self.trials._replace(**parts, inputs=inputs)
+        return Problem(trials, self.model, self.bandit.priors, self.openings)
 
     def block_rows(self, block: int) -> Array:
         return self.rows[self.bounds[block] : self.bounds[block + 1]]
@@ -147,7 +208,7 @@ class Problem:
 
     @cached_property
     def observations(self) -> Observations:
-        """The seen rewards whose arms are known."""
+        """The seen rewards whose arms are known. Its trials start with those of earlier play."""
         trials = self.trials
         family = self.bandit.family
         (trial,) = (~np.isnan(trials.choice + trials.reward)).nonzero()
@@ -160,10 +221,17 @@ class Problem:
             trial = np.concatenate([trial, other_trial])
             arm = np.concatenate([arm, other_arm])
             reward = np.concatenate([reward, trials.forgone[other_trial, other_arm]])
-        schedule = None if trials.schedule is None else family.in_units(trials.schedule)
-        return Observations(
-            trial, arm, family.in_units(reward), trials.block, self.n_blocks, schedule
-        )
+        block = trials.block
+        schedule = trials.schedule
+        if self.openings:  # The means must also be followed through the earlier play.
+            earlier_block = np.repeat(np.arange(self.n_blocks), self.n_earlier)
+            block = np.concatenate([earlier_block, block])
+            trial = trial + len(earlier_block)
+            if self.openings.schedule is not None:
+                schedule = np.vstack([self.openings.schedule[earlier_block], trials.schedule])
+        if schedule is not None:
+            schedule = family.in_units(schedule)
+        return Observations(trial, arm, family.in_units(reward), block, self.n_blocks, schedule)
 
     def payouts(self, trial: int) -> Payouts:
         """One trial's seen rewards whose arms are known."""
@@ -194,24 +262,29 @@ class Problem:
 
     def describe(self) -> str:
         text = f"{len(self.row_of):,} trials with {len(self.model.free)} free parameters"
+        if self.n_earlier:
+            text += f" and up to {self.n_earlier:,} earlier trials a block"
         hidden = self.is_hidden.sum()
         return f"{text}, {hidden:,} of them hidden among {self.n_arms} arms," if hidden else text
 
 
-def _places(trials: TrialArrays) -> tuple[Array, Array]:
-    """Each trial's row, and the bounds of each block's rows."""
+def _places(trials: TrialArrays, n_before: int) -> tuple[Array, Array]:
+    """Each trial's row and the bounds of each block's, with `n_before` rows ahead of its trials."""
     size = len(trials.choice)
+    rows_in_one_block = np.arange(n_before, n_before + size)
     if trials.n_blocks == 1:
-        return np.arange(1, size + 1), np.array([0, size + 1])
+        return rows_in_one_block, np.array([0, n_before + size])
     row_of = np.empty(size, np.intp)
-    row_of[np.argsort(trials.block, kind="stable")] = np.arange(1, size + 1)
-    sizes = np.bincount(trials.block, minlength=trials.n_blocks) + 1
-    return row_of + trials.block, np.concatenate([[0], np.cumsum(sizes)])
+    row_of[np.argsort(trials.block, kind="stable")] = rows_in_one_block
+    sizes = np.bincount(trials.block, minlength=trials.n_blocks) + n_before
+    return row_of + n_before * trials.block, np.concatenate([[0], np.cumsum(sizes)])
 
 
 def _kinds(trials: TrialArrays) -> Array:
     kinds = np.where(np.isnan(trials.choice + trials.reward), at.HIDDEN, at.SEEN)
     if trials.watched is not None:
         kinds[trials.watched] = at.WATCHED
+    if trials.by_observer is not None:
+        kinds[trials.by_observer] = at.BY_OBSERVER
     kinds[trials.missed] = at.MISSED
     return kinds

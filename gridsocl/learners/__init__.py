@@ -19,5 +19,6 @@ from gridsocl.learners.classic import (
     Random,
     WinStayLoseShift,
 )
+from gridsocl.learners.counting import BetaThompson
 from gridsocl.learners.kalman import UCB, Bonus, Drift, Hybrid, Kalman, Thompson
 from gridsocl.learners.social import Conformity, DecisionBiasing, ModelBasedImitation, ValueShaping

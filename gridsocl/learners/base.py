@@ -123,7 +123,7 @@ class Learner:
             The states before the trial.
         trial
             As in `choose`, with `chosen` (1 for that arm, else 0), `reward`, and for each arm
-            `forgone` and `forgone_shown`. A forgone reward that was not shown reads as q0.
+            `forgone` and `forgone_shown`. One that was not shown reads as `model.q0`.
 
         Returns
         -------
@@ -138,7 +138,7 @@ class Learner:
         ----------
         state, trial
             As in `learn`. If the reward was not shown, `trial.reward_shown` is 0 and the reward
-            reads as q0.
+            reads as `model.q0`.
 
         Returns
         -------

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from gridsocl.errors import InputError
-from gridsocl.learners import add_ons, classic, kalman, social
+from gridsocl.learners import add_ons, classic, counting, kalman, social
 from gridsocl.learners.base import Learner
 
 BASES: dict[str, type[Learner]] = {
@@ -17,6 +17,7 @@ BASES: dict[str, type[Learner]] = {
     "ucb": kalman.UCB,
     "thompson": kalman.Thompson,
     "hybrid": kalman.Hybrid,
+    "beta-thompson": counting.BetaThompson,
     "random": classic.Random,
     "wsls": classic.WinStayLoseShift,
 }
@@ -100,7 +101,7 @@ def named(name: str) -> type[Learner]:
     for part in added:
         add_on = ADD_ONS[part]
         lacks = [key for key in _BUILDS_ON.get(part, "").split() if not hasattr(learner, key)]
-        if lacks or (base == "wsls" and part == "forgetting"):
+        if lacks or (base in ("wsls", "beta-thompson") and part == "forgetting"):
             raise InputError(f"The add-on {part!r} has no meaning for the learner {base!r}.")
         own = ["imitation"] if issubclass(add_on, social.Imitation) else vars(add_on)
         for key in own:

@@ -1,16 +1,17 @@
 """The model: a learner, the priors on its parameters, and how the arms pay."""
 
+import dataclasses
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any
 
 from gridsocl import engine
-from gridsocl.data import Trials
+from gridsocl.data import Trials, label
 from gridsocl.errors import InputError
 from gridsocl.model.defaults import settings_from_data
+from gridsocl.model.earlier import Earlier, as_earlier, describe_earlier, earlier_for_engine
 from gridsocl.model.priors import (
     Distribution,
     DistributionOrFixed,
@@ -20,14 +21,14 @@ from gridsocl.model.priors import (
     prior_text,
     stored_prior,
 )
-from gridsocl.model.rewards import IMPLIED_FAMILIES, RewardModel, as_process, positive
+from gridsocl.model.rewards import IMPLIED_FAMILIES, RewardModel, as_process, positive, start_name
 from gridsocl.model.rule import Rule, as_rule
-from gridsocl.model.task import as_arrays, check_rows, schedule_of
+from gridsocl.model.task import as_arrays, check_rows, check_steady_offers, schedule_of
 
 _PAPER_BETA = Distribution("halfnorm")
 
 
-@dataclass(frozen=True, eq=False, init=False, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, init=False, repr=False)
 class Model:
     """A learner and a bandit.
 
@@ -43,7 +44,12 @@ class Model:
     mu
         The prior on every arm's mean reward, or a mapping from arm to prior.
     q0
-        Where beliefs start.
+        Where beliefs start: a number, a prior, or a mapping from arm to either. A prior makes it
+        the parameter "q0", and a mapping makes the parameters "q0[arm]".
+    earlier
+        How many trials the learner played unseen before each block's first row: a number, some
+        that are equally likely such as `range(49)`, a mapping from number to weight, or a discrete
+        scipy.stats distribution. They had the offers, inputs and known payoffs of its first trial.
     sigma
         The sd of Gaussian rewards. Given a distribution, each arm of each block has its own sd
         from that prior. The attribute `sigma` is then its median, and `sigma_prior` is the prior.
@@ -72,13 +78,15 @@ class Model:
     reward_scale: float | None
     payoffs: str
     change_rate: float | None
+    earlier: Earlier | None
 
     def __init__(
         self,
         learner: Any = "delta",
         *,
         mu: Any = None,
-        q0: float | None = None,
+        q0: Any = None,
+        earlier: Any = None,
         sigma: Any = None,
         reward_values: Iterable[float] | None = None,
         reward_family: str | None = None,
@@ -88,6 +96,11 @@ class Model:
         **priors: Any,
     ) -> None:
         rule = as_rule(learner)
+        if "earlier" in rule.parameters and earlier is not None:  # The learner's own name wins.
+            priors["earlier"] = earlier
+            earlier = None
+        if isinstance(q0, Mapping):
+            q0 = {arm: priors.pop(start_name(label(arm)), prior) for arm, prior in q0.items()}
         if unknown := sorted(set(priors) - set(rule.parameters)):
             raise InputError(
                 f"The learner {rule.name!r} has no parameter {unknown[0]}; it has "
@@ -101,11 +114,12 @@ class Model:
         given = {name: as_prior(name, prior, rule.bounds(name)) for name, prior in priors.items()}
         vars(self).update(
             rule=rule,
-            distributions=MappingProxyType(defaults | given),
+            distributions=MappingProxyType(defaults | given | rewards.start_parameters),
             rewards=rewards,
             reward_scale=scale,
             payoffs=payoffs,
             change_rate=process.rate or None,
+            earlier=as_earlier(earlier),
         )
         if len(self.free) > engine.tuning.MAX_FREE:
             raise InputError(
@@ -174,7 +188,7 @@ class Model:
     @cached_property
     def mu(self) -> Any:
         """The prior on every arm's mean, or a mapping from arm to prior."""
-        return self._each_mean(for_user)
+        return _each(for_user, self.mean_distributions)
 
     @property
     def mean_distributions(self) -> DistributionOrFixed | Mapping[str, DistributionOrFixed]:
@@ -183,7 +197,7 @@ class Model:
 
     @property
     def q0(self) -> float:
-        """Where beliefs start."""
+        """Where beliefs start. If it has a prior or differs by arm, the mean of the medians."""
         return self.rewards.q0
 
     @property
@@ -211,16 +225,14 @@ class Model:
         """The further columns that the learner reads."""
         return self.rule.graph.inputs
 
-    def _each_mean(self, convert: Any) -> Any:
-        mu = self.mean_distributions
-        return (
-            {arm: convert(p) for arm, p in mu.items()} if isinstance(mu, Mapping) else convert(mu)
-        )
-
     def _bandit(self) -> dict[str, Any]:
-        """The arguments that say how the arms pay, but for `mu`."""
-        names = "q0", "reward_values", "reward_scale", "payoffs", "change_rate"
-        settings = {name: getattr(self, name) for name in names} | {"sigma": self.rewards.sigma}
+        """The arguments that all learners share, but for `mu`."""
+        names = "reward_values", "reward_scale", "payoffs", "change_rate"
+        settings: dict[str, Any] = {"q0": self.rewards.start}
+        settings |= {name: getattr(self, name) for name in names}
+        settings["sigma"] = self.rewards.sigma
+        if self.earlier:
+            settings["earlier"] = self.earlier
         if self.rewards.family_name not in IMPLIED_FAMILIES:
             settings["reward_family"] = self.rewards.family_name
         return settings
@@ -278,10 +290,15 @@ class Model:
 
     @cached_property
     def _json(self) -> str:
-        priors = {name: prior_text(prior) for name, prior in self.distributions.items()}
-        head = {"learner": self.learner, "priors": priors, "mu": self._each_mean(prior_text)}
-        sigma = {"sigma": prior_text(self.rewards.sigma)} if self.rewards.sigma else {}
-        return json.dumps(head | self._bandit() | sigma | {"rule": self.rule.to_data()})
+        priors = {name: prior_text(self.distributions[name]) for name in self.rule.parameters}
+        mu = _each(prior_text, self.mean_distributions)
+        data = {"learner": self.learner, "priors": priors, "mu": mu} | self._bandit()
+        data["q0"] = _each(prior_text, self.rewards.start)
+        if self.rewards.sigma:
+            data["sigma"] = prior_text(self.rewards.sigma)
+        if self.earlier:
+            data["earlier"] = list(self.earlier.items())
+        return json.dumps(data | {"rule": self.rule.to_data()})
 
     def to_json(self) -> str:
         """The whole model as text, with its learner's rule as data. `from_json` reads it."""
@@ -320,8 +337,11 @@ class Model:
         parts = [
             f"{n} = {p:.4g}" if isinstance(p, float) else f"{n} ~ {p}" for n, p in priors.items()
         ]
-        process = self.assumptions.process
-        return [*parts, f"q0 = {self.q0:.4g}", self.rewards.describe(), process.describe()]
+        if not self.rewards.start_parameters:
+            parts.append(f"q0 = {self.q0:.4g}")
+        if self.earlier:
+            parts.append(describe_earlier(self.earlier))
+        return [*parts, self.rewards.describe(), self.assumptions.process.describe()]
 
     def __str__(self) -> str:
         return f"Model {self.learner}: {'; '.join(self.statements())}"
@@ -331,16 +351,29 @@ class Model:
 
     @cached_property
     def assumptions(self) -> engine.Assumptions:
-        """The model as the engine takes it."""
+        """The model as the engine takes it. A q0 that differs by arm is in its own order."""
+        names = list(self.rewards.start_parameters)
+        graph = self.rule.graph
         return engine.Assumptions(
-            self.rule.graph,
+            graph.with_q0_from(names, self.q0, range(len(names))) if names else graph,
             tuple(map(for_engine, self.distributions.values())),
             self.q0,
             self.reward_scale or self.rewards.usual_scale,
             self.rewards.family,
             self.rewards.sigma_prior,
             as_process(self.payoffs, self.change_rate),
+            earlier_for_engine(self.earlier),
         )
+
+    def _assumptions_for(self, arms: tuple[str, ...]) -> engine.Assumptions:
+        start = self.rewards.start
+        if not isinstance(start, Mapping) or tuple(start) == arms:
+            return self.assumptions
+        if lacking := [arm for arm in arms if arm not in start]:
+            raise InputError(f"`q0` gives no start for the arm {lacking[0]!r}.")
+        used = [list(start).index(arm) for arm in arms]
+        graph = self.rule.graph.with_q0_from(list(self.rewards.start_parameters), self.q0, used)
+        return dataclasses.replace(self.assumptions, graph=graph)
 
     def bandit(self, arms: Iterable[str]) -> engine.Bandit:
         """What is assumed of these arms, as the engine takes it."""
@@ -349,6 +382,8 @@ class Model:
 
     def check(self, trials: Trials) -> engine.TrialArrays:
         """Raises InputError unless the trials hold what this model needs."""
+        if self.earlier:
+            check_steady_offers(trials)
         return as_arrays(trials, self.rule, self.rewards)
 
     def check_rows(self, data: Trials | Mapping[Any, Trials] | Iterable[Trials]) -> None:
@@ -367,7 +402,15 @@ class Model:
 
     def problem(self, trials: Trials) -> engine.Problem:
         """These trials under this model, as the engine takes them."""
-        return engine.Problem(self.check(trials), self.assumptions, self.bandit(trials.arms).priors)
+        assumptions = self._assumptions_for(trials.arms)
+        return engine.Problem(self.check(trials), assumptions, self.bandit(trials.arms).priors)
+
+
+def _each(convert: Callable[[Any], Any], prior: Any) -> Any:
+    """Convert one prior, or each of a mapping from arm to prior."""
+    if isinstance(prior, Mapping):
+        return {arm: convert(each) for arm, each in prior.items()}
+    return convert(prior)
 
 
 @lru_cache(maxsize=64)
@@ -375,11 +418,10 @@ def _from_json(text: str) -> Model:
     # Workers receive the same model with every task.
     data = json.loads(text)
     priors = {name: stored_prior(prior) for name, prior in data.pop("priors").items()}
-    mu, rule = data.pop("mu"), Rule.from_data(data.pop("rule"))
-    mu = (
-        {arm: stored_prior(p) for arm, p in mu.items()}
-        if isinstance(mu, dict)
-        else stored_prior(mu)
-    )
-    sigma = None if data["sigma"] is None else stored_prior(data["sigma"])
-    return Model(**(data | priors | {"learner": rule, "mu": mu, "sigma": sigma}))
+    data["learner"] = Rule.from_data(data.pop("rule"))
+    for name in ("mu", "q0", "sigma"):
+        if data[name] is not None:
+            data[name] = _each(stored_prior, data[name])
+    if "earlier" in data:
+        data["earlier"] = dict(data["earlier"])
+    return Model(**(data | priors))

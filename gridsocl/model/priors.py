@@ -333,5 +333,11 @@ def for_engine(prior: DistributionOrFixed) -> engine.PriorOrFixed:
     return prior.for_engine if isinstance(prior, Distribution) else prior
 
 
+def median(prior: DistributionOrFixed) -> float:
+    return (
+        float(prior.for_engine.value(np.zeros(1))[0]) if isinstance(prior, Distribution) else prior
+    )
+
+
 def for_user(prior: DistributionOrFixed) -> Any:
     return prior.source if isinstance(prior, Distribution) else prior

@@ -12,7 +12,7 @@ import numpy as np
 from gridsocl import engine
 from gridsocl.data import label
 from gridsocl.errors import InputError
-from gridsocl.model.priors import Distribution, DistributionOrFixed, as_prior, for_engine
+from gridsocl.model.priors import Distribution, DistributionOrFixed, as_prior, for_engine, median
 
 SETTINGS = "reward_family", "mu", "q0", "sigma", "reward_values"
 IMPLIED_FAMILIES = "gaussian", "two-valued"  # the other settings tell these apart
@@ -23,16 +23,17 @@ _USUAL_MEANS = -10.0, 10.0  # the observer paper's, for a side on which means ha
 class RewardModel:
     family_name: str
     mu: DistributionOrFixed | Mapping[str, DistributionOrFixed]
-    q0: float
+    q0: float  # the mean of the medians of `start`
     sigma: DistributionOrFixed | None
     reward_values: tuple[float, float] | None
+    start: DistributionOrFixed | Mapping[str, DistributionOrFixed]  # q0 as it was given
 
     @classmethod
     def of(
         cls,
         reward_family: str | None = None,
         mu: Any = None,
-        q0: float | None = None,
+        q0: Any = None,
         sigma: Any = None,
         reward_values: Iterable[float] | None = None,
     ) -> "RewardModel":
@@ -47,8 +48,10 @@ class RewardModel:
             raise InputError(f"{name.capitalize()} rewards have no sigma. Give one or the other.")
         if q0 is None:
             q0 = sum(values) / 2 if values else 0.0
-        q0 = finite("q0", q0)
-        bounds = cls(name, 0.0, q0, sigma, values).family.mean_bounds()
+        start = _as_start(q0)
+        priors = start.values() if isinstance(start, Mapping) else [start]
+        centre = sum(map(median, priors)) / len(priors)
+        bounds = cls(name, 0.0, centre, sigma, values, start).family.mean_bounds()
         if mu is None:
             low, high = np.where(np.isfinite(bounds), bounds, _USUAL_MEANS).tolist()
             mu = Distribution("uniform", (), low, high - low)
@@ -56,14 +59,19 @@ class RewardModel:
             mu = MappingProxyType({label(a): as_prior("mu", p, bounds) for a, p in mu.items()})
         else:
             mu = as_prior("mu", mu, bounds)
-        return cls(name, mu, q0, sigma, values)
+        return cls(name, mu, centre, sigma, values, start)
+
+    @property
+    def start_parameters(self) -> dict[str, DistributionOrFixed]:
+        """The parameters that take the place of q0, unless that is one number."""
+        if isinstance(self.start, Mapping):
+            return {start_name(arm): prior for arm, prior in self.start.items()}
+        return {"q0": self.start} if isinstance(self.start, Distribution) else {}
 
     @cached_property
     def typical_sigma(self) -> float | None:
         """Sigma, or the median of its prior."""
-        if isinstance(self.sigma, Distribution):
-            return float(self.sigma.for_engine.value(np.zeros(1))[0])
-        return self.sigma
+        return None if self.sigma is None else median(self.sigma)
 
     @property
     def sigma_prior(self) -> engine.Prior | None:
@@ -115,6 +123,21 @@ def positive(name: str, value: Any) -> float:
     if finite(name, value) <= 0:
         raise InputError(f"{name} must be above 0, not {value:g}.")
     return float(value)
+
+
+def start_name(arm: str) -> str:
+    """The name of the parameter at which the belief about one arm starts."""
+    return f"q0[{arm}]"
+
+
+def _as_start(given: Any) -> DistributionOrFixed | Mapping[str, DistributionOrFixed]:
+    if isinstance(given, int | float | np.number):
+        return finite("q0", given)
+    if not isinstance(given, Mapping):
+        return as_prior("q0", given)
+    if len(given) < 2:
+        raise InputError("`q0` by arm needs a number or a prior for every arm.")
+    return MappingProxyType({label(arm): as_prior("q0", prior) for arm, prior in given.items()})
 
 
 def _as_sigma(given: Any) -> DistributionOrFixed:

@@ -26,7 +26,24 @@ def as_arrays(trials: Trials, rule: Rule, rewards: RewardModel) -> engine.TrialA
         trials.forgone,
         schedule_of(trials, rewards.reward_values),
         tuple(_input(trials, rule, name) for name in rule.graph.inputs),
+        trials.by_observer,
     )
+
+
+def check_steady_offers(trials: Trials) -> None:
+    """Earlier play has its block's offers, so a block must have only one set of them."""
+    if trials.offered is None:
+        return
+    block = trials.block_index[trials.own]
+    offered = trials.offered[trials.own]
+    _, firsts, which = np.unique(block, return_index=True, return_inverse=True)
+    if (differs := (offered != offered[firsts[which]]).any(axis=1)).any():
+        raise InputError(
+            f"The offers change within a block, on "
+            f"{name_rows(trials.number[trials.own][differs], 'trial')}, so it is not known what "
+            "`earlier` trials offered. Make each set of offers a block, or write the earlier "
+            "trials as unseen rows."
+        )
 
 
 _ROWS = {"forgone": "forgone rewards", "watched": "watched choices"}
@@ -84,9 +101,9 @@ def _input(trials: Trials, rule: Rule, name: str) -> np.ndarray:
     is_gap: Any = np.isnan(values)
     if values.ndim == 2:
         is_gap = (is_gap if trials.offered is None else is_gap & trials.offered).any(axis=1)
-    needed = ~trials.missed
-    if trials.watched is not None and not graph.watches:
-        needed = needed & ~trials.watched
+    needed = trials.own
+    if trials.watched is not None and graph.watches:
+        needed = needed | (trials.watched & ~trials.missed)
     if (is_gap := is_gap & needed).any():
         raise InputError(
             f"{reads}, which is empty or not a number on "

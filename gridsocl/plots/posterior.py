@@ -14,6 +14,8 @@ from gridsocl.plots.results import Posterior
 from gridsocl.plots.style import GREY, axis_or_new, colour, literal, log_axis, title_of
 
 _MOST_IN_LEGEND = 8  # arms; beyond that the colours repeat
+_MOST_COLUMNS = 5  # of marginals in an overview
+_MOST_MEANS = 4  # among them
 
 
 def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade: int = 0) -> Axes:
@@ -44,6 +46,9 @@ def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade
     if isinstance(prior, float):
         ax.axvline(prior, color=ink, label="fixed")
         return ax
+    if hasattr(prior, "pmf"):
+        _plot_count(posterior, name, ax, ink)
+        return ax
     low, high, bulk = posterior.quantile([0.002, 0.995, 0.95]).sel(parameter=name).to_numpy()
     high = min(high, low + 2.5 * (bulk - low))  # a long tail would squeeze the rest
     margin = (high - low) / 12
@@ -59,6 +64,21 @@ def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade
     ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.legend(frameon=False, fontsize="small", ncols=3, loc="upper center", columnspacing=0.8)
     return ax
+
+
+def _plot_count(posterior: Posterior, name: str, ax: Axes, ink: str) -> None:
+    chances = posterior.marginal(name)
+    counts = chances[name].to_numpy()
+    ((low, high),) = posterior.hdi(name)
+    inside = (counts >= low) & (counts <= high)
+    ax.bar(counts, chances, color=ink, alpha=0.25, label="posterior")
+    ax.bar(counts[inside], chances[inside], color=ink, alpha=0.6, label="94% HDI")
+    prior = posterior.prior(name).pmf(counts)
+    ax.plot(counts, prior, color=GREY, ls="--", drawstyle="steps-mid", label="prior")
+    ax.set(xlabel=f"{literal(name)} (trials)", ylabel="probability")
+    ax.set_ylim(0, 1.3 * max(float(chances.max()), prior.max()))
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.legend(frameon=False, fontsize="small", ncols=3, loc="upper center", columnspacing=0.8)
 
 
 def plot_joint(
@@ -168,10 +188,11 @@ def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
         (trials.choice_hidden, "^", 0.025, "choice hidden"),
         (trials.reward_hidden, "x", 0.07, "reward hidden"),
         (trials.missed, "|", 0.025, "missed"),
-        (~trials.own & ~trials.missed, ".", 0.025, "watched"),
+        (trials.watched, ".", 0.025, "watched"),
+        (trials.by_observer, "*", 0.025, "the observer's own"),
     )
     for mask, marker, height, label in marks:
-        if mask.any():
+        if mask is not None and mask.any():
             at = trials.number[mask]
             frame = ax.get_xaxis_transform()
             ax.plot(at, [height] * len(at), marker, ms=5, color="k", transform=frame, label=label)
@@ -195,14 +216,15 @@ def plot_overview(posterior: Posterior) -> Figure:
     matplotlib.figure.Figure
     """
     free = posterior.model.free
-    arms = min(len(posterior.trials.arms), 4)
-    names = [*free, *posterior.parameters[len(posterior.model.distributions) :][:arms]]
-    rows = math.ceil(len(names) / 4)
+    earlier = posterior.trials.earlier_names()[:1] if posterior.model.earlier else []
+    means = list(posterior.trials.mean_names())[: min(len(posterior.trials.arms), _MOST_MEANS)]
+    names = [*free, *earlier, *means]
+    rows = math.ceil(len(names) / _MOST_COLUMNS)
     figure = plt.figure(figsize=(14, 3 * rows + 4), layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3 * rows, 4))[:, 0]
     for index, name in enumerate(names):
-        ax = top.add_subplot(rows, min(len(names), 4), index + 1)
-        plot_marginal(posterior, name, ax, shade=index - len(free) if name not in free else 2)
+        ax = top.add_subplot(rows, math.ceil(len(names) / rows), index + 1)
+        plot_marginal(posterior, name, ax, shade=means.index(name) if name in means else 2)
     if not posterior.model.rule.graph.belief:
         return figure
     if len(free) > 1:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import stats
 
 from gridsocl import engine, hdf5
 from gridsocl.data import Trials
@@ -79,8 +80,38 @@ class Posterior(TrialQueries):
 
     @property
     def parameters(self) -> list[str]:
-        """The learner's parameters, then `mu[arm]`, or `mu[block,arm]` if there are blocks."""
-        return [*self.model.distributions, *self._mean_names]
+        """The learner's parameters, `earlier` if the model has it, and then each `mu[arm]`.
+
+        If there are blocks, the last two are `earlier[block]` and `mu[block,arm]`.
+        """
+        return [*self.model.distributions, *self._earlier, *self._mean_names]
+
+    @cached_property
+    def _earlier(self) -> dict[str, Marginal]:
+        return dict(zip(self.trials.earlier_names(), self.solution.earlier, strict=False))
+
+    def earlier(self) -> xr.DataArray:
+        """How experienced the learner was: the probability of each number of earlier trials.
+
+        Returns
+        -------
+        DataArray
+            Over earlier, or (block, earlier). Without `Model(earlier=...)`, 0 is certain.
+
+        Examples
+        --------
+        >>> model = gs.Model(alpha=0.5, beta=9, reward_values=(0, 1), earlier=range(3))
+        >>> gs.infer(gs.Trials("AAA", [1, 1, 1], "AB"), model).earlier().to_numpy().round(2)
+        array([0.27, 0.35, 0.38])
+        """
+        blocks = self.trials.blocks
+        marginals = self.solution.earlier or [Marginal.fixed(0.0)] * len(blocks)
+        chances = xr.DataArray(
+            [marginal.mass for marginal in marginals],
+            {"block": list(blocks), "earlier": marginals[0].values.astype(int)},
+            name="probability",
+        )
+        return chances if len(blocks) > 1 else chances.squeeze("block", drop=True)
 
     @cached_property
     def at_prior(self) -> list[str]:
@@ -130,7 +161,8 @@ class Posterior(TrialQueries):
             name: Marginal.fixed(prior) if isinstance(prior, float) else next(free)
             for name, prior in self.model.distributions.items()
         }
-        return learner | {name: means[b][arm] for name, (b, arm) in self._mean_names.items()}
+        of_arms = {name: means[block][arm] for name, (block, arm) in self._mean_names.items()}
+        return learner | self._earlier | of_arms
 
     def _marginal(self, name: str) -> Marginal:
         if name not in self._marginals:
@@ -157,6 +189,9 @@ class Posterior(TrialQueries):
         -------
         A scipy.stats distribution, or the number that fixes the parameter.
         """
+        if name in self._earlier:
+            counts, _, chances, *_ = self._earlier[name]
+            return stats.rv_discrete(values=(counts, chances))() if len(counts) > 1 else counts[0]
         return for_user(self._distribution(name))
 
     def summary(self, mass: float = 0.94) -> pd.DataFrame:
@@ -263,7 +298,10 @@ class Posterior(TrialQueries):
         -------
         list of (float, float)
         """
-        return self._marginal(name).curve.highest_density(check_mass(mass))
+        curve = self._marginal(name).curve
+        if name in self._earlier:
+            return [curve.shortest_interval(check_mass(mass))]
+        return curve.highest_density(check_mass(mass))
 
     def density(self, name: str) -> xr.DataArray:
         """A parameter's probability density, interpolated to closely spaced values.
@@ -281,6 +319,8 @@ class Posterior(TrialQueries):
         marginal = self._marginal(name)
         if len(marginal.values) == 1:
             raise InputError(f"{name} is fixed, so it has no density.")
+        if name in self._earlier:
+            raise InputError(f"{name} is a count, so it has no density. Use `earlier()`.")
         values, density = marginal.curve.density()
         return xr.DataArray(density, {name: values}, name="density")
 
@@ -323,6 +363,8 @@ class Posterior(TrialQueries):
         wanted = [n for name in names for n in (self._mean_names if name == "mu" else [name])]
         wanted = list(dict.fromkeys(wanted or self.model.distributions))
         marginals = {name: self._marginal(name) for name in wanted}
+        if len(wanted) > 1 and not self._earlier.keys().isdisjoint(wanted):
+            raise InputError("For the joint of `earlier` with anything else, use `draws`.")
         nodes: dict[str, np.ndarray] = {}
         coords: dict[str, Any] = {}
         for name, marginal in marginals.items():

@@ -132,7 +132,7 @@ class TrialQueries:
             wanted = np.flatnonzero(hidden[members[steps]])
             mixtures = self._smoother.paying_means(block, wanted)
             for slot, parts in zip(wanted, mixtures, strict=True):
-                paid = problem.model.origin + paths.fillings[1, slot]
+                paid = problem.model.origin + paths.fillings[1, problem.n_earlier + slot]
                 table[members[steps[slot]]] = (
                     *self._describe_reward(paid, paths.weight, mass),
                     *_describe(parts, mass),
@@ -353,8 +353,8 @@ class TrialQueries:
     def draws(self, size: int = 4000, seed: int = 0) -> xr.Dataset:
         """Draws over (chain, draw), in up to four chains as ArviZ expects.
 
-        Holds the learner's parameters, `mu`, and where trials were hidden, `choice` (the arm's
-        position) and `reward` over `hidden_trial`.
+        Holds the learner's parameters, `mu`, any `earlier`, and where trials were hidden, `choice`
+        (the arm's position) and `reward` over `hidden_trial`.
 
         Parameters
         ----------
@@ -376,7 +376,7 @@ class TrialQueries:
         each = (
             len(self.model.free)
             + len(trials.blocks) * len(trials.arms)
-            + 2 * problem.is_hidden.sum()
+            + 2 * len(problem.hidden_rows)
         )
         each += (
             len(trials)
@@ -396,13 +396,16 @@ class TrialQueries:
             name: ((), free[name] if name in free else np.full(size, prior))
             for name, prior in self.model.distributions.items()
         }
-        means = np.stack([drawn[-1].T for _, drawn in blocks], axis=1)
+        means = np.stack([block.means[-1].T for block in blocks], axis=1)
         fields["mu"] = ("arm",), means[:, 0]
         if len(blocks) > 1:
             fields["mu"], coords["block"] = (("block", "arm"), means), list(trials.blocks)
+        if self.model.earlier:
+            earlier = np.column_stack([block.earlier for block in blocks])
+            fields["earlier"] = (("block",), earlier) if len(blocks) > 1 else ((), earlier[:, 0])
         if len(rows := np.flatnonzero(problem.is_hidden)):
             coords["hidden_trial"] = trials.number[rows].tolist()
-            fillings = np.hstack([filled for filled, _ in blocks])
+            fillings = np.hstack([block.fillings for block in blocks])
             choice, reward = fillings[:, np.argsort(np.argsort(problem.row_of[rows]))]
             fields["choice"] = ("hidden_trial",), choice.T.astype(np.int8)
             fields["reward"] = ("hidden_trial",), reward.T + problem.model.origin

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gridsocl.data import TASK_FIELDS, Trials
-from gridsocl.engine import Array, Marginal, Solution
+from gridsocl.engine import Array, CountMarginal, Marginal, Solution
 from gridsocl.model import Distribution, Model
 
 Record = dict[str, tuple[tuple[str, ...], Array]]  # name: (dimensions, values)
@@ -31,7 +31,7 @@ def trials_record(trials: Trials) -> Record:
 
 def trials_from(arrays: Mapping[str, Array]) -> Trials:
     kinds = {"choice_index": np.intp, "reward": float, "block_index": np.intp, "missed": bool}
-    kinds |= dict(zip(TASK_FIELDS, (bool, float, bool, float), strict=True))
+    kinds |= dict(zip(TASK_FIELDS, (bool, float, bool, float, bool), strict=True))
     trials = Trials.from_arrays(
         arms=tuple(map(str, arrays["arm"])),
         blocks=tuple(map(str, arrays["block"])),
@@ -78,6 +78,11 @@ def _marginal_from(
     return Marginal(*parts, bounds, mean, sd)  # type: ignore[call-arg]
 
 
+def _earlier_from(arrays: Mapping[str, Array], block: int) -> Marginal:
+    counts, mass, prior_mass, _, mean, sd = _marginal_from(arrays, "earlier", (block,), 0.0)
+    return CountMarginal(counts, mass, prior_mass, (float(counts[0]), float(counts[-1])), mean, sd)
+
+
 def _stored_names(model: Model, record: Record, is_joined: bool) -> dict[str, str]:
     """Each parameter's name in a file: its own, unless that could mean something else there."""
     taken = _TAKEN.union(record, *(dims for dims, _ in record.values()))
@@ -93,6 +98,8 @@ def solution_record(solution: Solution, model: Model, is_joined: bool = True) ->
     blocks, shape = len(solution.means), [len(axis.values) for axis in solution.axes]
     record = _marginals_record("axis", ("free_parameter",), (len(shape),), solution.axes)
     record |= _marginals_record("mu", ("block", "arm"), (blocks, len(means) // blocks), means)
+    if solution.earlier:
+        record |= _marginals_record("earlier", ("block",), (blocks,), solution.earlier)
     record["method"] = (
         ("block",),
         np.array([solution.methods.get(b, "seen") for b in range(blocks)]),
@@ -150,7 +157,8 @@ def solution_from(arrays: Mapping[str, Array], model: Model) -> Solution:
         float(arrays[name]) for name in ("log_evidence", "error", "branches")
     )
     facts = evidence, error, methods, branches, bool(arrays["has_settled"])
-    return Solution(axes, mass.copy(), nodes, scattered, means, *facts)
+    earlier = [_earlier_from(arrays, block) for block in range(len(means)) if model.earlier]
+    return Solution(axes, mass.copy(), nodes, scattered, means, *facts, earlier)
 
 
 def same_record(ours: Record, theirs: Record) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -26,6 +26,7 @@ class Simulation:
     parameters: dict[str, float]  # named as in `Posterior.summary`
     model: Model
     _means: np.ndarray
+    _earlier_play: np.ndarray  # [(choice, reward), each block's rows of earlier play]
 
     @cached_property
     def means(self) -> xr.DataArray:
@@ -39,9 +40,8 @@ class Simulation:
         values = problem.model.with_constants(
             np.reshape([self.parameters[n] for n in self.model.free], (-1, 1))
         )
-        tally = engine.tally_paths(
-            problem.step, problem.rows, values, np.zeros((2, 0, 1)), np.ones(1)
-        )
+        fillings = self._earlier_play[..., None]
+        tally = engine.tally_paths(problem.step, problem.rows, values, fillings, np.ones(1))
         found = tally.states[problem.row_of, :, 0].reshape(
             len(self.trials), len(names), problem.n_arms
         )
@@ -92,7 +92,7 @@ def simulate(
     seed
         The same seed gives the same trials.
     **parameters
-        True values.
+        True values, and `earlier` for the number of earlier trials in every block.
 
     Returns
     -------
@@ -108,19 +108,21 @@ def simulate(
     design = design.with_inputs(model.inputs)
     if offered is not None or forgone or inputs:
         design = _with_task(design, offered, forgone, inputs, rng)
-    priors = (model.replace(**parameters) if parameters else model).distributions
+    changed = model.replace(**parameters) if parameters else model
+    priors = {name: changed.distributions.get(name, changed.q0) for name in model.distributions}
     truth = {name: float(_draw(prior, rng, 1)[0]) for name, prior in priors.items()}
-    model = (
-        model.replace(**{n: v for n, v in parameters.items() if n not in model.free})
-        if set(parameters) - set(model.free)
-        else model
-    )
+    if settings := {name: value for name, value in parameters.items() if name not in model.free}:
+        model = model.replace(**settings)
     means = _means(model, design, mu, rng)
     free = np.reshape([truth[name] for name in model.free], (-1, 1))
-    (played,) = play(model, design, free, means[None], rng, _precisions(model, design, rng))
+    precisions = _precisions(model, design, rng)
+    earlier = _earlier_counts(model, design, 1, rng)
+    played = play_arrays(model, design, free, means[None], rng, precisions, earlier)
+    if model.earlier:
+        truth |= dict(zip(design.earlier_names(), earlier[0].tolist(), strict=True))
     last = {block: trial for trial, block in enumerate(design.block_index.tolist())}
     truth |= {n: float(means[last[b], a]) for n, (b, a) in design.mean_names().items() if b in last}
-    return Simulation(played, truth, model, means)
+    return Simulation(_as_trials(design, played)[0], truth, model, means, played.earlier_play[0])
 
 
 def showing(design: Trials) -> Trials:
@@ -135,6 +137,14 @@ def showing(design: Trials) -> Trials:
     )
 
 
+class Played(NamedTuple):
+    """What some simulated learners did."""
+
+    choice: np.ndarray  # [run, trial], as in `choice_index`
+    paid: np.ndarray  # [run, trial, arm]: what each arm would have paid
+    earlier_play: np.ndarray  # [run, (choice, reward), each block's rows of it], as in the engine
+
+
 def play_arrays(
     model: Model,
     design: Trials,
@@ -142,44 +152,68 @@ def play_arrays(
     means: np.ndarray,
     rng: np.random.Generator,
     precisions: Any = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Choices [run, trial], as in `choice_index`, and what each arm paid [run, trial, arm].
+    earlier: np.ndarray | None = None,
+) -> Played:
+    """Play learners at `free[parameter, run]`, with arm `means[run, trial, arm]`.
 
     Unless the rewards' `precisions` are given, a sigma in doubt is like that of the design's own.
+    Unless the counts `earlier[run, block]` are, they come from their prior.
     """
     family = model.assumptions.family
+
+    def paid_at(means: np.ndarray, precisions: Any) -> np.ndarray:
+        noise = engine.draw_noise(family, means.shape, rng)
+        return engine.rewards_from(family, noise, family.in_units(means), precisions)
+
     if precisions is None and model.assumptions.sigma:
         precisions = engine.draw_precisions(model.problem(design), len(means), rng)
-    precisions = 1.0 if precisions is None else precisions
-    noise = engine.draw_noise(family, means.shape, rng)
-    paid = engine.rewards_from(family, noise, family.in_units(means), precisions)
+    precisions = np.broadcast_to(1.0 if precisions is None else precisions, means.shape)
+    paid = paid_at(means, precisions)
     design = showing(design)  # whose rewards say only what is shown
     blank = {
         "reward": design.reward * 0 + family.offset,
         "forgone": None if design.forgone is None else design.forgone * 0 + family.offset,
     }
-    choices = engine.play_design(model.problem(design.replace(**blank)), free, paid, rng)
-    return np.nan_to_num(choices, nan=HIDDEN).astype(np.intp), paid
+    problem = model.problem(design.replace(**blank))
+    draws = None
+    if model.earlier:
+        counts = _earlier_counts(model, design, len(means), rng) if earlier is None else earlier
+        by_block = np.ones((len(means), len(design.blocks), 1, len(design.arms)))
+        by_block[:, design.block_index, 0] = precisions
+        earlier_paid = paid_at(engine.earlier_means(problem, means, rng), by_block)
+        draws = engine.EarlierDraws(counts, earlier_paid)
+    choices, earlier_play = engine.play_design(problem, free, paid, draws, rng)
+    return Played(np.nan_to_num(choices, nan=HIDDEN).astype(np.intp), paid, earlier_play)
 
 
 def play(
-    model: Model,
-    design: Trials,
-    free: np.ndarray,
-    means: np.ndarray,
-    rng: np.random.Generator,
-    precisions: Any = None,
+    model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
 ) -> list[Trials]:
     """The trials of learners at `free[parameter, run]`, with arm `means[run, trial, arm]`."""
-    played, shown = [], showing(design).forgone
-    for choice, paid in zip(*play_arrays(model, design, free, means, rng, precisions), strict=True):
-        is_paid = design.own | ~np.isnan(design.reward)
+    return _as_trials(design, play_arrays(model, design, free, means, rng))
+
+
+def _as_trials(design: Trials, played: Played) -> list[Trials]:
+    found = []
+    shown = showing(design).forgone
+    is_paid = design.own | ~np.isnan(design.reward)
+    for choice, paid in zip(played.choice, played.paid, strict=True):
         parts = {"reward": np.where(is_paid, paid[np.arange(len(design)), choice], np.nan)}
         if shown is not None:
             is_other = choice[:, None] != np.arange(len(design.arms))
             parts["forgone"] = np.where(is_other & ~np.isnan(shown), paid, np.nan)
-        played.append(design.replace(choice_index=choice, **parts))
-    return played
+        found.append(design.replace(choice_index=choice, **parts))
+    return found
+
+
+def _earlier_counts(
+    model: Model, design: Trials, runs: int, rng: np.random.Generator
+) -> np.ndarray:
+    """[run, block]: draws of how many trials were played before the block."""
+    shape = runs, len(design.blocks)
+    if model.earlier is None:
+        return np.zeros(shape, int)
+    return rng.choice(list(model.earlier), shape, p=list(model.earlier.values()))
 
 
 def _precisions(model: Model, design: Trials, rng: np.random.Generator) -> np.ndarray | None:

@@ -27,8 +27,8 @@ def _separating(rows: Rows, numbers: np.ndarray) -> str | None:
 def trial_numbers(rows: Rows, choice: np.ndarray) -> np.ndarray:
     numbers = cells.numbers(rows.trial)
     numbers[np.abs(numbers) > 1e15] = np.nan
-    steps = steps_within(numbers, rows.sequence, rows.file, rows.watched)
-    steps[rows.watched & (steps == 0)] = 1  # several others can be watched on one trial
+    steps = steps_within(numbers, rows.sequence, rows.file, rows.others)
+    steps[rows.others & (steps == 0)] = 1  # several others can be watched on one trial
     if not (is_back := steps <= 0).any():
         return numbers
     start = f"the trial number repeats or goes back, in {rows.sheets[0].trial!r}."

@@ -123,7 +123,7 @@ class Outcomes:
     def settle_blanks(self, blank: Blank | None) -> np.ndarray:
         """Which rows were missed. Marks of no response become hidden or missed."""
         rows, choice, paid = self.rows, self.choice, ~np.isnan(self.reward)
-        is_settled = rows.marked_missed | (rows.watched & (choice < 0))
+        is_settled = rows.marked_missed | (rows.others & (choice < 0))
         marked, is_unnamed = (
             (choice == cells.NO_RESPONSE) & ~is_settled,
             (choice == HIDDEN) & paid & ~is_settled,

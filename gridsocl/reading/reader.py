@@ -64,6 +64,7 @@ def read_cohort(
     offered: Columns = None,
     forgone: Columns = None,
     watched: Marks = None,
+    by_observer: Marks = None,
     payoffs: Columns = None,
 ) -> Cohort:
     """Every subject's trials. A table that could be read in two ways is refused, with the options.
@@ -84,6 +85,8 @@ def read_cohort(
         Codes for no response, and all that is an arm.
     missed, watched
         A column and its value on the trials that were missed, or on which someone else chose.
+    by_observer
+        The same, for the observer's own trials, in which the learner took no part.
     reward_values
         The values of rewards that are words.
     offered
@@ -112,6 +115,7 @@ def read_cohort(
         "payoffs": _optional(payoffs),
     }
     marks = {"watched": _marks(watched), "missed": _marks(missed)}
+    marks["by_observer"] = _marks(by_observer)
     options = Options(
         subject, trial, choice, _optional(reward), _optional(block), where or {}, marks, by_arm
     )
@@ -141,7 +145,8 @@ def read_cohort(
         },
     )
     extras = {role: tasks.by_arm(outcomes, role) for role in ("forgone", "payoffs")}
-    whole = whole.in_task(rows.refuse, offered=on_offer, watched=rows.watched, **extras)
+    extras |= {"offered": on_offer, "watched": rows.watched, "by_observer": rows.by_observer}
+    whole = whole.in_task(rows.refuse, **extras)
     found = rows.subject.groupby(rows.subject, sort=False, observed=True).indices
     positions = {name: found[name] for name in rows.subject.unique()}
     subjects = {name: _own(whole[at], outcomes.has_given_arms) for name, at in positions.items()}
@@ -204,6 +209,7 @@ def _summary(rows: Rows, subjects: dict[str, Trials]) -> Iterator[str]:
         "choice_hidden": "with the choice hidden",
         "reward_hidden": "with the reward hidden",
         "watched": "watched",
+        "by_observer": "the observer's own",
     }
     counts = {
         text: sum(int(np.sum(mask)) for t in everyone if (mask := getattr(t, name)) is not None)

@@ -38,9 +38,10 @@ class Rows:
         self.choice, self.trial = (
             self.column([getattr(s, r) for s in sheets]) for r in ("choice", "trial")
         )
-        self.watched, self.marked_missed = (
-            self._marked(options.marks[m]) for m in ("watched", "missed")
-        )
+        self.watched = self._marked(options.marks["watched"])
+        self.by_observer = self._marked(options.marks["by_observer"])
+        self.marked_missed = self._marked(options.marks["missed"])
+        self.others = self.watched | self.by_observer
         self.subject = self._subjects()
         self.block = self._blocks()
         self.is_total = (
@@ -115,7 +116,9 @@ class Rows:
                 else _constant(bids[1] if bids else stems[index], len(sheet.table))
             )
             if sheet.subject in {
-                named_column(sheet.table, name) for name in self.options.marks["watched"] or ()
+                named_column(sheet.table, name)
+                for role in ("watched", "by_observer")
+                for name in self.options.marks[role] or ()
             }:
                 part = self._watchers(part, self.file == index)
             parts.append(part)
@@ -135,7 +138,7 @@ class Rows:
 
     def _watchers(self, ids: pd.Series, rows: np.ndarray) -> pd.Series:
         """Where the id names the demonstrator, a watched row goes with the own rows beside it."""
-        owners = ids.mask(self.watched[rows])
+        owners = ids.mask(self.others[rows])
         stretch = np.cumsum(np.diff(cells.numbers(self.trial[rows]), prepend=np.inf) <= 0)
         return owners.groupby(stretch).bfill().groupby(stretch).ffill().fillna("")
 

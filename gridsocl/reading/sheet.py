@@ -31,7 +31,7 @@ class Options:
     reward: list[str] | None
     block: list[str] | None
     where: Mapping[str, Any]
-    marks: Mapping[str, Mapping[str, Any] | None]  # watched and missed
+    marks: Mapping[str, Mapping[str, Any] | None]  # watched, by_observer and missed
     by_arm: Mapping[str, list[str] | None]  # offered, forgone and payoffs
 
     @property

@@ -41,7 +41,7 @@ class Suspicions:
             outcomes.reward[at],
             self.rows.sequence[at],
         )
-        self.is_own, self.offered = ~self.rows.watched[at], None if offered is None else offered[at]
+        self.is_own, self.offered = ~self.rows.others[at], None if offered is None else offered[at]
         self.goes_on = self.sequence[1:] == self.sequence[:-1]
         unused = {
             n: c.iloc[at] for n, c in self.rows.spare.items() if n not in self.rows.sheets[0].used

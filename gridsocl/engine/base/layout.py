@@ -20,7 +20,8 @@ _CACHE_LINE = 8  # numbers
 KIND: Final = 0
 CHOICE: Final = 1
 REWARD: Final = 2
-FIRST_EXTRA: Final = 3
+COUNTDOWN: Final = 3  # on the rows of earlier play, ..., 3, 2, 1; on any other, 0
+FIRST_EXTRA: Final = 4
 
 # Kinds of row.
 START: Final = 0
@@ -28,15 +29,19 @@ SEEN: Final = 1
 WATCHED: Final = 2
 HIDDEN: Final = 3
 MISSED: Final = 4
+BY_OBSERVER: Final = 5  # the observer's own trial, which the learner takes no part in
 
 # What the open step is asked to do.
 CHOOSE: Final = 0
 LEARN: Final = 1
 
+# In place of a choice, on a row of earlier play from before a lane's learner began.
+NOT_STARTED: Final = -1.0
+
 # Slots that a step reads or writes. The log probability of the choices is TOTAL - log(PRODUCT).
 TOTAL: Final = 0
 PRODUCT: Final = 1
-CHOSEN: Final = 2  # the position of the arm that this lane chose
+CHOSEN: Final = 2  # the position of the arm that this lane chose, or NOT_STARTED
 PAID: Final = 3  # the reward that it got
 
 # Slots that a particle keeps from trial to trial.
@@ -44,28 +49,34 @@ WEIGHT: Final = 4
 LOG_TWIST: Final = 5  # how much more than its weight says it will matter later
 PATH: Final = 6  # which of the drawn paths of changing means it follows
 POINT: Final = 7  # for `Forward`: which parameter point it has
+EARLIER: Final = 8  # how many trials its learner played before the block
 
 # Slots that the particle filter fills within one hidden trial.
-ONE: Final = 8  # always 1, which is every reward's precision when sigma is known
-GATHERED: Final = 9  # values on their way from parents to children
-NOISE: Final = 10  # a Sobol coordinate, uniform or normal
-CHANCE_SUM: Final = 11  # over the arms that a hidden choice may have been
-TWISTED_WEIGHT: Final = 12
-PAID_IN_UNITS: Final = 13
-CHOSEN_COUNT: Final = 14  # the chosen arm's conjugate distribution, precision and tilt
-CHOSEN_TOTAL: Final = 15
-CHOSEN_PRECISION: Final = 16
-CHOSEN_TILT: Final = 17
-TWIST_SCORE: Final = 18  # as in `TwistedDraw`
-TWIST_INFORMATION: Final = 19
-BEST_FIT: Final = 20  # the highest of a branch's `reward_fits`
-CHILD_FIT: Final = 21  # the probability of a child's rewards
-ROUNDED_TOTAL: Final = 22  # an arm's total of rewards, in steps
-FROM_PEAK: Final = 23  # TOTAL, less the highest in the particle's run
-LEVEL_LEFT: Final = 24  # of the noise that picks a hidden choice, after the arms so far
+ONE: Final = 9  # always 1, which is every reward's precision when sigma is known
+GATHERED: Final = 10  # values on their way from parents to children
+NOISE: Final = 11  # a Sobol coordinate, uniform or normal
+CHANCE_SUM: Final = 12  # over the arms that a hidden choice may have been
+TWISTED_WEIGHT: Final = 13
+PAID_IN_UNITS: Final = 14
+CHOSEN_COUNT: Final = 15  # the chosen arm's conjugate distribution, precision and tilt
+CHOSEN_TOTAL: Final = 16
+CHOSEN_PRECISION: Final = 17
+CHOSEN_TILT: Final = 18
+TWIST_SCORE: Final = 19  # as in `TwistedDraw`
+TWIST_INFORMATION: Final = 20
+BEST_FIT: Final = 21  # the highest of a branch's `reward_fits`
+CHILD_FIT: Final = 22  # the probability of a child's rewards
+ROUNDED_TOTAL: Final = 23  # an arm's total of rewards, in steps
+FROM_PEAK: Final = 24  # TOTAL, less the highest in the particle's run
+LEVEL_LEFT: Final = 25  # of the noise that picks a hidden choice, after the arms so far
+
+# What a step remembers from call to call, in `learner.beta_draws`. It is no lane's own.
+POSITION: Final = 26  # of a lane at which a call starts, from which the step finds its memo
+FIRST_MEMO: Final = 27
+MEMO_SLOTS: Final = 20
 
 # Each arm's chance: the learner's, and on a hidden choice then times that of the rewards seen.
-FIRST_CHANCE: Final = 25  # then come the slots that `Layout` gives
+FIRST_CHANCE: Final = FIRST_MEMO + MEMO_SLOTS  # then come the slots that `Layout` gives
 
 
 class Layout(NamedTuple):

@@ -26,7 +26,8 @@ def assemble(
     points
         A `Solution`'s axes, mass, nodes and scattered values.
     hidden_means
-        The marginals of the arms' means, for blocks with hidden trials.
+        The marginals of the arms' means, and then of the count of any earlier trials, for blocks
+        with hidden trials.
     log_total, error
         Of the integral of `likelihood` over the learner's prior.
     particles
@@ -37,10 +38,14 @@ def assemble(
     Solution
     """
     seen = likelihood.seen
-    means = [hidden_means.get(block, row) for block, row in enumerate(seen.marginals)]
+    n_arms = likelihood.problem.n_arms
+    by_block = [hidden_means.get(block, row) for block, row in enumerate(seen.marginals)]
+    means = [marginals[:n_arms] for marginals in by_block]
+    earlier = [count for marginals in by_block for count in marginals[n_arms:]]
     methods = {}
     for index, block in enumerate(likelihood.problem.hidden_blocks):
         is_listed = not particles or likelihood.filter.counts[index] <= FEWEST_PARTICLES_IN_A_RUN
         methods[block] = "enumerated" if is_listed else "sampled"
     log_evidence = float(log_total + seen.log_evidence)
-    return Solution(*points, means, log_evidence, float(error + seen.error), methods, particles)
+    whole_error = float(error + seen.error)
+    return Solution(*points, means, log_evidence, whole_error, methods, particles, earlier=earlier)

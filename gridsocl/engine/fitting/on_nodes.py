@@ -64,6 +64,7 @@ def solve_on_nodes(
     gaps = [abs(found.log_evidence - best.log_evidence)]
     for ours, theirs in zip([found.axes, *found.means], [best.axes, *best.means], strict=True):
         gaps += map(_gap, ours, theirs)
+    gaps += map(_gap, found.earlier, best.earlier)
     found.error = best.error + max(gaps)
     found.axes = list(map(_with_moments_of, found.axes, best.axes))
     found.means = [

@@ -1,6 +1,6 @@
 """What a fit finds: weighted parameter points, the marginals, the evidence and their error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,8 @@ class Solution:
         How many particles were run in all, or 0 if none were. A query needs about as many.
     has_settled
         Whether the fit settled for a looser tolerance than it aimed at.
+    earlier : [block]
+        The marginal of the count of earlier trials. It is empty if the model has none.
     """
 
     axes: list[Marginal]
@@ -47,6 +49,7 @@ class Solution:
     methods: dict[int, str]
     branches: float = 0.0
     has_settled: bool = False
+    earlier: list[Marginal] = field(default_factory=list)
 
     @cached_property
     def values(self) -> Array:

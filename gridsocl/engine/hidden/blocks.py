@@ -12,7 +12,8 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
-from gridsocl.engine.base.jit import Array, helper, kernel, lean_kernel, select
+from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel, select
+from gridsocl.engine.earlier import EarlierPlay
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
     PARTICLES,
@@ -61,9 +62,12 @@ class Blocks(NamedTuple):
     means: Array  # [stop, arm, path] for particles to follow; there are no paths of steady means
     first_stop: Array  # by block. Its stops are its hidden trials, and then its last trial.
     tilts: Array  # [row, arm], or of no arms
+    earlier: Array  # [(a count of earlier trials, the prior probability up to it), count]
 
     @classmethod
-    def of(cls, rows: Sequence[Array], starts: Sequence[Sequence[ArmStart]]) -> "Blocks":
+    def of(
+        cls, rows: Sequence[Array], starts: Sequence[Sequence[ArmStart]], earlier: EarlierPlay
+    ) -> "Blocks":
         """From each block's rows and each of its arms' start, with no paths of means or tilts."""
         shape = len(starts), len(starts[0])
         flat = [start for block in starts for start in block]
@@ -98,12 +102,18 @@ class Blocks(NamedTuple):
             means=np.zeros((0, shape[1], 0)),
             first_stop=np.cumsum([0, *n_stops]),
             tilts=np.zeros((bounds[-1], 0)),
+            earlier=np.array([earlier.counts, earlier.chances.cumsum()]),
         )
 
 
+@inline
+def has_earlier_play(blocks: Blocks) -> bool:
+    return blocks.earlier[0, -1] > 0
+
+
 @helper
-def _draw_precisions(task: Task, runs: Runs, table: Array, n_nodes: int, out: Array) -> None:
-    """Fill `out` with draws of τ, from its nodes and their cumulative probabilities."""
+def _draw_nodes(task: Task, runs: Runs, table: Array, n_nodes: int, out: Array) -> None:
+    """Fill `out` with draws from a `table` of nodes and their cumulative probabilities."""
     noise = runs.lanes[at.NOISE]
     draw_noise(task, runs, False)
     vecmath.fill(out, table[0, 0])
@@ -115,17 +125,36 @@ def _draw_precisions(task: Task, runs: Runs, table: Array, n_nodes: int, out: Ar
 
 
 @helper
+def _list_earlier(runs: Runs, table: Array) -> None:
+    """Give each of a run's branches one of the counts of earlier trials, and its prior weight."""
+    count = runs.progress[PARTICLES]
+    for branch in range(count):
+        chance = table[1, branch] - (table[1, branch - 1] if branch else 0.0)
+        for run in range(len(runs.seeds)):
+            runs.lanes[at.EARLIER, run * count + branch] = table[0, branch]
+            runs.lanes[at.WEIGHT, run * count + branch] = chance
+
+
+@helper
 def _start(task: Task, blocks: Blocks, block: int, runs: Runs, values: Array) -> None:
-    """Each run starts as one branch, or as its limit of particles if they must draw something."""
+    """Each run starts with a branch for each count of earlier trials, which is usually just 0.
+
+    It starts with its limit of particles instead, if they must draw something.
+    """
     layout = task.layout
     lanes = runs.lanes
     n_paths = blocks.means.shape[2]
-    is_sampling = n_paths > 1 or task.draws_sigma
-    count = runs.limit if is_sampling else 1
+    n_counts = blocks.earlier.shape[1]
+    is_sampling = n_paths > 1 or task.draws_sigma or n_counts > runs.limit
+    count = runs.limit if is_sampling else n_counts
     runs.progress[PARTICLES] = count
     runs.progress[IS_SAMPLING] = is_sampling
     size = lanes_in_use(runs)
     vecmath.fill(lanes[at.WEIGHT, :size], 1 / count)
+    if not is_sampling:
+        _list_earlier(runs, blocks.earlier)
+    elif has_earlier_play(blocks):
+        _draw_nodes(task, runs, blocks.earlier, n_counts, lanes[at.EARLIER, :size])
     if blocks.tilts.shape[1]:  # on every lane, since branches do not inherit it as they split
         vecmath.fill(lanes[at.LOG_TWIST, : len(runs.seeds) * runs.limit], 0.0)
     for run in range(len(runs.seeds)):
@@ -142,7 +171,7 @@ def _start(task: Task, blocks: Blocks, block: int, runs: Runs, values: Array) ->
         if task.draws_sigma:
             precisions = lanes[layout.precisions + arm, :size]
             table = blocks.precisions[block, arm]
-            _draw_precisions(task, runs, table, int(start[N_PRECISIONS]), precisions)
+            _draw_nodes(task, runs, table, int(start[N_PRECISIONS]), precisions)
         prior_count = start[PRIOR_COUNT]
         prior_total = start[PRIOR_TOTAL]
         seen_count = start[SEEN_COUNT]

@@ -74,6 +74,7 @@ class Sampled(NamedTuple):
     variance: Array  # the relative variance of the likelihood, had the run had one particle
     moments: Array  # [run, block, arm, 2]: of the means in units, about fixed centres
     samples: Array  # [sample, block, arm, (count, total)]
+    # With earlier play, those two have one more place after the arms, for its count.
     sample_of: Array  # each sample's run
 
 
@@ -87,6 +88,7 @@ class Listing(NamedTuple):
 
     means: PathMeans
     factors: Array  # that correct their weights to the real priors
+    earlier: Array  # each one's count of earlier trials
 
 
 def power_of_two(at_least: Array | float) -> Array:
@@ -107,9 +109,10 @@ class ParticleFilter:
         self.means = [seen.block(index) for index in self.indices]
         self.task = Task.of(problem, () if problem.process.is_steady else (at.PATH,))
         rows = [problem.block_rows(index) for index in self.indices]
-        # Each block's hidden trials, among its own.
+        # Each block's hidden trials, among its own, which start with those of earlier play.
         self.hidden = [np.flatnonzero(part[1:, at.KIND] == at.HIDDEN) for part in rows]
-        self.blocks = Blocks.of(rows, [self._arm_starts(block) for block in range(len(rows))])
+        starts = [self._arm_starts(block) for block in range(len(rows))]
+        self.blocks = Blocks.of(rows, starts, problem.model.earlier)
         self._seen_marginals = seen.marginals
         if not problem.process.is_steady:
             self.redraw_means(_USUAL_PATHS_OF_MEANS, 0)
@@ -207,7 +210,8 @@ class ParticleFilter:
             if not runs.progress[IS_SAMPLING]:
                 count = runs.progress[PARTICLES]
                 means = self.means[block].given(self.carried(runs, slice(count)), _NO_ROUNDING)
-                return Listing(means, np.ones(count) * self.corrections(block, means))
+                factors = np.ones(count) * self.corrections(block, means)
+                return Listing(means, factors, runs.lanes[at.EARLIER, :count].copy())
             dimensions_per_trial = 2 if self.task.n_values else 1
             if runs.progress[DIMENSIONS_USED] > _MOST_DOUBLINGS * dimensions_per_trial:
                 break
@@ -244,7 +248,10 @@ class ParticleFilter:
         return np.concatenate([logs for logs, _ in found]), [mass for _, mass in found]
 
     def exact_marginals(self, masses: list[tuple[float, Array]]) -> dict[int, list[Marginal]]:
-        """Each arm's mean, by the block's index, from all that `exact` has given."""
+        """By the block's index: each arm's mean, and then the count of any earlier trials.
+
+        They are from all that `exact` has given.
+        """
         top = max(log_scale for log_scale, _ in masses)
         mass = sum(math.exp(log_scale - top) * part for log_scale, part in masses)
         weights = np.split(mass, np.cumsum(self.counts, dtype=int)[:-1])
@@ -255,6 +262,8 @@ class ParticleFilter:
                 listing.means.marginal(arm, weight) if len(before.values) > 1 else before
                 for arm, before in enumerate(self._seen_marginals[index])
             ]
+            if self.problem.n_earlier:
+                found[index].append(self.problem.model.earlier.marginal(listing.earlier, weight))
         return found
 
     # Sampling.
@@ -315,11 +324,12 @@ class ParticleFilter:
     def sampled_marginals(
         self, moments: Array, samples: Array, weight: Array
     ) -> dict[int, list[Marginal]]:
-        """Each arm's mean, by the block's index: its pooled `moments`, with the samples' shape."""
+        """As `exact_marginals`, with the pooled `moments` and the samples' shapes."""
         family = self.problem.bandit.family
+        n_arms = self.problem.n_arms
         found = {}
         for block, index in enumerate(self.indices):
-            counts, totals = samples[:, block].T
+            counts, totals = samples[:, block, :n_arms].T
             carried = Carried(counts, totals, np.broadcast_to(1.0, counts.shape))
             means = self.means[block].given(carried, _SHAPE_ROUNDING)
             found[index] = list(self._seen_marginals[index])
@@ -329,4 +339,10 @@ class ParticleFilter:
                     mean = float(family.from_units(self.blocks.arms[block, arm, CENTRE] + first))
                     sd = family.unit * math.sqrt(max(second - first**2, 0))
                     found[index][arm] = means.marginal(arm, weight)._replace(mean=mean, sd=sd)
+            if self.problem.n_earlier:
+                shape = self.problem.model.earlier.marginal(samples[:, block, n_arms, 0], weight)
+                if len(shape.values) > 1:
+                    first, second = moments[block, n_arms].tolist()
+                    shape = shape._replace(mean=first, sd=math.sqrt(max(second - first**2, 0)))
+                found[index].append(shape)
         return found

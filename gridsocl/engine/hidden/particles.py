@@ -57,6 +57,8 @@ class Task(NamedTuple):
         family = problem.bandit.family
         draws_sigma = problem.bandit.sigma is not None
         carried = range(layout.states, layout.latent if draws_sigma else layout.precisions)
+        if problem.n_earlier:
+            more_carried = (*more_carried, at.EARLIER)
         return cls(
             step.seen,
             step.open,
@@ -111,6 +113,12 @@ def lanes_in_use(runs: Runs) -> int:
 @inline
 def precision_slot(task: Task, arm: int) -> int:
     return task.layout.precisions + arm if task.draws_sigma else at.ONE
+
+
+@inline
+def has_started(lanes: Array, lane: int, row: Array) -> bool:
+    """Whether a lane's learner plays on `row`. Only on a row of earlier play might it not."""
+    return (row[at.COUNTDOWN] == 0) | (lanes[at.EARLIER, lane] >= row[at.COUNTDOWN])
 
 
 @lean_kernel

@@ -40,21 +40,21 @@ class Paths(NamedTuple):
 
     point: Array  # the parameter point that it is at
     weight: Array
-    fillings: Array  # [(choice, reward), hidden trial, path]
+    fillings: Array  # [(choice, reward), hidden row, path], with the rows of earlier play first
     states: Array  # [state and arm, path]: the learner's, at the end
     counts: Array  # [arm, path], as in `Carried`
     totals: Array
     precisions: Array
     followed: Array  # the path of changing means that it follows
+    earlier: Array  # how many trials its learner played before the block
 
     @classmethod
     def with_nothing_hidden(cls, point: Array, weight: Array) -> "Paths":
         """There is then one path at each point, which holds nothing more."""
         nothing = np.zeros((0, len(point)))
         fillings = np.zeros((2, *nothing.shape))
-        return cls(
-            point, weight, fillings, nothing, nothing, nothing, nothing, np.zeros_like(point)
-        )
+        zeros = np.zeros_like(point)
+        return cls(point, weight, fillings, nothing, nothing, nothing, nothing, zeros, zeros)
 
     def take(self, picks: Array | slice) -> "Paths":
         return Paths(*(field[..., picks] for field in self))
@@ -148,13 +148,17 @@ class PathSampler:
             kept, kept_weight = thin(weight, 1.0, offset)
         layout = particle_filter.task.layout
         counts, totals, precisions, _ = particle_filter.carried(runs, kept)
+        fillings = trace_back(history, kept)
         return Paths(
             point=points[kept // count],
             weight=kept_weight,
-            fillings=trace_back(history, kept),
+            fillings=fillings,
             states=runs.lanes[layout.states : layout.counts, kept],
             counts=counts,
             totals=totals,
             precisions=precisions,
             followed=runs.lanes[at.PATH, kept].astype(int),
+            earlier=(fillings[0, : particle_filter.problem.n_earlier] != at.NOT_STARTED).sum(
+                axis=0
+            ),
         )

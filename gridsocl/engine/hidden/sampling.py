@@ -17,6 +17,7 @@ from gridsocl.engine.hidden.particles import (
     Runs,
     Task,
     draw_noise,
+    has_started,
     inherit,
     lanes_in_use,
     normalise,
@@ -55,6 +56,14 @@ def _draw_choices(task: Task, runs: Runs) -> None:
         for i in range(size):
             left[i] -= chances[i]
             chosen[i] += select(left[i] > 0, 1.0, 0.0)
+
+
+@helper
+def _hold_back(runs: Runs, row: Array) -> None:
+    """Take back the choices of the learners who have not started."""
+    chosen = runs.lanes[at.CHOSEN]
+    for i in range(lanes_in_use(runs)):
+        chosen[i] = select(has_started(runs.lanes, i, row), chosen[i], at.NOT_STARTED)
 
 
 @helper
@@ -114,8 +123,9 @@ def _draw_rewards(task: Task, runs: Runs, choice: float, tilts: Array) -> None:
         tilt = lanes[at.CHOSEN_TILT, i]
         drawn = family.draw_twisted(noise[i], counts[i], totals[i], precisions[i], tilt)
         paid[i] = drawn.reward
-        lanes[at.WEIGHT, i] *= drawn.weight
-        lanes[at.LOG_TWIST, i] += drawn.log_gain
+        is_paid = lanes[at.CHOSEN, i] != at.NOT_STARTED
+        lanes[at.WEIGHT, i] *= select(is_paid, drawn.weight, 1.0)
+        lanes[at.LOG_TWIST, i] += select(is_paid, drawn.log_gain, 0.0)
         lanes[at.TWIST_SCORE, i] = drawn.score
         lanes[at.TWIST_INFORMATION, i] = drawn.information
 
@@ -141,6 +151,8 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
             for arm in range(task.layout.n_arms):
                 inherit(runs, at.FIRST_CHANCE + arm)
         _draw_choices(task, runs)
+        if row[at.COUNTDOWN]:
+            _hold_back(runs, row)
     else:
         vecmath.fill(runs.lanes[at.CHOSEN, : lanes_in_use(runs)], choice)
     if math.isnan(row[at.REWARD]):

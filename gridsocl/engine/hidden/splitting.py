@@ -3,7 +3,8 @@
     a child's weight = its parent's × P(choice | learner) × P(the trial's rewards | earlier ones)
 
 A seen reward whose arm is known is left out of the last factor, since a fit counts it apart. That
-factor does not depend on the parameters, so every run has the same children.
+factor does not depend on the parameters, so every run has the same children. A branch whose learner
+has not started its earlier play has one child, which is the same as itself.
 """
 
 import math
@@ -18,6 +19,7 @@ from gridsocl.engine.hidden.particles import (
     PARTICLES,
     Runs,
     Task,
+    has_started,
     inherit_all,
     lanes_in_use,
     normalise,
@@ -56,6 +58,15 @@ def _list_children(task: Task, runs: Runs, row: Array) -> int:
     children_per_arm = task.n_values if is_reward_hidden else 1
     n_children = 0
     for parent in range(runs.progress[PARTICLES]):
+        if not has_started(lanes, parent, row):
+            if n_children == runs.limit:
+                return 0
+            runs.parents[n_children] = parent
+            lanes[at.CHOSEN, n_children] = at.NOT_STARTED
+            lanes[at.PAID_IN_UNITS, n_children] = 0.0
+            lanes[at.CHILD_FIT, n_children] = 1.0
+            n_children += 1
+            continue
         best = lanes[at.BEST_FIT, parent]
         for arm in range(layout.n_arms):
             fit = lanes[layout.reward_fits + arm, parent]
@@ -93,7 +104,9 @@ def split(task: Task, runs: Runs, row: Array) -> bool:
             parent = np.uint32(run * n_parents + runs.parents[child])
             lane = np.uint32(run * n_children + child)
             arm = lanes[at.CHOSEN, child]
-            chance = lanes[np.uint32(at.FIRST_CHANCE + np.int32(arm)), parent]
+            chance = 1.0
+            if arm != at.NOT_STARTED:
+                chance = lanes[np.uint32(at.FIRST_CHANCE + np.int32(arm)), parent]
             lanes[at.GATHERED, lane] = (
                 lanes[at.WEIGHT, parent] * chance * lanes[at.CHILD_FIT, child]
             )

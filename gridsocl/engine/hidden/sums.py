@@ -15,7 +15,7 @@ from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, helper, kernel, reduction
 from gridsocl.engine.base.resampling import resample
 from gridsocl.engine.hidden import blocks as in_blocks
-from gridsocl.engine.hidden.blocks import Blocks, run_block
+from gridsocl.engine.hidden.blocks import Blocks, has_earlier_play, run_block
 from gridsocl.engine.hidden.particles import (
     DIMENSIONS_USED,
     DITHER_SEED,
@@ -143,6 +143,20 @@ def _mean_moments(task: Task, runs: Runs, arm: int, centre: float, out: Array) -
         out[run, 0], out[run, 1] = _moments_about(weight[own], means[own], variances[own], centre)
 
 
+@helper
+def _earlier_moments(runs: Runs, out: Array) -> None:
+    """Fill `out[run]` with the first two moments of the count of earlier trials."""
+    count = runs.progress[PARTICLES]
+    for run in range(len(runs.seeds)):
+        first = 0.0
+        second = 0.0
+        for i in range(run * count, (run + 1) * count):
+            first += runs.lanes[at.WEIGHT, i] * runs.lanes[at.EARLIER, i]
+            second += runs.lanes[at.WEIGHT, i] * runs.lanes[at.EARLIER, i] ** 2
+        out[run, 0] = first
+        out[run, 1] = second
+
+
 @reduction
 def _moments_about(
     weight: Array, means: Array, variances: Array, centre: float
@@ -166,6 +180,8 @@ def _keep_samples(task: Task, runs: Runs, block: int, picks: Array, out: Array) 
             for arm in range(task.layout.n_arms):
                 out[run, sample, arm, 0] = runs.lanes[task.layout.counts + arm, picks[sample]]
                 out[run, sample, arm, 1] = runs.lanes[task.layout.totals + arm, picks[sample]]
+            if out.shape[2] > task.layout.n_arms:
+                out[run, sample, -1, 0] = runs.lanes[at.EARLIER, picks[sample]]
 
 
 @kernel
@@ -175,11 +191,13 @@ def sum_sampled(
     """Add to `runs.log_likelihood` an estimate at each of `values[run, parameter]`.
 
     Returns the means' first two moments about their centres, as [run, block, arm, 2], and some of
-    the last particles, as [run, sample, block, arm, (count, total)].
+    the last particles, as [run, sample, block, arm, (count, total)]. With earlier play, both have
+    one more place after the arms, for the count of earlier trials.
     """
     n_blocks, n_arms = blocks.arms.shape[:2]
-    moments = np.empty((len(runs.seeds), n_blocks, n_arms, 2))
-    samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_arms, 2))
+    n_places = n_arms + has_earlier_play(blocks)
+    moments = np.empty((len(runs.seeds), n_blocks, n_places, 2))
+    samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_places, 2))
     picks = np.empty(n_samples, np.int32)
     corrector = _Corrector(
         rounding, np.empty((_REMEMBERED, _COLUMNS)), np.empty(blocks.nodes.shape[3])
@@ -203,6 +221,8 @@ def sum_sampled(
             for arm in range(n_arms):
                 centre = blocks.arms[block, arm, in_blocks.CENTRE]
                 _mean_moments(task, batch, arm, centre, moments[first:, block, arm])
+            if has_earlier_play(blocks):
+                _earlier_moments(batch, moments[first:, block, n_arms])
             if n_samples:
                 _keep_samples(task, batch, block, picks, samples[first:, :, block])
         first += len(batch.seeds)

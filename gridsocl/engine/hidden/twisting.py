@@ -53,8 +53,9 @@ def learn_twist(
         choices, _, scores, information = np.concatenate(traced, axis=2)
 
         rows = blocks.bounds[block] + 1 + hidden
-        was_drawn = np.isnan(blocks.rows[rows, at.REWARD])[:, None]
-        cells = (np.arange(len(rows))[:, None] * n_arms + choices.astype(int)).ravel()
+        was_drawn = np.isnan(blocks.rows[rows, at.REWARD])[:, None] & (choices != at.NOT_STARTED)
+        arms = np.where(was_drawn, choices, 0).astype(int)
+        cells = (np.arange(len(rows))[:, None] * n_arms + arms).ravel()
         total_score, total_information = (
             np.bincount(cells, np.where(was_drawn, values_by_path, 0).ravel(), len(rows) * n_arms)
             for values_by_path in (scores, information)

@@ -8,6 +8,7 @@ interpreter       runs that source in NumPy, for `rehearsal` and `diagnosis`
 blame, diagnosis  find the user's line behind a mistake
 """
 
+from gridsocl.engine.learner.beta_draws import thompson
 from gridsocl.engine.learner.diagnosis import explain
 from gridsocl.engine.learner.graph import Graph
 from gridsocl.engine.learner.interpreter import settles_at_reward
@@ -28,6 +29,7 @@ __all__ = [
     "settles_at_reward",
     "softmax",
     "step_for",
+    "thompson",
     "trace",
     "whole_vectors",
 ]

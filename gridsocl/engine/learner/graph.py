@@ -11,8 +11,8 @@ is 1 and falsehood is 0.
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,7 @@ ARITY = {
     **dict.fromkeys(("add", "sub", "mul", "div", "pow", "maximum", "minimum", *COMPARISONS), 2),
     "softmax": 1,  # among the arms on offer
     "softmax_of_all": 1,  # among all the arms
+    "thompson": 2,  # among the arms on offer, from wins and losses
     "reverse": 1,  # the arms in the opposite order
     "each": 1,  # a number, repeated for each arm
     "take": 2,  # the value for one arm, whose index is a constant
@@ -115,6 +116,43 @@ class Graph:
 
     def __hash__(self) -> int:
         return hash(self.identity)
+
+    def with_q0_from(self, names: Sequence[str], centre: float, used: Sequence[int]) -> "Graph":
+        """The learner with more parameters, some of which take the place of q0.
+
+        `used` picks them from `names`: one for all the arms, or one for each. They enter as their
+        distance from `centre`, the setting q0, so that states still shift with the rewards' origin.
+        """
+        nodes: list[Node] = []
+
+        def add(*node: Any) -> int:
+            nodes.append(node)
+            return len(nodes) - 1
+
+        def add_q0() -> int:
+            given = [add("parameter", len(self.parameters) + index) for index in used]
+            start = given[0] if len(given) == 1 else add("stack", *given)
+            return add("add", add("q0"), add("sub", start, add("constant", centre)))
+
+        moved: list[int] = []  # each old node's new position
+        for node in self.nodes:
+            if node == ("q0",):
+                moved.append(add_q0())
+            elif operands(node):
+                moved.append(add(node[0], *(moved[old] for old in operands(node))))
+            else:
+                moved.append(add(*node))
+        return replace(
+            self,
+            parameters=(*self.parameters, *names),
+            nodes=tuple(nodes),
+            start=tuple(moved[old] for old in self.start),
+            choose=moved[self.choose],
+            learn=tuple(moved[old] for old in self.learn),
+            watch=tuple(moved[old] for old in self.watch),
+            regressors=tuple((name, moved[old]) for name, old in self.regressors),
+            places={moved[old]: place for old, place in self.places.items()},
+        )
 
     def place(self, position: int) -> str:
         """Where a node was written, for a message."""
@@ -250,7 +288,7 @@ def _shifts(nodes: tuple[Node, ...], of_states: list[int]) -> list[int]:
             continue
         scalars = [is_scalar[i] for i in operands(node)]
         shifts.append(_shift_of(operation, [shifts[i] for i in operands(node)], scalars))
-        is_by_arm = operation in ("stack", "softmax")
+        is_by_arm = operation in ("stack", "softmax", "thompson")
         is_scalar.append(operation in REDUCTIONS or (all(scalars) and not is_by_arm))
     return shifts
 

@@ -12,6 +12,7 @@ from scipy import special
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.learner.beta_draws import thompson_chances
 from gridsocl.engine.learner.graph import Graph
 from gridsocl.engine.learner.loop import Loop
 from gridsocl.engine.learner.step import Step
@@ -26,6 +27,8 @@ _IN_NUMPY = {
     "power": np.power,
     "normal_cdf": special.ndtr,
     "select": lambda condition, first, second: np.float64(first if condition else second),
+    "thompson": lambda _lanes, *by_arm: thompson_chances(*by_arm),
+    "chance_of": lambda _lanes, chances, arm: chances[arm],
     "inf": np.inf,
     "nan": np.nan,
 }
@@ -42,9 +45,9 @@ class Trial(NamedTuple):
 
     def as_row(self) -> Array:
         """The row, for a step with both offers and forgone rewards."""
-        return np.hstack(
-            [at.SEEN, self.choice, self.reward, self.offered, *self.inputs, self.forgone]
-        )
+        first_columns = np.zeros(at.FIRST_EXTRA)
+        first_columns[[at.KIND, at.CHOICE, at.REWARD]] = at.SEEN, self.choice, self.reward
+        return np.hstack([first_columns, self.offered, *self.inputs, self.forgone])
 
 
 class Interpreter:

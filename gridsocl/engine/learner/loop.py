@@ -60,6 +60,7 @@ _TEMPLATES = {
 # The time that an operation takes, in additions. It serves to forecast the time of a fit.
 _COSTS = {"div": 4, "sqrt": 6, "exp_below": 16, "exp": 20, "log": 28, "logistic": 25, "tanh": 26}
 _COSTS |= {"pow": 58, "normal_cdf": 45}
+_THOMPSON_COST_PER_ARM = 500  # it also keeps its loop from running in vectors
 _FOLDS = {"sum": "add", "max": "maximum", "min": "minimum"}
 _WHOLE_POWERS = {"1.0": 1, "2.0": 2, "3.0": 3, "4.0": 4}  # are quicker as products
 
@@ -247,6 +248,8 @@ class Loop:
             return self._softmax(self.on_offer(values[0]))
         if operation == "softmax_of_all":
             return self._softmax(values[0])
+        if operation == "thompson":
+            return self._thompson(*values)
         if operation == "dot":  # with a single number, NumPy's is a plain product
             products = self.map("mul", *values)
             is_inner = all(isinstance(value, list) for value in values)
@@ -264,6 +267,14 @@ class Loop:
     def _softmax(self, preferences: Value) -> Value:
         weights = self.map("exp_below", self.below_peak(preferences))
         return self.map("mul", weights, self.do("div", ONE, self.fold("add", weights)))
+
+    def _thompson(self, wins: Value, losses: Value) -> Value:
+        """One call works out every arm's chance, and they are read before another can be made."""
+        by_arm = (self.each(value) for value in (wins, losses, self.leaf("offered")))
+        arguments = ", ".join(f"({', '.join(values)})" for values in by_arm)
+        cost = _THOMPSON_COST_PER_ARM * len(self.arms)
+        found = self._assign(f"thompson(lanes, {arguments})", varies=True, cost=cost)
+        return [self._assign(f"chance_of(lanes, {found}, {arm})", varies=True) for arm in self.arms]
 
     def _require(self, fits_the_arms: bool, position: int) -> None:
         if not fits_the_arms:

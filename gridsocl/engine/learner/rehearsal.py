@@ -15,7 +15,7 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.learner.blame import SUPPORTED, first_line, refusal
 from gridsocl.engine.learner.graph import SETTINGS, Graph
 from gridsocl.engine.learner.interpreter import Interpreter, Trial
-from gridsocl.engine.learner.softmaxes import on_offer
+from gridsocl.engine.learner.offers import on_offer
 from gridsocl.engine.learner.step import Step
 from gridsocl.engine.learner.tracing import Fields, with_values
 from gridsocl.errors import InputError

@@ -10,7 +10,6 @@ import inspect
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from types import FunctionType
 from typing import Any
 
@@ -18,9 +17,8 @@ import numpy as np
 from scipy import special
 
 from gridsocl.engine.learner import numpy_functions
+from gridsocl.engine.learner.offers import offers_now
 from gridsocl.engine.learner.symbols import Symbol, symbol_in
-
-_offered: ContextVar[Any] = ContextVar("offered", default=None)
 
 
 def softmax(preferences: Any) -> Any:
@@ -43,7 +41,7 @@ def softmax(preferences: Any) -> Any:
     >>> gs.softmax(np.log([1.0, 3.0]))
     array([0.25, 0.75])
     """
-    offered = _offered.get()
+    offered = offers_now()
     symbol = symbol_in(preferences) if not isinstance(offered, Symbol) else offered
     if symbol is not None:
         operation = "softmax_of_all" if offered is None else "softmax"
@@ -52,16 +50,6 @@ def softmax(preferences: Any) -> Any:
         preferences = np.where(offered, preferences, -np.inf)
     weights = np.exp(preferences - np.max(preferences, axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
-
-
-@contextmanager
-def on_offer(offered: Any) -> Iterator[None]:
-    """Inside, `softmax` is among these arms: an array, a symbol, or None for all of them."""
-    token = _offered.set(offered)
-    try:
-        yield
-    finally:
-        _offered.reset(token)
 
 
 _swapping = threading.RLock()

@@ -20,6 +20,7 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import select, wide_vectors
+from gridsocl.engine.learner import beta_draws
 from gridsocl.engine.learner.graph import Graph
 from gridsocl.engine.learner.loop import ONE, ZERO, Loop, Value, number
 
@@ -30,6 +31,8 @@ NAMES = {
     "log": vecmath.log,
     "power": vecmath.power,
     "normal_cdf": vecmath.normal_cdf,
+    "thompson": beta_draws.work_out,
+    "chance_of": beta_draws.chance_of,
     "sqrt": np.sqrt,
     "floor": np.floor,
     "float64": np.float64,
@@ -119,11 +122,14 @@ def _score(loop: Loop) -> None:
     loop.store(at.PRODUCT, loop.do("mul", loop.slot(at.PRODUCT), denominator))
 
 
-def _update(loop: Loop, outputs: tuple[int, ...]) -> None:
-    """Store a new value for each state."""
+def _update(loop: Loop, outputs: tuple[int, ...], condition: str = ONE) -> None:
+    """Store a new value for each state, in the lanes where the condition holds."""
     for state, output in enumerate(outputs):
         for arm, value in enumerate(loop.each(loop.value(output))):
-            loop.store(loop.slot_of_state(state, arm), value)
+            slot = loop.slot_of_state(state, arm)
+            if condition != ONE:
+                value = loop.do("where", condition, value, loop.slot(slot))
+            loop.store(slot, value)
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -166,7 +172,8 @@ def open_source(graph: Graph, layout: at.Layout, widths: tuple[int, ...]) -> str
     for arm, chance in enumerate(_chances(choose)):
         choose.store(at.FIRST_CHANCE + arm, chance)
     learn = Loop(graph, layout, widths, is_open=True)
-    _update(learn, graph.learn)
+    has_started = learn.do("not_equal", learn.slot(at.CHOSEN), number(at.NOT_STARTED))
+    _update(learn, graph.learn, has_started)
     loops = {f"mode == {at.CHOOSE}": choose, f"mode == {at.LEARN}": learn}
     return _function(["row = 0", *_cases(loops)])
 

@@ -102,6 +102,7 @@ def score_rows(step: int, lanes: Array, count: int, rows: Array) -> None:
         total = lanes[at.TOTAL, first : first + size]
         product = lanes[at.PRODUCT, first : first + size]
         vecmath.fill(total, 0.0)
+        lanes[at.POSITION, first] = first
         for row in range(0, len(rows), _ROWS_PER_LOG):
             vecmath.fill(product, 1.0)
             # TOTAL is the first slot, so `total` also points to where these lanes begin.

@@ -25,6 +25,7 @@ _GIVE_EACH_ARM = (
     "stack",
     "each",
     "softmax",
+    "thompson",
     "reverse",
 )
 _IN_PLACE = "An array is not changed in place. Make a new one, as with `np.where`."
@@ -85,6 +86,10 @@ class Recorder:
             if top[0] == "exp" and bottom == ("sum", positions[0]):
                 # exp(x) / exp(x).sum() has the same value in this form, which cannot overflow.
                 return self.make("softmax_of_all", self._unshifted(top[1]))
+        if operation == "softmax":
+            outer = self.nodes[positions[0]]
+            if outer[0] == "log" and self.nodes[outer[1]][0] == "thompson":
+                return Symbol(self, outer[1])  # It already sums to one over the offers.
         is_boolean = (
             operation in COMPARISONS
             or (operation in _KEEP_BOOLEANS and all(are_boolean))

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 
 from gridsocl.engine.learner.blame import first_line, refusal
 from gridsocl.engine.learner.graph import SETTINGS, TRIAL_FIELDS, Graph, Node, needed_by, operands
-from gridsocl.engine.learner.softmaxes import on_offer, scipy_taking_symbols
+from gridsocl.engine.learner.offers import on_offer
+from gridsocl.engine.learner.softmaxes import scipy_taking_symbols
 from gridsocl.engine.learner.symbols import Recorder, Symbol
 from gridsocl.errors import InputError
 

@@ -21,6 +21,7 @@ _ROUNDING = 0.02  # in sds of a mean
 class BlockDraws(NamedTuple):
     fillings: Array  # [(choice, reward), hidden trial, draw]
     means: Array  # [trial, arm, draw]; steady ones have one row
+    earlier: Array  # [draw]: how many trials the learner played before the block
 
 
 def draw_posterior(
@@ -32,7 +33,9 @@ def draw_posterior(
     blocks = []
     for block in range(smoother.problem.n_blocks):
         paths = smoother.paths_at(block, points, rng)
-        blocks.append(BlockDraws(paths.fillings, smoother.means_on(block, paths, None, rng)))
+        fillings = paths.fillings[:, smoother.problem.n_earlier :]
+        means = smoother.means_on(block, paths, None, rng)
+        blocks.append(BlockDraws(fillings, means, paths.earlier))
     return smoother.between_nodes(points, rng.random((len(solution.axes), size))), blocks
 
 
@@ -78,7 +81,8 @@ def draw_means(problem: Problem, rng: np.random.Generator) -> Array:
     units = np.empty((len(problem.row_of), problem.n_arms))
     for block in np.unique(problem.trials.block).tolist():
         path = seen.block(block).paths(1, int(rng.integers(1 << 20)))
-        units[problem.trials_of(block)] = path[..., 0]
+        first = 0 if problem.process.is_steady else problem.n_earlier
+        units[problem.trials_of(block)] = path[first:, :, 0]
     return problem.bandit.family.from_units(units)
 
 
@@ -107,4 +111,6 @@ def solution_of_draws(problem: Problem, values: Array, branches: float) -> Solut
         paths = smoother.paths(block)
         given = smoother.means_of(block, paths)
         solution.means[block] = [given.marginal(arm, paths.weight) for arm in range(problem.n_arms)]
+        if problem.n_earlier:
+            solution.earlier.append(problem.model.earlier.marginal(paths.earlier, paths.weight))
     return solution

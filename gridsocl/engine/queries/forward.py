@@ -103,7 +103,7 @@ class Forward:
     def _fit(self, length: int, time_limit: float) -> tuple[Likelihood, Solution]:
         """A fit of the first `length` trials that is good enough to place points by."""
         problem = self._history(length)
-        hidden_rewards = np.isnan(problem.trials.reward[problem.is_hidden])
+        hidden_rewards = np.isnan(problem.hidden_rows[:, at.REWARD])
         can_list = self._task.n_values > 0 or not hidden_rewards.any()
         must_sample = problem.process.is_random or self._task.draws_sigma
         is_cheap = (
@@ -153,6 +153,7 @@ class Forward:
         self._runs.progress[IS_SAMPLING] = self._carries_means
         self._lanes[at.POINT, self._used] = paths.point
         self._lanes[at.WEIGHT, self._used] = paths.weight
+        self._lanes[at.EARLIER, self._used] = paths.earlier
         self._lanes[layout.parameters : layout.states, self._used] = smoother.values_of(paths)
         self._lanes[layout.states : layout.counts, self._used] = smoother.states_of(block, paths)
         if self._carries_means:
@@ -222,8 +223,9 @@ class Forward:
             log_total += means.log_evidence
         values = self._lanes[layout.parameters : layout.states]
         states = self._lanes[layout.states : layout.counts]
+        earlier = self._lanes[at.EARLIER]
         paths = WeightedPaths(
-            self._problem, weight, values, states, means, self._has_offered, self._lanes
+            self._problem, weight, values, states, means, self._has_offered, earlier, self._lanes
         )
         return paths, log_total
 

@@ -163,6 +163,7 @@ class Smoother:
                 self.states_of(block, paths),
                 self.means_of(block, paths),
                 self.problem.has_offered(block),
+                paths.earlier,
             )
         return self._ends[block]
 
@@ -234,12 +235,18 @@ class Smoother:
     def means_on(
         self, block: int, paths: Paths, trials: Array | None, rng: np.random.Generator
     ) -> Array:
-        """A draw of the means on each path, as [trial, arm, path]. Steady ones have one row."""
+        """A draw of the means on each path, as [trial, arm, path]. Steady ones have one row.
+
+        `trials` are positions among the block's own, or None for them all.
+        """
         problem = self.problem
         size = len(paths.point)
         if problem.process.is_steady:
             levels = rng.random((problem.n_arms, size))
             return self.means_of(block, paths).draw(np.arange(size), levels)[None]
+        if problem.n_earlier:
+            own = np.arange(len(problem.trials_of(block))) if trials is None else trials
+            trials = problem.n_earlier + own
         if block in problem.hidden_blocks:
             followed = self.likelihood.filter.followed(problem.hidden_blocks.index(block), trials)
             units = followed[..., paths.followed]
@@ -250,7 +257,7 @@ class Smoother:
     def paying_means(self, block: int, wanted: Array) -> list[list[tuple[float, Marginal]]]:
         """For the `wanted` of the block's hidden trials: the chosen arm's mean, as a mixture."""
         paths = self.paths(block)
-        choices = paths.fillings[0, wanted].astype(int)
+        choices = paths.fillings[0, self.problem.n_earlier + wanted].astype(int)
         if not self.problem.process.is_steady:
             hidden = np.flatnonzero(self.problem.is_hidden[self.problem.trials_of(block)])
             by_trial = self.means_on(block, paths, hidden[wanted], np.random.default_rng(0))

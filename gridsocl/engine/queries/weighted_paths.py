@@ -18,6 +18,7 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, call_step, kernel, lean_kernel
+from gridsocl.engine.base.marginal import moments
 from gridsocl.engine.learner import score_rows, whole_vectors
 from gridsocl.engine.payoffs import PathMeans
 from gridsocl.engine.problem import Problem
@@ -67,6 +68,7 @@ class WeightedPaths:
     states: Array  # [state and arm, path]
     means: PathMeans
     has_offered: Array  # by arm, in this block
+    earlier: Array  # [path]: how many trials the learner played before this block
     lanes: Array | None = None  # an observer's, of which `values` and `states` are then views
 
     def _chances_in_pieces(self, row: Array) -> Iterator[tuple[Array, Array]]:
@@ -111,18 +113,24 @@ class WeightedPaths:
     def parameter_moments(self) -> Array:
         """[(mean, sd), free parameter]. A moment that the prior lacks is NaN."""
         model = self.problem.model
-        moments = _moments(self.values, self.weight)[:, model.free]
+        found = _moments(self.values, self.weight)[:, model.free]
         for index, prior in enumerate(model.free_priors):
-            moments[prior.shape.finite_moments :, index] = np.nan
-        return moments
+            found[prior.shape.finite_moments :, index] = np.nan
+        return found
 
     def state_moments(self) -> Array:
         """[state, (mean, sd), arm], on the learner's own scale."""
         problem = self.problem
-        moments = _moments(self.states, self.weight).reshape(2, -1, problem.n_arms).swapaxes(0, 1)
-        for state in range(len(moments)):
-            moments[state, 0] += problem.model.origin_of(state)
-        return moments
+        found = _moments(self.states, self.weight).reshape(2, -1, problem.n_arms).swapaxes(0, 1)
+        for state in range(len(found)):
+            found[state, 0] += problem.model.origin_of(state)
+        return found
+
+    def earlier_moments(self) -> tuple[float, float]:
+        """The mean and sd of how many trials the learner played before this block."""
+        if not self.problem.n_earlier:
+            return 0.0, 0.0
+        return moments(self.earlier[: len(self.weight)].astype(float), self.weight)
 
     def mean_moments(self) -> Array:
         """[(mean, sd), arm] of the arms' means."""
