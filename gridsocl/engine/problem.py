@@ -227,8 +227,8 @@ class Problem:
             earlier_block = np.repeat(np.arange(self.n_blocks), self.n_earlier)
             block = np.concatenate([earlier_block, block])
             trial = trial + len(earlier_block)
-            if self.openings.schedule is not None:
-                schedule = np.vstack([self.openings.schedule[earlier_block], trials.schedule])
+            if schedule is not None and self.openings.schedule is not None:
+                schedule = np.vstack([self.openings.schedule[earlier_block], schedule])
         if schedule is not None:
             schedule = family.in_units(schedule)
         return Observations(trial, arm, family.in_units(reward), block, self.n_blocks, schedule)

@@ -1,6 +1,5 @@
 """The prior on how many trials a learner played unseen before each block."""
 
-import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
@@ -12,6 +11,7 @@ from gridsocl import engine
 from gridsocl.errors import InputError
 
 Earlier = Mapping[int, float]  # the chance of each count, in ascending order
+_NUMBER = int | float | np.number
 
 MOST_EARLIER = 2000  # every particle goes through as many rows as the highest count
 _TAIL = 1e-6  # of a distribution's mass is cut from each end
@@ -26,7 +26,7 @@ def as_earlier(given: Any) -> Earlier | None:
         return None
     if hasattr(given, "pmf"):
         given = _tabulated(given)
-    elif isinstance(given, numbers.Real):
+    elif isinstance(given, _NUMBER):
         given = {given: 1.0}
     elif isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(
@@ -36,7 +36,7 @@ def as_earlier(given: Any) -> Earlier | None:
     elif not isinstance(given, Mapping):
         given = Counter(map(_count, given))
     weights = {_count(count): weight for count, weight in given.items()}
-    if not all(isinstance(w, numbers.Real) and 0 <= w < np.inf for w in weights.values()):
+    if not all(isinstance(w, _NUMBER) and 0 <= w < np.inf for w in weights.values()):
         raise InputError("The weights in `earlier` must be finite numbers, and not below 0.")
     total = sum(weights.values())
     if not total:
@@ -48,7 +48,7 @@ def as_earlier(given: Any) -> Earlier | None:
 
 
 def _count(value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value < 0 or value % 1:
+    if isinstance(value, bool) or not isinstance(value, _NUMBER) or value < 0 or value % 1:
         raise InputError(f"`earlier` counts trials, so it cannot be {value!r}.")
     if value > MOST_EARLIER:
         raise InputError(f"`earlier` passes the limit of {MOST_EARLIER:,} trials. Narrow it.")

@@ -67,7 +67,7 @@ def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade
 
 
 def _plot_count(posterior: Posterior, name: str, ax: Axes, ink: str) -> None:
-    chances = posterior.marginal(name)
+    chances = posterior.joint(name)
     counts = chances[name].to_numpy()
     ((low, high),) = posterior.hdi(name)
     inside = (counts >= low) & (counts <= high)
