@@ -21,6 +21,9 @@ _SPARE_NODES = 6  # so that even a narrow range can be interpolated
 _NO_SPREAD = 1e-12  # relative to the mean: an sd this small is rounding
 _INSIDE: Final = 1e-6  # of a step: keeps a point at the last node within the last step
 
+_SMOOTHING_ROUNDS = 3  # more would bring the noise back
+_FAR = 200.0  # nats: the kernel's floor, which keeps its products clear of slow subnormal numbers
+
 _THIN_TAIL = 1e-4  # the outermost nodes hold too little mass for their density to be known
 _TINY = 1e-300
 
@@ -148,6 +151,22 @@ def share_between_nodes(position: Array, weight: Array, size: int) -> Array:
         mass[below + 1] += weight[i] * upper_share
     vecmath.scale(mass, 1 / vecmath.total(mass))
     return mass
+
+
+def smoothed(values: Array, mass: Array, prior_mass: Array, bandwidth: float) -> Array:
+    """Histograms `mass[node, histogram]` without their noise, each summing to one.
+
+    Near a bound the nodes crowd together and hold few points, so a density would spike there. But a
+    posterior over its prior is smooth in the value, so that ratio is what a Gaussian kernel
+    averages. Each round then takes the last one's result for the prior, which undoes the widening
+    (Jones, Linton and Nielsen 1995).
+    """
+    near = np.exp(-np.minimum(np.square((values[:, None] - values) / bandwidth) / 2, _FAR))
+    observed = np.einsum("nm,mh->nh", near, mass)
+    shape = np.broadcast_to(prior_mass[:, None], mass.shape)
+    for _ in range(_SMOOTHING_ROUNDS):
+        shape = shape / (np.einsum("nm,mh->nh", near, shape) + _TINY) * observed
+    return shape / shape.sum(axis=0)
 
 
 @lean_kernel

@@ -22,7 +22,7 @@ _POINTS_IN_CACHE: Final = 128
 _HISTORY_IN_MEMORY: Final = 1 << 21  # trials times arrangements times points
 # A reward's fit is held above this, 21 sds out, so that no set of levels has all its mass vanish.
 _LEAST_FIT: Final = 1e-100
-_LEAST_MASS: Final = 1e-200  # keeps products clear of subnormal numbers, which are slow
+_LEAST_MASS: Final = 1e-280  # keeps products clear of subnormal numbers, which are slow
 
 
 class Arrangements(NamedTuple):
@@ -59,64 +59,109 @@ class Chain(NamedTuple):
     rewards: Array  # [trial, arm], NaN if not seen
 
 
-@helper
-def _swap(chain: Chain, mass: Array, out: Array) -> None:
-    """Fill `out[arrangement, point]` with the mass one trial later."""
-    neighbours = chain.arrangements.neighbours
-    each = chain.rate / neighbours.shape[1]
-    for a in range(len(mass)):
-        for i in range(mass.shape[1]):
-            out[a, i] = (1 - chain.rate) * mass[a, i]
-        for b in neighbours[a]:
-            for i in range(mass.shape[1]):
-                out[a, i] += each * mass[b, i]
-
-
 class _Room(NamedTuple):
     """Arrays to work in, over [point]."""
 
-    fits: Array  # [level, point]: of one reward
+    fits: Array  # [level, point]: of one reward, over the total of the mass before it
     totals: Array  # of the mass
-    inverses: Array  # of those
+    rest: Array  # the mass of an arrangement's last neighbours, which is 0 if it has too few
 
 
 @helper
-def _update(chain: Chain, trial: int, arm: int, levels: Array, room: _Room, out: Array) -> None:
-    """Take one reward into the mass `out`. Its chance, but for `log_base`, is `room.totals`."""
-    fits, totals, inverses = room
-    reward = chain.rewards[trial, arm]
-    for level in range(len(levels)):
-        for i in range(len(totals)):
-            fits[level, i] = max(chain.family.fit(reward, levels[level, i]), _LEAST_FIT)
-    vecmath.fill(totals, 0.0)
-    for a in range(len(out)):
-        fit = fits[chain.arrangements.level_of[a, arm]]
-        for i in range(len(totals)):
-            out[a, i] *= fit[i]
-            totals[i] += out[a, i]
+def _fit_reward(family: RewardFamily, reward: float, levels: Array, room: _Room) -> None:
+    """Fill `room.fits`. They also normalise the mass, which saves a pass over all of it."""
+    fits, totals, _ = room
     for i in range(len(totals)):
-        inverses[i] = 1 / totals[i]
-    for a in range(len(out)):
+        totals[i] = 1 / totals[i]
+    for level in range(len(levels)):
+        if math.isnan(reward):
+            vecmath.copy(totals, fits[level])
+            continue
         for i in range(len(totals)):
-            out[a, i] = max(out[a, i] * inverses[i], _LEAST_MASS)
+            fits[level, i] = max(family.fit(reward, levels[level, i]), _LEAST_FIT) * totals[i]
+    vecmath.fill(totals, 0.0)
+
+
+@helper
+def _sum_rows(mass: Array, rows: Array, out: Array) -> None:
+    """Fill `out` with the sum of two or more of the `rows` of `mass`."""
+    first = mass[rows[0]]
+    second = mass[rows[1]]
+    for i in range(len(out)):
+        out[i] = first[i] + second[i]
+    for row in rows[2:]:
+        for i in range(len(out)):
+            out[i] += mass[row, i]
+
+
+@helper
+def _swap_and_weigh(chain: Chain, arm: int, mass: Array, room: _Room, out: Array) -> None:
+    """Fill `out[arrangement, point]` with the mass one trial later, times one arm's fits."""
+    level_of, neighbours = chain.arrangements
+    totals = room.totals
+    n_neighbours = neighbours.shape[1]
+    each = chain.rate / n_neighbours
+    staying = 1 - chain.rate
+    for a in range(len(mass)):
+        own = mass[a]
+        later = out[a]
+        fit = room.fits[level_of[a, arm]]
+        # One loop takes three neighbours, as with four arms. Any more are summed into the third.
+        first = mass[neighbours[a, 0]]
+        second = mass[neighbours[a, 1]] if n_neighbours > 1 else room.rest
+        third = mass[neighbours[a, 2]] if n_neighbours == 3 else room.rest
+        if n_neighbours > 3:
+            _sum_rows(mass, neighbours[a, 2:], room.rest)
+        for i in range(len(totals)):
+            moved = staying * own[i] + each * (first[i] + second[i] + third[i])
+            later[i] = max(moved * fit[i], _LEAST_MASS)
+            totals[i] += later[i]
+
+
+@helper
+def _weigh(chain: Chain, arm: int, room: _Room, out: Array) -> None:
+    """Multiply the mass `out` by one arm's fits."""
+    totals = room.totals
+    for a in range(len(out)):
+        fit = room.fits[chain.arrangements.level_of[a, arm]]
+        for i in range(len(totals)):
+            out[a, i] = max(out[a, i] * fit[i], _LEAST_MASS)
+            totals[i] += out[a, i]
 
 
 @kernel
 def _filter_some(chain: Chain, levels: Array, before: Array, kept: int) -> tuple[Array, Array]:
-    """Each point's log likelihood, and the mass after each trial, in row `trial % kept`."""
+    """Each point's log likelihood, and the mass after each trial, in row `trial % kept`.
+
+    Only the last trial's mass is normalised.
+    """
+    n_trials, n_arms = chain.rewards.shape
     history = np.empty((kept, *before.shape))
-    room = _Room(np.empty(levels.shape), np.empty(levels.shape[1]), np.empty(levels.shape[1]))
+    room = _Room(np.empty(levels.shape), np.ones(levels.shape[1]), np.zeros(levels.shape[1]))
     log_likelihood = np.zeros(levels.shape[1])
     mass = before
-    for trial in range(len(chain.rewards)):
-        _swap(chain, mass, history[trial % kept])
-        mass = history[trial % kept]
-        for arm in range(chain.rewards.shape[1]):
-            if not math.isnan(chain.rewards[trial, arm]):
-                _update(chain, trial, arm, levels, room, mass)
-                log_base = chain.family.log_base(chain.rewards[trial, arm])
+    for trial in range(n_trials):
+        later = history[trial % kept]
+        has_swapped = False
+        for arm in range(n_arms):
+            reward = chain.rewards[trial, arm]
+            # The swap goes with the trial's first reward, or with the last arm if there is none.
+            if math.isnan(reward) and (has_swapped or arm < n_arms - 1):
+                continue
+            _fit_reward(chain.family, reward, levels, room)
+            if has_swapped:
+                _weigh(chain, arm, room, later)
+            else:
+                _swap_and_weigh(chain, arm, mass, room, later)
+            has_swapped = True
+            if not math.isnan(reward):
+                log_base = chain.family.log_base(reward)
                 for i in range(len(log_likelihood)):
                     log_likelihood[i] += vecmath.log_normal(room.totals[i]) + log_base
+        mass = later
+    for a in range(len(mass)):
+        for i in range(len(log_likelihood)):
+            mass[a, i] /= room.totals[i]
     return log_likelihood, history
 
 
@@ -132,6 +177,25 @@ def filter_arrangements(chain: Chain, levels: Array, before: Array) -> tuple[Arr
         for a in range(len(after)):
             vecmath.copy(history[(len(chain.rewards) - 1) % 2, a], after[a, first:])
     return log_likelihood, after
+
+
+@kernel
+def arm_moments(arrangements: Arrangements, levels: Array, mass: Array) -> Array:
+    """[(mean, variance), arm, point] of each arm's level, under `mass[arrangement, point]`."""
+    level_of = arrangements.level_of
+    moments = np.zeros((2, level_of.shape[1], levels.shape[1]))
+    for arm in range(level_of.shape[1]):
+        mean = moments[0, arm]
+        variance = moments[1, arm]
+        for a in range(len(mass)):
+            level = levels[level_of[a, arm]]
+            for i in range(len(mean)):
+                mean[i] += mass[a, i] * level[i]
+        for a in range(len(mass)):
+            level = levels[level_of[a, arm]]
+            for i in range(len(mean)):
+                variance[i] += mass[a, i] * (level[i] - mean[i]) ** 2
+    return moments
 
 
 @helper

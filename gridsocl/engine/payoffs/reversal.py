@@ -21,11 +21,12 @@ from scipy import special
 
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
+from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes, smoothed
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.base.threads import in_threads, slices
 from gridsocl.engine.payoffs.arrangements import (
     Chain,
+    arm_moments,
     arrangements_of,
     draw_arrangements,
     filter_arrangements,
@@ -53,10 +54,11 @@ _SHARE_OF_TOLERANCE = 0.5  # of a fit's, as the levels can cost as much as the l
 _MOST_STATES = 1 << 22  # points times arrangements, which is 32 MB
 _SECONDS_PER_MOVE = 2e-10  # for one point, from one arrangement to a neighbour
 
-# A marginal's shape is a histogram of fresh points, smooth enough to interpolate.
+# A marginal's shape is a smoothed histogram of fresh points, for each level that the arm may have.
 _SHAPE_POINTS = 1 << 11
 _SHAPE_NODES_PER_SD = 3
 _MOST_SHAPE_NODES = 512
+_BANDWIDTH = 0.3  # of a level's sd: it evens out the points, and widens the level by under 1%
 _LEAST_SHAPE_WEIGHT = 1e-9  # a lighter point does not widen the nodes' range
 
 _PATH_SECONDS = 0.1  # paths share their levels where each having its own would take longer
@@ -155,7 +157,6 @@ class _Posterior(NamedTuple):
     """Weighted points for the levels."""
 
     z: Array  # [level, point]
-    levels: Array  # in units
     mass: Array
     placed_mass: Array  # what it was when the points were placed
     log_evidence: float
@@ -200,26 +201,43 @@ class ReversalBlock(ChangingBlock):
     def _log_likelihood(self, z: Array) -> Array:
         return self._filter(self._chain(self.rewards), self._levels(z))[0]
 
+    def _measure(self, z: Array) -> tuple[Array, Array]:
+        """The log likelihood, and what `_moments` has, in one pass of the filter."""
+        levels = self._levels(z)
+        logs, last = self._filter(self._chain(self.rewards), levels)
+        return logs, arm_moments(self._arrangements, levels, last)
+
     @cached_property
     def _posterior(self) -> _Posterior:
-        is_on_grid = self._n_levels <= _MOST_LEVELS_ON_GRID
-        integrate = integrate_on_grid if is_on_grid else integrate_by_sampling
         most_points = _MOST_STATES // len(self._arrangements.level_of)
-        z, mass, log_evidence, error = integrate(
-            self._log_likelihood, self._n_levels, self.tolerance, most_points=most_points
-        )
-        return _Posterior(z, self._levels(z), mass, mass, log_evidence, error)
+        task = self._log_likelihood, self._n_levels, self.tolerance, most_points
+        if self._n_levels <= _MOST_LEVELS_ON_GRID:
+            found = integrate_on_grid(*task)
+        else:
+            found = integrate_by_sampling(*task, self._measure)
+            self._moments = found.moments
+        return _Posterior(found.points, found.mass, found.mass, found.log_total, found.error)
+
+    @cached_property
+    def _placed_levels(self) -> Array:
+        """[level, point], in units."""
+        return self._levels(self._posterior.z)
 
     @cached_property
     def _last(self) -> Array:
         """[arrangement, point]: its chance on the last trial."""
-        return self._filter(self._chain(self.rewards), self._posterior.levels)[1]
+        return self._filter(self._chain(self.rewards), self._placed_levels)[1]
+
+    @cached_property
+    def _moments(self) -> Any:
+        """[(mean, variance), arm, point]: of each arm's mean on the last trial, in units."""
+        return arm_moments(self._arrangements, self._placed_levels, self._last)
 
     def after(self, payouts: Payouts) -> Self:
         if not len(payouts.rewards):
             return self
         later = copy.copy(self)
-        for name in ("_posterior", "_last", "_proposal", "marginals"):
+        for name in ("_posterior", "_placed_levels", "_last", "_moments", "_proposal", "marginals"):
             vars(later).pop(name, None)
         later.rewards = np.concatenate([self.rewards, payouts.rewards])
         if "_posterior" in vars(self) and len(payouts.rewards) == 1:
@@ -229,7 +247,8 @@ class ReversalBlock(ChangingBlock):
     def _reuse_points(self, earlier: "ReversalBlock", rewards: Array) -> None:
         """Take the earlier block's points through one more trial, if they still serve."""
         before = earlier._posterior
-        logs, last = filter_arrangements(self._chain(rewards), before.levels, earlier._last)
+        levels = earlier._placed_levels
+        logs, last = filter_arrangements(self._chain(rewards), levels, earlier._last)
         mass = before.mass * np.exp(logs - logs.max())
         total = mass.sum() + 1e-300
         score = math.log(total) + logs.max()
@@ -240,6 +259,7 @@ class ReversalBlock(ChangingBlock):
         is_likely = not n_seen or score >= -n_seen * (_MOST_SURPRISE + log_unit)
         if divergence < _MOST_DIVERGENCE and is_likely:
             self._posterior = before._replace(mass=mass, log_evidence=before.log_evidence + score)
+            self._placed_levels = levels
             self._last = last
 
     @property
@@ -250,14 +270,11 @@ class ReversalBlock(ChangingBlock):
     def error(self) -> float:
         return self._posterior.error
 
-    def _at_levels(self, arm: int, last: Array) -> Array:
-        """[level, point]: the chance that the arm has that level."""
-        level_of = self._arrangements.level_of[:, arm]
-        return np.array([last[level_of == level].sum(axis=0) for level in range(self._n_levels)])
-
     def moments(self, arm: int, weight: Array | None) -> tuple[float, float]:
-        mass = self._at_levels(arm, self._last) * self._posterior.mass
-        mean, sd = moments(self._posterior.levels.ravel(), mass.ravel())
+        mass = self._posterior.mass
+        means, variances = self._moments[:, arm]
+        mean, sd_between = moments(means, mass)
+        sd = math.sqrt(sd_between**2 + np.einsum("p,p", variances, mass))
         return self.bandit.family.from_units(mean), self.bandit.family.unit * sd
 
     def best(self, weight: Array, arms: Array) -> Array:
@@ -294,15 +311,23 @@ class ReversalBlock(ChangingBlock):
         nodes, step = np.linspace(low, high, size, retstep=True)
         values = self._prior.value(nodes)
         prior_mass = step * np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi)
-        positions = (latent.ravel() - low) / step
+        level_of = self._arrangements.level_of
+        mass = np.zeros((size, self.bandit.n_arms))
+        for level, row in enumerate(latent):
+            at_level = (level_of == level).T @ last * weight + 1e-300  # [arm, point]
+            histograms = [share_between_nodes((row - low) / step, w, size) for w in at_level]
+            centre, spread = moments(row, weight)
+            lower, upper = self._prior.value(np.array([centre - spread, centre + spread]))
+            bandwidth = _BANDWIDTH * (upper - lower) / 2
+            shapes = smoothed(values, np.transpose(histograms), prior_mass, bandwidth)
+            mass += shapes * at_level.sum(axis=1)
         found = []
         for arm in range(self.bandit.n_arms):
-            mass = share_between_nodes(
-                positions, (self._at_levels(arm, last) * weight).ravel(), size
-            )
             mean, sd = self.moments(arm, None)
-            found.append(Marginal(values, mass, prior_mass, self._prior.bounds, mean, sd))
-        del self._last  # it is large, and a cohort's fits keep their blocks
+            own = mass[:, arm].copy()
+            found.append(Marginal(values, own, prior_mass, self._prior.bounds, mean, sd))
+        for name in ("_last", "_moments"):  # They are large, and a cohort's fits keep their blocks.
+            vars(self).pop(name, None)
         return found
 
     def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:

@@ -44,6 +44,17 @@ def influences(z: Array) -> Array:
     return np.vstack([np.ones((1, z.shape[1])), z, (z * z - 1) / 2]).T
 
 
+def influences_of_mixture(means: Array, variances: Array, mass: Array) -> Array:
+    """`influences`, where a point gives each quantity a distribution and not one value.
+
+    `means` and `variances` are [quantity, point], and z and z^2 are replaced by their expectations.
+    """
+    gaps = means - np.einsum("qp,p->q", means, mass)[:, None]
+    squares = np.square(gaps) + variances
+    variance = np.einsum("qp,p->q", squares, mass)[:, None] + 1e-300
+    return np.vstack([np.ones(len(mass)), gaps / np.sqrt(variance), (squares / variance - 1) / 2]).T
+
+
 def toward_tails(log_weight: Array, values: Array) -> Array:
     """Log weights for placing points. The best proposal is the mass times the size of f."""
     farthest = np.square(standardised(values, log_weight)).max(axis=0, initial=0)

@@ -97,6 +97,10 @@ class Sample:
         influence = influences(standardised(values, self.log_weight))
         if others is not None:
             influence = np.hstack([influence, others])
+        return self.error_of(influence)
+
+    def error_of(self, influence: Array) -> SampledError:
+        """The error of statistics with the influence functions `influence[point, statistic]`."""
         mass = self.mass.reshape(REPLICATES, -1)
         return sampled_error(np.einsum("rp,rps->rs", mass, influence.reshape(*mass.shape, -1)))
 
