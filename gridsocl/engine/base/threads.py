@@ -67,9 +67,9 @@ def in_threads(
     size = max(min(allowed, len(items)), 1)
     task = partial(_limited, work, allowed // size)
     outer = _abandoned.get()
-    abandoned = Event()
     pool = None
     if size > 1:
+        abandoned = Event()
         # A pool of its own each time, since one that was made before a fork has no threads.
         pool = ThreadPoolExecutor(size, initializer=_abandoned.set, initargs=(abandoned,))
     try:
@@ -81,8 +81,8 @@ def in_threads(
                 raise KeyboardInterrupt
             yield result
     finally:
-        abandoned.set()
         if pool:
+            abandoned.set()
             pool.shutdown(cancel_futures=True)
 
 

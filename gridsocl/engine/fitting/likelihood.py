@@ -69,14 +69,15 @@ class Likelihood:
         step = self.problem.step
         rows = self.problem.seen_rows
         logs = np.zeros(free.shape[1])
+        if not len(rows):
+            return logs
 
         def work(points: slice) -> None:
             values = self.model.with_constants(free[:, points])
             lanes = at.scratch_lanes(step.layout)
             score_points(step.seen, lanes, step.layout.parameters, rows, values, logs[points])
 
-        if len(rows):
-            list(in_threads(work, slices(len(logs), self.seen_seconds)))
+        list(in_threads(work, slices(len(logs), self.seen_seconds)))
         return self.checked(logs, free)
 
     def exact(self, free: Array, log_weight: Array) -> tuple[Array, list[tuple[float, Array]]]:

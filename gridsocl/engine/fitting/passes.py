@@ -14,6 +14,7 @@ which is least for n_c in proportion to m_c |f_c| sqrt(v_c). That is Neyman's al
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -100,7 +101,12 @@ class Passes:
         cell = np.repeat(np.arange(len(wanted)), repeats)
         twists = Twists(self._twists.tables, self._twists.kind[cell])
         runs = self.likelihood.sampled(
-            self._values[:, cell], size[cell], self._seed, precision, tuning.SHAPE_SAMPLES, twists
+            self._values.take(cell, axis=1),
+            size[cell],
+            self._seed,
+            precision,
+            tuning.SHAPE_SAMPLES,
+            twists,
         )
         self._variance = np.bincount(cell, runs.variance) / repeats
         log_mass = (self._log_known - np.log(repeats))[cell] + runs.log_likelihood
@@ -129,18 +135,21 @@ class Passes:
         mass = np.exp(log_mass - peak) + _TINY
         self.log_mass = peak + np.log(np.bincount(self._cell, mass))
         self._share = mass / mass.sum()
+        vars(self).pop("_mean_influences", None)
 
+    @cached_property
     def _mean_influences(self) -> tuple[Array, Array]:
         moments = np.concatenate([each.runs.moments for each in self._passes])
         return mean_influences(moments, self._share)
 
     def error(self, z: Array, with_means: bool) -> SampledError:
         """Of the log total, the means and the sds of `z[axis, cell]`, then of the arms' means."""
-        influence = influences(z)[self._cell]
+        influence = np.ascontiguousarray(influences(z)).take(self._cell, axis=0)
         if with_means:
-            influence = np.hstack([influence, self._mean_influences()[1]])
+            influence = np.hstack([influence, self._mean_influences[1]])
         strata = np.concatenate([each.repeats for each in self._passes])
-        return sampled_error(influence * self._share[:, None], strata)
+        influence *= self._share[:, None]
+        return sampled_error(influence, strata)
 
     def allocate(self, z: Array, variance: Array, neighbours: Array | None) -> tuple[Array, Array]:
         """Share out more particles.
@@ -184,7 +193,7 @@ class Passes:
         """Of the hidden blocks' means. The moments use every pass, and the shapes the last."""
         last = self._passes[-1].runs
         share = self._share[-len(last.log_likelihood) :] / np.bincount(last.sample_of)
-        moments = self._mean_influences()[0]
+        moments = self._mean_influences[0]
         return self.likelihood.filter.sampled_marginals(
             moments, last.samples, share[last.sample_of]
         )

@@ -12,7 +12,7 @@ particles are grouped into cases that share them. The numerator is a sum over `M
 """
 
 import math
-from dataclasses import replace
+import operator
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -20,8 +20,8 @@ import numpy as np
 from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, helper, kernel
 from gridsocl.engine.base.prior import Prior
-from gridsocl.engine.payoffs.bandit import Bandit, summaries_of
-from gridsocl.engine.payoffs.quadrature import fit_means
+from gridsocl.engine.payoffs.bandit import AVERAGE, COUNT, LOG_BASE, SCATTER, Bandit, summaries_of
+from gridsocl.engine.payoffs.quadrature import Windows, find_windows
 from gridsocl.engine.rewards import CERTAIN, RewardFamily
 from gridsocl.errors import LimitError
 
@@ -29,7 +29,6 @@ _WINDOW_TOLERANCE = 1e-7  # well below any fit's
 _MARGIN = 0.1  # of a window's width: later choices can pull a mean beyond where rewards put it
 _LEAST_NODES_IN_WINDOW = 40  # three for each sd of a Gaussian, for its quantiles
 _MOST_NODES = 1 << 15  # every case is a sum over them all
-_PROBES = 65  # points at which the steepness of the prior's quantile function is measured
 _NEAR = 3.0  # latent: with no reward, a long tail is resolved only this far out
 NO_REWARDS: Final = 1e-9  # a count below this share is what rounding leaves of none
 
@@ -65,27 +64,35 @@ class MeanNodes(NamedTuple):
         if not isinstance(prior, Prior):
             return cls(np.array([family.in_units(prior)]), np.zeros(1))
         summaries = summaries_of(extremes.counts, extremes.averages)
-        windows = fit_means(replace(bandit, sigma=None), prior, summaries, _WINDOW_TOLERANCE).latent
-        widest = np.ptp(windows, axis=1).max()
-        start = max(windows.min() - _MARGIN * widest, prior.shape.reach[0])
-        stop = min(windows.max() + _MARGIN * widest, prior.shape.reach[1])
+        windows = find_windows(family, prior, summaries, _WINDOW_TOLERANCE, _MOST_NODES)
+        widest = max(map(operator.sub, windows.stops, windows.starts))
+        start = max(min(windows.starts) - _MARGIN * widest, prior.shape.reach[0])
+        stop = min(max(windows.stops) + _MARGIN * widest, prior.shape.reach[1])
 
         # Where the prior is steepest, nodes lie one sd of the narrowest posterior apart. That
         # leaves the trapezoid rule an error of exp(-2 π²).
-        probes = np.linspace(start, stop, _PROBES)
-        rises = np.diff(family.stabilised(family.in_units(prior.value(probes))))
-        reach = _NEAR + np.abs(windows[extremes.counts > 0]).max(initial=np.abs(probes).min())
-        is_near = np.abs(probes) < reach
-        span = rises[is_near[1:] | is_near[:-1]].max() * (_PROBES - 1)  # in sds of one reward
-        size = max(span * math.sqrt(most), _LEAST_NODES_IN_WINDOW * (stop - start) / widest)
+        ends = zip(windows.starts, windows.stops, extremes.counts.tolist(), strict=True)
+        farthest = max((max(-low, high) for low, high, count in ends if count > 0), default=0.0)
+        near = _NEAR + farthest
+        steepest = _steepest(family, windows, max(start, -near), min(stop, near))
+        size = (stop - start) * max(steepest * math.sqrt(most), _LEAST_NODES_IN_WINDOW / widest)
         if size > _MOST_NODES:
             raise LimitError(
                 "With hidden trials, the prior on mu is too wide beside sigma. Narrow it, or raise "
                 "sigma."
             )
-        latent = np.linspace(start, stop, math.ceil(fineness * size))
-        log_step = math.log((latent[1] - latent[0]) / math.sqrt(2 * math.pi))
+        count = math.ceil(fineness * size)
+        step = (stop - start) / (count - 1)
+        latent = start + step * np.arange(count)
+        log_step = math.log(step / math.sqrt(2 * math.pi))
         return cls(family.in_units(prior.value(latent)), log_step - latent**2 / 2)
+
+
+def _steepest(family: RewardFamily, windows: Windows, start: float, stop: float) -> float:
+    """The most that the mean rises in a latent unit from `start` to `stop`, in sds of a reward."""
+    first, last = windows.latent.searchsorted((start, stop)).tolist()
+    means = family.stabilised(family.in_units(windows.values[max(first - 1, 0) : last + 1]))
+    return (means[1:] - means[:-1]).max() / (windows.latent[1] - windows.latent[0])
 
 
 class Cases(NamedTuple):
@@ -132,6 +139,27 @@ def corrections(family: RewardFamily, nodes: MeanNodes, proposal: Proposal, case
     for i in range(len(cases.counts)):
         found[0, i], found[1, i], found[2, i] = correction(
             family, nodes, proposal, cases.counts[i], cases.averages[i], mass
+        )
+    return found
+
+
+@kernel
+def conjugate_posteriors(family: RewardFamily, priors: Array, summaries: Array) -> Array:
+    """[arm, (log evidence, mean, variance)], under conjugate `priors[arm, (count, total)]`."""
+    found = np.empty((len(priors), 3))
+    for arm in range(len(priors)):
+        prior_count = priors[arm, 0]
+        prior_total = priors[arm, 1]
+        count = summaries[arm, COUNT]
+        average = summaries[arm, AVERAGE]
+        found[arm, 0] = (
+            family.conjugate_log_evidence(prior_count, prior_total, count, average)
+            - family.conjugate_log_evidence(prior_count, prior_total, 0.0, 0.0)
+            + summaries[arm, SCATTER]
+            + summaries[arm, LOG_BASE]
+        )
+        found[arm, 1], found[arm, 2] = family.conjugate_moments(
+            prior_count + count, prior_total + count * average
         )
     return found
 

@@ -17,9 +17,8 @@ from gridsocl.engine.base.marginal import Marginal, moments
 from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.payoffs import conjugate
-from gridsocl.engine.payoffs.bandit import Bandit
 from gridsocl.engine.payoffs.conjugate import Cases, MeanNodes, Proposal
-from gridsocl.engine.payoffs.process import Carried, PathMeans, share_of_best
+from gridsocl.engine.payoffs.process import BlockMeans, Carried, PathMeans, share_of_best
 from gridsocl.engine.payoffs.sigma import KNOWN_SIGMA, Precisions
 from gridsocl.engine.rewards import mean_moments
 
@@ -33,18 +32,19 @@ _FEWEST_BEST_ARM_DRAWS = 1 << 13
 class GivenRewards(PathMeans):
     def __init__(
         self,
-        bandit: Bandit,
+        seen: BlockMeans,
         proposals: list[Proposal],
         carried: Carried,
         rounding: float,
-        has_rewards: Array,
+        seen_counts: Array,
     ) -> None:
-        """`has_rewards` marks the arms with a seen reward, which alone cuts off a long tail."""
-        self.bandit = bandit
+        """`seen` has the means given the seen rewards alone, which number `seen_counts[arm]`."""
+        self.bandit = seen.bandit
+        self._seen = seen
         self._proposals = proposals
         self._carried = carried
         self._rounding = rounding
-        self._has_rewards = has_rewards
+        self._seen_counts = seen_counts
         self._grouped: dict[int, tuple[Cases, Array]] = {}
         self._placed: dict[tuple[int, float], MeanNodes] = {}
         self._corrected: dict[int, Array] = {}
@@ -64,20 +64,24 @@ class GivenRewards(PathMeans):
     def _nodes(self, arm: int, fineness: float = 1.0) -> MeanNodes:
         if (arm, fineness) not in self._placed:
             cases = self._cases(arm)[0]
-            proposal = self._proposals[arm]
-            counts = proposal.count + cases.counts
-            totals = proposal.total + cases.counts * cases.averages
-            means, variances = mean_moments(self.bandit.family, counts, totals)
-            reach = _EXTREME_SDS * np.sqrt(np.abs(variances))
-            lowest = np.argsort(means - reach)[:_EXTREME_CASES]
-            highest = np.argsort(means + reach)[-_EXTREME_CASES:]
-            picks = np.concatenate([lowest, highest, [cases.counts.argmin()]])
-            extremes = Cases(cases.counts[picks], cases.averages[picks])
-            most = cases.counts.max()
             self._placed[arm, fineness] = MeanNodes.covering(
-                self.bandit, arm, extremes, most, fineness
+                self.bandit, arm, self._extremes(arm, cases), cases.counts.max(), fineness
             )
         return self._placed[arm, fineness]
+
+    def _extremes(self, arm: int, cases: Cases) -> Cases:
+        """The few cases that reach lowest and highest, and the one with the fewest rewards."""
+        if len(cases.counts) <= 2 * _EXTREME_CASES + 1:
+            return cases
+        proposal = self._proposals[arm]
+        counts = proposal.count + cases.counts
+        totals = proposal.total + cases.counts * cases.averages
+        means, variances = mean_moments(self.bandit.family, counts, totals)
+        reach = _EXTREME_SDS * np.sqrt(np.abs(variances))
+        lowest = (means - reach).argsort()[:_EXTREME_CASES]
+        highest = (means + reach).argsort()[-_EXTREME_CASES:]
+        picks = np.concatenate([lowest, highest, [cases.counts.argmin()]])
+        return Cases(cases.counts[picks], cases.averages[picks])
 
     def _corrections(self, arm: int) -> Array:
         """[(log correction, mean, variance), path]."""
@@ -95,7 +99,8 @@ class GivenRewards(PathMeans):
 
     def _finite_moments(self, arm: int) -> int:
         prior = self.bandit.priors[arm]
-        is_open = isinstance(prior, Prior) and not self._has_rewards[arm]
+        # Only a seen reward cuts off a long tail.
+        is_open = isinstance(prior, Prior) and not self._seen_counts[arm]
         return prior.shape.finite_moments if is_open else 2  # type: ignore[union-attr]
 
     def moments(self, arm: int, weight: Array) -> tuple[float, float]:
@@ -115,6 +120,8 @@ class GivenRewards(PathMeans):
         if not isinstance(prior, Prior):
             return Marginal.fixed(prior)
         cases, case_of = self._cases(arm)
+        if self.bandit.sigma is None and cases.counts.max() < self._seen_counts[arm] + 0.5:
+            return self._seen.marginal(arm, weight)  # No path gives this arm another reward.
         nodes = self._nodes(arm)
         shares = np.bincount(case_of, weight, len(cases.counts))
         mass = conjugate.mixture(self.bandit.family, nodes, cases, shares / shares.sum())

@@ -8,6 +8,7 @@ gap is a generous bound on the error. Many means with one prior are fitted in on
 """
 
 import math
+import operator
 from functools import cache
 from typing import Final, NamedTuple
 
@@ -18,11 +19,13 @@ from gridsocl.engine.base.jit import Array, helper, kernel
 from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape
 from gridsocl.engine.payoffs.bandit import AVERAGE, COUNT, LOG_BASE, SCATTER, Bandit
-from gridsocl.engine.payoffs.sigma import Precisions, prior_precisions
+from gridsocl.engine.payoffs.sigma import KNOWN_SIGMA, Precisions, prior_precisions
 from gridsocl.engine.rewards import RewardFamily
 from gridsocl.errors import InputError, LimitError
 
 _SCAN_STEP = 0.25  # latent
+_RESOLVED_STEPS = 6  # of a scan: a window ends a step or two beyond its posterior on each side
+_SCAN_ZOOM = 8  # so that a window of two steps is resolved by the next scan
 _FIRST_NODES = 56  # enough for a Gaussian posterior to 1e-7
 _MOST_NODES = 1 << 14  # a smooth prior never needs so many
 _MOST_ROUNDS = 60  # each narrows the window by at least a third, or doubles the nodes
@@ -263,6 +266,42 @@ def fit_means(bandit: Bandit, prior: PriorOrFixed, summaries: Array, tolerance: 
     raise LimitError(
         "The posterior of mu does not converge. Use a smoother prior, or raise the tolerance."
     )
+
+
+class Windows(NamedTuple):
+    """Evenly spaced nodes, and the stretch of them that holds each of some posteriors."""
+
+    latent: Array
+    values: Array
+    starts: list[float]  # latent
+    stops: list[float]
+
+
+def find_windows(
+    family: RewardFamily, prior: Prior, summaries: Array, tolerance: float, most_nodes: int
+) -> Windows:
+    """Where the mean lies for each of `summaries` at a known sigma, without fitting it.
+
+    The scan is repeated on closer nodes, up to `most_nodes`, until it resolves the widest window.
+    """
+    floor = _OUTSIDE_SHARE * tolerance
+    has_variance = prior.shape.finite_moments == 2
+    latent, unscaled = _scan(prior.shape)
+    step = _SCAN_STEP
+    for _ in range(_MOST_ROUNDS):
+        values = prior.loc + prior.scale * unscaled
+        facts = _weigh(family, latent, values, summaries, KNOWN_SIGMA, floor, has_variance)[2]
+        starts = facts[:, WINDOW_START].tolist()
+        stops = facts[:, WINDOW_STOP].tolist()
+        found = Windows(latent[0], values[0], starts, stops)
+        widest = max(map(operator.sub, stops, starts))
+        size = round((max(stops) - min(starts)) / step) * _SCAN_ZOOM + 1
+        if widest >= _RESOLVED_STEPS * step or size > most_nodes:
+            break
+        step /= _SCAN_ZOOM
+        latent = min(starts) + step * np.arange(size)[None]
+        unscaled = prior.shape.value(latent)
+    return found
 
 
 def _check_sigma(fits: MeanFits) -> None:

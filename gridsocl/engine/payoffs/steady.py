@@ -1,5 +1,6 @@
 """Means that stay put within a block. Each is independent of the others, given its rewards."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -20,7 +21,13 @@ from gridsocl.engine.payoffs.bandit import (
     no_rewards,
     with_rewards,
 )
-from gridsocl.engine.payoffs.conjugate import Cases, MeanNodes, Proposal, corrections
+from gridsocl.engine.payoffs.conjugate import (
+    Cases,
+    MeanNodes,
+    Proposal,
+    conjugate_posteriors,
+    corrections,
+)
 from gridsocl.engine.payoffs.given_rewards import GivenRewards
 from gridsocl.engine.payoffs.process import (
     ArmStart,
@@ -124,8 +131,22 @@ def _match_to_prior(family: RewardFamily, prior: Prior) -> Proposal:
     return Proposal(count, float(count * mean), bool(family.is_conjugate(prior)))
 
 
+@lru_cache(maxsize=64)
+def _conjugate_priors(bandit: Bandit) -> Array | None:
+    """[arm, (count, total)], if every arm's prior is the conjugate one and sigma is known."""
+    family = bandit.family
+    priors = [p for p in bandit.priors if isinstance(p, Prior) and family.is_conjugate(p)]
+    if bandit.sigma or len(priors) < bandit.n_arms:
+        return None
+    return np.array([_match_to_prior(family, prior)[:2] for prior in priors])
+
+
 class SteadyBlock(BlockMeans):
-    """An arm is fitted when it is first asked about, and again only after another reward."""
+    """An arm is fitted when it is first asked about, and again only after another reward.
+
+    An observer asks for the evidence and the moments after every reward. Under conjugate priors
+    those need no fit.
+    """
 
     def __init__(
         self, bandit: Bandit, summaries: Array, tolerance: float, fits: dict[int, _ArmFit]
@@ -141,8 +162,24 @@ class SteadyBlock(BlockMeans):
             self._fits[arm] = _fit_arms(self.bandit, arm, summary, self._tolerance)[0]
         return self._fits[arm]
 
+    @cached_property
+    def _closed_form(self) -> list[list[float]] | None:
+        """For each arm: the log evidence, and the mean and variance in units."""
+        priors = _conjugate_priors(self.bandit)
+        if priors is None:
+            return None
+        return conjugate_posteriors(self.bandit.family, priors, self._summaries).tolist()
+
+    def moments(self, arm: int, weight: Array) -> tuple[float, float]:
+        if not self._closed_form:
+            return super().moments(arm, weight)
+        _, mean, variance = self._closed_form[arm]
+        return self.bandit.family.from_units(mean), self.bandit.family.unit * math.sqrt(variance)
+
     @property
     def log_evidence(self) -> float:
+        if self._closed_form:
+            return sum(log_evidence for log_evidence, _, _ in self._closed_form)
         return sum(self._fit(arm).log_evidence for arm in range(self.bandit.n_arms))
 
     @property
@@ -234,19 +271,19 @@ class SteadyBlock(BlockMeans):
         return Carried(prior_counts + seen, totals, precisions)
 
     def given(self, carried: Carried, rounding: float) -> PathMeans:
-        has_rewards = self._summaries[:, COUNT] > 0
-        return GivenRewards(self.bandit, self.proposals, carried, rounding, has_rewards)
+        return GivenRewards(self, self.proposals, carried, rounding, self._summaries[:, COUNT])
 
 
 def _extreme_cases(seen: float, average: float, strays: Array, precisions: Array) -> Cases:
     """The seen rewards alone, and with the lowest or highest one, half or all of the strays."""
     counts = [seen]
     totals = [seen * average]
-    if len(strays):
-        for ordered in (np.sort(strays), np.sort(strays)[::-1]):
-            for more in (1, (len(strays) + 1) // 2, len(strays)):
-                counts.append(seen + more)
-                totals.append(seen * average + ordered[:more].sum())
-    averages = np.divide(totals, np.maximum(counts, 1))
-    ends = np.unique([precisions.min(), precisions.max()])
-    return Cases(np.outer(ends, counts).ravel(), np.tile(averages, len(ends)))
+    ordered = sorted(strays.tolist())
+    for more in sorted({1, (len(strays) + 1) // 2, len(strays)}) if ordered else ():
+        for total in sorted({sum(ordered[:more]), sum(ordered[-more:])}):
+            counts.append(seen + more)
+            totals.append(seen * average + total)
+    averages = [total / max(count, 1) for total, count in zip(totals, counts, strict=True)]
+    ends = sorted({precisions.min(), precisions.max()})
+    weighted_counts = [precision * count for precision in ends for count in counts]
+    return Cases(np.array(weighted_counts), np.array(averages * len(ends)))

@@ -17,14 +17,16 @@ up to threefold, since a sample that holds one such weight has probably missed a
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.jit import Array, kernel
 
 COVERAGE = 0.997  # of each bound: three standard errors, when those are known exactly
 _NORMAL_KURTOSIS = 3.0
+_TINY = 1e-300  # gives a statistic with no variance all its degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -35,19 +37,17 @@ class SampledError:
     ----------
     by_stratum : [stratum, statistic]
         Each stratum's part of the variance, which says where more samples would help.
+    variance : [statistic]
+        The squared standard error, which is the sum of those parts.
     freedom : [statistic]
         The degrees of freedom of the variance.
     """
 
     by_stratum: Array
+    variance: Array
     freedom: Array
 
-    @property
-    def variance(self) -> Array:
-        """The squared standard error of each statistic."""
-        return self.by_stratum.sum(axis=0)
-
-    @property
+    @cached_property
     def bounds(self) -> Array:
         """For each statistic, what its error is within, with a chance of `COVERAGE`."""
         return self.bounds_of(self.variance)
@@ -82,12 +82,33 @@ def sampled_error(terms: Array, sizes: Array | None = None) -> SampledError:
     SampledError
     """
     sizes = np.array([len(terms)]) if sizes is None else sizes
-    starts = np.cumsum(sizes) - sizes
-    means = np.add.reduceat(terms, starts) / sizes[:, None]
-    correction = np.repeat(sizes / (sizes - 1), sizes)
-    parts = np.square(terms - np.repeat(means, sizes, axis=0)) * correction[:, None]
-    by_stratum = np.add.reduceat(parts, starts)
-    shares = parts / np.maximum(by_stratum.sum(axis=0), 1e-300)
-    concentration = np.einsum("r,rs,rs->s", correction, shares, shares)
-    freedom = _NORMAL_KURTOSIS / np.maximum(concentration, 1e-300)
-    return SampledError(by_stratum, np.minimum(freedom, (sizes - 1).sum()))
+    by_stratum, fourth_moments = _sum_strata(np.ascontiguousarray(terms, float), sizes)
+    variance = np.einsum("ks->s", by_stratum)
+    freedom = (
+        _NORMAL_KURTOSIS * (np.square(variance) + _TINY) / (fourth_moments + _TINY / len(terms))
+    )
+    return SampledError(by_stratum, variance, np.minimum(freedom, len(terms) - len(sizes)))
+
+
+@kernel
+def _sum_strata(terms: Array, sizes: Array) -> tuple[Array, Array]:
+    """The sum of v_r over each stratum, and that of v_r^2 n / (n - 1) over them all."""
+    by_stratum = np.empty((len(sizes), terms.shape[1]))
+    fourth_moments = np.zeros(terms.shape[1])
+    first = 0
+    for stratum in range(len(sizes)):
+        size = sizes[stratum]
+        share = 1 / size
+        correction = size / (size - 1)
+        for statistic in range(terms.shape[1]):
+            mean = 0.0
+            for replicate in range(first, first + size):
+                mean += share * terms[replicate, statistic]
+            variance = 0.0
+            for replicate in range(first, first + size):
+                part = (terms[replicate, statistic] - mean) ** 2 * correction
+                variance += part
+                fourth_moments[statistic] += part * part * correction
+            by_stratum[stratum, statistic] = variance
+        first += size
+    return by_stratum, fourth_moments
