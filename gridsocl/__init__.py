@@ -22,14 +22,15 @@ if TYPE_CHECKING:
         recover_models,
         recover_parameters,
     )
-    from gridsocl.cohort import CohortFit, fit_cohort
+    from gridsocl.cohort import AveragedCohort, CohortFit, fit_cohort
     from gridsocl.data import Cohort, Trials
-    from gridsocl.engine import softmax
+    from gridsocl.engine import softmax, thompson
     from gridsocl.errors import GridsoclError, InputError, LimitError
     from gridsocl.files import write_csv
     from gridsocl.learners import Learner, scaled
     from gridsocl.model import Model
     from gridsocl.posterior import (
+        AveragedPosterior,
         Observer,
         Posterior,
         Simulation,
@@ -50,15 +51,16 @@ _HOMES = {
         "PredictiveCheck compare compare_groups contrast fit_group predictive_check "
         "recover_models recover_parameters"
     ),
-    "cohort": "CohortFit fit_cohort",
+    "cohort": "AveragedCohort CohortFit fit_cohort",
     "data": "Cohort Trials",
-    "engine": "softmax",
+    "engine": "softmax thompson",
     "errors": "GridsoclError InputError LimitError",
     "files": "write_csv",
     "learners": "Learner scaled",
     "model": "Model",
     "posterior": (
-        "Observer Posterior Simulation censor infer log_evidence observer_regressors simulate"
+        "AveragedPosterior Observer Posterior Simulation censor infer log_evidence "
+        "observer_regressors simulate"
     ),
     "reading": "read_cohort read_trials",
     "reporting": "report",

@@ -44,7 +44,9 @@ def test_every_public_class_method_and_property_has_a_docstring(module):
     assert sorted(set(undocumented(module))) == []
 
 
-@pytest.mark.parametrize("kind", [gs.Posterior, gs.Trials], ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize(
+    "kind", [gs.Posterior, gs.AveragedPosterior, gs.Trials], ids=lambda kind: kind.__name__
+)
 def test_the_examples_of_methods_run(kind):
     model = gs.Model(reward_values=(0, 1))
     trials = gs.simulate(model, 60, mu=[0.2, 0.8], alpha=0.3, beta=4).trials

@@ -17,7 +17,11 @@ _MOST_ROWS = 12
 def register(commands: Any) -> None:
     parser = commands.add_parser("fit", help="fit each subject of a trial table")
     shared.add_table_options(parser)
-    parser.add_argument("--learner", default="delta", help=shared.LEARNER_HELP)
+    parser.add_argument(
+        "--learner",
+        action="append",
+        help=f"{shared.LEARNER_HELP}; repeat it to average over several by their evidence",
+    )
     shared.add_model_options(parser)
     shared.add_work_options(parser)
     _add_outputs(parser, stores=True)
@@ -44,10 +48,14 @@ def fit(options: Namespace) -> None:
     from gridsocl.analysis import against_chance
 
     shared.check_outputs(options)
+    learners = options.learner or ["delta"]
+    if len(learners) > 1:
+        _fit_several(options, learners)
+        return
     cohort = shared.read_cohort(options)
     if options.draws and len(cohort) > 1:
         raise InputError("--draws is for one subject. Use --out, then `show --subject ID --draws`.")
-    (model,) = shared.make_models(options, list(cohort.values()), [options.learner]).values()
+    (model,) = shared.make_models(options, list(cohort.values()), learners).values()
     if options.json:
         shared.note(str(model))
     progress = Path(f"{options.out}.partial") if options.out and len(cohort) > 1 else None
@@ -63,6 +71,28 @@ def fit(options: Namespace) -> None:
         shared.note(line)
 
 
+def _fit_several(options: Namespace, learners: list[str]) -> None:
+    _check_averaged_outputs(options)
+    cohort = shared.read_cohort(options)
+    models = shared.make_models(options, list(cohort.values()), learners)
+    if options.json:
+        shared.note("\n".join(map(str, models.values())))
+    with shared.claimed(options):
+        fits = gs.fit_cohort(cohort, models, **shared.work_settings(options))
+        if options.out and fits:
+            (fits if len(cohort) > 1 else next(iter(fits.values()))).save(options.out)
+    shared.report_failures(fits.failed, len(fits))
+    _report(fits, options, cohort)
+
+
+def _check_averaged_outputs(options: Namespace) -> None:
+    if options.regressors or options.draws:
+        raise InputError(
+            "--regressors and --draws hold one learner's own quantities, so they need a fit of "
+            "that learner alone. --observer-regressors takes several."
+        )
+
+
 def show(options: Namespace) -> None:
     shared.check_outputs(options)
     stored = gs.load(options.files[0])
@@ -70,9 +100,13 @@ def show(options: Namespace) -> None:
         stored = stored.posterior
     if isinstance(stored, gs.Posterior):
         stored = gs.CohortFit(stored.model, {Path(options.files[0]).stem: stored}, {})
+    if isinstance(stored, gs.AveragedPosterior):
+        stored = gs.AveragedCohort(stored._candidates, {Path(options.files[0]).stem: stored}, {})
+    if isinstance(stored, gs.AveragedCohort):
+        _check_averaged_outputs(options)
     if isinstance(stored, gs.GroupFit) and options.subject is not None:
         stored = stored.fits
-    if not isinstance(stored, gs.CohortFit):
+    if not isinstance(stored, gs.CohortFit | gs.AveragedCohort):
         is_for_fits = options.subject or options.observer_regressors
         is_for_groups = (options.regressors or options.draws) and not isinstance(
             stored, gs.GroupFit
@@ -87,15 +121,21 @@ def show(options: Namespace) -> None:
                 options.subject, f"The subjects include {list(stored)[:12]}."
             )
             raise InputError(f"There is no fit for {options.subject!r}. {reason}")
-        stored = gs.CohortFit(stored.model, {options.subject: stored[options.subject]}, {})
+        only: dict[str, Any] = {options.subject: stored[options.subject]}
+        if isinstance(stored, gs.CohortFit):
+            stored = gs.CohortFit(stored.model, only, {})
+        else:
+            stored = gs.AveragedCohort(stored._candidates, only, {})
     if options.draws and len(stored) > 1:
         raise InputError("--draws is for one subject. Choose one with --subject.")
     shared.report_failures(stored.failed, len(stored))
     _report(stored, options, None)
 
 
-def _report(fits: gs.CohortFit, options: Namespace, cohort: gs.Cohort | None) -> None:
-    first = next(iter(fits.values()))
+def _report(
+    fits: gs.CohortFit | gs.AveragedCohort, options: Namespace, cohort: gs.Cohort | None
+) -> None:
+    first: Any = next(iter(fits.values()))
     if options.csv:
         gs.write_csv(fits.summary(), options.csv)
     work = {"workers": options.workers, "client": options.scheduler} if cohort else {}
@@ -110,21 +150,24 @@ def _report(fits: gs.CohortFit, options: Namespace, cohort: gs.Cohort | None) ->
         failed = {"failed": fits.failed} if fits.failed else {}
         print(shared.as_json({"fits": [_as_json(*item) for item in fits.items()]} | failed))
         return
-    print(fits.model)
+    print(*([fits.model] if isinstance(fits, gs.CohortFit) else fits.models.values()), sep="\n")
     for subject, posterior in fits.items():
         print(f"\n{_as_text(subject, posterior)}")
 
 
-def _as_json(subject: str, posterior: gs.Posterior) -> dict[str, Any]:
-    return {
+def _as_json(subject: str, posterior: gs.Posterior | gs.AveragedPosterior) -> dict[str, Any]:
+    found = {
         "subject": subject,
         "log_evidence": posterior.log_evidence,
         "error": posterior.error,
         "parameters": posterior.summary().to_dict("index"),
     }
+    if isinstance(posterior, gs.AveragedPosterior):
+        found["learners"] = posterior.learners().to_dict("index")
+    return found
 
 
-def _as_text(subject: str, posterior: gs.Posterior) -> str:
+def _as_text(subject: str, posterior: gs.Posterior | gs.AveragedPosterior) -> str:
     table, trials = posterior.summary(), posterior.trials
     hidden = (trials.choice_hidden | trials.reward_hidden).sum()
     evidence = (
@@ -136,9 +179,16 @@ def _as_text(subject: str, posterior: gs.Posterior) -> str:
         f"Subject {subject}: {len(trials)} trials, {hidden} hidden, {trials.missed.sum()} missed; "
         f"{evidence}, numerical error {posterior.error:.1e}"
     ]
-    if len(table) > _MOST_ROWS and len(trials.blocks) > 1:
-        table = table[: len(posterior.model.distributions)]
-    lines.append(table.to_string(float_format="{:#.4g}".format, col_space=9))
+    is_long = len(table) > _MOST_ROWS and len(trials.blocks) > 1
+    if isinstance(posterior, gs.AveragedPosterior):
+        lines.append(posterior._learners_shown().to_string())
+        table = table[:0] if is_long else table
+        remarks = posterior.remarks()
+    else:
+        table = table[: len(posterior.model.distributions)] if is_long else table
+        remarks = posterior.remarks(list(table.index))
+    if len(table):
+        lines.append(table.to_string(float_format="{:#.4g}".format, col_space=9))
     if left_out := len(posterior.parameters) - len(table):
-        lines.append(f"The {left_out} arm means are in --csv and --json.")
-    return "\n".join(lines + posterior.remarks(list(table.index)))
+        lines.append(f"The other {left_out} rows, for each block, are in --csv and --json.")
+    return "\n".join(lines + remarks)

@@ -1,29 +1,34 @@
 """Fitting every subject of a cohort with one model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from gridsocl import hdf5
+from gridsocl.cohort.averaged import AveragedCohort
 from gridsocl.cohort.journal import Journal
-from gridsocl.cohort.records import joined
+from gridsocl.cohort.tables import beside_trials
 from gridsocl.cohort.workers import in_order, run_jobs
-from gridsocl.data import HIDDEN, Cohort, Trials, as_subjects, label, stacked
+from gridsocl.data import HIDDEN, Cohort, Trials, as_subjects, label
 from gridsocl.engine import Solution, tuning
 from gridsocl.errors import GridsoclError, InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
 from gridsocl.posterior import (
     STATISTICS,
+    AveragedPosterior,
+    Candidates,
+    Learners,
     Posterior,
-    as_model,
     check_limits,
+    infer_averaged,
     infer_part,
+    joined,
     observer_columns,
     solution_record,
     trials_record,
@@ -178,29 +183,9 @@ def _observer_columns(fit: Posterior) -> dict[str, np.ndarray]:
     return observer_columns(fit.trials, fit.model)
 
 
-def beside_trials(
-    trials: Mapping[str, Trials],
-    columns: Mapping[str, Mapping[str, np.ndarray]],
-    cohort: Cohort | None,
-) -> pd.DataFrame:
-    """One table of each subject's columns, beside their trials or the rows that those came from."""
-    if cohort is None:
-        subjects = {
-            s: {"subject": np.full(len(t), s, object)} | t.columns() for s, t in trials.items()
-        }
-        return stacked(
-            {subject: part | dict(columns[subject]) for subject, part in subjects.items()}
-        )
-    if other := [
-        subject
-        for subject, fitted in trials.items()
-        if subject not in cohort or cohort[subject].replace(inputs=fitted.inputs) != fitted
-    ]:
-        raise InputError(f"The cohort does not hold the trials fitted for {other[0]!r}.")
-    return cohort.join(columns)
-
-
-def attempt(trials: Trials, model: Model, task: Callable[..., Any], **limits: Any) -> Any:
+def attempt(
+    trials: Trials, model: Model | Candidates, task: Callable[..., Any], **limits: Any
+) -> Any:
     """What `task` returns for one subject or, as text, the reason why it cannot."""
     if (trials.choice_index == HIDDEN).all() and np.isnan(trials.reward).all():
         return "There is no usable trial."
@@ -214,34 +199,41 @@ def _solve(trials: Trials, model: Model, **limits: Any) -> Solution:
     return infer_part(trials, model, **limits).solution
 
 
+@overload
 def fit_cohort(
+    cohort: Mapping[Any, Trials], model: Model | None = None, **work: Any
+) -> CohortFit: ...
+@overload
+def fit_cohort(cohort: Mapping[Any, Trials], model: Learners, **work: Any) -> AveragedCohort: ...
+def fit_cohort(  # type: ignore[misc]
     cohort: Mapping[Any, Trials],
-    model: Model | None = None,
+    model: Model | Learners | None = None,
     *,
     tolerance: float | None = None,
     time_limit: float = tuning.TIME_LIMIT,
     workers: int | None = None,
     client: Any = None,
     resume: PathName | None = None,
-) -> CohortFit:
-    """`infer` for each subject, under one model.
+) -> CohortFit | AveragedCohort:
+    """`infer` for each subject, under one model or averaged over several.
 
     Parameters
     ----------
     cohort
         A mapping from subject to `Trials`, as `read_cohort` gives.
     model
-        By default, `Model.from_data` on the cohort as a whole.
+        By default, `Model.from_data` on the cohort as a whole. Several learners are as in
+        `infer`, and equally likely beforehand.
     tolerance, time_limit
         For each subject, as in `infer`.
     workers, client
         The number of cores, by default all; or a Dask client or scheduler address.
     resume
-        A file that keeps each finished fit, so that a second run skips them.
+        A file that keeps each finished fit, so that a second run skips them. It is for one model.
 
     Returns
     -------
-    CohortFit
+    CohortFit, or AveragedCohort for a list or mapping
 
     Examples
     --------
@@ -249,10 +241,20 @@ def fit_cohort(
     <CohortFit: 6 subjects>
     """
     subjects = as_subjects(cohort)
-    model = as_model(model, subjects)
-    subjects = {name: trials.with_inputs(model.inputs) for name, trials in subjects.items()}
+    candidates = Candidates.of(model, subjects)
+    candidates.check_rows(subjects)
+    subjects = {name: candidates.with_inputs(trials) for name, trials in subjects.items()}
     check_limits(tolerance, time_limit)
-    work = partial(attempt, model=model, task=_solve, tolerance=tolerance, time_limit=time_limit)
+    work = partial(attempt, tolerance=tolerance, time_limit=time_limit)
+    if candidates.is_averaged:
+        if resume:
+            raise InputError("Only a fit of one model can be resumed.")
+        work = partial(work, model=candidates, task=infer_averaged)
+        return _averaged(
+            candidates, subjects, in_order(work, [*subjects.values()], workers, client)
+        )
+    model = candidates.first
+    work = partial(work, model=model, task=_solve)
     with Journal(resume, model, tolerance) if resume else nullcontext() as journal:
         found: dict[str, Any] = {
             name: journal.find(t) if journal else None for name, t in subjects.items()
@@ -270,3 +272,12 @@ def fit_cohort(
     return CohortFit(
         model, fits, {name: reason for name, reason in found.items() if name not in fits}
     )
+
+
+def _averaged(
+    candidates: Candidates, subjects: Iterable[str], outcomes: list[AveragedPosterior | str]
+) -> AveragedCohort:
+    found = dict(zip(subjects, outcomes, strict=True))
+    fits = {name: fit for name, fit in found.items() if not isinstance(fit, str)}
+    failed = {name: reason for name, reason in found.items() if isinstance(reason, str)}
+    return AveragedCohort(candidates, fits, failed)

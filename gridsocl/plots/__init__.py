@@ -4,14 +4,17 @@ They take results but import none: `results` says what they need of one. A resul
 imports them when it is called, since matplotlib is slow to load.
 """
 
+from gridsocl.plots.averages import plot_average, plot_probabilities
 from gridsocl.plots.cohort import plot_forest, plot_forests
 from gridsocl.plots.posterior import plot_beliefs, plot_joint, plot_marginal, plot_overview
 
 __all__ = [
+    "plot_average",
     "plot_beliefs",
     "plot_forest",
     "plot_forests",
     "plot_joint",
     "plot_marginal",
     "plot_overview",
+    "plot_probabilities",
 ]

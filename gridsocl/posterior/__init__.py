@@ -1,15 +1,19 @@
-"""One learner: fitting, querying, following live, and simulating."""
+"""One demonstrator: fitting, querying, following live, and simulating."""
 
+from gridsocl.posterior.averaged import AveragedPosterior, averages_dataset, averages_from
+from gridsocl.posterior.averaging import infer_averaged
+from gridsocl.posterior.candidates import Candidates, Learners, is_several
 from gridsocl.posterior.inference import (
     as_model,
     check_limits,
     infer,
-    infer_part,
     log_evidence,
     log_evidence_of_part,
     log_evidences,
 )
+from gridsocl.posterior.joining import joined, separated
 from gridsocl.posterior.observer import Observer, observer_from
+from gridsocl.posterior.one_fit import infer_part
 from gridsocl.posterior.posterior import STATISTICS, Posterior
 from gridsocl.posterior.records import solution_from, solution_record, trials_from, trials_record
 from gridsocl.posterior.simulation import Simulation, censor, hidden_as, play, play_arrays, simulate

@@ -1,9 +1,8 @@
 """`infer`: checks what the user passed, and hands it to the engine."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gridsocl import engine
@@ -11,18 +10,27 @@ from gridsocl.data import Trials
 from gridsocl.engine import tuning
 from gridsocl.errors import InputError, LimitError
 from gridsocl.model import Model
+from gridsocl.posterior.averaged import AveragedPosterior
+from gridsocl.posterior.averaging import infer_averaged
+from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
+from gridsocl.posterior.one_fit import infer_part
 from gridsocl.posterior.posterior import Posterior
 
 
-def infer(
+@overload
+def infer(trials: Trials, model: Model | None = None, **settings: Any) -> Posterior: ...
+@overload
+def infer(trials: Trials, model: Learners, **settings: Any) -> AveragedPosterior: ...
+def infer(  # type: ignore[misc]
     trials: Trials,
-    model: Model | None = None,
+    model: Model | Learners | None = None,
     *,
+    prior_weights: PriorWeights = None,
     tolerance: float | None = None,
     time_limit: float = tuning.TIME_LIMIT,
     grid: Mapping[str, ArrayLike] | None = None,
     workers: int | None = None,
-) -> Posterior:
+) -> Posterior | AveragedPosterior:
     """The posterior of the learner, the arms and the hidden trials.
 
     Parameters
@@ -30,12 +38,17 @@ def infer(
     trials
         One learner's.
     model
-        By default, `Model.from_data(trials)`.
+        By default, `Model.from_data(trials)`. A list of learners or models, or a mapping from your
+        own names to them, averages over them by their evidence. They share one bandit: that of
+        the first `Model` among them, or else one scaled to the trials.
+    prior_weights
+        For several learners, in their order or by name. By default they are equally likely.
     tolerance
         A bound on `posterior.error`, which is met or refused. Without it, a fit aims for 0.001, or
         0.01 where it has to sample, and settles for 0.05 if that would be slow.
     time_limit
-        Work forecast to take longer than this many seconds raises `LimitError`.
+        Work forecast to take longer than this many seconds, for any one learner, raises
+        `LimitError`.
     grid
         Your own nodes for some parameters. The error is then the gap to the automatic fit.
     workers
@@ -43,44 +56,25 @@ def infer(
 
     Returns
     -------
-    Posterior
+    Posterior, or AveragedPosterior for a list or mapping
 
     Examples
     --------
     >>> trials = gs.Trials(["B", None, "A", "B"], [10, -10, -9, 9])
     >>> round(float(gs.infer(trials, gs.Model.paper()).choices().sel(trial=2, arm="A")), 3)
     1.0
+    >>> gs.infer(posterior.trials, ["delta", "random"]).probabilities.idxmax()
+    'delta'
     """
-    model = _checked(trials, model, tolerance, time_limit)
+    _check_arguments(trials, tolerance, time_limit)
+    candidates = Candidates.of(model, trials, prior_weights)
+    candidates.check_rows(trials)
     limits: dict[str, Any] = {"tolerance": tolerance, "time_limit": time_limit, "workers": workers}
-    return infer_part(trials, model, grid=grid, **limits)
-
-
-def infer_part(
-    trials: Trials,
-    model: Model,
-    *,
-    tolerance: float | None = None,
-    time_limit: float = tuning.TIME_LIMIT,
-    grid: Mapping[str, ArrayLike] | None = None,
-    workers: int | None = None,
-) -> Posterior:
-    """`infer` for a part of the data, which may lack rows that the learner needs in the whole."""
-    own = {
-        model.free.index(name): _own_nodes(model, name, nodes)
-        for name, nodes in _free_only(model, grid)
-    }
-    problem = model.problem(trials)
-    with engine.limit_threads(workers):
-        solution = engine.solve(engine.Likelihood(problem, tolerance), tolerance, time_limit)
-        if own:
-            solution = engine.solve_on_nodes(problem, own, solution, tolerance, time_limit)
-    if own and tolerance and solution.error > tolerance:
-        raise InputError(
-            f"On this grid the error is {solution.error:.2g}, above the tolerance. Add nodes, "
-            "widen their range, or leave `grid` out."
-        )
-    return Posterior(trials, model, solution)
+    if not candidates.is_averaged:
+        return infer_part(trials, candidates.first, grid=grid, **limits)
+    if grid:
+        raise InputError("A `grid` is for one learner.")
+    return infer_averaged(trials, candidates, **limits)
 
 
 def log_evidence(
@@ -108,8 +102,8 @@ def log_evidence(
     >>> round(gs.log_evidence(gs.Trials("A", [1], "AB"), gs.Model(reward_values=(0, 1))), 2)
     -1.39
     """
-    model = _checked(trials, model, tolerance, time_limit)
-    return log_evidences(trials, [model], tolerance, time_limit)[0]
+    _check_arguments(trials, tolerance, time_limit)
+    return log_evidences(trials, [as_model(model, trials)], tolerance, time_limit)[0]
 
 
 def log_evidence_of_part(trials: Trials, model: Model, tolerance: float | None = None) -> float:
@@ -136,13 +130,10 @@ def log_evidences(
     return found
 
 
-def _checked(
-    trials: Trials, model: Model | None, tolerance: float | None, time_limit: float
-) -> Model:
+def _check_arguments(trials: Trials, tolerance: float | None, time_limit: float) -> None:
     if not isinstance(trials, Trials):
         raise InputError("`infer` takes one learner's Trials. Use `fit_cohort` for several.")
     check_limits(tolerance, time_limit)
-    return as_model(model, trials)
 
 
 def as_model(model: object, data: Any) -> Model:
@@ -160,20 +151,3 @@ def check_limits(tolerance: float | None, time_limit: float) -> None:
         raise InputError(f"The tolerance must be between {low:g} and {high:g}, not {tolerance:g}.")
     if not time_limit > 0:
         raise InputError(f"The time limit must be above 0 seconds, not {time_limit:g}.")
-
-
-def _free_only(model: Model, grid: Mapping[str, ArrayLike] | None) -> list[tuple[str, ArrayLike]]:
-    for name in grid or ():
-        if name not in model.free:
-            raise InputError(f"A grid can set {', '.join(model.free)}, but not {name}.")
-    return list((grid or {}).items())
-
-
-def _own_nodes(model: Model, name: str, nodes: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """A user's nodes for one parameter, sorted, and its prior's density at each."""
-    prior = model.priors[name]
-    values = np.unique(np.asarray(nodes, float))
-    lower, upper = map(float, prior.support())
-    if len(values) < 3 or not (np.isfinite(values) & (values >= lower) & (values <= upper)).all():
-        raise InputError(f"The grid of {name} needs three or more nodes in [{lower:g}, {upper:g}].")
-    return values, np.nan_to_num(prior.pdf(values), posinf=0)  # a node on a pole gets no mass

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,20 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine, hdf5
-from gridsocl.data import HIDDEN, Blank, Trials, check_arms, label
-from gridsocl.errors import InputError
+from gridsocl.data import HIDDEN, MAX_ARMS, Blank, Trials, check_arms, label
 from gridsocl.files import PathName
 from gridsocl.model import Model
-from gridsocl.posterior.inference import check_limits, infer_part
+from gridsocl.posterior.averaged import AveragedPosterior
+from gridsocl.posterior.averaging import infer_averaged
+from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
+from gridsocl.posterior.inference import check_limits
+from gridsocl.posterior.one_fit import infer_part
+from gridsocl.posterior.passes import Passes, Rows
 from gridsocl.posterior.posterior import Posterior
-from gridsocl.posterior.prediction import next_row, prediction
+from gridsocl.posterior.prediction import next_row, next_trial, prediction
 from gridsocl.posterior.records import trials_from, trials_record
-from gridsocl.posterior.watching import beliefs_now
+from gridsocl.posterior.trial_log import TrialLog, trial_at
 
-_WHEN_ABSENT = {"offered": True, "forgone": np.nan, "watched": False}
 _USUAL_GAP = 4.0  # in sigmas: a reward this near to those that passed needs no check
 _MOST_CAUGHT_UP = 50  # trials; with more to take, a fit of the past is quicker
 
@@ -29,8 +33,13 @@ class Observer:
 
     Parameters
     ----------
-    model, arms
-        What the observer assumes, and all the arms.
+    model
+        What the observer assumes. Several learners, as in `infer`, are weighted by their evidence
+        as it accrues. At least one must be a `Model`, whose bandit the others share.
+    arms
+        All the arms.
+    prior_weights
+        As in `infer`.
     tolerance, time_limit
         For `posterior`, as in `infer`.
 
@@ -41,35 +50,48 @@ class Observer:
     >>> observer.update("B", None)
     >>> bool(observer.predict()["choice"].sel(arm="B") > 0.5)
     True
+    >>> observer = gs.Observer([gs.Model(reward_values=(0, 1)), "random"], arms=["A", "B"])
+    >>> float(observer.beliefs()["p_learner[random]"])
+    0.5
     """
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Learners | Candidates,
         arms: Iterable[Any],
         *,
+        prior_weights: PriorWeights = None,
         tolerance: float | None = None,
         time_limit: float = engine.tuning.TIME_LIMIT,
     ) -> None:
         check_limits(tolerance, time_limit)
-        self.model, self.arms = model, check_arms(arms)
-        self.tolerance, self.time_limit = tolerance, time_limit
-        self._bandit = model.bandit(self.arms)
-        self._columns, self._size = Trials([], [], self.arms).arrays(), 0
-        self._blocks: dict[str, int] = {}
+        self._candidates = Candidates.of(model, None, prior_weights)
+        self.arms = check_arms(arms)
+        self.tolerance = tolerance
+        self.time_limit = time_limit
+        self._bandit = self._candidates.first.bandit(self.arms)
+        self._log = TrialLog(self.arms)
         self._summaries: dict[tuple[int, int], np.ndarray] = {}  # of steady arms, by (block, arm)
-        self._forward: engine.Forward | None = None
-        self._posterior: Posterior | None = None
-        self._plain_row: np.ndarray | None = None
+        self._passes: Passes | None = None
+        self._posterior: Posterior | AveragedPosterior | None = None
+        self._plain_rows: Rows | None = None  # for a next trial with no offers or inputs
+        self._announced: dict[str, Any] | None = None  # see `_announce`
 
     def __len__(self) -> int:
-        return self._size
+        return self._log.size
+
+    @property
+    def model(self) -> Model | dict[str, Model]:
+        """What the observer assumes: a model, or several by name."""
+        candidates = self._candidates
+        return dict(candidates.models) if candidates.is_averaged else candidates.first
 
     def update(
         self,
         choice: Any,
         reward: float | None,
         *,
+        own: bool = False,
         block: Any = None,
         blank: Blank = "unseen",
         offered: Iterable[Any] | None = None,
@@ -84,6 +106,9 @@ class Observer:
         ----------
         choice, reward
             What was seen.
+        own
+            Whether this was the observer's own trial, which must show both. It tells of the arms'
+            means, and leaves the demonstrator's beliefs alone.
         block
             Its label. By default the trial stays in the last block.
         blank
@@ -95,29 +120,53 @@ class Observer:
             "offered": offered,
             "forgone": forgone,
             "watched": watched or None,
+            "by_observer": own or None,
             "payoffs": payoffs,
         }
         task: dict[str, Any] = {name: [value] for name, value in given.items() if value is not None}
         if inputs:
             task["inputs"] = {name: [value] for name, value in inputs.items()}
-        trial = Trials([choice], [reward], self.arms, blank=blank, **task)
-        trial = trial.replace(number=np.array([self._size + 1]))
-        self.model.check(trial)
-        if block is None:
-            block = list(self._blocks)[self._last_block] if self._size else "1"
-        self._append(trial, 0, label(block), is_checked=False)
+        number = np.array([len(self) + 1])
+        if not task and blank == "unseen" and _is_plain(choice, reward):
+            trial = _choosing(choice, self.arms)
+            trial = trial.replace(reward=np.array([reward], float), number=number)
+        else:
+            trial = Trials([choice], [reward], self.arms, blank=blank, **task)
+            trial = trial.replace(number=number)
+        for model in self._candidates.models.values():
+            model.check(trial)
+        block = self._log.last_label if block is None else label(block)
+        self._append(trial, 0, block, is_checked=False)
 
-    @property
-    def _last_block(self) -> int:
-        return int(self._columns["block_index"][self._size - 1]) if self._size else 0
+    def _append(self, trials: Trials, row: int, block: str, is_checked: bool) -> None:
+        new = trial_at(trials, row)
+        self._log.check(new)
+        if self._candidates.has_earlier and not is_checked:
+            self._check_offers(new, block)
+        index = self._log.index_of(block)
+        arm = int(new["choice_index"])
+        reward = float(new["reward"])
+        if not (is_checked or math.isnan(reward) or "payoffs" in new):
+            self._check_reward(index, arm, reward)
+        if arm != HIDDEN and not math.isnan(reward) and not self._candidates.first.change_rate:
+            self._summaries[index, arm] = self._summary_with(index, arm, reward)
+        for name in new.keys() - self._log.columns.keys():
+            self._add_column(name, new[name])
+        is_opening = self._awaits_design(index)
+        self._log.append(new, block)
+        self._posterior = None
+        if self._announced or is_opening:
+            self._passes = None
+        self._announced = None
 
     def _summary_with(self, block: int, arm: int, reward: float) -> np.ndarray:
         """Of the rewards that are known to share their mean with this one."""
-        family = self.model.assumptions.family
-        earlier = self._summaries.get((block, arm), engine.no_rewards(1))
-        return engine.with_rewards(
-            family, earlier, np.zeros(1, int), family.in_units(np.full(1, reward))
-        )
+        family = self._bandit.family
+        earlier = self._summaries.get((block, arm))
+        if earlier is None:
+            earlier = engine.no_rewards(1)
+        units = np.array([family.in_units(reward)])
+        return engine.with_rewards(family, earlier, np.zeros(1, int), units)
 
     def _check_reward(self, block: int, arm: int, reward: float) -> None:
         """Refuse now a reward that the fit would, since it could not be taken back later."""
@@ -131,109 +180,129 @@ class Observer:
             self._bandit, arms, self._summary_with(block, arm, reward)
         )
 
-    def _append(self, trials: Trials, row: int, block: str, is_checked: bool) -> None:
-        new = {name: values[row] for name, values in trials.arrays().items()}
-        index = new["block_index"] = self._blocks.get(block, len(self._blocks))
-        arm, reward = int(new["choice_index"]), float(new["reward"])
-        for name in (self._columns.keys() ^ new.keys()) - _WHEN_ABSENT.keys() if self._size else ():
-            raise InputError(f"Give {name.removeprefix('input_')} on every trial, or on none.")
-        if any(
-            np.shape(new[name]) != self._columns[name].shape[1:]
-            for name in new.keys() & self._columns.keys()
-        ):
-            raise InputError(
-                "An input is one number on every trial, or one for each arm on every trial."
-            )
-        if not (is_checked or math.isnan(reward) or "payoffs" in new):
-            self._check_reward(index, arm, reward)
-        if arm != HIDDEN and not math.isnan(reward) and not self.model.change_rate:
-            self._summaries[index, arm] = self._summary_with(index, arm, reward)
-        self._blocks[block] = index
-        if self._size == len(self._columns["reward"]):
-            self._columns = {
-                n: np.resize(c, (2 * len(c) + 64, *c.shape[1:])) for n, c in self._columns.items()
-            }
-        for name in new.keys() - self._columns.keys():
-            self._add_column(name, new[name])
-        for name, column in self._columns.items():
-            column[self._size] = new.get(name, _WHEN_ABSENT.get(name))
-        self._size, self._posterior = self._size + 1, None
+    def _check_offers(self, new: Mapping[str, Any], block: str) -> None:
+        """Earlier play needs steady offers, which one trial alone cannot show."""
+        if "offered" in new or "offered" in self._log.columns:
+            trials = self._log.followed_by(new, block)
+            for model in self._candidates.models.values():
+                model.check(trials)
+
+    # Earlier play has the offers, inputs and payoffs of a block's first trial of the learner's own.
+    # Until that comes, another trial stands in for it, and the past changes when a better one does.
+
+    @property
+    def _has_earlier_design(self) -> bool:
+        return self._candidates.has_earlier and any(
+            name in ("offered", "payoffs") or name.startswith("input_")
+            for name in self._log.columns
+        )
+
+    def _awaits_design(self, block: int) -> bool:
+        if not self._has_earlier_design:
+            return False
+        past = self.trials
+        return not past.own[past.block_index == block].any()
+
+    def _announce(self, offered: list[Any] | None, inputs: Mapping[str, Any] | None) -> None:
+        """Let a predicted trial stand in. It has the last trial's known payoffs."""
+        trial = trial_at(next_trial(self.trials, self._log.last_block, offered, inputs), 0)
+        if "payoffs" in self._log.columns:
+            trial["payoffs"] = self._log.columns["payoffs"][len(self) - 1]
+        self._announced = trial
+        self._passes = None
 
     def _add_column(self, name: str, like: Any) -> None:
-        shape = len(self._columns["reward"]), *np.shape(like)
-        self._columns[name] = np.full(shape, _WHEN_ABSENT.get(name, 0.0), np.asarray(like).dtype)
-        self._forward = self._plain_row = None  # the learner's step depends on the columns
-
-    def _trials(self, rows: slice) -> Trials:
-        arrays = {name: column[rows] for name, column in self._columns.items()}
-        inputs = {name[6:]: arrays.pop(name) for name in list(arrays) if name.startswith("input_")}
-        blocks = tuple(self._blocks) or ("1",)
-        return Trials.from_arrays(arms=self.arms, blocks=blocks, inputs=inputs, **arrays)
+        self._log.add_column(name, like)
+        self._passes = None  # the learner's step depends on the columns
+        self._plain_rows = None
 
     @property
     def trials(self) -> Trials:
         """The trials so far."""
-        return self._trials(slice(self._size))
+        return self._log.trials(0, len(self))
 
     @property
-    def posterior(self) -> Posterior:
+    def posterior(self) -> Posterior | AveragedPosterior:
         """`infer` on the trials so far. `predict` and `beliefs` are quicker."""
         if self._posterior is None:
             limits: dict[str, Any] = {"tolerance": self.tolerance, "time_limit": self.time_limit}
-            self._posterior = infer_part(self.trials, self.model, **limits)
+            if self._candidates.is_averaged:
+                self._posterior = infer_averaged(self.trials, self._candidates, **limits)
+            else:
+                self._posterior = infer_part(self.trials, self._candidates.first, **limits)
         return self._posterior
 
-    def _caught_up(self) -> engine.Forward:
-        forward, self._forward = self._forward, None  # which stays so if this is interrupted
-        if forward is None or self._size - forward.length > _MOST_CAUGHT_UP:
-            forward = engine.Forward(
-                lambda n: self.model.problem(self._trials(slice(n))), self._size, self.time_limit
-            )
-        if forward.length < self._size:
-            new = self.model.problem(self._trials(slice(forward.length, self._size)))
-            for trial, block in enumerate(new.trials.block.tolist()):
-                forward.enter(block)
-                forward.take(new.rows[new.row_of[trial]], new.payouts(trial))
-        forward.enter(self._last_block)
-        self._forward = forward
-        return forward
+    def _history(self, name: str, length: int) -> engine.Problem:
+        model = self._candidates.models[name]
+        if not self._has_earlier_design:
+            return model.problem(self._log.trials(0, length))
+        if self._announced:
+            whole = self._log.followed_by(self._announced, self._log.last_label)
+        else:
+            whole = self.trials
+        return model.problem(whole).first(length)
+
+    def _caught_up(self) -> Passes:
+        passes = self._passes
+        self._passes = None  # which stays so if this is interrupted
+        if passes is None or len(self) - passes.length > _MOST_CAUGHT_UP:
+            passes = Passes(self._candidates, self._history, len(self), self.time_limit)
+        if passes.length < len(self):
+            new = self._log.trials(passes.length, len(self))
+            problems = {name: model.problem(new) for name, model in self._candidates.models.items()}
+            for trial, block in enumerate(new.block_index.tolist()):
+                passes.enter(block)
+                passes.take(problems, trial)
+        passes.enter(self._log.last_block)
+        self._passes = passes
+        return passes
 
     def predict(
         self, *, offered: Iterable[Any] | None = None, inputs: Mapping[str, Any] | None = None
     ) -> xr.Dataset:
-        """The next trial, as `Posterior.predict` gives it.
+        """The demonstrator's next trial, as `Posterior.predict` gives it.
 
         Parameters
         ----------
         offered, inputs
-            As in `Posterior.predict`.
+            As in `Posterior.predict`. Before the learner's first trial of a block, they are also
+            taken for those of any earlier play.
 
         Returns
         -------
         Dataset
         """
-        if offered is not None and "offered" not in self._columns:
-            self._add_column("offered", np.ones(len(self.arms), bool))
-        for name in self.model.inputs if not self._size else ():
-            self._add_column(f"input_{name}", np.asarray((inputs or {}).get(name, 0), float))
-        row = self._plain_row
-        if row is None or inputs or "offered" in self._columns:
-            row = next_row(self.model, self.trials, self._last_block, offered, inputs)
-            self._plain_row = None if inputs else row
-        forward = self._caught_up()
-        by_arm = forward.paths.predict(row)
-        forward.check_chances(by_arm.chances, row)
-        return prediction(self.arms, by_arm)
+        models = self._candidates.models
+        if offered is not None:
+            offered = list(offered)
+            if "offered" not in self._log.columns:
+                self._add_column("offered", np.ones(len(self.arms), bool))
+        if not len(self):
+            for name in {name for model in models.values() for name in model.inputs}:
+                self._add_column(f"input_{name}", np.asarray((inputs or {}).get(name, 0), float))
+        rows = self._plain_rows
+        if rows is None or inputs or "offered" in self._log.columns:
+            past = self.trials
+            rows = {
+                name: next_row(model, past, self._log.last_block, offered, inputs)
+                for name, model in models.items()
+            }
+            self._plain_rows = None if inputs else rows
+        if (offered is not None or inputs) and self._awaits_design(self._log.last_block):
+            self._announce(offered, inputs)
+        return prediction(self.arms, self._caught_up().predict(rows))
 
     def beliefs(self) -> pd.Series:
         """The mean and sd of each parameter, state and arm mean now, and which arm is best.
+
+        With several learners, `p_learner[name]` replaces the parameters and states.
 
         Returns
         -------
         Series
             Named as the columns of `observer_regressors` are, without `observer_`.
         """
-        single, by_arm = beliefs_now(self._caught_up().paths, self.model)
+        single, by_arm = self._caught_up().beliefs()
         by_name = {
             f"{name}[{arm}]": v[i] for name, v in by_arm.items() for i, arm in enumerate(self.arms)
         }
@@ -247,15 +316,26 @@ class Observer:
         path
             The file to write.
         """
-        attrs = {"model": self.model.to_json(), "time_limit": self.time_limit}
+        attrs = self._candidates.attributes() | {"time_limit": self.time_limit}
         attrs |= {"tolerance": self.tolerance} if self.tolerance else {}
         hdf5.write(xr.Dataset(trials_record(self.trials), attrs=attrs), "observer", path)
+
+
+def _is_plain(choice: Any, reward: Any) -> bool:
+    is_paid = isinstance(reward, int | float | np.integer) and math.isfinite(reward)
+    return is_paid and isinstance(choice, str | int | np.integer)
+
+
+@lru_cache(maxsize=4 * MAX_ARMS, typed=True)
+def _choosing(choice: Any, arms: tuple[str, ...]) -> Trials:
+    """One trial with this choice. Checking each afresh takes a sixth of a live observer's time."""
+    return Trials([choice], [0.0], arms)
 
 
 def observer_from(dataset: xr.Dataset) -> Observer:
     trials, attrs = trials_from(hdf5.arrays_of(dataset)), dataset.attrs
     limits = {"tolerance": attrs.get("tolerance"), "time_limit": attrs["time_limit"]}
-    observer = Observer(Model.from_json(attrs["model"]), trials.arms, **limits)
+    observer = Observer(Candidates.from_attributes(attrs), trials.arms, **limits)
     for row, block in enumerate(trials.block_index.tolist()):
         observer._append(trials, row, trials.blocks[block], is_checked=True)
     return observer

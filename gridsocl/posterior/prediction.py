@@ -21,10 +21,19 @@ def next_row(
     offered: Iterable[Any] | None,
     inputs: Mapping[str, Any] | None,
 ) -> np.ndarray:
-    """By default the offers are all the arms that the block has offered."""
-    arms, graph = trials.arms, model.rule.graph
-    if lacking := [name for name in graph.inputs_of_choice if name not in (inputs or {})]:
+    """The engine's row for `next_trial`."""
+    if lacking := [
+        name for name in model.rule.graph.inputs_of_choice if name not in (inputs or {})
+    ]:
         raise InputError(f"The learner chooses by `trial.{lacking[0]}`. Give it in `inputs`.")
+    return model.problem(next_trial(trials, block, offered, inputs)).rows[-1]
+
+
+def next_trial(
+    trials: Trials, block: int, offered: Iterable[Any] | None, inputs: Mapping[str, Any] | None
+) -> Trials:
+    """One unseen trial. By default its offers are all the arms that the block has offered."""
+    arms = trials.arms
     known = {name: np.zeros((1, *values.shape[1:])) for name, values in trials.inputs.items()}
     given = {
         name: np.broadcast_to(value, known.get(name, np.zeros(1)).shape)
@@ -50,7 +59,7 @@ def next_row(
         trial = trial.replace(offered=mask)
     if trials.forgone is not None:
         trial = trial.replace(forgone=np.full(mask.shape, np.nan))
-    return model.problem(trial).rows[-1]
+    return trial
 
 
 @lru_cache(maxsize=16)
@@ -66,6 +75,9 @@ def prediction(arms: tuple[str, ...], by_arm: engine.Prediction) -> xr.Dataset:
     mean = (chances * means).sum()
     sd = math.sqrt((chances * (variances + (means - mean) ** 2))[chances > 0].sum())
     values = chances, means, np.sqrt(variances), np.array(mean), np.array(sd)
-    # A copy takes a fifth of the time that building a dataset does, which a live loop feels.
     template = _template(arms)
-    return template.copy(data=dict(zip(template.data_vars, values, strict=True)))
+    variables: dict[Any, xr.Variable] = {"arm": template.variables["arm"].copy(deep=False)}
+    for name, value in zip(template.data_vars, values, strict=True):
+        variables[name] = xr.Variable(("arm",) * value.ndim, value, fastpath=True)
+    # xarray's public ways check everything again, which takes a third of a live observer's time.
+    return template._replace(variables)

@@ -1,6 +1,5 @@
 """A posterior's answers about trials. Each is conditional on all the data, unless it says not."""
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal
@@ -11,14 +10,14 @@ import xarray as xr
 
 from gridsocl import engine, hdf5
 from gridsocl.data import Trials, label
-from gridsocl.engine import Curve, Marginal, Solution
+from gridsocl.engine import Solution
 from gridsocl.errors import InputError, LimitError
 from gridsocl.files import PathName
 from gridsocl.model import Model
-from gridsocl.posterior import watching
+from gridsocl.posterior import paid, watching
 from gridsocl.posterior.prediction import next_row, prediction
 
-_REWARD_FIELDS = ["mean", "sd", "hdi_low", "hdi_high"]
+_ALONE = np.ones(1)  # the weights of a mixture of one learner
 _MAX_DRAWN = 1 << 28  # numbers
 
 
@@ -124,38 +123,7 @@ class TrialQueries:
         Dataset
             One entry for each trial whose reward was hidden.
         """
-        check_mass(mass)
-        hidden, problem, table = self.trials.reward_hidden, self._problem, {}
-        for block in np.unique(self.trials.block_index[hidden]).tolist():
-            paths, members = self._smoother.paths(block), problem.trials_of(block)
-            steps = np.flatnonzero(problem.is_hidden[members])
-            wanted = np.flatnonzero(hidden[members[steps]])
-            mixtures = self._smoother.paying_means(block, wanted)
-            for slot, parts in zip(wanted, mixtures, strict=True):
-                paid = problem.model.origin + paths.fillings[1, problem.n_earlier + slot]
-                table[members[steps[slot]]] = (
-                    *self._describe_reward(paid, paths.weight, mass),
-                    *_describe(parts, mass),
-                )
-        rows = np.flatnonzero(hidden)
-        names = _REWARD_FIELDS + [f"expected_{name}" for name in _REWARD_FIELDS]
-        columns = np.array([table[row] for row in rows]).reshape(len(rows), len(names)).T
-        fields = {name: ("trial", column) for name, column in zip(names, columns, strict=True)}
-        return xr.Dataset(fields, self.trials.coordinates(rows)).drop_vars("arm")
-
-    def _describe_reward(
-        self, paid: np.ndarray, weight: np.ndarray, mass: float
-    ) -> tuple[float, ...]:
-        marginal = Marginal.of_sample(paid, weight)
-        family = self.model.assumptions.family
-        if not family.is_discrete:
-            return marginal.mean, marginal.sd, *marginal.curve.shortest_interval(mass)
-        units, which = np.unique(np.rint(family.in_units(paid)), return_inverse=True)
-        values = np.where(units == 1, family.one, family.from_units(units))
-        chances = np.bincount(which, weight) / weight.sum()
-        likeliest = np.argsort(-chances, kind="stable")
-        inside = values[likeliest[: np.searchsorted(np.cumsum(chances[likeliest]), mass) + 1]]
-        return marginal.mean, marginal.sd, inside.min(), inside.max()
+        return paid.rewards_table(self.trials, _ALONE, [self._smoother], check_mass(mass))
 
     def means(self, mass: float = 0.94) -> xr.Dataset:
         """What each arm paid on average on each trial, over (trial, arm).
@@ -172,25 +140,7 @@ class TrialQueries:
         -------
         Dataset
         """
-        trials = self.trials
-        levels = [(1 - check_mass(mass)) / 2, (1 + mass) / 2]
-        names = ["mean", "sd", "low", "high"]
-        if not self.model.assumptions.family.values():
-            names += ["reward_low", "reward_high"]
-        table = np.empty((6, len(trials), len(trials.arms)))
-        for block in np.unique(trials.block_index).tolist():
-            rows = trials.block_index == block
-            means, rewards = engine.draw_by_trial(self._smoother, block)
-            table[:2, rows] = means.mean(axis=2), means.std(axis=2)
-            table[2:4, rows] = np.quantile(means, levels, axis=2)
-            table[4:, rows] = np.quantile(rewards, levels, axis=2)
-            if self._problem.process.is_steady:  # then the fit has the moments exactly
-                moments = [(mean.mean, mean.sd) for mean in self.solution.means[block]]
-                table[:2, rows] = np.transpose(moments)[:, None]
-        fields = {
-            name: (("trial", "arm"), values) for name, values in zip(names, table, strict=False)
-        }
-        return xr.Dataset(fields, trials.coordinates())
+        return paid.means_table(self.trials, _ALONE, [self._smoother], check_mass(mass))
 
     def regressor_columns(self, mass: float | None = 0.94) -> dict[str, np.ndarray]:
         """The columns that `regressors` adds to the trials, as plain arrays.
@@ -336,12 +286,7 @@ class TrialQueries:
         DataArray
             Over trial. A trial that showed nothing scores 0.
         """
-        if part not in (None, "choice", "reward"):
-            raise InputError(f"`part` is 'choice' or 'reward', not {part!r}.")
-        total, choice = self._scores
-        values = {None: total, "choice": choice, "reward": total - choice}[part]
-        coords = {name: value for name, value in self.trials.coordinates().items() if name != "arm"}
-        return xr.DataArray(values, coords, "trial", "log_score")
+        return watching.labelled_scores(self.trials, self._scores, part)
 
     @cached_property
     def log_evidence_of_choices(self) -> float:
@@ -426,11 +371,3 @@ class TrialQueries:
             As in `draws`.
         """
         hdf5.write_netcdf(self.draws(size, seed), path, group="posterior")
-
-
-def _describe(parts: list[tuple[float, Marginal]], mass: float) -> tuple[float, ...]:
-    """The mean, sd and shortest interval of a mixture."""
-    mean = sum(share * part.mean for share, part in parts)
-    variance = sum(share * (part.sd**2 + (part.mean - mean) ** 2) for share, part in parts)
-    curve = Curve.mixture([(share, part.curve) for share, part in parts])
-    return mean, math.sqrt(variance), *curve.shortest_interval(mass)

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from gridsocl import engine
 from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
+from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
+from gridsocl.posterior.passes import Passes
 
 _LEAST_CHANCE = 1e-300  # keeps a score finite
 
@@ -21,7 +24,7 @@ class _Step(NamedTuple):
     chances: np.ndarray  # of each choice, beforehand
     score: float  # the log probability of all that it showed
     choice_score: float  # of its choice, or 0 if that was hidden or another's
-    forward: engine.Forward  # which has now taken it
+    passes: Passes  # which have now taken it
 
 
 def _shows_a_reward(trials: Trials) -> np.ndarray:
@@ -30,51 +33,51 @@ def _shows_a_reward(trials: Trials) -> np.ndarray:
     return ~np.isnan(trials.reward) | ~np.isnan(trials.forgone).all(axis=1)
 
 
-def _follow(trials: Trials, model: Model) -> Iterator[_Step]:
-    whole = model.problem(trials)
-    forward = engine.Forward(lru_cache(maxsize=2)(whole.first), 0, engine.tuning.TIME_LIMIT)
-    is_scored = trials.own & ~trials.choice_hidden
+def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
+    problems = {name: model.problem(trials) for name, model in candidates.models.items()}
+
+    @lru_cache(maxsize=2 * len(problems))
+    def history(name: str, length: int) -> engine.Problem:
+        return problems[name].first(length)
+
+    passes = Passes(candidates, history, 0, engine.tuning.TIME_LIMIT)
+    is_own = trials.own
+    is_scored = is_own & ~trials.choice_hidden
     shows_something = is_scored | _shows_a_reward(trials)
     for trial, block in enumerate(trials.block_index.tolist()):
-        row = whole.rows[whole.row_of[trial]]
-        forward.enter(block)
-        chances = forward.paths.chances(row)
-        if trials.own[trial]:
-            forward.check_chances(chances, row)
+        rows = {name: each.rows[each.row_of[trial]] for name, each in problems.items()}
+        passes.enter(block)
+        chances = passes.chances(rows, is_checked=is_own[trial])
         choice_score = 0.0
         if is_scored[trial]:
             choice_score = np.log(max(chances[trials.choice_index[trial]], _LEAST_CHANCE))
-        score = forward.take(row, whole.payouts(trial))
-        yield _Step(chances, score if shows_something[trial] else 0.0, choice_score, forward)
+        score = passes.take(problems, trial)
+        yield _Step(chances, score if shows_something[trial] else 0.0, choice_score, passes)
 
 
-def scores(trials: Trials, model: Model) -> np.ndarray:
+def scores(trials: Trials, model: Model | Candidates) -> np.ndarray:
     """[(all that was shown, the choice), trial]: log probabilities given the past."""
-    found = [(step.score, step.choice_score) for step in _follow(trials, model)]
-    return np.reshape(found, (-1, 2)).T
+    steps = _follow(trials, Candidates.of(model, trials))
+    return np.reshape([(step.score, step.choice_score) for step in steps], (-1, 2)).T
 
 
-def beliefs_now(
-    paths: engine.WeightedPaths, model: Model
-) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-    """The observer's means and sds: of single numbers, and of those with a value for each arm."""
-    single: dict[str, float] = {}
-    by_arm: dict[str, np.ndarray] = {}
-    for name, (mean, sd) in zip(model.free, paths.parameter_moments().T, strict=True):
-        single |= {name: mean, f"{name}_sd": sd}
-    for name, (mean, sd) in zip(model.rule.graph.states, paths.state_moments(), strict=True):
-        by_arm |= {name: mean, f"{name}_sd": sd}
-    by_arm["mu"], by_arm["mu_sd"] = paths.mean_moments()
-    return single, by_arm | {"p_best": paths.best()}
+def labelled_scores(trials: Trials, scores: np.ndarray, part: str | None) -> xr.DataArray:
+    """One `part` of what `scores` found, over trial."""
+    if part not in (None, "choice", "reward"):
+        raise InputError(f"`part` is 'choice' or 'reward', not {part!r}.")
+    total, choice = scores
+    values = {None: total, "choice": choice, "reward": total - choice}[part]
+    coords = {name: value for name, value in trials.coordinates().items() if name != "arm"}
+    return xr.DataArray(values, coords, "trial", "log_score")
 
 
-def observer_columns(trials: Trials, model: Model) -> dict[str, np.ndarray]:
+def observer_columns(trials: Trials, model: Model | Candidates) -> dict[str, np.ndarray]:
     if not len(trials):
         raise InputError("There are no trials to observe.")
     singles = []
     by_arms = []
-    for step in _follow(trials, model):
-        single, by_arm = beliefs_now(step.forward.paths, model)
+    for step in _follow(trials, Candidates.of(model, trials)):
+        single, by_arm = step.passes.beliefs()
         surprises = {
             "choice_surprise": -step.choice_score,
             "reward_surprise": step.choice_score - step.score,
@@ -89,7 +92,9 @@ def observer_columns(trials: Trials, model: Model) -> dict[str, np.ndarray]:
     return {f"observer_{name}": values for name, values in columns.items()}
 
 
-def observer_regressors(trials: Trials, model: Model) -> pd.DataFrame:
+def observer_regressors(
+    trials: Trials, model: Model | Learners | Candidates, *, prior_weights: PriorWeights = None
+) -> pd.DataFrame:
     """What an observer believes after each trial, having seen only the past.
 
     Parameters
@@ -97,7 +102,9 @@ def observer_regressors(trials: Trials, model: Model) -> pd.DataFrame:
     trials
         What the observer saw.
     model
-        What the observer assumes.
+        What the observer assumes: a model, or several learners as in `infer`.
+    prior_weights
+        As in `infer`.
 
     Returns
     -------
@@ -105,6 +112,8 @@ def observer_regressors(trials: Trials, model: Model) -> pd.DataFrame:
         One row for each trial. `observer_p_choose[arm]` is the prediction made before it, and
         `observer_choice_surprise` is minus the log of that for the arm chosen. The rest is after
         the trial: each parameter, state and arm mean with its sd, and `observer_p_best[arm]`.
+        With several learners, `observer_p_learner[name]` replaces the parameters and states.
+        With earlier play, `observer_earlier` is the number of trials before this block.
 
     Examples
     --------
@@ -112,4 +121,5 @@ def observer_regressors(trials: Trials, model: Model) -> pd.DataFrame:
     >>> table["observer_mu[A]"].round(2).tolist()
     [0.67, 0.75, 0.75]
     """
-    return pd.DataFrame(trials.columns() | observer_columns(trials, model))
+    candidates = Candidates.of(model, trials, prior_weights)
+    return pd.DataFrame(trials.columns() | observer_columns(trials, candidates))

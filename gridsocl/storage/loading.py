@@ -6,11 +6,18 @@ from typing import Any
 import xarray as xr
 
 from gridsocl import analysis, hdf5
-from gridsocl.cohort import CohortFit, separated
+from gridsocl.cohort import CohortFit, averaged_cohort_from
 from gridsocl.errors import GridsoclError, InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
-from gridsocl.posterior import Posterior, observer_from, solution_from, trials_from
+from gridsocl.posterior import (
+    Posterior,
+    averages_from,
+    observer_from,
+    separated,
+    solution_from,
+    trials_from,
+)
 from gridsocl.storage import format_1, format_2
 
 _DAMAGE = OSError, KeyError, IndexError, ValueError, TypeError, AttributeError, RuntimeError
@@ -46,6 +53,8 @@ def _network(dataset: xr.Dataset) -> Any:
 
 _READERS: dict[str, Callable[[xr.Dataset], Any]] = {
     "posterior": lambda dataset: _posterior(hdf5.arrays_of(dataset), dataset),
+    "averaged_posterior": lambda dataset: averages_from(dataset)[""],
+    "averaged_cohort": averaged_cohort_from,
     "observer": observer_from,
     "cohort": _cohort,
     "network": _network,
@@ -64,7 +73,7 @@ def load(path: PathName) -> Any:
 
     Returns
     -------
-    A `Posterior`, `CohortFit`, `Observer`, the result of an analysis, or a network.
+    A fit of one person or a cohort, an `Observer`, the result of an analysis, or a network.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Many subjects' arrays in one dataset: each array is laid end to end over them."""
+"""Many records in one dataset, such as a cohort's: each array is laid end to end over them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,0 +1,137 @@
+"""An observer's forward passes, one for each learner, weighted by their evidence as it accrues.
+
+    P(learner | trials up to t) ∝ P(learner | trials before t) × p(trial t | the past, learner)
+
+This is Bayesian model averaging (Hoeting et al. 1999), a trial at a time. One learner is the case
+with a single pass, whose probability stays 1.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from gridsocl import engine
+from gridsocl.errors import NoChanceError
+from gridsocl.model import Model
+from gridsocl.posterior.candidates import Candidates
+from gridsocl.posterior.mixtures import (
+    NEGLIGIBLE,
+    mixed,
+    mixed_moments,
+    mixed_prediction,
+    probabilities_of,
+)
+
+_LOG_NEGLIGIBLE = math.log(NEGLIGIBLE)
+
+Rows = Mapping[str, np.ndarray]  # one trial's row for each learner, which reads its own inputs
+Beliefs = tuple[dict[str, float], dict[str, np.ndarray]]  # single numbers, and those by arm
+
+
+class Passes:
+    """`history(name, n)` is a learner's problem of the first n trials, with `length` taken."""
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        history: Callable[[str, int], engine.Problem],
+        length: int,
+        time_limit: float,
+    ) -> None:
+        self.length = length
+        self._candidates = candidates
+        self._forwards = {
+            name: engine.Forward(partial(history, name), length, time_limit)
+            for name in candidates.models
+        }
+        self._log_weights = dict(zip(candidates.models, np.log(candidates.prior), strict=True))
+
+        def evidence(name: str) -> float:
+            likelihood = engine.Likelihood(history(name, length))
+            return engine.solve(likelihood, None, time_limit, with_moments=False).log_evidence
+
+        self._weigh(evidence if length and len(self._forwards) > 1 else lambda _: 0.0)
+
+    def _weigh(self, log_likelihood: Callable[[str], float]) -> float:
+        """Bayes' rule over the learners. Returns the log of the average likelihood."""
+        for name in list(self._forwards):
+            try:
+                self._log_weights[name] += log_likelihood(name)
+            except NoChanceError:
+                if len(self._forwards) == 1:
+                    raise
+                del self._forwards[name], self._log_weights[name]
+        log_total = float(np.logaddexp.reduce(list(self._log_weights.values())))
+        self._log_weights = {name: log - log_total for name, log in self._log_weights.items()}
+        # An unlikely learner is still followed, as it may come back, but it is asked nothing.
+        self._asked = [name for name, log in self._log_weights.items() if log > _LOG_NEGLIGIBLE]
+        self._weights = probabilities_of(np.array([self._log_weights[n] for n in self._asked]))
+        return log_total
+
+    def enter(self, block: int) -> None:
+        """Make `block` the one that the next trial, and the beliefs, are in."""
+        for forward in self._forwards.values():
+            forward.enter(block)
+
+    def take(self, problems: Mapping[str, engine.Problem], trial: int) -> float:
+        """Add this one of the problems' trials, and return its log probability."""
+
+        def score(name: str) -> float:
+            problem = problems[name]
+            row = problem.rows[problem.row_of[trial]]
+            return self._forwards[name].take(row, problem.payouts(trial))
+
+        self.length += 1
+        return self._weigh(score)
+
+    def chances(self, rows: Rows, is_checked: bool) -> np.ndarray:
+        """The probability of each choice on the next trial."""
+        parts = []
+        for name in self._asked:
+            forward = self._forwards[name]
+            parts.append(forward.paths.chances(rows[name]))
+            if is_checked:
+                forward.check_chances(parts[-1], rows[name])
+        return mixed(self._weights, parts)
+
+    def predict(self, rows: Rows) -> engine.Prediction:
+        """The next trial's choice and reward."""
+        parts = []
+        for name in self._asked:
+            forward = self._forwards[name]
+            parts.append(forward.paths.predict(rows[name]))
+            forward.check_chances(parts[-1].chances, rows[name])
+        return mixed_prediction(self._weights, parts)
+
+    def beliefs(self) -> Beliefs:
+        """The observer's means and sds. Parameters and states are for a model given alone."""
+        paths = [self._forwards[name].paths for name in self._asked]
+        if self._candidates.is_averaged:
+            single = {
+                f"p_learner[{name}]": math.exp(self._log_weights.get(name, -math.inf))
+                for name in self._candidates.models
+            }
+            by_arm: dict[str, np.ndarray] = {}
+        else:
+            single, by_arm = _of_learner(paths[0], self._candidates.first)
+        if self._candidates.has_earlier:
+            counts = np.transpose([each.earlier_moments() for each in paths])
+            single["earlier"], single["earlier_sd"] = map(
+                float, mixed_moments(self._weights, *counts)
+            )
+        means, sds = zip(*(each.mean_moments() for each in paths), strict=True)
+        by_arm["mu"], by_arm["mu_sd"] = mixed_moments(self._weights, means, sds)
+        by_arm["p_best"] = mixed(self._weights, [each.best() for each in paths])
+        return single, by_arm
+
+
+def _of_learner(paths: engine.WeightedPaths, model: Model) -> Beliefs:
+    single: dict[str, float] = {}
+    by_arm: dict[str, np.ndarray] = {}
+    for name, (mean, sd) in zip(model.free, paths.parameter_moments().T, strict=True):
+        single |= {name: mean, f"{name}_sd": sd}
+    for name, (mean, sd) in zip(model.rule.graph.states, paths.state_moments(), strict=True):
+        by_arm |= {name: mean, f"{name}_sd": sd}
+    return single, by_arm

@@ -1,0 +1,83 @@
+"""The trials that a live observer has taken, in columns that grow."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gridsocl.data import Trials
+from gridsocl.errors import InputError
+
+_WHEN_ABSENT = {"offered": True, "forgone": np.nan, "watched": False, "by_observer": False}
+_FIRST_CAPACITY = 64  # rows; it then doubles
+
+
+class TrialLog:
+    """A trial is a mapping from the names in `Trials.arrays` to its own values."""
+
+    def __init__(self, arms: tuple[str, ...]) -> None:
+        self.arms = arms
+        self.size = 0
+        self.columns = Trials([], [], arms).arrays()
+        self.last_block = 0
+        self.last_label = "1"
+        self._blocks: dict[str, int] = {}
+
+    def index_of(self, block: str) -> int:
+        """A block's position, or the one that it would get."""
+        return self._blocks.get(block, len(self._blocks))
+
+    def check(self, trial: Mapping[str, Any]) -> None:
+        """Raise `InputError` unless the trial has the columns that the others have."""
+        if self.size and (odd := (self.columns.keys() ^ trial.keys()) - _WHEN_ABSENT.keys()):
+            raise InputError(f"Give {min(odd).removeprefix('input_')} on every trial, or on none.")
+        for name in trial.keys() & self.columns.keys():
+            if trial[name].shape != self.columns[name].shape[1:]:
+                raise InputError(
+                    "An input is one number on every trial, or one for each arm on every trial."
+                )
+
+    def add_column(self, name: str, like: Any) -> None:
+        """Give the trials so far a column that they did without."""
+        shape = len(self.columns["reward"]), *np.shape(like)
+        self.columns[name] = np.full(shape, _WHEN_ABSENT.get(name, 0.0), np.asarray(like).dtype)
+
+    def append(self, trial: Mapping[str, Any], block: str) -> None:
+        if self.size == len(self.columns["reward"]):
+            capacity = max(2 * self.size, _FIRST_CAPACITY)
+            self.columns = {
+                name: np.resize(column, (capacity, *column.shape[1:]))
+                for name, column in self.columns.items()
+            }
+        for name, column in self.columns.items():
+            column[self.size] = trial.get(name, _WHEN_ABSENT.get(name))
+        self.last_block = self._blocks.setdefault(block, len(self._blocks))
+        self.last_label = block
+        self.columns["block_index"][self.size] = self.last_block
+        self.size += 1
+
+    def trials(self, start: int, stop: int) -> Trials:
+        """A view of some trials, with all the blocks."""
+        arrays = {}
+        inputs = {}
+        for name, column in self.columns.items():
+            if name.startswith("input_"):
+                inputs[name.removeprefix("input_")] = column[start:stop]
+            else:
+                arrays[name] = column[start:stop]
+        blocks = tuple(self._blocks) or (self.last_label,)
+        return Trials.from_arrays(arms=self.arms, blocks=blocks, inputs=inputs, **arrays)
+
+    def followed_by(self, trial: Mapping[str, Any], block: str) -> Trials:
+        """A copy of all the trials, and one more that is not kept."""
+        log = copy.deepcopy(self)
+        for name in trial.keys() - log.columns.keys():
+            log.add_column(name, trial[name])
+        log.append(trial, block)
+        return log.trials(0, log.size)
+
+
+def trial_at(trials: Trials, row: int) -> dict[str, Any]:
+    """One trial, as a log takes it."""
+    return {name: values[row] for name, values in trials.arrays().items()}
