@@ -1,9 +1,9 @@
 """Thousands of drawn cases, with every query set beside the tests' naive twin."""
 
+import json
 import logging
 import time
 from pathlib import Path
-from typing import Any
 
 import joblib
 import pandas as pd
@@ -14,26 +14,29 @@ from tests.cross_check.cases import FAMILY
 SEEDS_TO_LIST = 12
 
 
-def _judged(seeds: range) -> list[dict[str, Any]]:
+def _judge(seeds: range, journal: Path) -> None:
+    """Add a line of JSON to the journal for each case, as soon as it is judged."""
     logging.getLogger("gridsocl").setLevel(logging.ERROR)  # many cases have rows that go unused
-    rows = []
     for seed in seeds:
         start = time.process_time()
         verdict = cross_check.judge(cross_check.draw(seed))
         ratios = verdict.ratios | dict.fromkeys(verdict.errors, float("inf"))
         text = str(verdict) if verdict.disagreements else ""
-        rows.append({"seed": seed, "cpu": time.process_time() - start, "text": text} | ratios)
-    return rows
+        row = {"seed": seed, "cpu": time.process_time() - start, "text": text} | ratios
+        with journal.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
 
 
 def run(out: Path, first: int = 0, count: int = 2000, workers: int = -1) -> None:
     seeds = range(first, first + count)
     batches = [seeds[start : start + FAMILY] for start in range(0, count, FAMILY)]
-    done = joblib.Parallel(workers)(joblib.delayed(_judged)(batch) for batch in batches)
-    ratios = pd.DataFrame([row for rows in done for row in rows]).set_index("seed")
+    journal = out / "cross_check.jsonl"
+    journal.write_text("", encoding="utf-8")
+    joblib.Parallel(workers)(joblib.delayed(_judge)(batch, journal) for batch in batches)
+    rows = map(json.loads, journal.read_text(encoding="utf-8").splitlines())
+    ratios = pd.DataFrame(rows).set_index("seed").sort_index()
     texts = ratios.pop("text")
     seconds = ratios.pop("cpu").sum()
-    ratios.to_csv(out / "cross_check.csv")
     failures = texts[texts != ""]
     (out / "cross_check.txt").write_text("\n\n".join(failures), encoding="utf-8")
 

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 import gridsocl as gs
-from tests.cross_check.queries import ROUNDING, Answers, apart, in_widest_sd
+from tests.cross_check.queries import ROUNDING, SAMPLED_AIM, Answers, apart, in_widest_sd
 
 # Labels that sort in another order, look like numbers, or hold what results use as punctuation.
 ARM_LABELS = ["10", "9", "a, b]", "β"]
 BLOCK_LABELS = {"x": "007", "y": "7", "z": "mu[A]"}
 GROUP_EVERY = 50  # seeds; a group fit costs as much as many cases
+QUICK_TOLERANCE = 0.1  # for sampled fits that are compared only with each other
 
 
 def _numbers(answers):
@@ -129,9 +130,12 @@ def _cohorts(case):
 
 
 def people_order(answers):
-    """Every subject gets the result that a lone fit would."""
-    fits = [gs.fit_cohort(each, answers.case.model, workers=1) for each in _cohorts(answers.case)]
-    pairs = [(answers.fit, fits[0]["first"]), *((fits[0][n], fits[1][n]) for n in fits[0])]
+    """Every subject gets the result that a lone fit would, to the bit and at any tolerance."""
+    model = answers.case.model
+    options = {"workers": 1, "tolerance": None if answers.aim < SAMPLED_AIM else QUICK_TOLERANCE}
+    lone = gs.infer(answers.trials, model, **options)
+    fits = [gs.fit_cohort(each, model, **options) for each in _cohorts(answers.case)]
+    pairs = [(lone, fits[0]["first"]), *((fits[0][n], fits[1][n]) for n in fits[0])]
     gaps = [apart(ours.statistics(), theirs.statistics()) for ours, theirs in pairs]
     yield "order of people", np.concatenate(gaps), ROUNDING
 

@@ -18,6 +18,7 @@ from tests.twin import paths
 EXACT_AIM = 0.001
 SAMPLED_AIM = 0.01
 AIMS_FOR_A_QUERY = 3
+EVIDENCE_AIM = 0.01  # `gs.log_evidence`: "By default it aims for 0.01."
 # "Quantiles and HDIs are interpolated between nodes": half a percentile.
 INTERPOLATION = 0.005
 # "Belief intervals come from 1,024 draws, so they carry noise of a few hundredths of an sd."
@@ -124,7 +125,8 @@ def summary(answers, twin):
 
 
 def log_evidence(answers, twin):
-    yield "log_evidence()", apart(answers.log_evidence, twin.log_evidence), answers.aim
+    gaps = apart(answers.log_evidence, twin.log_evidence)
+    yield "log_evidence()", gaps, max(answers.aim, EVIDENCE_AIM)
 
 
 def quantile(answers, twin):
@@ -309,9 +311,7 @@ def declared_regressors(answers, twin):
     for name in names:
         true = _on_own_rows(twin, lambda row, name=name: declared[row][name])
         gaps = in_widest_sd([table[name], table[f"{name}_sd"]], true)
-        # docs/accuracy.md: the points are placed for the likelihood, not for a user's regressor.
-        aim = answers.aim if name == "prediction_error" else max(answers.aim, SAMPLED_AIM)
-        yield f"declared {name}", gaps, AIMS_FOR_A_QUERY * aim
+        yield f"declared {name}", gaps, answers.allowance
 
 
 def scores(answers, twin):

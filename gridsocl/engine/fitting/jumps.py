@@ -1,4 +1,4 @@
-"""Finds the parameters in which a learner's likelihood may jump, from the learner's graph.
+"""Finds the parameters in which a learner's likelihood may jump, or its queries have kinks.
 
 A threshold, an argmax or a rounding makes the likelihood discontinuous in each parameter that feeds
 it. The grid needs far closer nodes along those, and another estimate of its error.
@@ -7,6 +7,8 @@ Not every comparison is a jump. In `where(error > 0, a, b) * error`, both sides 
 where they switch. So each comparison is followed through the graph twice, once as true and once as
 false, with its two operands taken to be equal. If every output simplifies to the same expression
 both times, the learner is continuous there. Any doubt counts as a jump, which costs only time.
+
+A kink is any switch, seamless or not: an absolute value, a maximum, a minimum or a comparison.
 """
 
 from functools import lru_cache
@@ -19,6 +21,7 @@ _WITHIN_AN_ARM = {
     *("add", "sub", "mul", "div", "pow", "maximum", "minimum", "where"),
 }
 _ACROSS_ARMS = {"sum", "max", "min", "dot", "softmax", "softmax_of_all", "reverse", "take", "stack"}
+_SWITCHES = {"abs", "floor", "max", "min", "maximum", "minimum", *COMPARISONS}
 _ZERO_AT_ZERO = {"neg", "abs", "sqrt", "tanh", "div", "each"}  # in their first operand
 
 # A simplified expression is a number, and equal numbers are equal expressions.
@@ -39,6 +42,13 @@ def jumping_parameters(graph: Graph, free: tuple[int, ...]) -> frozenset[int]:
         if operation not in COMPARISONS or not _is_seamless(graph, position, depends):
             found |= depends[position]
     return frozenset(found)
+
+
+@lru_cache(maxsize=256)
+def kinked_parameters(graph: Graph, free: tuple[int, ...], first_node: int) -> frozenset[int]:
+    """Those of the `free` parameters that feed a switch, among the nodes from `first_node` on."""
+    nodes = list(zip(graph.nodes, _dependencies(graph, free), strict=True))[first_node:]
+    return frozenset().union(*(depends for node, depends in nodes if node[0] in _SWITCHES))
 
 
 def _dependencies(graph: Graph, free: tuple[int, ...]) -> list[set[int]]:

@@ -6,6 +6,7 @@ their work to the budget, and decides when to stop.
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
@@ -14,7 +15,16 @@ from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.fitting.seen_flood import SeenScorer
 from gridsocl.engine.fitting.solution import Solution
-from gridsocl.engine.placing import Dimension, Grid, GridTooLargeError, gap_share_for, refinements
+from gridsocl.engine.placing import (
+    Dimension,
+    Grid,
+    GridTooLargeError,
+    aims_for,
+    gap_share_for,
+    next_grid,
+    refinements,
+    zooms_for_kinks,
+)
 
 _LEAST_SHARE = 0.25  # of the tolerance is the grid's, however much the arms' means take
 _CELLS_LIKE_POINTS = 1500  # over the tolerance: a grid with more is slower than the sampler
@@ -113,7 +123,8 @@ def solve_on_grid(
                 likelihood.checked(grid.log_mass, grid.points()[0])
                 check_possible(grid.sums.log_total)
             if error <= target:
-                return _solution(likelihood, grid, branch_masses, error)
+                finer = _finer_at_kinks(grid, flooder, target, gap_share)
+                return finer or _solution(likelihood, grid, branch_masses, error)
             check_ends(grid, budget, target / 2)
     except GridTooLargeError as cause:
         if budget.asked and not may_give_up:
@@ -125,6 +136,22 @@ def solve_on_grid(
             return _solution(likelihood, grid, branch_masses, error)
         return None
     budget.refuse("the grid does not converge.")
+
+
+def _finer_at_kinks(
+    grid: Grid, flooder: _Flooder, target: float, gap_share: float
+) -> Solution | None:
+    """The fit on one more grid, if the queries need it and it meets the `target` as `grid` does."""
+    zooms = zooms_for_kinks(grid, target, flooder.seconds + grid.seconds_per_cell)
+    if not zooms:
+        return None
+    aims = aims_for(target, gap_share)
+    aims = aims._replace(outside=min(aims.outside, grid.outside), least_zooms=zooms)
+    with suppress(GridTooLargeError):
+        finer, error = next(refinements(next_grid(grid, aims), flooder, target, gap_share))
+        if error <= target:
+            return _solution(flooder.likelihood, finer, flooder.branch_masses, error)
+    return None
 
 
 def _solution(likelihood: Likelihood, grid: Grid, branch_masses: list, error: float) -> Solution:

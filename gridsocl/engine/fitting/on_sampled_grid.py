@@ -33,6 +33,7 @@ from gridsocl.engine.placing import (
     gap_share_for,
     next_grid,
     roughness_of_tails,
+    zooms_for_kinks,
 )
 
 # Levels of the relative variance of one particle's weight.
@@ -113,6 +114,7 @@ class _Fit:
         self.variance = 0.0  # of one particle's weight, averaged over the posterior
         self.gap = min(_FIRST_GAP * budget.tolerance, _LOOSEST_GAP)
         self.outside = _FIRST_OUTSIDE * budget.tolerance
+        self.has_zoomed_for_kinks = False
 
     def solve(self) -> Solution:
         while True:
@@ -149,12 +151,24 @@ class _Fit:
                 self.particles //= _PILOT_GROWTH
             if self.variance > _NOISY:  # Cells are nearly free, so the gap is made negligible.
                 self.gap = min(self.gap, self.budget.tolerance**3)
+            aims = Aims(self.gap, self._unresolved(1.0), self.outside)
             if grid.is_placed and not self._is_too_coarse():
-                if self.variance > _NEARLY_EXACT:
-                    pilot.widen()
-                return pilot
-            self.grid = next_grid(grid, Aims(self.gap, self._unresolved(1.0), self.outside))
+                aims = aims._replace(least_zooms=self._zooms_for_kinks())
+                if not aims.least_zooms:
+                    if self.variance > _NEARLY_EXACT:
+                        pilot.widen()
+                    return pilot
+            self.grid = next_grid(grid, aims)
         self.budget.refuse("the grid does not converge.")
+
+    def _zooms_for_kinks(self) -> list[float]:
+        """They are given once, since nothing measures what they gain."""
+        if self.has_zoomed_for_kinks:
+            return []
+        self.has_zoomed_for_kinks = True
+        particles = self.particles * (1 + _FIRST_EVEN + _FIRST_BY_NEED)  # a pilot and a first pass
+        seconds = particles * self.likelihood.filter.seconds + self.grid.seconds_per_cell
+        return zooms_for_kinks(self.grid, self.budget.tolerance, seconds)
 
     def _is_too_coarse(self) -> bool:
         can_tell = self.variance < _QUIET and self.round <= _ROUNDS_TO_MEET_GAP

@@ -11,7 +11,7 @@ from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.prior import Prior
-from gridsocl.engine.fitting.jumps import jumping_parameters
+from gridsocl.engine.fitting.jumps import jumping_parameters, kinked_parameters
 from gridsocl.engine.fitting.likelihood import Likelihood
 from gridsocl.engine.fitting.on_grid import solve_on_grid
 from gridsocl.engine.fitting.on_nodes import solve_on_cells
@@ -34,6 +34,8 @@ _USUAL_POINTS = 50_000  # of the sampler, or of a grid with jumps
 _SECONDS_OF_SAMPLING = 0.05  # about what a loose fit takes if its branches are sampled
 
 _PARTICLES_FOR_TAILS = 64  # a tail's power rests on differences of many nats
+# With more trials, a kink in the learner's rule shows in the likelihood, whose error is measured.
+_MOST_TRIALS_WITH_UNFELT_KINKS = 25
 
 
 def solve(
@@ -128,7 +130,7 @@ def _lists_branches(
 
 
 def _dimensions(likelihood: Likelihood, budget: Budget, with_moments: bool) -> list[Dimension]:
-    """For each free parameter: its prior, the moments that must converge, and if it has jumps."""
+    """For each free parameter: its prior, the moments that must converge, its jumps and kinks."""
     model = likelihood.model
 
     def log_likelihood(values: Array) -> Array:
@@ -138,10 +140,19 @@ def _dimensions(likelihood: Likelihood, budget: Budget, with_moments: bool) -> l
     priors = model.free_priors
     moments = finite_moments(priors, log_likelihood) if with_moments else [0] * len(priors)
     jumping = jumping_parameters(model.graph, tuple(model.free))
+    kinked = _with_unfelt_kinks(likelihood.problem) - jumping if with_moments else frozenset()
     return [
-        Dimension(prior, count, index in jumping)
+        Dimension(prior, count, index in jumping, index in kinked)
         for index, prior, count in zip(model.free, priors, moments, strict=True)
     ]
+
+
+def _with_unfelt_kinks(problem: Problem) -> frozenset[int]:
+    """The free parameters in which a query may have a kink that the likelihood does not show."""
+    graph = problem.model.graph
+    is_short = len(problem.is_hidden) <= _MOST_TRIALS_WITH_UNFELT_KINKS
+    first_node = 0 if is_short else len(graph.rule_nodes)  # The regressors' own nodes come last.
+    return kinked_parameters(graph, tuple(problem.model.free), first_node)
 
 
 def _mark_missing_moments(

@@ -12,9 +12,11 @@ from gridsocl.engine.placing.influence import (
     toward_tails,
 )
 from gridsocl.engine.placing.integral import Integral, integrate_by_sampling
+from gridsocl.engine.placing.kinks import zooms_for_kinks
 from gridsocl.engine.placing.mixture import Mixture
 from gridsocl.engine.placing.refining import (
     MOST_ROUNDS,
+    aims_for,
     gap_share_for,
     integrate_on_grid,
     refinements,
@@ -53,6 +55,7 @@ __all__ = [
     "SampledError",
     "Sampler",
     "absorb",
+    "aims_for",
     "coverage_factor",
     "effective_size",
     "expand",
@@ -76,4 +79,5 @@ __all__ = [
     "tempered",
     "toward_tails",
     "warm_up_points",
+    "zooms_for_kinks",
 ]

@@ -44,6 +44,7 @@ class Dimension(NamedTuple):
     prior: Prior
     moments: int = 2  # how many of the parameter's must converge: 2 is its mean and its sd
     has_jumps: bool = False  # whether the likelihood may be discontinuous along it
+    has_kinks: bool = False  # whether a query may have kinks along it that the likelihood lacks
 
 
 class Placement(NamedTuple):
@@ -100,7 +101,7 @@ def place_axes(
     ]
     starts = np.array([0, *itertools.accumulate([table.shape[1] for table in tables])])
     axes = Axes(starts, *np.concatenate(tables, axis=1))
-    for axis, (prior, moments, _) in enumerate(dimensions):
+    for axis, (prior, moments, *_) in enumerate(dimensions):
         _finish_axis(axes, axis, prior.loc, prior.scale, moments, means[axis], sds[axis])
     return axes
 

@@ -157,11 +157,15 @@ class Grid:
         """The cost model's time for the nodes."""
         return _SECONDS_PER_NODE * len(self.axes.latent)
 
+    @property
+    def seconds_per_cell(self) -> float:
+        """The cost model's time to find and measure a cell, beside its likelihood."""
+        of_jumps = _SECONDS_PER_CELL_AND_JUMPING_AXIS * len(self.jumping_axes)
+        return _SECONDS_PER_CELL_AND_AXIS * len(self.dimensions) + of_jumps
+
     def seconds_for_wave(self, cells: float) -> float:
-        """The cost model's time to find and measure a wave of cells, beside their likelihood."""
-        each = _SECONDS_PER_CELL_AND_AXIS * len(self.dimensions)
-        each += _SECONDS_PER_CELL_AND_JUMPING_AXIS * len(self.jumping_axes)
-        return _SECONDS_PER_WAVE + each * cells
+        """The same for a wave of cells."""
+        return _SECONDS_PER_WAVE + self.seconds_per_cell * cells
 
     def flood(self, log_mass: LogMass, seconds_per_cell: float = math.inf) -> None:
         """Score each wave and expand it, until no new cell matters.

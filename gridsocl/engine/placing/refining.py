@@ -52,6 +52,12 @@ def gap_share_for(dimensions: Sequence[Dimension], is_smooth: bool) -> float:
     return _KINKED_GAP_SHARE if len(dimensions) > 2 else 1.0
 
 
+def aims_for(tolerance: float, gap_share: float) -> Aims:
+    """The parts of a grid's error that should bring it within a tolerance."""
+    gap = min(_GAP_AIM * tolerance / gap_share, _LOOSEST_GAP)
+    return Aims(gap, _UNRESOLVED_AIM * tolerance, _OUTSIDE_AIM * tolerance)
+
+
 def refinements(
     grid: Grid, flood: Callable[[Grid], None], tolerance: float, gap_share: float
 ) -> Iterator[tuple[Grid, float]]:
@@ -60,7 +66,7 @@ def refinements(
     Parameters
     ----------
     grid
-        The first, from `Grid.scan`.
+        The first, which is planted but not flooded.
     flood
         Floods a grid. It can raise `GridTooLargeError`, as placing one can.
     tolerance
@@ -68,7 +74,7 @@ def refinements(
     gap_share
         From `gap_share_for`.
     """
-    outside = _OUTSIDE_AIM * tolerance
+    outside = aims_for(tolerance, gap_share).outside
     placed_rounds = 0
     for _ in range(MOST_ROUNDS):
         flood(grid)
@@ -81,8 +87,7 @@ def refinements(
         yield grid, inside + grid.tails
         if grid.is_placed and inside < tolerance / 2:
             outside /= _WIDENING
-        gap = min(_GAP_AIM * tolerance / gap_share, _LOOSEST_GAP)
-        grid = next_grid(grid, Aims(gap, _UNRESOLVED_AIM * tolerance, outside))
+        grid = next_grid(grid, aims_for(tolerance, gap_share)._replace(outside=outside))
 
 
 def integrate_on_grid(

@@ -57,7 +57,7 @@ class Aims(NamedTuple):
     unresolved: float
     outside: float
     noise: float = 0.0  # the part of a gap that may come from sampling, and is not held against it
-    least_zooms: Sequence[float] = ()  # by axis, for a grid that is placed
+    least_zooms: Sequence[float] = ()  # by axis
 
 
 def next_grid(grid: Grid, aims: Aims) -> Grid:
@@ -75,6 +75,8 @@ def next_grid(grid: Grid, aims: Aims) -> Grid:
             is_placed &= zoom <= _MOST_ZOOM
             for_bends = min(_zoom_for_bends(grid, axis, aims), _MOST_EXTRA_FOR_BENDS * zoom)
             zooms.append(max(zoom, for_bends))
+    for axis, least in enumerate(aims.least_zooms):
+        zooms[axis] = max(zooms[axis], least)
     if not is_placed and n_axes >= _MANY_AXES:
         zooms = [zoom / _SEARCH_SLACK for zoom in zooms]
 
@@ -124,8 +126,7 @@ def _zoom_to_converge(grid: Grid, axis: int, aims: Aims) -> float:
         # A gap is twice an exponential in the zoom.
         needed = math.log(_GAP_MARGIN * aims.gap / 2) / math.log(gap / 2)
         zoom = min(_ZOOM_MARGIN * needed, _MOST_ZOOM_FOR_GAP)
-    zoom = max(zoom, min(_zoom_for_bends(grid, axis, aims), _MOST_ZOOM_FOR_BENDS))
-    return max(zoom, aims.least_zooms[axis] if aims.least_zooms else 1.0)
+    return max(zoom, min(_zoom_for_bends(grid, axis, aims), _MOST_ZOOM_FOR_BENDS))
 
 
 def _zoom_for_jumps(grid: Grid, axis: int, aims: Aims) -> float:
