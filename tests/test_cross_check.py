@@ -74,6 +74,7 @@ def test_the_twin_against_weighted_simulations(payoffs):
         learner="random",
         priors={"bias": 0.0},
         q0=0,
+        earlier=None,
         reward_scale=1,
         reward_values=None,
         mu=prior,

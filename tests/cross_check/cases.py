@@ -4,6 +4,7 @@ To add a feature, draw it in the step where it belongs, name it in `features`, a
 twin. A new column of `Trials` goes in `Case.columns`, and the invariances then carry it along.
 """
 
+from collections.abc import Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -17,6 +18,7 @@ from gridsocl.engine import tuning
 from tests import twin
 from tests.cross_check import learners
 from tests.cross_check.learners import SCOPE, pick
+from tests.twin.nodes import is_fixed
 from tests.twin.posterior import PARAMETER_NODES
 
 # What gridsocl does not get right yet. A case with one of these features is drawn again, and the
@@ -25,6 +27,10 @@ NOT_SUPPORTED = ()
 
 # This many seeds in a row share a learner, an arm count and a task, and so their compiled steps.
 FAMILY = 10
+# Seeds from here on also draw these features of watching a demonstrator, each with its chance.
+FIRST_WITH_WATCHING = 10_000
+OF_A_FAMILY = {"beta-thompson": 0.12, "q0 by arm": 0.2}  # these change the compiled steps
+OF_A_CASE = {"earlier": 0.35, "prior on q0": 0.25, "by the observer": 0.3}
 # The twin's work is about paths times cells, and paths times the states of the payoffs.
 MOST_PATH_CELLS = 60_000
 MOST_PATHS = {"steady": 400, "known": 400, "drift": 150, "reversal": 50, "one-good-arm": 50}
@@ -60,6 +66,13 @@ class Case:
         unset = dict.fromkeys(["mu", "sigma", "reward_values", "change_rate"])
         model = SimpleNamespace(**unset | {"payoffs": "steady"} | self.arguments)
         model.priors = {name: self.arguments[name] for name in self.priors}
+        model.earlier = _chances(self.arguments.get("earlier"))
+        if isinstance(model.q0, Mapping):
+            model.priors |= {f"q0[{arm}]": prior for arm, prior in model.q0.items()}
+        elif not is_fixed(model.q0):
+            model.priors["q0"] = model.q0
+        starts = model.q0.values() if isinstance(model.q0, Mapping) else [model.q0]
+        model.q0 = np.mean([each if is_fixed(each) else each.median() for each in starts])
         return twin.solve(self.trials, model, self.learner.kind, fineness)
 
     @contextmanager
@@ -90,8 +103,24 @@ class Case:
         )
 
 
+def _chances(earlier):
+    """Each number of earlier trials with its probability, from any of the forms that are drawn."""
+    if hasattr(earlier, "pmf"):
+        return {count: earlier.pmf(count) for count in range(earlier.support()[1] + 1)}
+    if isinstance(earlier, int):
+        return {earlier: 1.0}
+    return earlier and dict.fromkeys(earlier, 1 / len(earlier))
+
+
+def _of_watching(seed, stream, chances):
+    rng = np.random.default_rng(stream)
+    drawn = {name for name, chance in chances.items() if rng.random() < chance}
+    return drawn if seed >= FIRST_WITH_WATCHING else set()
+
+
 def draw(seed):
     learner, n_arms, task = _family(seed // FAMILY)
+    task |= _of_watching(seed, [3, seed], OF_A_CASE)
     rng = np.random.default_rng([1, seed])
     while True:
         case = _draw(rng, seed, learner, list("ABCD"[:n_arms]), task)
@@ -108,10 +137,14 @@ def _has_what_it_needs(case):
 @cache
 def _family(number):
     rng = np.random.default_rng([0, number])
-    learner = learners.generated(rng) if rng.random() < 0.35 else learners.built_in(rng)
+    extras = _of_watching(number * FAMILY, [2, number], OF_A_FAMILY)
+    if "beta-thompson" in extras:
+        learner = learners.built_in(rng, "beta-thompson")
+    else:
+        learner = learners.generated(rng) if rng.random() < 0.35 else learners.built_in(rng)
     n_arms = pick(rng, [2, 2, 3, 3, 4])
     task = {part for part in ("offers", "forgone", "watched") if rng.random() < 0.35}
-    task |= learner.needs
+    task |= learner.needs | extras
     if "two offers" in task:
         task = task | {"offers"} if n_arms > 2 else task - {"offers"}
     return learner, n_arms, frozenset(task)
@@ -121,8 +154,11 @@ def _draw(rng, seed, learner, arms, task):
     bandit = _bandit(rng, arms)
     columns = _design(rng, len(arms), task)
     _play(rng, columns, bandit, task)
-    n_paths = _censor(rng, columns, bandit)
-    is_hidden = _hidden(columns).any()
+    n_paths = 1
+    if "earlier" in task:
+        bandit.settings["earlier"], n_paths = _earlier(rng, columns, bandit)
+    n_paths = _censor(rng, columns, bandit, n_paths)
+    is_hidden = _hidden(columns).any() or "earlier" in task
     is_sampled = bool(is_hidden and rng.random() < 0.3)
 
     features = {*task, *bandit.features, "hidden" if is_hidden else "all seen"}
@@ -140,7 +176,9 @@ def _draw(rng, seed, learner, arms, task):
     columns["choice"] = np.array([*arms, None])[columns["choice"]]
     if "offers" not in task:
         del columns["offered"]
-    priors = _priors(rng, learner, bandit.scale, n_paths * size / 6)
+    if task & {"prior on q0", "q0 by arm"}:
+        bandit.settings["q0"] = _start(rng, arms, bandit, task)
+    priors = _priors(rng, learner, bandit.scale, n_paths * size / 6, int("prior on q0" in task))
     if any(priors.get(name, "").startswith("stats") for name in ("start_sd", "drift_sd")):
         features.add("a state with a long tail")
     return Case(
@@ -204,6 +242,32 @@ def _bandit(rng, arms):
     )
 
 
+def _start(rng, arms, bandit, task):
+    """The text of a q0 that is a prior, or differs by arm, or both."""
+    span = f"{bandit.centre - 0.8 * bandit.scale:g}, {1.5 * bandit.scale:g}"
+    priors = [f"stats.uniform({span})", f"stats.beta(2, 3, {span})"]
+    priors += [] if bandit.values else [f"stats.norm({bandit.centre:g}, {0.6 * bandit.scale:g})"]
+    if "q0 by arm" not in task:
+        return pick(rng, priors)
+    starts = {arm: f"{bandit.centre + bandit.scale * rng.uniform(-0.8, 0.8):.4g}" for arm in arms}
+    if "prior on q0" in task:
+        starts[pick(rng, arms)] = pick(rng, priors)
+    return "{" + ", ".join(f"{arm!r}: {text}" for arm, text in starts.items()) + "}"
+
+
+def _earlier(rng, columns, bandit):
+    """The text of a prior on up to two earlier trials, and the number of paths through them."""
+    fillings = columns["offered"].sum(axis=1).max() * (2 if bandit.values else GAUSSIAN_FILLINGS)
+    if fillings**2 > _most_paths(bandit) or rng.random() < 0.3:
+        return pick(rng, ["1", "range(2)", "stats.bernoulli(0.3)"]), 1 + fillings
+    priors = ["2", "range(3)", "[0, 2]", "[2, 1]", "stats.binom(2, 0.6)"]
+    return pick(rng, priors), 1 + fillings + fillings**2
+
+
+def _most_paths(bandit):
+    return MOST_PATHS[bandit.kind] / (4 if "prior on sigma" in bandit.features else 1)
+
+
 def _design(rng, n_arms, task):
     """Blocks, offers, and who chose. One row is sure to be the learner's own."""
     size = int(rng.integers(3, 9) if rng.random() < 0.9 else rng.integers(9, 21))
@@ -216,6 +280,9 @@ def _design(rng, n_arms, task):
     if "watched" in task:
         columns["watched"] = (rng.random(size) < 0.25) & ~columns["missed"]
         columns["watched"][[own, watched]] = False, True
+    if "by the observer" in task:
+        is_free = _own(columns) & (np.arange(size) != own)
+        columns["by_observer"] = is_free & (rng.random(size) < 0.35)
     counts = np.full(size, n_arms)
     if "offers" in task:
         counts = rng.choice([1, 2, 2, max(n_arms - 1, 2), n_arms], size)
@@ -223,6 +290,9 @@ def _design(rng, n_arms, task):
     if "two offers" in task:
         counts[:] = 2
     columns["offered"] = np.array([rng.permutation(n_arms) < count for count in counts])
+    for label in set(columns["block"]) if "earlier" in task else ():
+        rows = np.flatnonzero(_own(columns) & (columns["block"] == label))
+        columns["offered"][rows] = columns["offered"][rows[:1]]  # or else they are refused
     return columns
 
 
@@ -252,21 +322,21 @@ def _play(rng, columns, bandit, task):
 
 
 def _own(columns):
-    return ~columns["missed"] & ~columns.get("watched", np.False_)
+    return ~(columns["missed"] | columns.get("watched", False) | columns.get("by_observer", False))
 
 
 def _hidden(columns):
     return _own(columns) & ((columns["choice"] < 0) | np.isnan(columns["reward"]))
 
 
-def _censor(rng, columns, bandit):
+def _censor(rng, columns, bandit, earlier_paths):
     """Hides what the twin can afford to sum over, and returns its number of paths."""
     kinds = pick(rng, [[], ["choice"], ["reward"], ["both"], *[["choice", "reward", "both"]] * 3])
     share = pick(rng, [0.3, 0.5, 1])
-    most = MOST_PATHS[bandit.kind] / (4 if "prior on sigma" in bandit.features else 1)
+    most = _most_paths(bandit)
     if bandit.kind in ("steady", "known") and not bandit.values and rng.random() < 0.15:
         most = GAUSSIAN_FILLINGS**2 if "prior on sigma" not in bandit.features else most
-    n_paths = dict.fromkeys(columns["block"], 1)
+    n_paths = dict.fromkeys(columns["block"], earlier_paths)
     for row in rng.permutation(np.flatnonzero(_own(columns))):
         if not kinds or rng.random() > share:
             continue
@@ -287,11 +357,15 @@ def _censor(rng, columns, bandit):
     return max(n_paths.values())
 
 
-def _priors(rng, learner, scale, work):
-    """As many parameters are free as the twin can afford, with this much work for each cell."""
+def _cells(n_free):
+    return PARAMETER_NODES[n_free] ** n_free
+
+
+def _priors(rng, learner, scale, work, n_others):
+    """As many are free as the twin can afford, with this work for each cell, beside `n_others`."""
     defaults = learners.parameters(learner.kind)
     n_free = min(pick(rng, [0, 1, 1, 2, 2, 2, 3]), len(defaults))
-    while n_free and work * PARAMETER_NODES[n_free] ** n_free > MOST_PATH_CELLS:
+    while n_free and work * _cells(n_free + n_others) > MOST_PATH_CELLS:
         n_free -= 1
     free = rng.choice(list(defaults), n_free, replace=False)
     return {name: learners.prior(rng, each, scale, name in free) for name, each in defaults.items()}

@@ -55,8 +55,8 @@ def _with_arms(case, labels, order):
     columns = reordered(case.columns)
     columns["choice"] = [labels.get(choice) for choice in columns["choice"]]
     settings = dict(case.settings)
-    if "mu by arm" in case.features:
-        settings["mu"] = f"{{{labels}[arm]: prior for arm, prior in {settings['mu']}.items()}}"
+    for name in (name for name in ("mu", "q0") if f"{name} by arm" in case.features):
+        settings[name] = f"{{{labels}[arm]: prior for arm, prior in {settings[name]}.items()}}"
     arms = [labels[case.arms[position]] for position in order]
     return replace(
         case, arms=arms, columns=columns, inputs=reordered(case.inputs), settings=settings
@@ -100,8 +100,9 @@ def table(answers):
     options["block"] = "block" if "block" in frame else "none"
     if trials.missed.any():
         options["missed"] = {"skipped": "yes"}
-    if trials.watched is not None:
-        options["watched"] = {"watched": True}
+    for name in ("watched", "by_observer"):
+        if getattr(trials, name) is not None:
+            options[name] = {name: True}
     for name in ("offered", "forgone", "payoffs"):
         if getattr(trials, name) is not None:
             options[name] = [f"{name}_{arm}" for arm in trials.arms]

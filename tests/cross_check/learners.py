@@ -31,10 +31,16 @@ def _defined(source):
     return scope["Mine"]
 
 
-def built_in(rng):
+# These are drawn only on request, so that a seed keeps its learner.
+OF_WATCHING = {"beta-thompson", "inference"}
+
+
+def built_in(rng, base=None):
+    bases = [base] if base else sorted(set(gs.learners.BASES) - OF_WATCHING)
     while True:
-        add_ons = rng.choice(sorted(gs.learners.ADD_ONS), rng.integers(4), replace=False)
-        name = "+".join([pick(rng, sorted(gs.learners.BASES)), *add_ons])
+        add_ons = sorted(set(gs.learners.ADD_ONS) - OF_WATCHING)
+        add_ons = rng.choice(add_ons, rng.integers(4), replace=False)
+        name = "+".join([pick(rng, bases), *add_ons])
         try:
             kind = gs.learners.named(name)
         except gs.InputError:  # the parts do not go together

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 import numpy as np
 
 import gridsocl as gs
-from tests.twin import paths
+from tests.twin import Count, paths
 
 # docs/accuracy.md: a fit aims for 0.001 if every branch is visited, and for 0.01 if they are
 # sampled. Trial-wise results come from the same filter, but are not part of the stated error. The
@@ -69,9 +69,15 @@ class Answers:
         for row in range(len(trials)):
             trial = {name: column[row] for name, column in case.columns.items()}
             trial["blank"] = "missed" if trial.pop("missed") else "unseen"
+            if trial.pop("by_observer", False):
+                trial["own"] = True
             trial["offered"] = np.array(case.arms)[paths.offers(trials, row)]
             observer.update(**trial, inputs=paths.inputs(trials, row))
-            if is_asked[row] or row == len(trials) - 1:
+            # Until then, it cannot know the design of the block's earlier trials.
+            is_informed = not case.model.earlier or row >= (
+                paths.design_row(trials, trials.block_index[row]) or 0
+            )
+            if is_informed and (is_asked[row] or row == len(trials) - 1):
                 said[row] = observer.beliefs(), observer.predict(**self.next_trial)
         return said
 
@@ -101,7 +107,18 @@ def off_quantile(marginal, values, probabilities):
     """How far `values` are from being those quantiles, in probability."""
     if marginal.sd < ROUNDING:
         return apart(values, np.full(np.shape(values), marginal.mean))
+    if isinstance(marginal, Count):
+        below = [marginal.between(0, np.ceil(value) - 1) for value in values]
+        up_to = [marginal.between(0, np.ceil(value)) for value in values]
+        return np.clip(probabilities, below, up_to) - probabilities
     return apart(marginal.cdf(values), probabilities)
+
+
+def _off_held(marginal, interval):
+    """How far an interval is from holding its share. One of whole numbers may hold more."""
+    if isinstance(marginal, Count):
+        return min(marginal.between(*interval) - HELD, 0)
+    return np.diff(marginal.cdf(interval))[0] - HELD
 
 
 def _by_arm(table, name, arms):
@@ -115,7 +132,7 @@ def summary(answers, twin):
     yield "summary", apart(table[["mean", "sd"]], true, true[:, 1:]), fit.error
     yield "evidence", apart(fit.log_evidence, twin.log_evidence), fit.error
     held = [
-        np.diff(marginal.cdf(interval))[0] - HELD
+        _off_held(marginal, interval)
         for marginal, interval in zip(
             twin.marginals.values(), table[["hdi_low", "hdi_high"]].to_numpy(), strict=True
         )
@@ -127,6 +144,15 @@ def summary(answers, twin):
 def log_evidence(answers, twin):
     gaps = apart(answers.log_evidence, twin.log_evidence)
     yield "log_evidence()", gaps, max(answers.aim, EVIDENCE_AIM)
+
+
+def earlier(answers, twin):
+    if twin.earlier_names:
+        found = answers.ask("earlier")
+        counts = found["earlier"].to_numpy()
+        true = np.array([[b.earlier.between(n, n) for n in counts] for b in twin.blocks])
+        gaps = [apart(np.atleast_2d(found), true), true.sum(axis=1) - 1]
+        yield "earlier", np.concatenate(gaps), answers.allowance
 
 
 def quantile(answers, twin):
@@ -222,6 +248,7 @@ def _pairs(answers, twin):
     """A few pairs of free quantities, of each kind that the case has."""
     places = twin.trials.mean_names()
     free = [name for name, each in twin.marginals.items() if each.sd > ROUNDING]
+    free = [name for name in free if name not in twin.earlier_names]
     pairs = list(itertools.combinations(free, 2))
     kinds = {}
     for index in np.random.default_rng(answers.case.seed).permutation(len(pairs)):
@@ -229,6 +256,13 @@ def _pairs(answers, twin):
         if first not in places or places[first][0] == places[second][0]:
             kinds[first in places, second in places] = first, second
     return kinds.values()
+
+
+def _pairs_with_earlier(twin):
+    """The first block's earlier trials, beside each parameter and each of that block's means."""
+    means = [name for name, (block, _) in twin.trials.mean_names().items() if block == 0]
+    pairs = itertools.product(twin.earlier_names[:1], [*twin.theta, *means])
+    return [pair for pair in pairs if all(twin.marginals[name].sd > ROUNDING for name in pair)]
 
 
 def _correlation(twin, first, second):
@@ -257,10 +291,11 @@ def draws(answers, twin):
     drawn = {name: found[name][:, 0] for name in twin.theta}
     for name, (block, arm) in trials.mean_names().items():
         drawn[name] = found["mu"][:, block * len(trials.arms) + arm]
+    drawn |= {name: found["earlier"][:, block] for block, name in enumerate(twin.earlier_names)}
     for name, marginal in twin.marginals.items():
         quantiles = np.quantile(drawn[name], PROBABILITIES)
         gaps.append(2 * off_quantile(marginal, quantiles, PROBABILITIES))
-    for pair in _pairs(answers, twin):
+    for pair in [*_pairs(answers, twin), *_pairs_with_earlier(twin)]:
         x, y = ((drawn[n] - twin.marginals[n].mean) / twin.marginals[n].sd for n in pair)
         gaps.append(apart((x * y).mean(), _correlation(twin, *pair), max((x * y).std(), 1)))
     for column, row in enumerate(np.flatnonzero(trials.choice_hidden | trials.reward_hidden)):
@@ -350,6 +385,9 @@ def _off_observer(twin, said, prefix=""):
     for name in (name for name in twin.theta if twin.marginals[name].sd > ROUNDING):
         true = np.transpose([(m.mean, m.sd) for m in (each.parameter(name) for each in knew)])
         yield "parameters", apart([found(name), found(f"{name}_sd")], true, true[1])
+    if twin.earlier_names:
+        true = np.transpose([(block.earlier.mean, block.earlier.sd) for block in blocks])
+        yield "earlier", in_widest_sd([found("earlier"), found("earlier_sd")], true)
     for state in twin.states:
         true = np.stack([block.state(state) for block in blocks], axis=1)
         yield "states", in_widest_sd([by_arm(state), by_arm(f"{state}_sd")], true)
@@ -376,7 +414,7 @@ def observer_regressors(answers, twin):
 
 def live_observer(answers, twin):
     said = {row: beliefs for row, (beliefs, _) in answers.live.items()}
-    for part, gaps in _off_observer(twin, said):
+    for part, gaps in _off_observer(twin, said) if said else ():
         yield f"Observer.beliefs {part}", gaps, A_FEW_HUNDREDTHS
     for row, (_, found) in answers.live.items():
         block = twin.prefixes[row + 1].blocks[twin.trials.block_index[row]]
@@ -387,6 +425,7 @@ def live_observer(answers, twin):
 CHECKS = [
     summary,
     log_evidence,
+    earlier,
     quantile,
     beliefs,
     choices,

@@ -12,5 +12,5 @@ Parameters, arm means and hidden Gaussian rewards sit on dense nodes.
 | `posterior` | weighs the paths, and answers the queries |
 """
 
-from tests.twin.nodes import Marginal
+from tests.twin.nodes import Count, Marginal
 from tests.twin.posterior import Twin, solve

@@ -14,6 +14,10 @@ import numpy as np
 from scipy import special
 
 import gridsocl as gs
+from tests.twin import nodes
+
+THOMPSON_NODES = 32  # exact for Beta densities whose counts sum to 60 or so
+NO_CHANCE = 1e-300  # in place of 0, so that a learner can take its log
 
 
 def _over_arms(reduction):
@@ -47,6 +51,18 @@ def by_arm(value, n_arms):
     return value + np.zeros((n_arms, 1, 1))
 
 
+def highest_draw(wins, losses, offered):
+    """P(an arm's draw from Beta(1 + wins, 1 + losses) is the highest on offer), by quadrature."""
+    counts = np.array(np.broadcast_arrays(wins, losses))  # [wins or losses, arm, path, cell]
+    distinct, position = np.unique(counts.reshape(2, len(offered), -1), axis=2, return_inverse=True)
+    x, weight = nodes.gauss_legendre(THOMPSON_NODES)
+    a, b = 1 + distinct[..., None]
+    density = x ** (a - 1) * (1 - x) ** (b - 1) / special.beta(a, b) * offered
+    below = np.where(offered, special.betainc(a, b, x), 1)
+    others = [np.delete(below, arm, axis=0).prod(axis=0) for arm in range(len(offered))]
+    return ((density * others) @ weight)[:, position].reshape(counts.shape[1:])
+
+
 def _for_learner(fields):
     return SimpleNamespace(
         **{name: v.view(ByArm) if np.ndim(v) == 3 else v for name, v in fields.items()}
@@ -54,12 +70,12 @@ def _for_learner(fields):
 
 
 class Player:
-    """A learner with its parameters set, each to a number or to an array over [1, cell]."""
+    """A learner with its parameters set, each a number, or over [1, cell] or [arm, 1, cell]."""
 
     def __init__(self, learner, n_arms, **settings):
         self.n_arms = n_arms
         self.agent = learner()
-        vars(self.agent).update(settings)
+        vars(self.agent).update(vars(_for_learner(settings)))
 
     def start(self):
         return self._states(self.agent.start())
@@ -99,9 +115,13 @@ class Player:
             preferences = np.where(offered, by_arm(preferences, self.n_arms), -np.inf)
             return special.softmax(preferences, axis=0).view(ByArm)
 
+        def thompson(wins, losses):
+            counts = by_arm(wins, self.n_arms), by_arm(losses, self.n_arms)
+            return np.maximum(highest_draw(*counts, offered), NO_CHANCE).view(ByArm)
+
         # Every built-in learner that learns at all learns from the error that it asks about.
         learns = type(self.agent) is not gs.learners.Random
-        stand_ins = {"softmax": softmax, "is_learned_from": lambda *_: learns}
+        stand_ins = {"softmax": softmax, "thompson": thompson, "is_learned_from": lambda *_: learns}
         modules = {gs, *(sys.modules.get(kind.__module__) for kind in type(self.agent).__mro__)}
         with ExitStack() as patches:
             for module, (name, ours) in itertools.product(modules, stand_ins.items()):

@@ -83,3 +83,11 @@ class Marginal:
         low, high = self.quantile(below), self.quantile(np.minimum(below + held, 1))
         best = np.argmin(high - low)
         return low[best], high[best]
+
+
+class Count(Marginal):
+    """The distribution of a whole number."""
+
+    def between(self, low, high):
+        """The probability from `low` to `high`, with both included."""
+        return self.mass @ ((low <= self.values) & (self.values <= high))

@@ -12,8 +12,8 @@ from scipy import special
 
 import gridsocl as gs
 from tests.twin import nodes, paths, payoffs
-from tests.twin.learner import Player
-from tests.twin.nodes import Marginal
+from tests.twin.learner import Player, by_arm
+from tests.twin.nodes import Count, Marginal
 
 PARAMETER_NODES = {0: 1, 1: 81, 2: 35, 3: 19, 4: 15}  # along each axis, by how many are free
 TINY = 1e-300  # keeps an impossible path from dividing 0 by 0
@@ -34,8 +34,13 @@ def solve(trials, model, learner=None, fineness=1.0):
 
     scale = model.reward_scale or (np.ptp(model.reward_values) / 2 if model.reward_values else 1.0)
     settings = {name: theta[name][None] if name in free else axes[name][0][0] for name in axes}
+    settings.setdefault("q0", model.q0)
+    if f"q0[{trials.arms[0]}]" in settings:
+        settings["q0"] = by_arm(
+            [settings.pop(f"q0[{arm}]") for arm in trials.arms], len(trials.arms)
+        )
     learner = learner or gs.learners.named(model.learner)
-    player = Player(learner, len(trials.arms), q0=model.q0, reward_scale=scale, **settings)
+    player = Player(learner, len(trials.arms), reward_scale=scale, **settings)
     tree = paths.Tree(trials, model, player, fineness)
     levels = [tree.levels(block) for block in range(len(trials.blocks))]
     return Twin(tree, levels, theta, np.ravel(prior))
@@ -84,9 +89,16 @@ class Twin:
         return Marginal(values, np.bincount(position, self.mass), is_smooth=True)
 
     @cached_property
+    def earlier_names(self):
+        """The name of each block's number of earlier trials, if the model has any."""
+        names = [f"earlier[{block}]" for block in self.trials.blocks]
+        return [] if not self.tree.model.earlier else names if len(names) > 1 else ["earlier"]
+
+    @cached_property
     def marginals(self):
-        """Each parameter, and each arm's mean on its block's last row, by their names."""
+        """By name: the parameters, the earlier trials, and the means on their blocks' last rows."""
         found = {name: self.parameter(name) for name in self.theta}
+        found |= {name: b.earlier for name, b in zip(self.earlier_names, self.blocks, strict=False)}
         for name, (block, arm) in self.trials.mean_names().items():
             found[name] = self.blocks[block].last_mean(arm)
         return found
@@ -116,9 +128,20 @@ class Twin:
         )
 
     def covariance(self, first, second):
-        """Of two parameters, a parameter and an arm's mean, or two arms' means in one block."""
+        """Of two parameters, a parameter and an arm's mean, or two arms' means in one block.
+
+        The first may also be a block's earlier trials, beside a parameter or one of its means.
+        """
         places = self.trials.mean_names()
-        if second not in places:
+        if first in self.earlier_names:
+            block = self.blocks[self.earlier_names.index(first)]
+            other = (
+                block.mean_by_path(places[second][1])[:, None]
+                if second in places
+                else self.theta[second]
+            )
+            product = block.last.earlier @ (block.weight * other).sum(axis=1)
+        elif second not in places:
             product = self.mass @ (self.theta[first] * self.theta[second])
         elif first not in places:
             block, arm = places[second]
@@ -197,6 +220,10 @@ class Block:
                 )
             ]
         return rows[::-1]
+
+    @property
+    def earlier(self):
+        return Count(self.last.earlier, self.path_weight)
 
     def _arm(self, arm):
         """An arm's mean in each state of its chain, and that state's mass given each path."""

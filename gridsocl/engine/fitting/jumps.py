@@ -20,7 +20,10 @@ _WITHIN_AN_ARM = {
     *("neg", "abs", "exp", "log", "sqrt", "tanh", "logistic", "normal_cdf", "each"),
     *("add", "sub", "mul", "div", "pow", "maximum", "minimum", "where"),
 }
-_ACROSS_ARMS = {"sum", "max", "min", "dot", "softmax", "softmax_of_all", "reverse", "take", "stack"}
+_ACROSS_ARMS = {
+    *("sum", "max", "min", "dot", "softmax", "softmax_of_all", "thompson"),
+    *("reverse", "take", "stack"),
+}
 _SWITCHES = {"abs", "floor", "max", "min", "maximum", "minimum", *COMPARISONS}
 _ZERO_AT_ZERO = {"neg", "abs", "sqrt", "tanh", "div", "each"}  # in their first operand
 
