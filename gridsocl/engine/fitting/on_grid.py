@@ -91,7 +91,11 @@ class _Flooder:
 
 
 def solve_on_grid(
-    likelihood: Likelihood, dimensions: Sequence[Dimension], budget: Budget, may_give_up: bool
+    likelihood: Likelihood,
+    dimensions: Sequence[Dimension],
+    budget: Budget,
+    may_give_up: bool,
+    fewest_cells: int,
 ) -> Solution | None:
     """Fit by the trapezoid rule.
 
@@ -105,6 +109,8 @@ def solve_on_grid(
         Whether to stop at a grid that is slower than the sampler would be. A fit with no tolerance
         stops in any case at one that is past a limit. The last grid is then the answer, if it is as
         good as the sampler's would be.
+    fewest_cells
+        A grid that has fewer is made finer.
 
     Returns
     -------
@@ -123,7 +129,7 @@ def solve_on_grid(
                 likelihood.checked(grid.log_mass, grid.points()[0])
                 check_possible(grid.sums.log_total)
             if error <= target:
-                finer = _finer_at_kinks(grid, flooder, target, gap_share)
+                finer = _finer(grid, flooder, target, gap_share, fewest_cells)
                 return finer or _solution(likelihood, grid, branch_masses, error)
             check_ends(grid, budget, target / 2)
     except GridTooLargeError as cause:
@@ -138,11 +144,14 @@ def solve_on_grid(
     budget.refuse("the grid does not converge.")
 
 
-def _finer_at_kinks(
-    grid: Grid, flooder: _Flooder, target: float, gap_share: float
+def _finer(
+    grid: Grid, flooder: _Flooder, target: float, gap_share: float, fewest_cells: int
 ) -> Solution | None:
     """The fit on one more grid, if the queries need it and it meets the `target` as `grid` does."""
     zooms = zooms_for_kinks(grid, target, flooder.seconds + grid.seconds_per_cell)
+    if not zooms and grid.count < fewest_cells:
+        n_axes = len(grid.dimensions)
+        zooms = [(fewest_cells / grid.count) ** (1 / n_axes)] * n_axes
     if not zooms:
         return None
     aims = aims_for(target, gap_share)

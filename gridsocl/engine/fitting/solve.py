@@ -43,6 +43,7 @@ def solve(
     tolerance: float | None = None,
     time_limit: float = tuning.TIME_LIMIT,
     with_moments: bool = True,
+    fewest_cells: int = 0,
 ) -> Solution:
     """Fit one learner.
 
@@ -56,6 +57,8 @@ def solve(
         In seconds of the cost model.
     with_moments
         If False, only the evidence and the bulk of the posterior must be right, which is quicker.
+    fewest_cells
+        An exact grid with fewer is made finer, for a caller who will weigh it by more trials.
 
     Returns
     -------
@@ -64,7 +67,7 @@ def solve(
     problem = likelihood.problem
     budget = Budget(tolerance, time_limit, problem.describe())
     dimensions = _dimensions(likelihood, budget, with_moments)
-    solution = _fit(likelihood, dimensions, budget, with_moments)
+    solution = _fit(likelihood, dimensions, budget, with_moments, fewest_cells)
     if tolerance and solution.error > tolerance:
         budget.refuse(f"the changing payoffs are summed only to {solution.error:.2g}.")
     solution.has_settled = budget.has_settled and solution.error > budget.aim
@@ -74,7 +77,11 @@ def solve(
 
 
 def _fit(
-    likelihood: Likelihood, dimensions: Sequence[Dimension], budget: Budget, with_moments: bool
+    likelihood: Likelihood,
+    dimensions: Sequence[Dimension],
+    budget: Budget,
+    with_moments: bool,
+    fewest_cells: int,
 ) -> Solution:
     size = len(dimensions)
     has_jumps = any(each.has_jumps for each in dimensions)
@@ -92,7 +99,7 @@ def _fit(
             may_give_up = budget.tolerance >= tuning.EXACT_TOLERANCE
         else:
             may_give_up = is_loose and size > _NEVER_GIVEN_UP
-        if solution := solve_on_grid(likelihood, dimensions, budget, may_give_up):
+        if solution := solve_on_grid(likelihood, dimensions, budget, may_give_up, fewest_cells):
             return solution
     elif size > _MOST_ON_A_GRID:
         budget.aim = tuning.SETTLED_TOLERANCE
