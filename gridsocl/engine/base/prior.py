@@ -107,6 +107,11 @@ class Prior:
         """The ends of its support."""
         return self.loc + self.scale * self.shape.lower, self.loc + self.scale * self.shape.upper
 
+    @cached_property
+    def median(self) -> float:
+        """The value at the latent 0."""
+        return float(self.value(np.zeros(1))[0])
+
     def value(self, x: Any) -> Array:
         """The values at latent points. Those beyond the shape's reach get the value at its end."""
         low, high = self.shape.reach

@@ -126,9 +126,9 @@ class Likelihood:
 
     def checked(self, logs: Array, free: Array) -> Array:
         """`logs`, unless one is NaN. The message then explains the most ordinary such point."""
-        if np.isnan(logs.max(initial=0)):
+        if len(logs) and math.isnan(logs.max()):
             failing = free[:, np.isnan(logs)]
-            medians = [prior.value(np.zeros(1)) for prior in self.model.free_priors]
+            medians = [prior.median for prior in self.model.free_priors]
             distances = np.abs(failing - np.reshape(medians, (-1, 1))).sum(axis=0)
             values = self.model.with_constants(failing[:, [distances.argmin()]])[:, 0]
             raise InputError(explain(self.problem.step, self.problem.rows, values))

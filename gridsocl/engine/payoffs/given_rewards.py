@@ -125,7 +125,7 @@ class GivenRewards(PathMeans):
         nodes = self._nodes(arm)
         shares = np.bincount(case_of, weight, len(cases.counts))
         mass = conjugate.mixture(self.bandit.family, nodes, cases, shares / shares.sum())
-        values = np.clip(self.bandit.family.from_units(nodes.means), *prior.bounds)
+        values = self.bandit.family.from_units(nodes.means).clip(*prior.bounds)
         marginal = Marginal.of(values, mass, np.exp(nodes.log_prior), prior.bounds)
         return marginal.with_moments(self._finite_moments(arm))
 

@@ -36,6 +36,8 @@ class Precisions(NamedTuple):
 
     def likely(self) -> "Precisions":
         """Without the nodes that are too rare to draw."""
+        if len(self.mass) == 1:
+            return self
         kept = self.mass > _RARE
         return Precisions(self.values[kept], self.mass[kept] / self.mass[kept].sum())
 

@@ -47,7 +47,7 @@ class TwoValued(RewardFamily):
         return mean * (1 - mean)
 
     def stabilised(self, means: Array) -> Array:
-        return 2 * np.arcsin(np.sqrt(np.clip(means, 0, 1)))
+        return 2 * np.arcsin(np.sqrt(np.minimum(np.maximum(means, 0), 1)))
 
     def is_conjugate(self, prior: Prior) -> bool:
         low, high = prior.bounds
