@@ -46,6 +46,8 @@ _STRAY_ADVICE = (
     "If it was not paid, pass it as `missing` (--missing); "
     "if it was, pass `missing=[]` (--missing '')"
 )
+# Signs and points as `float` reads them. It takes any script's digits by itself.
+_AS_IN_PYTHON = str.maketrans("−－＋,．Ｅｅ", "--+..Ee")
 _SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
 
 
@@ -76,7 +78,7 @@ def numbers(column: pd.Series, words: Mapping[str, float] | None = None) -> np.n
 def number(text: str) -> float:
     """NaN unless the text is a number, with a decimal point or comma."""
     try:
-        return math.nan if "_" in text else float(text.replace("−", "-").replace(",", "."))
+        return math.nan if "_" in text else float(text.translate(_AS_IN_PYTHON))
     except ValueError:
         return math.nan
 
@@ -135,6 +137,9 @@ def read_choices(
             if (twin := spelling[stems.setdefault(stem, k)]) != spelling[k]:
                 reason = f"the choice {spelling[k]!r} may or may not be {twin!r}. Mend it, or list"
                 refuse(codes == list(spelling).index(k), f"{reason} both in `arms` (--arms)")
+        for k in _with_trailing_minus(found):
+            reason = f"the choice {spelling[k]!r} may or may not be '-{k[:-1]}'. Mend it, or list"
+            refuse(codes == list(spelling).index(k), f"{reason} the arms in `arms` (--arms)")
         for odd in () if offers else _out_of_place(found):
             refuse(codes == list(spelling).index(odd), suspect_arm(spelling[odd]))
     else:
@@ -151,6 +156,12 @@ def suspect_arm(name: str) -> str:
         f"the choice {name!r} looks like a code for no response. If it is, pass it as `missing` "
         "(--missing); if it is an arm, list them all in `arms` (--arms)"
     )
+
+
+def _with_trailing_minus(keys: list[str]) -> list[str]:
+    """Labels such as 1-, as accounts write -1. Beside other words, such as 1+, they are words."""
+    words = [k for k in keys if math.isnan(number(k))]
+    return words if all(k[-1] in "-−" and number(k[:-1]) >= 0 for k in words) else []
 
 
 def _out_of_place(keys: list[str]) -> list[str]:
@@ -198,7 +209,8 @@ def read_rewards(
     for index in np.flatnonzero(~plain_numbers | bool(words)):
         text = texts[index]
         values[index] = known.get(key(text), number(text))
-        commas += [index] * ("," in text)
+        if "," in text:
+            commas.append(index)
         is_gap = key(text) in EMPTY | missing or is_no_response(text)
         if not (np.isfinite(values[index]) or is_gap):
             refuse(
