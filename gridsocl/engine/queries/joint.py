@@ -6,6 +6,7 @@ Stephan 1940) scales it to the fit's own marginals, which are far more exact.
 """
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,21 +18,35 @@ from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
 
 _INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
 _TINY = 1e-300  # keeps an empty cell from dividing by zero
+_LEAST_MARGIN = 1e-200  # so that a group with no mass still has a distribution
 _FITTING_ROUNDS = 30  # the margins start nearly right, and converge geometrically
+
+
+class _Margin(NamedTuple):
+    """What an array's mass should sum to, along one of its axes."""
+
+    axis: int
+    node: Array  # of each position on that axis; several positions may share one
+    mass: Array  # [node]
+
+
+def _scaled_to(margins: list[_Margin], mass: Array) -> Array:
+    """A copy of `mass`, scaled to each of the margins in turn, and so most exactly to the last."""
+    mass = mass.copy()
+    for _ in range(_FITTING_ROUNDS):
+        for axis, node, wanted in margins:
+            others = tuple(other for other in range(mass.ndim) if other != axis)
+            found = np.bincount(node, mass.sum(axis=others), len(wanted))
+            mass *= np.expand_dims((wanted[node] + _LEAST_MARGIN) / (found[node] + _TINY), others)
+    return mass
 
 
 def mass_on_nodes(solution: Solution, axes: list[int]) -> Array:
     """[point]: the mass that each point brings to its nearest node on those axes."""
     if solution.scattered is None:
         return solution.mass
-    mass = solution.mass.copy()
-    nearest = [solution.nearest_nodes(axis) for axis in axes]
-    for _ in range(_FITTING_ROUNDS):
-        for axis, node in zip(axes, nearest, strict=True):
-            margin = solution.axes[axis].mass
-            histogram = np.bincount(node, mass, len(margin))
-            mass *= margin[node] / (histogram[node] + _TINY)
-    return mass
+    margins = [_Margin(0, solution.nearest_nodes(axis), solution.axes[axis].mass) for axis in axes]
+    return _scaled_to(margins, solution.mass)
 
 
 def means_by_group(
@@ -61,11 +76,9 @@ def means_by_group(
     shares = np.full(MOST_PATHS, 1 / MOST_PATHS)
     histogram = sparse.coo_array((shares, cells), (size, np.prod(shape)))
 
-    margins = [np.bincount(group, smoother.solution.mass, size), *masses]
+    wanted = [np.bincount(group, smoother.solution.mass, size), *masses]
     joint = histogram.toarray().reshape(size, *shape)
-    joint += _INDEPENDENT_SHARE * reduce(np.multiply.outer, margins) + _TINY
-    for _ in range(_FITTING_ROUNDS):
-        for axis in reversed(range(joint.ndim)):
-            others = tuple(other for other in range(joint.ndim) if other != axis)
-            joint *= np.expand_dims((margins[axis] + 1e-200) / joint.sum(axis=others), others)
+    joint += _INDEPENDENT_SHARE * reduce(np.multiply.outer, wanted) + _TINY
+    margins = [_Margin(axis, np.arange(len(mass)), mass) for axis, mass in enumerate(wanted)]
+    joint = _scaled_to(margins[::-1], joint)
     return joint / joint.sum(axis=tuple(range(1, joint.ndim)), keepdims=True)
