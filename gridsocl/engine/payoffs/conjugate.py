@@ -224,10 +224,14 @@ def group_into_cases(
     case_steps = np.empty(len(counts))
     case_totals = np.empty(len(counts))
     members = np.empty(len(counts))
+    rounded = np.empty(len(counts))
+    for i in range(len(counts)):  # On its own, this loop runs in vectors.
+        total_step = family.total_step(counts[i], rounding)
+        rounded[i] = np.floor((totals[i] - proposal.total) / total_step + 0.5)
     n_cases = 0
     for i in range(len(counts)):
         total = totals[i] - proposal.total
-        steps = np.floor(total / family.total_step(counts[i], rounding) + 0.5)
+        steps = rounded[i]
         place = sequences.mix(int(np.float64(counts[i]).view(np.int64)), int(steps)) & (size - 1)
         case = case_at[place]
         while case >= 0 and (case_counts[case] != counts[i] or case_steps[case] != steps):
