@@ -49,6 +49,7 @@ class CellTwists:
             return
         if np.average(variance, weights=wanted) <= _LEAST_VARIANCE:
             return
+        # Cells with equal variances are sorted by their values, so that their order cannot matter.
         order = np.lexsort((self.values.sum(axis=0), self._first_variance))
         work_before = np.cumsum(wanted[order]) - wanted[order] / 2
         kind = np.empty(len(wanted), int)
@@ -56,16 +57,18 @@ class CellTwists:
         tables: list[Array | None] = [None] * _KINDS
         for index in np.unique(kind).tolist():
             cells = np.flatnonzero(kind == index)
+            # No two tables, in this pass or another, share a seed.
             own_seed = (2 * _KINDS + 1) * seed + index + 1
             tables[index] = self._table(cells, wanted[cells], variance[cells], own_seed)
         self.tables = tables
         self.kind = kind
 
     def _table(self, cells: Array, wanted: Array, variance: Array, seed: int) -> Array:
+        """One kind's table, from short runs at its `cells`, drawn in proportion to their work."""
         typical = float(np.average(variance, weights=wanted))
         particles = int(np.clip(power_of_two(_PARTICLES_PER_VARIANCE * typical), *_PARTICLES))
         runs = int(np.clip(_LEARNING_SHARE * wanted.sum() / particles, *_RUNS))
         sample = cells[drawn(wanted, runs)]
-        before = self.tables[self.kind[sample[runs // 2]]]
+        before = self.tables[self.kind[sample[runs // 2]]]  # what a middling one of them had
         values = self.likelihood.model.with_constants(self.values[:, sample])
         return learn_twist(self.likelihood.filter, values, particles, seed, before)

@@ -5,6 +5,9 @@
                   × Π over the other blocks: L(θ), from the particle filter
 
 The first is the same at every θ. It is `seen.log_evidence`, and the methods here leave it out.
+
+The last is `exact` if every branch is listed, and `sampled` otherwise. Times here are in seconds
+of a fixed cost model, not of a clock.
 """
 
 import math
@@ -43,6 +46,7 @@ class Likelihood:
 
     @cached_property
     def filter(self) -> ParticleFilter:
+        """For the blocks with hidden trials."""
         return ParticleFilter(self.problem, self.seen)
 
     @property
@@ -104,6 +108,7 @@ class Likelihood:
         return found
 
     def _lists(self, particles: float) -> bool:
+        """Whether listing every branch costs no more than a run of so many particles."""
         if not self.problem.hidden_blocks:
             return True
         return max(self.filter.counts) <= LISTING_PREMIUM * particles
@@ -136,6 +141,7 @@ class Likelihood:
 
 
 def check_possible(log_total: float) -> None:
+    """Refuse choices whose log likelihood, over all the points, is that of no chance."""
     if not log_total > _NO_CHANCE:
         raise InputError(
             "The learner gives the choices no chance at all, at any value of its parameters. Add "

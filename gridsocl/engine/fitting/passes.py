@@ -45,6 +45,7 @@ _KEPT_NEED = 0.7  # of a cell's own, in each round of smoothing
 _SPARE_SHARE = 0.06  # is spread evenly, in case a cell was misjudged
 
 _TINY = 1e-300
+_NO_MASS = -1e300  # its log, kept finite so that differences are numbers
 
 
 class _Pass(NamedTuple):
@@ -93,7 +94,10 @@ class Passes:
         return float(sum(each.particles.sum() for each in self._passes))
 
     def add(self, wanted: Array, precision: float) -> None:
-        """Run about `wanted[cell]` more particles. `precision` is that of the arms' means."""
+        """Run about `wanted[cell]` more particles. `precision` is that of the arms' means.
+
+        A run may round a mean by so many of its sds, so that particles share their corrections.
+        """
         self._twists.learn(wanted, self._variance, self._seed)
         self._seed += 1
         size = self._run_sizes(wanted)
@@ -131,7 +135,7 @@ class Passes:
         )
         cells = np.arange(len(self._log_known))
         self._cell = np.concatenate([np.repeat(cells, each.repeats) for each in self._passes])
-        peak = max(log_mass.max(), -1 / _TINY)
+        peak = max(log_mass.max(), _NO_MASS)
         mass = np.exp(log_mass - peak) + _TINY
         self.log_mass = peak + np.log(np.bincount(self._cell, mass))
         self._share = mass / mass.sum()
@@ -170,13 +174,16 @@ class Passes:
             The variance that the particles so far would have given, if they had been shared so.
         """
         squared_influence = np.square(influences(z))
-        own = squared_influence.shape[1]  # The other statistics are of the arms' means.
+        n_own = squared_influence.shape[1]  # The statistics after these are of the arms' means.
+        of_cells = variance[:n_own]
+        of_means = variance[n_own:]
         mass = np.bincount(self._cell, self._share)
         noise = np.square(mass) * (self._variance + _LEAST_VARIANCE)
 
+        # One allocation serves all the statistics, each in proportion to its variance so far.
+        urgency = np.maximum(of_cells / max(of_cells.max(), _TINY), _LEAST_URGENCY)
         # The arms' means need particles where the mass is, as the log total does.
-        urgency = np.maximum(variance[:own] / max(variance[:own].max(), _TINY), _LEAST_URGENCY)
-        urgency[0] = max(urgency[0], variance[own:].max(initial=0) / max(variance.max(), _TINY))
+        urgency[0] = max(urgency[0], of_means.max(initial=0) / max(variance.max(), _TINY))
         need = np.sqrt(noise * np.einsum("cs,s->c", squared_influence, urgency))
         if neighbours is not None:
             need = _smoothed(need, neighbours.reshape(len(need), -1))
@@ -185,9 +192,10 @@ class Passes:
         def forecast(particles: Array) -> Array:
             return np.einsum("c,cs->s", noise / particles, squared_influence) + _TINY
 
+        # The formula is trusted for how a variance would change, and not for its size.
         so_far = np.sum([each.particles for each in self._passes], axis=0)
         change = forecast(shares * self.particles) / forecast(so_far)
-        return shares, variance * np.r_[change, np.full(len(variance) - own, change[0])]
+        return shares, variance * np.append(change, np.full(len(of_means), change[0]))
 
     def marginals(self) -> dict[int, list[Marginal]]:
         """Of the hidden blocks' means. The moments use every pass, and the shapes the last."""

@@ -4,6 +4,8 @@ A run of n particles estimates a cell's likelihood with a relative variance of a
 is that of one particle's weight. The run also estimates v, but cannot see it beyond about n. A run
 whose estimate comes near n has collapsed onto a particle or two, and may have missed a rare heavy
 one. Its cell then looks lighter than it is, so the flood goes on past it.
+
+To *flood* a grid is to score its cells and add the neighbours of those that matter, in waves.
 """
 
 import math
@@ -75,6 +77,7 @@ class Pilot:
         self.flood()
 
     def _log_mass(self, values: Array, log_prior: Array) -> Array:
+        """Run one wave of cells, and add their variances to those of the waves before."""
         cells = len(log_prior)
         self.budget.spend(cells * self._seconds + self.grid.seconds_for_wave(cells))
         seed = len(self.variance)  # which differs from wave to wave
@@ -84,5 +87,6 @@ class Pilot:
         return log_prior + self._hopeful(log_likelihood, runs.variance)
 
     def _hopeful(self, log_likelihood: Array, variance: Array) -> Array:
+        """The log likelihoods, with those of collapsed runs raised to the floor from `widen`."""
         has_collapsed = variance > self._collapsed_above
         return np.where(has_collapsed, np.maximum(log_likelihood, self._log_floor), log_likelihood)

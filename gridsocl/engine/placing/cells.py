@@ -9,6 +9,12 @@ No box then cuts a ridge. A cell matters if
 where the gain is the largest 1 + z^2 of its nodes, and the cover is its mass under a wide density.
 The covers sum to one at most, so all the cells that fail this test hold less than the share
 `outside` of the mass or of any variance, however many they are.
+
+A narrow peak can look low on a coarse grid, and so fail the test. So each peak of the last grid
+also *climbs*: it is expanded, then its best new neighbour is, and so on until none is higher.
+
+A flood calls `plant` once, and then for each wave `points`, `absorb` and `expand`. The kernels
+after those read a flooded grid, and choose the next grid's seeds from it.
 """
 
 import math
@@ -32,7 +38,7 @@ EXPANDED: Final = 3  # its neighbours have been added
 NO_CELL: Final = -1
 _LOWEST_PEAK: Final = 40.0  # nats below the top: a coarse grid can miss a summit by about this much
 _LARGEST_BOX = 1 << 28  # places in a lookup that is not hashed: a gigabyte, mostly never touched
-_LARGEST_KEY = 1 << 62
+_LARGEST_KEY = 1 << 62  # so that a key and a stride add up within 64 bits
 _SMALL_TABLE = 1 << 16  # places: fewer are cleared sooner than they are mapped
 
 
@@ -119,7 +125,7 @@ def plant(out: Cells, count: int, nodes: Array, marks: Array, moved_to: Array) -
     for seed in range(len(nodes)):
         if marks[seed] == DROPPED:
             continue
-        for axis in range(nodes.shape[1]):
+        for axis in range(nodes.shape[1]):  # It goes in the next free row, which a repeat gives up.
             out.nodes[count, axis] = moved_to[nodes[seed, axis]]
         place = _place(out, _key(out, count))
         if places[place]:
@@ -160,6 +166,7 @@ def absorb(out: Cells, first: int, stop: int, log_total: float) -> float:
 
 @inline
 def _matters(axes: Axes, cells: Cells, cell: int, log_floor: float) -> bool:
+    """The test at the top of this file. `log_floor` is log(outside * total mass)."""
     log_gain = 0.0
     log_cover = 0.0
     for axis in range(cells.nodes.shape[1]):

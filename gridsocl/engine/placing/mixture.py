@@ -75,7 +75,8 @@ def freedom_in(dimensions: int) -> int:
 
 @cache
 def _radii(dimensions: int) -> Array:
-    freedom = max(_LEAST_FREEDOM, dimensions)
+    """Evenly spaced quantiles of r."""
+    freedom = freedom_in(dimensions)
     levels = (np.arange(_RADII) + 0.5) / _RADII
     return np.sqrt(freedom / special.chdtri(freedom, levels))
 
@@ -101,6 +102,7 @@ def _draw(
         for coordinate in range(len(shifts)):
             shifts[coordinate] = sequences.mix(sequences.mix(seed, run), coordinate)
         for i in range(count):
+            # Coordinate 0 picks the component, 1 gives r, and the rest give z.
             k = 0
             left = (_level(sobol, shifts, 0, i) + 0.5) / sequences.LEVELS
             while k < components - 1 and left > mixture.shares[k]:

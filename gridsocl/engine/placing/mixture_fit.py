@@ -21,6 +21,11 @@ from gridsocl.engine.base.jit import Array, helper, kernel
 from gridsocl.engine.placing.mixture import Mixture, component_terms, freedom_in, sum_terms
 
 _LEAST_SHARE: Final = 0.02  # added to each component's, so that a small mode keeps some points
+# A covariance is kept positive definite, even if the points lie in a plane or on one spot.
+_INFLATION: Final = 1.001  # of each variance
+_LEAST_VARIANCE: Final = 1e-20
+_LEAST_PIVOT: Final = 1e-24
+_UNCLAIMED: Final = 1e9  # every point's remoteness, before there is a centre
 _GOLDEN: Final = 0.6180339887498949  # steps of this size, modulo one, spread evenly
 
 
@@ -40,7 +45,7 @@ def mean_and_covariance(points: Array, weight: Array) -> tuple[Array, Array]:
         for column in range(row + 1):
             covariance[row, column] = vecmath.dot(weighted, gaps[column])
             covariance[column, row] = covariance[row, column]
-        covariance[row, row] = covariance[row, row] * 1.001 + 1e-20
+        covariance[row, row] = covariance[row, row] * _INFLATION + _LEAST_VARIANCE
     return mean, covariance
 
 
@@ -51,7 +56,7 @@ def _cholesky(matrix: Array, out: Array) -> None:
         for column in range(row + 1):
             left = matrix[row, column] - vecmath.dot(out[row, :column], out[column])
             if row == column:
-                out[row, column] = math.sqrt(max(left, 1e-24))
+                out[row, column] = math.sqrt(max(left, _LEAST_PIVOT))
             else:
                 out[row, column] = left / out[column, column]
 
@@ -62,7 +67,7 @@ def _first_guess(points: Array, weight: Array, overall: Array, components: int) 
     dimensions, count = points.shape
     centres = np.empty((components, dimensions))
     factors = np.zeros((components, dimensions, dimensions))
-    remoteness = np.full(count, 1e9)  # the fourth power of the distance to the nearest centre
+    remoteness = np.full(count, _UNCLAIMED)  # distance to the nearest centre, to the fourth power
     squared = np.empty(count)
     level = 0.5
     for k in range(components):
@@ -98,7 +103,7 @@ def fit_by_em(
     dimensions, count = points.shape
     mixture = _first_guess(points, weight, overall, components)
     prior_weight = (dimensions + 2) * vecmath.dot(weight, weight)
-    gain = 1 + dimensions / freedom_in(dimensions)
+    u_at_centre = 1 + dimensions / freedom_in(dimensions)
     gaps = np.empty((dimensions, count))
     spread = np.empty((components, count))
     log_terms = np.empty((components, count))
@@ -116,7 +121,7 @@ def fit_by_em(
         for k in range(components):
             for i in range(count):
                 responsible[i] = weight[i] * vecmath.exp_below(log_terms[k, i] - peak[i]) / total[i]
-                robust[i] = responsible[i] * gain / spread[k, i]
+                robust[i] = responsible[i] * u_at_centre / spread[k, i]
             share = vecmath.total(responsible)
             robust_share = max(vecmath.total(robust), 1e-300)
             for row in range(dimensions):

@@ -12,6 +12,11 @@ that no point reached. So the proposal has four parts:
     broad      one wider component over the core
     scouts     fitted to a flatter density, so that they spread along ridges and into minor modes
     defensive  fixed and wide, which bounds the weights (Hesterberg 1995)
+
+Three methods move it, each through the next: `adapt` adds the tails' weight to a posterior,
+`follow` fits the scouts, and `aim` fits the core and joins the parts. While too few points are
+effective, their weights are *tempered*, or raised to a power below one, so the proposal moves only
+part way. A proposal has *arrived* when that is no longer needed.
 """
 
 import math
@@ -46,6 +51,8 @@ _SCOUT_POWER = 0.4  # of the density: a ridge that is 10 nats down is 4 down for
 _FITTED_POINTS = 1500  # more make the fit slower and the proposal no better
 _POINTS_PER_PARAMETER = 3  # effective points that a component needs for each of its parameters
 _SPARE_POINTS = 20  # and beyond those, which matters in one or two dimensions
+_FITTED_PER_NEEDED = 8  # but there are enough for this many components
+_MOST_EFFECTIVE_SHARE = 1 / 6  # of the points: asking for more would keep a proposal from moving
 _EM_ROUNDS = 8
 _EM_ROUNDS_FOR_ONE = 3  # a lone component starts almost where it ends
 
@@ -55,7 +62,18 @@ _MOST_FREE_DIMENSIONS = 26
 _POINTS_PER_DIMENSION = 4  # effective points that a correction needs
 _THINNED_PER_DIMENSION = 100  # more make it slower and no better
 
+# Tempering. The power falls by finer steps near one, where it matters more.
+_FINE_COOLING = 0.7
+_COARSE_COOLING = 0.4
+_FINE_ABOVE = 0.1
+_LEAST_LOG_WEIGHT = -1e12  # finite, so that the least power makes all the weights about equal
+_LEAST_POWER = 1e-13
+
 # Warming up.
+_FEWEST_WARM_UP_POINTS = 1024
+_WARM_UP_PER_NEEDED = 32  # enough for a few components, when a tenth of the points are effective
+_SLOW_ROUNDS = 10  # after these, rounds have twice the points
+_PATIENT_ROUNDS = 20  # and after these, a round counts as an arrival in any case
 _MOST_ROUNDS = 40
 _SCOUTING_ROUNDS = 5  # after reaching the posterior: scouts follow a ridge a few sds in each
 _SCOUTED_EFFICIENCY = 0.3  # an effective share that shows the flatter density to be covered
@@ -213,10 +231,10 @@ class Sampler:
         """
         arrivals = 0
         for attempt in range(_MOST_ROUNDS):
-            is_slow = attempt >= _MOST_ROUNDS // 4
+            is_slow = attempt >= _SLOW_ROUNDS
             sample = self.sample(log_likelihood, 2 * count if is_slow else count)
             progress = self.adapt(sample, values_at(sample.points))
-            if progress.has_arrived or attempt >= _MOST_ROUNDS // 2:
+            if progress.has_arrived or attempt >= _PATIENT_ROUNDS:
                 arrivals += 1
             if arrivals >= _SCOUTING_ROUNDS or (progress.has_arrived and progress.has_scouted):
                 return
@@ -246,17 +264,17 @@ def mixture_for(points: Array, log_weight: Array, components: int) -> Mixture:
 
 
 def _enough(points: Array) -> float:
-    """The effective points to fit to. Asking for most of them would keep a proposal from moving."""
-    return min(points_for_a_component(len(points)), points.shape[1] / 6)
+    """The effective points to fit to."""
+    return min(points_for_a_component(len(points)), _MOST_EFFECTIVE_SHARE * points.shape[1])
 
 
 def tempered(log_weight: Array, enough: float) -> tuple[Array, float]:
     """The weights raised to a power that leaves `enough` of them effective, and that power."""
-    logs = np.maximum(log_weight - log_weight.max(), -1e12)
+    logs = np.maximum(log_weight - log_weight.max(), _LEAST_LOG_WEIGHT)
     power = 1.0
     weight = np.exp(logs)
-    while effective_size(weight) < enough and power > 1e-13:
-        power *= 0.7 if power > 0.1 else 0.4  # finer steps where the power matters more
+    while effective_size(weight) < enough and power > _LEAST_POWER:
+        power *= _FINE_COOLING if power > _FINE_ABOVE else _COARSE_COOLING
         weight = np.exp(power * logs)
     return weight, power
 
@@ -265,7 +283,9 @@ def _fit(points: Array, weight: Array, most: int) -> tuple[Mixture, Array, Array
     """A mixture with as many components as the points support, and their mean and covariance."""
     dimensions = len(points)
     needed = points_for_a_component(dimensions)
-    kept, weight = thin(weight, weight.sum() / max(_FITTED_POINTS, 8 * needed), 0.5)
+    kept, weight = thin(
+        weight, weight.sum() / max(_FITTED_POINTS, _FITTED_PER_NEEDED * needed), 0.5
+    )
     points = points.take(kept, axis=1).astype(float, copy=False)
     weight = weight / weight.sum()
     components = int(min(max(effective_size(weight) / needed, 1), most))
@@ -304,4 +324,5 @@ def growth_for(factor: float) -> int:
 
 def warm_up_points(dimensions: int) -> int:
     """The points in a round of warming up: a power of two, enough to fit a few components."""
-    return max(1024, 1 << math.ceil(math.log2(32 * points_for_a_component(dimensions))))
+    wanted = max(_WARM_UP_PER_NEEDED * points_for_a_component(dimensions), _FEWEST_WARM_UP_POINTS)
+    return 1 << math.ceil(math.log2(wanted))

@@ -1,7 +1,8 @@
 """The trapezoid rule's sums over a grid's cells, and how they change when nodes are dropped.
 
-A statistic with influence function f (see `influence`) changes, when an axis loses every other
-node, by the alternating sum
+The statistics are the log total, and the mean and sd of what each axis *tracks*: its parameter,
+or a stand-in if it has no sd. One with influence function f (see `influence`) changes, when an axis
+loses every other node, by the alternating sum
 
     gap = sum over cells of (-1)^k mass f,    where k is the cell's node on that axis.
 

@@ -47,6 +47,7 @@ def _tail_power(
 ) -> float:
     """The power of one parameter's tail, toward the `end` of its latent reach."""
     others = [other for other in range(len(priors)) if other != index]
+    # Along a line each other parameter stays at its median, or moves with or against `_LINE`.
     directions = [
         direction
         for direction in itertools.product((0, 1, -1), repeat=len(others))
@@ -55,6 +56,7 @@ def _tail_power(
     latent = np.zeros((len(priors), len(directions) * len(_LINE)))
     latent[others] = np.outer(np.transpose(directions), _LINE).reshape(len(others), latent.shape[1])
 
+    # The two far points are drawn in, if the prior cannot be computed so far out.
     far = np.sign(end) * _FAR_POINTS * min(abs(end) / _FAR_POINTS[-1], 1)
     log_density = []
     for point in far:

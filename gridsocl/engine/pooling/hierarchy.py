@@ -5,8 +5,13 @@
     person i's x    ~ Normal(loadings[i] @ effects, scales), independently
     person i's data ~ the learner, with the parameters that the coefficients x give
 
-A population is one value of the effects and scales. The sampler sees it as a point u with a
-standard normal prior: first effects / effect_sd, and then each scale's normal score.
+A person's *coefficients* are on the parameters' latent scale: a level for each free parameter, and
+any changes in it between their sessions. The *effects* are the group's regression weights, and
+`loadings[i]` is person i's design matrix. The *scales* are the sds between people.
+
+A *population* is one value of the effects and scales. The sampler sees it as a point u with a
+standard normal prior: first effects / effect_sd, and then each scale's *normal score*, which is the
+standard normal quantile at its prior probability.
 """
 
 import math

@@ -2,7 +2,8 @@
 
     log p(u | data) = sum_i log L_i(u) - |u|^2 / 2 + constant
 
-where L_i is the reweighted sum of `reweighting`. Its gradient needs only each person's first two
+where u is a population (`hierarchy`), and L_i is the sum over person i's points x of their weight
+times their normal density under it (`reweighting`). Its gradient needs only each person's first two
 posterior moments (Fisher's identity). With z = (x - mean) / scale,
 
     d log L / d mean = E[z] / scale        d log L / d scale = (E[z^2] - 1) / scale
@@ -114,6 +115,7 @@ class Landscape:
         return logs.sum() - u @ u / 2, gradients.sum(axis=0) - u
 
     def _climb(self, start: Array, without: int | None, known: list[Mode]) -> Array:
+        """The u at the top of the hill that `start` is on, or one near a `known` mode."""
         # L-BFGS first steps by one unit. About one posterior sd keeps it from leaping a valley.
         unit = 1 / math.sqrt(len(self._x))
 
@@ -137,6 +139,7 @@ class Landscape:
         return unit * top.x
 
     def _laplace(self, centre: Array, without: int | None) -> Mode:
+        """The normal density whose curvature is the log posterior's at `centre`."""
         height, gradient = self._height(centre, without)
         steps = _DIFFERENCE * np.eye(len(centre))
         changes = np.array([gradient - self._height(centre + step, without)[1] for step in steps])

@@ -5,6 +5,10 @@ different population, with a different scale wide. Two rates that can swap give 
 locations. So the search climbs from starts of both kinds, on everyone's lone points. People's
 points then move to cover all the modes alike, and the climbs are repeated until they hold still.
 
+A person's *lone* posterior is what their own data say. Few of its points are close to a narrow
+population, and each would make a false peak, so the scales are widened by a *blur*. It shrinks as
+the points gather.
+
 Leaving out one person can move the posterior far, and then the sampler must cover that place too.
 Those are modes as well, of the posterior `without` the person.
 """
@@ -27,6 +31,7 @@ _WIDE = 1.5  # a scale, in its prior's sds, that has room for an outlier
 _NARROW = 0.1
 _MIDDLING = 0.5
 _SPREAD_STARTS = 4  # at locations far from each other
+_LONE_DRAWS = 64  # for each person, which give their mean and sd well enough
 _CANDIDATES = 256  # points of the lone posteriors, from which those are picked
 _TYPICAL_SHARE = 0.25  # of the candidates: a start needs this many others near it
 
@@ -34,6 +39,7 @@ _TYPICAL_SHARE = 0.25  # of the candidates: a start needs this many others near 
 _LEAST_FIRST_BLUR = 0.3  # of the median lone sd
 _POINTS_IN_BLUR = 30  # so many of a person's points should be close to the narrowest population
 _BLUR_IN_DOUBTS = 1.5  # sds of a location: the data can hardly tell such a scale from 0
+_LEAST_SD = 1e-4  # latent: a lone posterior whose draws are all one point still gets a blur
 _SHARPENING = 8  # the most that the blur shrinks, as it is halved from round to round
 
 # Which modes matter. Margins are in nats.
@@ -41,6 +47,7 @@ _MOST_MODES = 6
 _MOST_LEFT_OUT = 6  # people who get modes of their own
 _MARGIN = 9.0  # a mode this light moves an sd by 1e-4, with room for Laplace's error
 _ROUGH_MARGIN = 25.0  # while people's points may still miss a mode
+_MARGIN_PER_PERSON = 0.5  # more on the lone points, whose noise adds up over people
 _LEFT_OUT_MARGIN = 6.0  # where only the total mass is wanted
 _FAR_SHIFT = 1.5  # sds: the full posterior's points no longer cover a shift of this size
 
@@ -61,7 +68,8 @@ def find_modes(hierarchy: Hierarchy, people: People, budget: Budget) -> list[Mod
     lone = _lone_draws(people)
     first_blur = _first_blur(lone, people[0].count)
     landscape = landscape_with(first_blur)
-    modes = _heavy(landscape.modes(_starts(hierarchy, lone)), _ROUGH_MARGIN + len(people) / 2)
+    first_margin = _ROUGH_MARGIN + _MARGIN_PER_PERSON * len(people)
+    modes = _heavy(landscape.modes(_starts(hierarchy, lone)), first_margin)
     left_out = _left_out_modes(landscape, modes)
     for _ in range(_MOST_ROUNDS):
         covering = _populations_at(hierarchy, modes, left_out, landscape.blur)
@@ -81,14 +89,14 @@ def find_modes(hierarchy: Hierarchy, people: People, budget: Budget) -> list[Mod
 def _lone_draws(people: People) -> Array:
     """[person, coefficient, draw]: a few equally weighted points from each lone posterior."""
     samples = (person.alone() for person in people)
-    return np.array([sample.points[:, drawn(sample.mass, 64)] for sample in samples])
+    return np.array([sample.points[:, drawn(sample.mass, _LONE_DRAWS)] for sample in samples])
 
 
 def _first_blur(lone: Array, count: int) -> Array:
     """A population that is f lone sds wide in each of d dimensions has f^d of the points."""
     fraction = (_POINTS_IN_BLUR / count) ** (1 / lone.shape[1])
     sds = np.median(lone.std(axis=2), axis=0)
-    return max(fraction, _LEAST_FIRST_BLUR) * np.maximum(sds, 1e-4)
+    return max(fraction, _LEAST_FIRST_BLUR) * np.maximum(sds, _LEAST_SD)
 
 
 def _starts(hierarchy: Hierarchy, lone: Array) -> list[Array]:
@@ -119,12 +127,14 @@ def _far_apart(lone: Array, typical: Array) -> list[Array]:
 
 
 def _heavy(modes: list[Mode], margin: float) -> list[Mode]:
+    """Those within `margin` nats of the first, which is the heaviest."""
     return [mode for mode in modes[:_MOST_MODES] if mode.log_mass > modes[0].log_mass - margin]
 
 
 def _mattering(modes: list[Mode]) -> list[Mode]:
     """The modes that move an sd, or that would count if some person were left out."""
     best = modes[0]
+    # [mode, person]: its log mass without their likelihood, and with the gain from moving after.
     without = np.array([m.log_mass - m.log_likelihoods + m.shifts**2 / 2 for m in modes])
     kept = []
     for mode, gaps in zip(modes, without.max(axis=0) - without, strict=True):
@@ -146,6 +156,7 @@ def _left_out_modes(landscape: Landscape, modes: list[Mode]) -> list[Mode]:
 
 
 def _is_still(mode: Mode, before: Sequence[Mode]) -> bool:
+    """Whether it is within about an sd of one of the last round's modes."""
     allowed = np.sqrt(np.diag(mode.covariance)) + _STILL
     return any((np.abs(mode.centre - other.centre) < allowed).all() for other in before)
 

@@ -1,9 +1,10 @@
 """Each person's importance sampler, and the points that it drew last.
 
+A point is a value of the person's coefficients (`hierarchy`), at which their learner is run.
 A person starts from their lone posterior: what their own data say, before the others are seen.
-Their proposal then moves to where the populations put them, but its scouts stay on the lone
-posterior. Without those, everyone's points would shrink toward the first population that was
-tried, and nothing would show that another fits better.
+Their proposal then moves to where the populations put them, but a share of it, the scouts, stays on
+the lone posterior. Without those, everyone's points would shrink toward the first population that
+was tried, and nothing would show that another fits better.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -113,12 +114,14 @@ class Person:
 
     def aim(self, populations: Populations, is_searching: bool) -> bool:
         """Move the proposal toward the posterior under `populations`. Returns if it arrived."""
+        # The points' posterior weights, averaged over the populations.
         means = self.loadings @ populations.effects
         log_likelihoods, _ = self.points.likelihoods(means, populations.scales)
         log_gain = np.log(populations.weight) - log_likelihoods
         one_row = np.zeros(len(log_gain), int)
         (weight,) = self.points.weights(means, populations.scales, log_gain, one_row, 1)
 
+        # The part of the proposal that bounds the weights is as wide as all the populations.
         centre = means @ populations.weight
         squares = np.square(means - centre[:, None]) + np.square(populations.scales)
         self.sampler.defensive = Mixture.around(centre, np.diag(squares @ populations.weight))
@@ -131,7 +134,7 @@ class Person:
 
 
 def _first_count(coefficients: int) -> int:
-    """Enough points to fit a proposal to."""
+    """Enough points to fit a proposal to, whose parameters grow with the dimensions."""
     if coefficients <= 4:
         return 1024
     return 2048 if coefficients <= 8 else 4096

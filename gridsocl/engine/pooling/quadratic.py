@@ -1,5 +1,6 @@
 """A normal approximation to the posterior over populations, for designs with many effects.
 
+A population u has a standard normal prior (`hierarchy`), and L_i is person i's likelihood of it.
 In a hundred dimensions the importance weights are too uneven to fit a proposal to. But person i's
 log likelihood depends on only a few linear functions y_i = B_i u of the population: their own
 means, and the scales. So a least-squares fit over the sampled populations,

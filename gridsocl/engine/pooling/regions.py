@@ -3,6 +3,10 @@
 Each sampler starts from its mode's Laplace approximation, and adapts to the weighted populations
 that are nearer to its mode than to another. A mode's share of the points is its share of the
 mass, or of any quantity's variance if that is more: a light mode far away can make most of an sd.
+
+The points must also serve the posteriors without each person in turn. Someone whose absence moves
+the posterior far has modes of their own, whose `without` is that person. The others' posteriors are
+near the whole one, and are mixed into its target.
 """
 
 from dataclasses import dataclass
@@ -125,6 +129,7 @@ class Regions:
 
     def _aims(self, weighing: Weighing) -> list[tuple[float, Array]]:
         """Each region's share, and the log weights of its own populations: -inf for the rest."""
+        # None, for the posterior with everyone, comes first, as its modes do.
         absent = list(dict.fromkeys(region.mode.without for region in self._regions))
         left_out_share = min(_LEAST_SHARE, _MOST_LEFT_OUT_SHARE / len(absent))
         z = standardised(weighing.values, weighing.sample.log_weight)
@@ -137,7 +142,7 @@ class Regions:
                 target = special.log_softmax(weighing.left_out.log_weights(without))
             modes = [region.mode for region in self._regions if region.mode.without == without]
             nearest = np.argmin([mode.distance(weighing.draw.u) for mode in modes], axis=0)
-            for index in range(len(modes)):
+            for index in range(len(modes)):  # The regions are in this order too.
                 log_weight = np.where(nearest == index, target, -np.inf)
                 mass = float(np.exp(log_weight).sum())
                 share = max(mass, _LEAST_SHARE if mass > _COUNTS_ABOVE else _TOKEN_SHARE)
@@ -158,7 +163,10 @@ def _sampler_around(centre: Array, covariance: Array) -> Sampler:
 
 
 def _main_target(weighing: Weighing, have_modes: list) -> Array:
-    """Normalised log weights: the posterior with its tails, and the roughest left-out ones."""
+    """Normalised log weights: the posterior with its tails, and the roughest left-out ones.
+
+    The people in `have_modes` are served by their own regions.
+    """
     posterior = special.log_softmax(toward_tails(weighing.sample.log_weight, weighing.values))
     need = weighing.left_out.roughness.copy()
     need[have_modes] = 0

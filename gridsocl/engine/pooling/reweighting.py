@@ -8,6 +8,8 @@ population with means m and scales s, the person's likelihood has the unbiased e
 and the terms of that sum are the person's posterior. So the learner is run once for each point,
 however many populations there are. The sums are most of a group fit's time. They are taken in
 single precision and in base two, where a term is exp2(log2 w + lift - sum((slope x + shift)^2)).
+There slope = sqrt(1 / (2 ln 2)) / s and shift = -m slope, and the lift is the log2 of a factor that
+keeps a population's terms within range.
 """
 
 import math
@@ -27,15 +29,19 @@ _LIFT = 90  # a sum below 2^-90 is spoilt by that floor, so it is taken again, 2
 _MOST_LIFTS = 10  # 600 nats, beyond which a population has no weight to get right
 _SECONDS_PER_BLOCK = 0.22e-9  # for one term; the exponential costs as much again
 _LN2 = math.log(2)
-_F = np.float32
+_F = np.float32  # around every constant in a kernel, or it would work in double precision
 
 
 class _Chunks(NamedTuple):
+    """The points, laid out for the kernels."""
+
     x: Array  # [chunk, dimension and point], padded with zeros to whole blocks
     log2_weight: Array  # [chunk, point]
 
 
 class _Normals(NamedTuple):
+    """The populations' densities, laid out for the kernels."""
+
     slope: Array  # [population, dimension], padded likewise
     shift: Array
     lift: Array  # [population]
@@ -106,12 +112,13 @@ class Points:
             total += part
         return total
 
-    def draw(self, means: Array, scales: Array, found: tuple[Array, Array], seed: int) -> Array:
+    def draw(
+        self, means: Array, scales: Array, log_likelihoods: Array, shares: Array, seed: int
+    ) -> Array:
         """[dimension, population]: one point from the person's posterior under each population.
 
-        `found` is what `likelihoods` gave for them.
+        `log_likelihoods` and `shares` are what `likelihoods` gave for them.
         """
-        log_likelihoods, shares = found
         chunks = self._chunks()
         normals = _normals(means, scales, self._log_height(scales) - log_likelihoods)
         levels = np.random.default_rng(seed).random((len(log_likelihoods), 3))

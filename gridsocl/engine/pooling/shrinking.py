@@ -5,6 +5,9 @@ person i has the mass
 
     sum_k W_k w_j Normal(x_j; population k) / L_ik,   over sum_k W_k
 
+where W_k is population k's weight, w_j is the point's own, and L_ik is the sum of w_j times that
+normal density over the points. If both are cut into sets, only matching sets are paired.
+
 A thinned sample of the populations is usually enough. The error comes from the replicates of the
 populations, thinning included, and from the replicates of the person's own points.
 """
@@ -71,13 +74,13 @@ def shrunken(weighing: Weighing, index: int, kept: Array, weight: Array) -> Shru
     person = weighing.people[index]
     sets = weighing.draw.sets
     replicates = REPLICATES // sets  # in each set
-    number, replicate = np.divmod(kept * REPLICATES // weighing.count, replicates)
+    set_of, replicate = np.divmod(kept * REPLICATES // weighing.count, replicates)
     means = person.loadings @ weighing.effects[:, kept]
     scales = weighing.weighed_scales[:, kept]
     log_gain = np.log(weight) - weighing.log_likelihoods[index, kept]
     parts = []
     for each, points in enumerate(person.points.split(sets)):
-        mine = number == each
+        mine = set_of == each
         normals = (means[:, mine], scales[:, mine])
         parts.append(points.weights(*normals, log_gain[mine], replicate[mine], replicates))
     masses = np.array(parts)  # [set, replicate of the populations, point]
@@ -87,12 +90,13 @@ def shrunken(weighing: Weighing, index: int, kept: Array, weight: Array) -> Shru
     values = person.values_at(person.points.x.astype(float))
     influence = influences(standardised(values, np.log(mass + 1e-300)))[:, 1:]
     statistics = influence.shape[1]
+    # Each statistic is split up in two ways, by replicate: of the populations, and of the points.
     of_populations = masses @ influence.reshape(sets, -1, statistics)
     of_points = mass.reshape(REPLICATES, 1, -1) @ influence.reshape(REPLICATES, -1, statistics)
     terms = np.vstack([part.reshape(REPLICATES, -1) for part in (of_populations, of_points)])
     error = sampled_error(terms, np.full(2 * sets, replicates))
-    alone = error.bounds_of(error.by_stratum.reshape(2, sets, -1).sum(axis=1)).max(axis=1)
-    return Shrunken(np.array([describe(row, mass) for row in values]), error.bound, *alone)
+    by_source = error.bounds_of(error.by_stratum.reshape(2, sets, -1).sum(axis=1)).max(axis=1)
+    return Shrunken(np.array([describe(row, mass) for row in values]), error.bound, *by_source)
 
 
 def joint_draws(weighing: Weighing, index: int, picks: Array) -> Array:
@@ -107,7 +111,8 @@ def joint_draws(weighing: Weighing, index: int, picks: Array) -> Array:
             x[:, is_mine] = points.draw(
                 person.loadings @ weighing.effects[:, mine],
                 weighing.weighed_scales[:, mine],
-                (weighing.log_likelihoods[index, mine], weighing.fold_shares(index, mine)),
+                weighing.log_likelihoods[index, mine],
+                weighing.fold_shares(index, mine),
                 seed=index * sets + each,
             )
     return person.values_at(x)

@@ -1,16 +1,17 @@
 """A sample of populations, weighed by everyone's data, and the errors of what it gives.
 
-Population k weighs W_k = prior(u_k) / (n q(u_k)) times the product over people of L_ik. Each L_ik
-is an independent, unbiased estimate (`reweighting`), so the sum of the W_k is unbiased for the
-evidence Z. This is importance sampling squared (Tran, Scharth, Pitt and Kohn 2013).
+Of n populations u_k from a proposal q, each weighs W_k = prior(u_k) / (n q(u_k)) times the product
+over people of their likelihoods L_ik. Each L_ik is an independent, unbiased estimate from person
+i's points (`reweighting`), so the sum of the W_k is unbiased for the evidence Z. This is importance
+sampling squared (Tran, Scharth, Pitt and Kohn 2013).
 
 Leaving out person i divides each weight by L_ik. The sum is then Z_-i, the evidence of the others,
 and Z / Z_-i is the probability of person i's data given theirs. The estimate L_ik cancels exactly,
 so a guesser needs no points where the others alone would put the population.
 
 A statistic's error has independent sources, which are the strata of `sampled_error`: the
-replicates of the populations, and the folds of each person's points. If one fold holds a share s
-of L_ik, it moves W_k by the factor s - 1 / FOLDS.
+replicates of the populations, and the folds, or independent parts, of each person's points. If one
+fold holds a share s of L_ik, it moves W_k by the factor s - 1 / FOLDS, which is its *noise*.
 
 Where the L_ik are precise, pairing every population with every point is wasteful. The populations
 and each person's points are then both cut into `sets`, and only matching sets are paired.
@@ -102,6 +103,7 @@ class Weighing:
         self.left_out = LeftOut(log_weight, self.log_likelihoods)
 
     def _reweight(self, index: int) -> None:
+        """Fill in one person's row of `log_likelihoods` and of the noise."""
         person = self.people[index]
         means = person.loadings @ self.effects
         size = self.count // self.draw.sets
@@ -161,6 +163,7 @@ class Weighing:
         return (by_set @ terms.reshape(sets, -1, terms.shape[1])).reshape(sets * FOLDS, -1)
 
     def _error(self, terms: Array, of_people: list[Array]) -> SampledError:
+        """Of the sums of `terms[population, statistic]`, with what `_through` gave for people."""
         sets = self.draw.sets
         of_populations = terms.reshape(REPLICATES, -1, terms.shape[1]).sum(axis=1, dtype=float)
         sizes = [REPLICATES // sets] * sets + [FOLDS] * (sets * len(of_people))

@@ -1,0 +1,143 @@
+"""Decides what gets more points when a group's error is too large, and whether that is affordable.
+
+An error has two sources: the sample of populations, and each person's sample of points. Either
+shrinks as one over the root of its size. Reweighting is most of the cost, which is about
+
+    populations × everyone's points / sets
+
+since populations and points are cut into `sets`, of which only matching ones are paired.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gridsocl.engine.base.budget import Budget
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.placing import REPLICATES
+from gridsocl.engine.pooling.regions import Regions
+from gridsocl.engine.pooling.reweighting import CHUNK, FOLDS
+from gridsocl.engine.pooling.weighing import Weighing
+
+# Sharing out the growth.
+FAIR_PART = 0.65  # of the tolerance: two sources of error of this size just stay within it
+_NEARLY_OVER = 0.9  # of the squared tolerance: a statistic with more variance asks for points too
+_MOST_FOR_DOUBLING = 3  # times too much variance; a better proposal makes up the rest
+_LEAST_BLAME = 0.2  # of the average person's: someone with less keeps their points
+_GREAT_BLAME = 4  # and someone with more gets four times as many
+
+# Memory.
+_MOST_POPULATIONS = 1 << 19
+_MOST_NUMBERS = 1 << 27  # in everyone's points, and again in their likelihoods of the populations
+_NUMBERS_PER_DIMENSION = 8  # of a population: its coordinates, quantities and their influences
+
+# Time.
+_REWEIGHTINGS = 1.5  # of everyone's points: one to weigh, and half for people's own posteriors
+_USUAL_GROWTH = 4  # of the cost, from one sample to the next
+_ADVICE_MARGIN = 1.3  # so that a tolerance that is said to be in reach is met when it is tried
+
+_MOST_NOISE = 0.4  # the relative variance of a population's weight, up to which sets are used
+
+
+@dataclass
+class Growth:
+    """By what factor the populations, and each of some people's points, should grow."""
+
+    populations: int = 1
+    people: dict[int, int] = field(default_factory=dict)
+
+
+def factor_for(error: float, tolerance: float) -> int:
+    """The growth that one source of error needs. A larger one waits for a better proposal."""
+    return 2 if (error / (FAIR_PART * tolerance)) ** 2 < _MOST_FOR_DOUBLING else 4
+
+
+def shared_out(parts: Array, tolerance: float) -> Growth:
+    """From `parts[source, statistic]`, the errors from the populations and from each person."""
+    is_over = np.square(parts).sum(axis=0) > _NEARLY_OVER * tolerance**2
+    variances = np.square(parts[:, is_over])
+    of_populations = math.sqrt(variances[0].max())
+    of_people = math.sqrt(variances[1:].sum(axis=0).max())
+    growth = Growth()
+    if of_populations > FAIR_PART * tolerance:
+        growth.populations = factor_for(of_populations, tolerance)
+    if of_people > FAIR_PART * tolerance:
+        blame = variances[1:].sum(axis=1)
+        for i in np.flatnonzero(blame > _LEAST_BLAME * blame.mean()).tolist():
+            growth.people[i] = 4 if blame[i] > _GREAT_BLAME * blame.mean() else 2
+    return growth
+
+
+class Planner:
+    """Judges a growth of the latest `weighing`, whose populations came from `regions`."""
+
+    def __init__(self, weighing: Weighing, regions: Regions, budget: Budget) -> None:
+        self._weighing = weighing
+        self._people = weighing.people
+        self._regions = regions
+        self._budget = budget
+
+    def goes_on(self, growth: Growth, error: float) -> bool:
+        """Whether to grow, to mend an `error` that is over the aim. It may settle or refuse."""
+        budget = self._budget
+        if not budget.asked:
+            # One growth about halves an error, and each further one costs four times as much.
+            times = max((error / budget.aim / 2) ** 2, 1)
+            if self.is_affordable(growth, budget.patience, times):
+                return True
+            budget.has_settled = True
+            if error <= budget.tolerance:
+                return False
+        if not self.fits_in_memory(growth):
+            in_reach = _ADVICE_MARGIN * error
+            budget.refuse(f"{budget.work} need too much memory. About {in_reach:.2g} is in reach.")
+        budget.plan(error, self._seconds(growth) / _USUAL_GROWTH)
+        return True
+
+    def is_affordable(self, growth: Growth, seconds: float, times: float = 1) -> bool:
+        """Whether the fit would stay within `seconds`, after `times` the cost of `growth`."""
+        is_quick = self._budget.spent + times * self._seconds(growth) < seconds
+        return is_quick and self.fits_in_memory(growth)
+
+    def fits_in_memory(self, growth: Growth) -> bool:
+        """Whether the points, and the populations with all that is kept of them, would fit."""
+        dimensions = len(self._weighing.draw.u)
+        coefficients = len(self._weighing.scales)
+        points = sum(each.count * growth.people.get(i, 1) for i, each in enumerate(self._people))
+        populations = self._weighing.count * growth.populations
+        per_population = len(self._people) + _NUMBERS_PER_DIMENSION * dimensions
+        return (
+            points * (coefficients + 1) <= _MOST_NUMBERS
+            and populations <= _MOST_POPULATIONS
+            and populations * per_population <= _MOST_NUMBERS
+        )
+
+    def needs_new_populations(self, growth: Growth) -> bool:
+        """Whether to draw them afresh. That costs little more, if most people have changed."""
+        return growth.populations > 1 or 2 * len(growth.people) > len(self._people)
+
+    def sets(self, growth: Growth) -> int:
+        """The most sets that will keep the populations' weights precise after `growth`."""
+        weighing = self._weighing
+        if not self.needs_new_populations(growth):
+            return weighing.draw.sets
+        factors = np.array([growth.people.get(i, 1) for i in self._people.everyone])
+        noise = weighing.noise_variances(self._regions.wanted(weighing))
+        noise_of_one_set = (noise / factors).sum() / weighing.draw.sets
+        fewest_points = (factors * [person.count for person in self._people]).min()
+        # Each set needs a replicate for every fold, and each fold a whole chunk of points.
+        most = min(REPLICATES // FOLDS, fewest_points // (FOLDS * CHUNK))
+        sets = 1
+        while 2 * sets <= most and 2 * sets * noise_of_one_set < _MOST_NOISE:
+            sets *= 2
+        return sets
+
+    def _seconds(self, growth: Growth) -> float:
+        """What a growth would cost, with the people's own posteriors after it."""
+        people = self._people
+        paired = _REWEIGHTINGS * self._weighing.count * growth.populations / self.sets(growth)
+        seconds = sum(factor * people.seconds_to_draw([i]) for i, factor in growth.people.items())
+        for i in people.everyone if self.needs_new_populations(growth) else growth.people:
+            seconds += growth.people.get(i, 1) * people.seconds_to_reweight([i], paired)
+        return seconds
