@@ -74,7 +74,7 @@ def integrate_by_sampling(
         logs, moments = measure(points)
         rounds.append((points, log_volume + math.log(count), logs, moments))
         sample, moments = _pooled(rounds)
-        error = sample.error_of(influences_of_mixture(*moments, sample.mass)).bound
+        error = sample.error_of(influences_of_mixture(moments[0], moments[1], sample.mass)).bound
         room = most_points - len(sample.mass)
         if not error > tolerance or room < first_count:
             return Integral(sample.points, sample.mass, sample.log_total, error, moments)
