@@ -124,19 +124,21 @@ def work_out(lanes: Array, wins: Any, losses: Any, offered: Any) -> int:
     n_panels = _panels_for(wins, losses, offered)
     for arm in range(len(wins)):
         lanes[memo + _CHANCES + arm] = 0.0 if n_panels else math.nan
+    # LLVM would unroll a loop of constant length, and then not run it in vectors.
+    width = int(lanes[at.ONE * at.STRIDE]) * _PANEL
     for panel in range(n_panels - 1, 2 * n_panels - 1):
-        for node in range(_PANEL):
+        for node in range(width):
             lanes[all_below + node] = 1.0
         for arm in range(len(wins)):
             if offered[arm]:
                 below = _entry(lanes, memo, wins[arm], losses[arm], panel) + _BELOW
-                for node in range(_PANEL):
+                for node in range(width):
                     lanes[all_below + node] *= lanes[below + node]
         for arm in range(len(wins)):
             if offered[arm]:
                 ratio = _entry(lanes, memo, wins[arm], losses[arm], panel) + _RATIO
                 chance = 0.0
-                for node in range(_PANEL):
+                for node in range(width):
                     chance += lanes[ratio + node] * lanes[all_below + node]
                 lanes[memo + _CHANCES + arm] += chance
     total = 0.0
