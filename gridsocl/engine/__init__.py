@@ -55,6 +55,7 @@ from gridsocl.engine.queries import (
     draw_posterior,
     draw_precisions,
     earlier_means,
+    final_states,
     mass_on_nodes,
     means_by_group,
     play_design,

@@ -48,7 +48,12 @@ def as_earlier(given: Any) -> Earlier | None:
 
 
 def _count(value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, _NUMBER) or value < 0 or not float(value).is_integer():
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, _NUMBER)
+        or value < 0
+        or not float(value).is_integer()
+    ):
         raise InputError(f"`earlier` counts trials, so it cannot be {value!r}.")
     if value > MOST_EARLIER:
         raise InputError(f"`earlier` passes the limit of {MOST_EARLIER:,} trials. Narrow it.")

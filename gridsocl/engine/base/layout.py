@@ -90,6 +90,7 @@ class Layout(NamedTuple):
     precisions: int  # of a reward, where sigma is in doubt
     latent: int  # for `Forward`: a changing mean on its prior's normal scale
     reward_fits: int  # the probability of a trial's seen rewards, if the arm was chosen
+    own_chances: int  # the learner's, kept while an arm is relabelled
     means: int  # the mean's posterior mean at the end of a block
     variances: int  # and its variance
     slots: int  # how many there are in all
@@ -113,9 +114,10 @@ class Layout(NamedTuple):
             precisions=counts + 2 * n_arms,
             latent=counts + 3 * n_arms,
             reward_fits=counts + 4 * n_arms,
-            means=counts + 5 * n_arms,
-            variances=counts + 6 * n_arms,
-            slots=counts + 7 * n_arms,
+            own_chances=counts + 5 * n_arms,
+            means=counts + 6 * n_arms,
+            variances=counts + 7 * n_arms,
+            slots=counts + 8 * n_arms,
             offered=offered,
             forgone=forgone,
         )

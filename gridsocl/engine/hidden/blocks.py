@@ -3,6 +3,9 @@
 Every particle starts out knowing all of the block's seen rewards whose arms are known, as their
 evidence is the same at every point and is counted apart. So between hidden trials a particle only
 has to score the seen choices, which the learner's step does for a stretch of rows in one call.
+Arms that are relabelled (see `relabelling`) are different: their rewards join as they are named.
+
+A *stop* ends such a stretch. It is a hidden trial, a relabelling, or the end of the block.
 """
 
 from collections.abc import Sequence
@@ -13,7 +16,6 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel, select
-from gridsocl.engine.earlier import EarlierPlay
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
     PARTICLES,
@@ -21,11 +23,14 @@ from gridsocl.engine.hidden.particles import (
     Task,
     draw_noise,
     lanes_in_use,
+    precision_slot,
     take_scores,
 )
+from gridsocl.engine.hidden.relabelling import first_rows, is_relabelled, relabel
 from gridsocl.engine.hidden.trial import hidden_trial
 from gridsocl.engine.learner import score_rows
 from gridsocl.engine.payoffs import ArmStart
+from gridsocl.engine.problem import Problem
 from gridsocl.engine.rewards import CERTAIN
 
 # The share of a twisted reward's advantage that is still to come a trial later. It stands for the
@@ -42,6 +47,8 @@ LOG_FACTOR: Final = 5
 N_PRECISIONS: Final = 6
 N_NODES: Final = 7
 CENTRE: Final = 8  # near the mean, which is measured from it so that its square keeps its digits
+
+NO_ARM: Final = -1
 
 # Rows of a history. The last two are there only when a twist is being learned.
 PARENT: Final = 0
@@ -60,13 +67,15 @@ class Blocks(NamedTuple):
     precisions: Array  # [block, arm, (τ, the probability up to it), node]
     nodes: Array  # [block, arm, (mean, log prior), node]
     means: Array  # [stop, arm, path] for particles to follow; there are no paths of steady means
-    first_stop: Array  # by block. Its stops are its hidden trials, and then its last trial.
+    stops: Array  # [stop, (its row, the arm that is named there or else NO_ARM)]
+    first_stop: Array  # by block
+    first_seen: Array  # [block, arm]: the row that names it; 0 unless arms are relabelled
     tilts: Array  # [row, arm], or of no arms
     earlier: Array  # [(a count of earlier trials, the prior probability up to it), count]
 
     @classmethod
     def of(
-        cls, rows: Sequence[Array], starts: Sequence[Sequence[ArmStart]], earlier: EarlierPlay
+        cls, problem: Problem, rows: Sequence[Array], starts: Sequence[Sequence[ArmStart]]
     ) -> "Blocks":
         """From each block's rows and each of its arms' start, with no paths of means or tilts."""
         shape = len(starts), len(starts[0])
@@ -91,8 +100,12 @@ class Blocks(NamedTuple):
             precisions[index, :, : len(values)] = values, mass.cumsum()
             if start.nodes:
                 nodes[index, :, : n_nodes[index]] = start.nodes
-        n_stops = [np.count_nonzero(part[:, at.KIND] == at.HIDDEN) + 1 for part in rows]
         bounds = np.cumsum([0, *map(len, rows)])
+        first_seen = np.zeros(shape, int)
+        if is_relabelled(problem):
+            first_seen[:] = [first_rows(part, problem.n_arms) for part in rows]
+        stops = [_stops(*block) for block in zip(rows, first_seen, strict=True)]
+        earlier = problem.model.earlier
         return cls(
             rows=np.concatenate(rows),
             bounds=bounds,
@@ -100,10 +113,24 @@ class Blocks(NamedTuple):
             precisions=precisions.reshape(*shape, *precisions.shape[1:]),
             nodes=nodes.reshape(*shape, *nodes.shape[1:]),
             means=np.zeros((0, shape[1], 0)),
-            first_stop=np.cumsum([0, *n_stops]),
+            stops=np.concatenate(stops),
+            first_stop=np.cumsum([0, *map(len, stops)]),
+            first_seen=first_seen,
             tilts=np.zeros((bounds[-1], 0)),
             earlier=np.array([earlier.counts, earlier.chances.cumsum()]),
         )
+
+    def named_at(self, block: int) -> Array:
+        """For each of the block's stops but its end: the arm that is named there, or NO_ARM."""
+        return self.stops[self.first_stop[block] : self.first_stop[block + 1] - 1, 1].copy()
+
+
+def _stops(rows: Array, first_seen: Array) -> Array:
+    """One block's. An arm is named ahead of a hidden trial on the same row."""
+    stops = [(row, arm) for arm, row in enumerate(first_seen.tolist()) if 0 < row < len(rows)]
+    stops += [(row, NO_ARM) for row in np.flatnonzero(rows[:, at.KIND] == at.HIDDEN).tolist()]
+    stops.sort(key=lambda stop: stop[0])
+    return np.array([*stops, (len(rows), NO_ARM)])
 
 
 @inline
@@ -133,6 +160,18 @@ def _list_earlier(runs: Runs, table: Array) -> None:
         for run in range(len(runs.seeds)):
             runs.lanes[at.EARLIER, run * count + branch] = table[0, branch]
             runs.lanes[at.WEIGHT, run * count + branch] = chance
+
+
+@helper
+def _add_seen_rewards(task: Task, runs: Runs, arm: int, start: Array) -> None:
+    counts = runs.lanes[task.layout.counts + arm]
+    totals = runs.lanes[task.layout.totals + arm]
+    precisions = runs.lanes[precision_slot(task, arm)]
+    seen_count = start[SEEN_COUNT]
+    seen_total = start[SEEN_TOTAL]
+    for i in range(lanes_in_use(runs)):
+        counts[i] += precisions[i] * seen_count
+        totals[i] += precisions[i] * seen_total
 
 
 @helper
@@ -167,18 +206,14 @@ def _start(task: Task, blocks: Blocks, block: int, runs: Runs, values: Array) ->
                 lanes[at.PATH, run * count + i] = (first_path + i) % n_paths
     for arm in range(layout.n_arms):
         start = blocks.arms[block, arm]
-        precisions = lanes[at.ONE, :size]
         if task.draws_sigma:
             precisions = lanes[layout.precisions + arm, :size]
             table = blocks.precisions[block, arm]
             _draw_nodes(task, runs, table, int(start[N_PRECISIONS]), precisions)
-        prior_count = start[PRIOR_COUNT]
-        prior_total = start[PRIOR_TOTAL]
-        seen_count = start[SEEN_COUNT]
-        seen_total = start[SEEN_TOTAL]
-        for i in range(size):
-            lanes[layout.counts + arm, i] = prior_count + precisions[i] * seen_count
-            lanes[layout.totals + arm, i] = prior_total + precisions[i] * seen_total
+        vecmath.fill(lanes[layout.counts + arm, :size], start[PRIOR_COUNT])
+        vecmath.fill(lanes[layout.totals + arm, :size], start[PRIOR_TOTAL])
+        if not blocks.first_seen[block, arm]:
+            _add_seen_rewards(task, runs, arm, start)
 
 
 @helper
@@ -193,7 +228,7 @@ def _follow_means(task: Task, runs: Runs, means: Array) -> None:
 
 @helper
 def _record(runs: Runs, out: Array) -> None:
-    """Fill `out`, one hidden trial's part of a history."""
+    """Fill `out`, one stop's part of a history."""
     size = lanes_in_use(runs)
     vecmath.copy(runs.parents[:size], out[PARENT])
     vecmath.copy(runs.lanes[at.CHOSEN, :size], out[CHOICE])
@@ -210,40 +245,66 @@ def run_block(
     """Filter one block, with a run at each of `values[run, parameter]`.
 
     The lanes are left with the last particles, whose weights are not yet corrected or normalised.
-    Unless `out` is empty, it is filled with the history, as [hidden trial, row, lane].
+    Unless `out` is empty, it is filled with the history, as [stop, row, lane].
     """
     _start(task, blocks, block, runs, values)
-    row = blocks.bounds[block]
-    end = blocks.bounds[block + 1]
-    for stop in range(blocks.first_stop[block + 1] - blocks.first_stop[block]):
-        hidden = row
-        while hidden < end and blocks.rows[hidden, at.KIND] != at.HIDDEN:
-            hidden += 1
-        if hidden > row:
-            score_rows(task.seen_step, runs.lanes, lanes_in_use(runs), blocks.rows[row:hidden])
+    rows = blocks.rows[blocks.bounds[block] : blocks.bounds[block + 1]]
+    is_twisted = blocks.tilts.shape[1] > 0
+    taken = 0  # of the rows
+    for stop in range(blocks.first_stop[block], blocks.first_stop[block + 1]):
+        row = blocks.stops[stop, 0]
+        named = blocks.stops[stop, 1]
+        if row > taken:
+            score_rows(task.seen_step, runs.lanes, lanes_in_use(runs), rows[taken:row])
             take_scores(runs)
         if blocks.means.shape[2]:
-            _follow_means(task, runs, blocks.means[blocks.first_stop[block] + stop])
-        if hidden < end:
-            tilts = blocks.tilts[hidden]
-            if len(tilts):
-                remaining = _TWIST_MEMORY ** (hidden - row + 1)
-                vecmath.scale(runs.lanes[at.LOG_TWIST, : lanes_in_use(runs)], remaining)
-            hidden_trial(task, runs, blocks.rows[hidden], tilts)
-            if len(out):
-                _record(runs, out[stop])
-        row = hidden + 1
+            _follow_means(task, runs, blocks.means[stop])
+        if row == len(rows):
+            break
+        if is_twisted:
+            remaining = _TWIST_MEMORY ** (row - taken + (named == NO_ARM))
+            vecmath.scale(runs.lanes[at.LOG_TWIST, : lanes_in_use(runs)], remaining)
+        if named == NO_ARM:
+            hidden_trial(task, runs, rows[row], blocks.tilts[blocks.bounds[block] + row])
+            taken = row + 1
+        else:
+            start = blocks.arms[block, named]
+            prior = start[PRIOR_COUNT], start[PRIOR_TOTAL]
+            relabel(task, runs, rows[row:], blocks.first_seen[block], row, prior, is_twisted)
+            _add_seen_rewards(task, runs, named, start)
+            taken = row
+        if len(out):
+            _record(runs, out[stop - blocks.first_stop[block]])
 
 
 @kernel
-def trace_back(history: Array, lanes: Array) -> Array:
-    """What led to the particles in `lanes`, as [row of the history but PARENT, trial, path]."""
-    traced = np.empty((history.shape[1] - 1, len(history), len(lanes)))
+def trace_back(history: Array, named_at: Array, lanes: Array, n_arms: int) -> Array:
+    """What led to the particles in `lanes`, as [row of the history but PARENT, hidden trial, path].
+
+    `named_at` is as `Blocks.named_at` gives it. Choices are given by the arms' final names.
+    """
+    trial = 0
+    for named in named_at:
+        trial += named == NO_ARM
+    traced = np.empty((history.shape[1] - 1, trial, len(lanes)))
     ancestors = lanes.copy()
-    for trial in range(len(history) - 1, -1, -1):
+    final_names = np.empty((len(lanes), n_arms))
+    for path in range(len(lanes)):
+        for arm in range(n_arms):
+            final_names[path, arm] = arm
+    for stop in range(len(history) - 1, -1, -1):
+        named = named_at[stop]
+        trial -= named == NO_ARM
         for path in range(len(ancestors)):
             lane = ancestors[path]
-            for row in range(len(traced)):
-                traced[row, trial, path] = history[trial, CHOICE + row, lane]
-            ancestors[path] = int(history[trial, PARENT, lane])
+            names = final_names[path]
+            choice = int(history[stop, CHOICE, lane])
+            if named == NO_ARM:
+                for row in range(len(traced)):
+                    traced[row, trial, path] = history[stop, CHOICE + row, lane]
+                if choice != at.NOT_STARTED:
+                    traced[0, trial, path] = names[choice]
+            else:
+                names[named], names[choice] = names[choice], names[named]
+            ancestors[path] = int(history[stop, PARENT, lane])
     return traced

@@ -21,7 +21,14 @@ from gridsocl.engine.base import tuning
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.threads import in_threads, slices
-from gridsocl.engine.hidden.blocks import CENTRE, IS_EXACT, LOG_FACTOR, Blocks, run_block
+from gridsocl.engine.hidden.blocks import (
+    CENTRE,
+    IS_EXACT,
+    LOG_FACTOR,
+    Blocks,
+    run_block,
+    trace_back,
+)
 from gridsocl.engine.hidden.particles import (
     DIMENSIONS_USED,
     IS_SAMPLING,
@@ -112,7 +119,7 @@ class ParticleFilter:
         # Each block's hidden trials, among its own, which start with those of earlier play.
         self.hidden = [np.flatnonzero(part[1:, at.KIND] == at.HIDDEN) for part in rows]
         starts = [self._arm_starts(block) for block in range(len(rows))]
-        self.blocks = Blocks.of(rows, starts, problem.model.earlier)
+        self.blocks = Blocks.of(problem, rows, starts)
         self._seen_marginals = seen.marginals
         if not problem.process.is_steady:
             self.redraw_means(_USUAL_PATHS_OF_MEANS, 0)
@@ -156,11 +163,15 @@ class ParticleFilter:
         self, block: int, values: Array, runs: Runs, n_rows: int = 0, tilts: Array | None = None
     ) -> Array:
         """Filter one block at `values[:, run]`, and return the first `n_rows` of its history."""
-        n_trials = len(self.hidden[block]) if n_rows else 0
-        history = np.empty((n_trials, n_rows, len(runs.seeds) * runs.limit))
+        n_stops = len(self.blocks.named_at(block)) if n_rows else 0
+        history = np.empty((n_stops, n_rows, len(runs.seeds) * runs.limit))
         blocks = self.blocks if tilts is None else self.blocks._replace(tilts=tilts)
         run_block(self.task, blocks, block, runs, np.ascontiguousarray(values.T), history)
         return history
+
+    def traced(self, block: int, history: Array, lanes: Array) -> Array:
+        """What led to the particles in these `lanes`, from the history of their `run`."""
+        return trace_back(history, self.blocks.named_at(block), lanes, self.problem.n_arms)
 
     def new_runs(self, seeds: Array, limit: int) -> Runs:
         return Runs.of(seeds, at.scratch_lanes(self.task.layout), limit)
@@ -189,7 +200,7 @@ class ParticleFilter:
         """A quick test, which spares the attempt where there is no hope."""
         hidden = self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
         n_unpaid = np.isnan(hidden[:, at.REWARD]).sum()
-        if self.problem.process.is_random or self.task.draws_sigma:
+        if self.problem.process.is_random or self.task.draws_sigma or self.blocks.first_seen.any():
             return False
         if not self.task.n_values:
             return n_unpaid == 0 and len(hidden) < _MOST_LISTED_TRIALS

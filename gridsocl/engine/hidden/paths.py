@@ -12,7 +12,7 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn, thin
 from gridsocl.engine.base.threads import in_threads
-from gridsocl.engine.hidden.blocks import REWARD, trace_back
+from gridsocl.engine.hidden.blocks import REWARD
 from gridsocl.engine.hidden.filter import (
     BRIEF_SECONDS,
     LANES_WITH_HISTORY,
@@ -148,7 +148,7 @@ class PathSampler:
             kept, kept_weight = thin(weight, 1.0, offset)
         layout = particle_filter.task.layout
         counts, totals, precisions, _ = particle_filter.carried(runs, kept)
-        fillings = trace_back(history, kept)
+        fillings = particle_filter.traced(block, history, kept)
         return Paths(
             point=points[kept // count],
             weight=kept_weight,

@@ -28,19 +28,36 @@ from gridsocl.engine.hidden.particles import (
 
 
 @helper
-def _weigh_hidden_choice(task: Task, runs: Runs, row: Array) -> None:
-    """Multiply each arm's chance by that of the seen rewards, and sum them into CHANCE_SUM."""
-    sums = runs.lanes[at.CHANCE_SUM, : lanes_in_use(runs)]
-    vecmath.fill(sums, 0.0)
-    for arm in range(task.layout.n_arms):
-        chances = runs.lanes[at.FIRST_CHANCE + arm, : len(sums)]
-        weigh_seen_rewards(task, runs.lanes, row, arm, chances)
-        for i in range(len(sums)):
-            sums[i] += chances[i]
+def weigh_and_resample(task: Task, runs: Runs, choice: float, is_twisted: bool) -> bool:
+    """Weigh each particle by its chance of the `choice`, or of any if that is NaN, and resample.
+
+    Returns whether it resampled. If the choice is NaN, the particles are ready for `draw_choices`.
+    """
+    size = lanes_in_use(runs)
+    is_hidden = math.isnan(choice)
+    if is_hidden:
+        sums = runs.lanes[at.CHANCE_SUM, :size]
+        vecmath.fill(sums, 0.0)
+        for arm in range(task.layout.n_arms):
+            of_arm = runs.lanes[at.FIRST_CHANCE + arm]
+            for i in range(size):
+                sums[i] += of_arm[i]
+    chances = runs.lanes[at.CHANCE_SUM if is_hidden else at.FIRST_CHANCE + int(choice)]
+    weight = runs.lanes[at.WEIGHT]
+    for i in range(size):
+        weight[i] *= chances[i]
+    normalise(runs)
+    has_resampled = resample_if_uneven(task, runs, is_twisted or not runs.has_one_point)
+    runs.progress[IS_SAMPLING] = 1
+    if is_hidden and has_resampled:
+        inherit(runs, at.CHANCE_SUM)
+        for arm in range(task.layout.n_arms):
+            inherit(runs, at.FIRST_CHANCE + arm)
+    return has_resampled
 
 
 @helper
-def _draw_choices(task: Task, runs: Runs) -> None:
+def draw_choices(task: Task, runs: Runs) -> None:
     """The choice is the number of arms whose chances, added up, stay below the noise's level."""
     size = lanes_in_use(runs)
     chosen = runs.lanes[at.CHOSEN]
@@ -136,21 +153,12 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     choice = row[at.CHOICE]
     is_choice_hidden = math.isnan(choice)
     if is_choice_hidden:
-        _weigh_hidden_choice(task, runs, row)
-    chances = runs.lanes[at.CHANCE_SUM if is_choice_hidden else at.FIRST_CHANCE + int(choice)]
-    weight = runs.lanes[at.WEIGHT]
-    for i in range(lanes_in_use(runs)):
-        weight[i] *= chances[i]
-    normalise(runs)
-    has_resampled = resample_if_uneven(task, runs, len(tilts) > 0 or not runs.has_one_point)
-    runs.progress[IS_SAMPLING] = 1
-
+        for arm in range(task.layout.n_arms):
+            chances = runs.lanes[at.FIRST_CHANCE + arm, : lanes_in_use(runs)]
+            weigh_seen_rewards(task, runs.lanes, row, arm, chances)
+    weigh_and_resample(task, runs, choice, len(tilts) > 0)
     if is_choice_hidden:
-        if has_resampled:
-            inherit(runs, at.CHANCE_SUM)
-            for arm in range(task.layout.n_arms):
-                inherit(runs, at.FIRST_CHANCE + arm)
-        _draw_choices(task, runs)
+        draw_choices(task, runs)
         if row[at.COUNTDOWN]:
             _hold_back(runs, row)
     else:

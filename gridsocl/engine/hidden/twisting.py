@@ -14,7 +14,7 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
-from gridsocl.engine.hidden.blocks import INFORMATION, trace_back
+from gridsocl.engine.hidden.blocks import INFORMATION
 from gridsocl.engine.hidden.filter import (
     LANES_WITH_HISTORY,
     MOST_HISTORY,
@@ -49,7 +49,8 @@ def learn_twist(
             weight = runs.lanes[at.WEIGHT, : len(numbers) * runs.progress[PARTICLES]]
             weight = weight.reshape(len(numbers), -1)
             weight = weight / weight.sum(axis=1, keepdims=True)
-            traced.append(trace_back(history, drawn(weight.ravel(), len(numbers) * paths_per_run)))
+            survivors = drawn(weight.ravel(), len(numbers) * paths_per_run)
+            traced.append(particle_filter.traced(block, history, survivors))
         choices, _, scores, information = np.concatenate(traced, axis=2)
 
         rows = blocks.bounds[block] + 1 + hidden
@@ -62,4 +63,6 @@ def learn_twist(
         )
         found = total_score / (total_information + _SHRINKAGE_RUNS * paths_per_run)
         tilts[rows] = np.clip(found, -_MOST_TILT, _MOST_TILT).reshape(-1, n_arms)
+        # Until an arm is named, a particle does not know it by the name that its tilt is for.
+        tilts[rows] *= 1 + hidden[:, None] >= blocks.first_seen[block]
     return tilts

@@ -122,8 +122,15 @@ def work_out(lanes: Array, wins: Any, losses: Any, offered: Any) -> int:
     memo = at.FIRST_MEMO * at.STRIDE + at.MAX_LANES - int(lanes[at.POSITION * at.STRIDE])
     all_below = memo + _ALL_BELOW
     n_panels = _panels_for(wins, losses, offered)
+    is_fresh = n_panels > 0
+    for arm in range(len(wins)):
+        is_fresh &= wins[arm] + losses[arm] == 0
     for arm in range(len(wins)):
         lanes[memo + _CHANCES + arm] = 0.0 if n_panels else math.nan
+    if is_fresh:  # as every lane is until its earlier play starts
+        n_panels = 0
+        for arm in range(len(wins)):
+            lanes[memo + _CHANCES + arm] = offered[arm]
     # LLVM would unroll a loop of constant length, and then not run it in vectors.
     width = int(lanes[at.ONE * at.STRIDE]) * _PANEL
     for panel in range(n_panels - 1, 2 * n_panels - 1):

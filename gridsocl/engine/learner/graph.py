@@ -193,6 +193,11 @@ class Graph:
         return least, least + 1
 
     @cached_property
+    def treats_arms_alike(self) -> bool:
+        """Whether nothing in the rule tells one arm from another by its position."""
+        return not self.reads(self.rule_outputs, "arm", "take", "stack", "reverse")
+
+    @cached_property
     def watches(self) -> bool:
         """Whether a watched trial changes any state."""
         return any(self.nodes[output] != ("state", i) for i, output in enumerate(self.watch))

@@ -20,16 +20,19 @@ from functools import cached_property
 import numpy as np
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.jit import Array, kernel, lean_kernel
 from gridsocl.engine.fitting import Likelihood, Solution, solve
 from gridsocl.engine.hidden import (
     IS_SAMPLING,
     PARTICLES,
     Runs,
     Task,
+    first_rows,
     hidden_trial,
+    is_relabelled,
     keep_even,
     normalise,
+    relabel,
     seen_reward,
     take_scores,
 )
@@ -52,6 +55,7 @@ _PARTICLES_FOR_RANDOM_MEANS = 1 << 15  # fewer, since each of them moves on ever
 _ROUNDING = 0.1  # in sds of a mean
 _LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth says little
 _NO_TILTS = np.zeros(0)
+_NO_PRIOR = math.nan, math.nan
 
 # Points are placed again when 1 + χ² between their mass now and when they were placed passes this.
 _MOST_DIVERGENCE = 2.0
@@ -65,6 +69,23 @@ _FEWEST_TRIALS_FOR_LEVELS = 8  # fewer leave the levels near their prior
 _COLLAPSED_SIZE = 100  # effective particles
 _SECONDS_PER_TRIAL = 2e-3  # of the cost model, for a fit of changing means with hidden trials
 _FEWEST_TRIALS_FOR_TIME = 50
+
+
+@kernel
+def _mass_by_point(points: Array, weight: Array, n_points: int) -> Array:
+    mass = np.zeros(n_points)
+    for i in range(len(weight)):
+        mass[np.uint32(np.int32(points[i]))] += weight[i]
+    return mass
+
+
+@lean_kernel
+def _divergence(mass: Array, placed: Array, floor: float) -> float:
+    """1 + χ² between the points' mass now and when they were `placed`, plus a `floor`."""
+    total = 0.0
+    for i in range(len(mass)):
+        total += mass[i] ** 2 / (placed[i] + floor)
+    return total
 
 
 class Forward:
@@ -89,6 +110,8 @@ class Forward:
         self._seen: dict[int, BlockMeans] = {}  # by block: the means given the seen rewards
         self._block: int | None = None  # the one that the lanes are in
         self._has_offered = np.zeros(problem.n_arms, bool)  # in that block
+        self._is_relabelled = is_relabelled(problem)
+        self._is_unseen = np.zeros(problem.n_arms, bool)  # in that block, if arms are relabelled
         self._carries_means = False  # whether the particles do, in that block
         self._has_latent = False  # whether the slots `latent` are filled
         self._has_points = False
@@ -139,13 +162,18 @@ class Forward:
         if block == self._block:
             return
         problem = self._history(self.length)
-        likelihood = self._likelihood if self._placed_at == self.length else None
+        is_current = self._placed_at == self.length
+        has_every_block = self._likelihood.problem.n_blocks == problem.n_blocks
+        likelihood = self._likelihood if is_current and has_every_block else None
         smoother = Smoother(problem, replace(self._solution, mass=self._point_mass), likelihood)
         paths = smoother.paths(block, most=int(_PATHS_SHARE * self._runs.limit))
         paths = paths.take(slice(self._runs.limit))
         self._block = block
         self._carries_means = block in problem.hidden_blocks
         self._has_offered = problem.has_offered(block)
+        if self._is_relabelled:
+            rows = problem.block_rows(block)
+            self._is_unseen = first_rows(rows, problem.n_arms) == len(rows)
 
         layout = self._layout
         self._runs.progress[:] = 0
@@ -255,12 +283,15 @@ class Forward:
         self.length += 1
         self._runs.seeds[0] = self.length
         draws_means = self._carries_means and self._problem.process.is_random
-        if kind == at.HIDDEN or draws_means:  # either may resample
+        names_an_arm = not math.isnan(row[at.CHOICE]) and self._is_unseen[int(row[at.CHOICE])]
+        if kind == at.HIDDEN or draws_means or names_an_arm:  # each of these may resample
             self._twist_toward_tails()
         if kind == at.HIDDEN and not self._carries_means:
             self._link_means()
         before = self._now[1]
 
+        if names_an_arm:
+            self._relabel(row)
         if self._carries_means and not self._problem.process.is_steady:
             if self._problem.process.is_random:
                 keep_even(self._task, self._runs)
@@ -281,6 +312,14 @@ class Forward:
 
         self._forget_paths()
         return self._renew_points(self._now[1] - before)
+
+    def _relabel(self, row: Array) -> None:
+        """Only the choice picks the arm to rename. Its reward is then taken as any other is."""
+        unpaid = row.copy()
+        unpaid[at.REWARD] = np.nan
+        first_seen = self._is_unseen.astype(int)  # 1 for now or later
+        relabel(self._task, self._runs, unpaid[None], first_seen, 1, _NO_PRIOR, False)
+        self._is_unseen[int(row[at.CHOICE])] = False
 
     def _twist_toward_tails(self) -> None:
         points = self._lanes[at.POINT, self._used].astype(np.intp)
@@ -303,8 +342,7 @@ class Forward:
         block = self._block
         assert block is not None
         weight = self.paths.weight
-        points = self._lanes[at.POINT, self._used].astype(np.intp)
-        self._point_mass = np.bincount(points, weight, len(self._solution.mass))
+        self._point_mass = _mass_by_point(self._lanes[at.POINT], weight, len(self._solution.mass))
         effective_size = 1 / max(float(np.einsum("p,p", weight, weight)), 1e-300)
         is_full = len(weight) == self._runs.limit
         if not math.isfinite(score) or (is_full and effective_size < _COLLAPSED_SIZE):
@@ -330,7 +368,7 @@ class Forward:
         is_sampling = self._runs.progress[IS_SAMPLING]
         # Sampled points are known only to a particle's share of the mass.
         floor = 1 / self._runs.limit if is_sampling or self._solution.branches else _LEAST_MASS
-        divergence = np.sum(self._point_mass**2 / (self._solution.mass + floor))
+        divergence = _divergence(self._point_mass, self._solution.mass, floor)
         if not is_sampling:
             return bool(divergence > _MOST_DIVERGENCE)
         growth = self.length / max(self._tried_at, 1)
