@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         Contrast,
         GroupComparison,
         GroupFit,
+        HoldoutCheck,
         ModelRecovery,
         ParameterRecovery,
         Population,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
         compare_groups,
         contrast,
         fit_group,
+        holdout_check,
         predictive_check,
         recover_models,
         recover_parameters,
@@ -47,9 +49,9 @@ if TYPE_CHECKING:
 # Names load on first use, so that `gridsocl --help` imports nothing heavy.
 _HOMES = {
     "analysis": (
-        "Comparison Contrast GroupComparison GroupFit ModelRecovery ParameterRecovery Population "
-        "PredictiveCheck compare compare_groups contrast fit_group predictive_check "
-        "recover_models recover_parameters"
+        "Comparison Contrast GroupComparison GroupFit HoldoutCheck ModelRecovery ParameterRecovery "
+        "Population PredictiveCheck compare compare_groups contrast fit_group holdout_check "
+        "predictive_check recover_models recover_parameters"
     ),
     "cohort": "AveragedCohort CohortFit fit_cohort",
     "data": "Cohort Trials",

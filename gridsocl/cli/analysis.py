@@ -1,4 +1,4 @@
-"""`gridsocl group`, `gridsocl compare` and `gridsocl report`."""
+"""`gridsocl group`, `gridsocl compare`, `gridsocl holdout` and `gridsocl report`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 import gridsocl as gs
 from gridsocl.cli import options as shared
 from gridsocl.errors import InputError
+
+_DEFAULT = "default: %(default)s"
 
 
 def register(commands: Any) -> None:
@@ -27,6 +29,18 @@ def register(commands: Any) -> None:
     _add_shared(parser)
     shared.add_output_options(parser)
     parser.set_defaults(run=compare)
+
+    parser = commands.add_parser("holdout", help="hide seen values, and score what is filled in")
+    add = parser.add_argument
+    add("--learner", action="append", help=f"{shared.LEARNER_HELP}; repeat it to average over them")
+    add("--hide", choices=("rewards", "choices", "both"), default="rewards", help=_DEFAULT)
+    add("--share", type=float, default=0.2, help=f"of each person's trials; {_DEFAULT}")
+    add("--seed", type=int, default=0, help=f"for picking them; {_DEFAULT}")
+    shared.add_table_options(parser)
+    shared.add_model_options(parser)
+    shared.add_work_options(parser)
+    shared.add_output_options(parser)
+    parser.set_defaults(run=holdout)
 
     parser = commands.add_parser("report", help="one page, from the file to a methods paragraph")
     parser.add_argument(
@@ -103,6 +117,20 @@ def compare(options: Namespace) -> None:
         else:
             result = gs.compare(cohort, models, widths=options.widths, **work)
         _report(result, options)
+
+
+def holdout(options: Namespace) -> None:
+    shared.check_outputs(options)
+    cohort = shared.read_cohort(options)
+    models = shared.make_models(options, list(cohort.values()), options.learner or ["delta"])
+    for model in models.values():
+        shared.note(str(model))
+    work = shared.work_settings(options)
+    with shared.claimed(options):
+        check = gs.holdout_check(
+            cohort, models, options.hide, options.share, seed=options.seed, **work
+        )
+        _report(check, options)
 
 
 def report(options: Namespace) -> None:

@@ -5,12 +5,14 @@ imports them when it is called, since matplotlib is slow to load.
 """
 
 from gridsocl.plots.averages import plot_average, plot_probabilities
+from gridsocl.plots.calibration import plot_calibration
 from gridsocl.plots.cohort import plot_forest, plot_forests
 from gridsocl.plots.posterior import plot_beliefs, plot_joint, plot_marginal, plot_overview
 
 __all__ = [
     "plot_average",
     "plot_beliefs",
+    "plot_calibration",
     "plot_forest",
     "plot_forests",
     "plot_joint",

@@ -1,6 +1,11 @@
 """One demonstrator: fitting, querying, following live, and simulating."""
 
-from gridsocl.posterior.averaged import AveragedPosterior, averages_dataset, averages_from
+from gridsocl.posterior.averaged import (
+    AveragedPosterior,
+    averages_dataset,
+    averages_from,
+    hidden_rewards_of,
+)
 from gridsocl.posterior.averaging import infer_averaged
 from gridsocl.posterior.candidates import Candidates, Learners, is_several
 from gridsocl.posterior.inference import (

@@ -7,7 +7,7 @@ This is Bayesian model averaging (Hoeting et al. 1999). The learners share a ban
 mean, a hidden value and the next trial mean the same under each. Their own parameters do not.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -437,6 +437,11 @@ class AveragedPosterior:
     def _repr_html_(self) -> str:
         tables = self._learners_shown().to_html() + self.summary()._repr_html_()
         return f"<p>AveragedPosterior: {self._headline()}</p>{tables}"
+
+
+def hidden_rewards_of(average: AveragedPosterior) -> Iterator[paid.HiddenReward]:
+    """Each hidden reward's whole distribution, which `rewards` only describes."""
+    return paid.hidden_rewards(average.trials, *average._smoothers)
 
 
 def usual_tolerance(fits: Iterable[Posterior]) -> float:

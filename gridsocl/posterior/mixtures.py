@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from gridsocl import engine
 
-NEGLIGIBLE = 1e-7  # a learner with less probability is left out of the answers to queries
+# A learner with less probability is left out of queries. Ten sds away, it would move an sd by 5e-5.
+NEGLIGIBLE = 1e-6
 
 
 def probabilities_of(log_weights: np.ndarray) -> np.ndarray:

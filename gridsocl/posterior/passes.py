@@ -8,7 +8,7 @@ with a single pass, whose probability stays 1.
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from gridsocl.posterior.mixtures import (
     mixed,
     mixed_moments,
     mixed_prediction,
-    probabilities_of,
 )
 
 _LOG_NEGLIGIBLE = math.log(NEGLIGIBLE)
@@ -63,12 +62,17 @@ class Passes:
                 if len(self._forwards) == 1:
                     raise
                 del self._forwards[name], self._log_weights[name]
-        log_total = float(np.logaddexp.reduce(list(self._log_weights.values())))
+        log_total = float(reduce(np.logaddexp, self._log_weights.values()))
         self._log_weights = {name: log - log_total for name, log in self._log_weights.items()}
-        # An unlikely learner is still followed, as it may come back, but it is asked nothing.
+        # An unlikely learner is still followed, as it may come back, but its beliefs are not asked.
         self._asked = [name for name, log in self._log_weights.items() if log > _LOG_NEGLIGIBLE]
-        self._weights = probabilities_of(np.array([self._log_weights[n] for n in self._asked]))
         return log_total
+
+    @property
+    def _weights(self) -> np.ndarray:
+        """Of the learners that are asked."""
+        weights = [math.exp(self._log_weights[name]) for name in self._asked]
+        return np.array(weights) / sum(weights)
 
     def enter(self, block: int) -> None:
         """Make `block` the one that the next trial, and the beliefs, are in."""
@@ -87,14 +91,16 @@ class Passes:
         return self._weigh(score)
 
     def chances(self, rows: Rows, is_checked: bool) -> np.ndarray:
-        """The probability of each choice on the next trial."""
+        """The probability of each choice on the next trial.
+
+        Every learner is asked, since the log of a tiny chance can rest on an unlikely one.
+        """
         parts = []
-        for name in self._asked:
-            forward = self._forwards[name]
+        for name, forward in self._forwards.items():
             parts.append(forward.paths.chances(rows[name]))
             if is_checked:
                 forward.check_chances(parts[-1], rows[name])
-        return mixed(self._weights, parts)
+        return mixed(np.exp(list(self._log_weights.values())), parts)
 
     def predict(self, rows: Rows) -> engine.Prediction:
         """The next trial's choice and reward."""

@@ -1,0 +1,308 @@
+"""Are hidden values filled in well? Hide some that were seen, fit the rest, and look."""
+
+import json
+import math
+import zlib
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import stats
+
+from gridsocl.analysis import forecasts
+from gridsocl.analysis.forecasts import COVERAGE, Forecast
+from gridsocl.analysis.result import Result
+from gridsocl.cohort import attempt, in_order
+from gridsocl.data import Trials, as_subjects
+from gridsocl.engine import tuning
+from gridsocl.errors import InputError
+from gridsocl.model import Model
+from gridsocl.posterior import Candidates, Learners, censor, check_limits, infer_averaged
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SIGN_OF_GAIN = {"log score": 1.0, "Brier": -1.0, "CRPS": -1.0, COVERAGE: math.nan}
+_BINS = 10
+_FEWEST_CLUSTERS = 8  # with fewer, their spread is too unsure to give a standard error
+_UPPER_LEVEL = 0.97  # of a 94% interval
+_CLEAR_GAP = 2.0  # standard errors
+
+
+class HoldoutCheck(Result):
+    """What was filled in, against the truth and a base rate. Made by `holdout_check`.
+
+    `data` holds the tables `scores()` and `events()`, and each learner's `probability` by subject.
+    """
+
+    kind = "holdout_check"
+
+    def _table(self, name: str) -> pd.DataFrame:
+        columns = [str(column) for column in self.data if self.data[column].dims == (name,)]
+        return pd.DataFrame({c.removeprefix(f"{name}_"): self.data[c].to_numpy() for c in columns})
+
+    def scores(self) -> pd.DataFrame:
+        """Each score of each hidden value.
+
+        Returns
+        -------
+        DataFrame
+            `subject`, `block`, `trial`, `part` and the `score`'s name, with its value for the
+            `model` and for the `base_rate`. The same seed hides the same values under any model.
+        """
+        return self._table("scored")
+
+    def events(self) -> pd.DataFrame:
+        """What was forecast of each hidden value: an arm, the higher reward, or an interval.
+
+        Returns
+        -------
+        DataFrame
+            `subject`, `block`, `trial`, `part` and `event`, with its `predicted` chance and
+            whether it `happened`.
+        """
+        return self._table("forecast")
+
+    @property
+    def _cluster(self) -> list[str]:
+        """The columns that tell independent units apart: the largest of which there are enough."""
+        table = self.scores()
+        for columns in (["subject"], ["subject", "block"]):
+            if table.groupby(columns).ngroups >= _FEWEST_CLUSTERS:
+                return columns
+        return ["subject", "block", "trial"]
+
+    def summary(self) -> pd.DataFrame:
+        """The mean scores. A higher log score is better, and a lower Brier score or CRPS.
+
+        Returns
+        -------
+        DataFrame
+            By part and score: the number of `values`, the mean for the `model` and the
+            `base_rate`, the model's `gain`, which is positive if it does better, and `gain_se`.
+        """
+        cluster = self._cluster
+        rows = {}
+        for (part, score), table in self.scores().groupby(["part", "score"], sort=False):
+            gaps = table["model"] - table["base_rate"]
+            sign = _SIGN_OF_GAIN[score]
+            rows[part, score] = {
+                "values": len(table),
+                "model": table["model"].mean(),
+                "base_rate": table["base_rate"].mean(),
+                "gain": sign * gaps.mean(),
+                "gain_se": abs(sign) * _standard_error(gaps, table[cluster])[0],
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["part", "score"])
+
+    def calibration(self) -> pd.DataFrame:
+        """How often events happened, in ten bins of their predicted chance.
+
+        Returns
+        -------
+        DataFrame
+            By part and bin: the number of `events`, their mean `predicted` chance, and the share
+            that `happened`, with its 94% interval from `low` to `high`.
+        """
+        cluster = self._cluster
+        events = self.events()
+        events["bin"] = np.minimum(events["predicted"] * _BINS, _BINS - 1).astype(int)
+        rows = {}
+        for (part, number), table in events.groupby(["part", "bin"]):
+            share = table["happened"].mean()
+            error, units = _standard_error(table["happened"] - table["predicted"], table[cluster])
+            low, high = _wilson_interval(share, len(table), error, units)
+            rows[part, f"{number / _BINS:.1f} to {(number + 1) / _BINS:.1f}"] = {
+                "events": len(table),
+                "predicted": table["predicted"].mean(),
+                "happened": share,
+                "low": low,
+                "high": high,
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["part", "bin"])
+
+    def remarks(self) -> list[str]:
+        """Where the model loses to the base rate, and what the standard errors rest on."""
+        table = self.summary()
+        is_worse = table["gain"] < -_CLEAR_GAP * table["gain_se"]
+        found = [
+            f"The {part}s that were filled in are worse than the base rate, by the {score}."
+            for part, score in table.index[is_worse]
+        ]
+        unit = self._cluster[-1]
+        found.append(f"Standard errors and intervals treat the {unit}s as independent.")
+        if unit == "trial":
+            found[-1] += " Trials of one block are not, so these are too narrow."
+        return found
+
+    def sections(self) -> dict[str, pd.DataFrame]:
+        learners = ", ".join(self.data["learner"].to_numpy().tolist())
+        title = f"Hidden values, filled in by {learners}"
+        return {title: self.summary(), "Calibration, with 94% intervals": self.calibration()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary, the calibration and the remarks as plain values, which `--json` prints."""
+        calibration = self.calibration().reset_index().to_dict("records")
+        return super().to_dict() | {"calibration": calibration}
+
+    def plot(self) -> "Figure":
+        """How often events happened against their predicted chance, with 94% intervals.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from gridsocl.plots import calibration  # matplotlib is slow to import
+
+        return calibration.plot_holdout_check(self)
+
+
+def _standard_error(values: pd.Series, units: pd.DataFrame) -> tuple[float, int]:
+    """Of their mean, allowing for any dependence within a unit; and the number of units."""
+    totals = (values - values.mean()).groupby([units[name] for name in units]).sum()
+    count = len(totals)
+    if count < 2:
+        return math.nan, count
+    return math.sqrt(count / (count - 1) * (totals**2).sum()) / len(values), count
+
+
+def _wilson_interval(share: float, size: int, error: float, units: int) -> tuple[float, float]:
+    """For as many independent events as would give this standard error, and no more than `size`."""
+    variance = share * (1 - share)
+    if units < 2:
+        effective_size = 1.0
+    elif not variance:  # so the events say nothing of their dependence
+        effective_size = units
+    else:
+        effective_size = variance / max(error**2, variance / size)
+    widening = stats.t.ppf(_UPPER_LEVEL, max(units, _FEWEST_CLUSTERS) - 1) ** 2 / effective_size
+    centre = (share + widening / 2) / (1 + widening)
+    reach = math.sqrt(widening * variance + widening**2 / 4) / (1 + widening)
+    return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
+
+
+class _Filled(NamedTuple):
+    forecasts: list[Forecast]
+    probabilities: np.ndarray  # of the learners
+
+
+def _fill_in(hidden: Trials, candidates: Candidates, truth: Trials, **limits: Any) -> _Filled:
+    fit = infer_averaged(hidden, candidates, **limits)
+    found = [*forecasts.of_choices(fit, truth), *forecasts.of_rewards(fit, truth)]
+    return _Filled(found, fit.probabilities.to_numpy())
+
+
+def _check_one(
+    job: tuple[str, Trials],
+    candidates: Candidates,
+    hide: str,
+    share: float,
+    seed: int,
+    **limits: Any,
+) -> _Filled | str:
+    subject, truth = job
+    seen = int((truth.own & ~truth.choice_hidden & ~truth.reward_hidden).sum())
+    if seen < 2:
+        return "Fewer than two trials are fully seen."
+    request: dict[str, Any] = {hide: max(round(share * seen), 1)}
+    # Seeded by name, so that who else is in the cohort changes nothing.
+    rng = np.random.default_rng([seed, zlib.crc32(subject.encode())])
+    hidden = censor(truth, **request, seed=rng)
+    return attempt(truth, candidates, lambda *_: _fill_in(hidden, candidates, truth, **limits))
+
+
+def _dataset(subjects: dict[str, Trials], filled: dict[str, _Filled]) -> xr.Dataset:
+    scores = []
+    events = []
+    for subject, own in filled.items():
+        trials = subjects[subject]
+        for trial, part, its_scores, its_events in own.forecasts:
+            place = subject, trials.blocks[trials.block_index[trial]], trials.number[trial], part
+            scores += [(*place, name, *pair) for name, pair in its_scores.items()]
+            events += [(*place, *event) for event in its_events]
+    if not scores:
+        raise InputError("Every choice that was hidden was forced, so there is nothing to score.")
+    where = "subject", "block", "trial", "part"
+    tables: dict[str, Any] = {
+        "scored": ((*where, "score", "model", "base_rate"), scores),
+        "forecast": ((*where, "event", "predicted", "happened"), events),
+    }
+    fields: dict[str, Any] = {
+        f"{table}_{name}": (table, np.array(column))
+        for table, (names, rows) in tables.items()
+        for name, column in zip(names, zip(*rows, strict=True), strict=True)
+    }
+    fields["probability"] = ("subject", "learner"), [own.probabilities for own in filled.values()]
+    return xr.Dataset(fields, {"subject": list(filled)})
+
+
+def holdout_check(
+    data: Trials | Mapping[Any, Trials],
+    model: Model | Learners | None = None,
+    hide: Literal["rewards", "choices", "both"] = "rewards",
+    share: float = 0.2,
+    *,
+    seed: int = 0,
+    **work: Any,
+) -> HoldoutCheck:
+    """Hide some seen values, fit what is left, and score what is filled in.
+
+    Parameters
+    ----------
+    data
+        One person's `Trials`, or a cohort. Each person is fitted alone.
+    model
+        A model or several learners, as in `infer`. A bare learner is scaled to the whole table.
+    hide
+        What is hidden on the trials that are picked.
+    share, seed
+        This share of each person's fully seen trials is picked, at random.
+    **work
+        `tolerance`, `time_limit`, `workers` and `client`, as in `fit_cohort`.
+
+    Returns
+    -------
+    HoldoutCheck
+
+    Examples
+    --------
+    >>> check = gs.holdout_check(cohort, ["delta", "wsls"], share=0.05)
+    >>> check.summary().loc["reward", "values"].to_dict()
+    {'log score': 18, 'Brier': 18}
+    """
+    if hide not in ("rewards", "choices", "both"):
+        raise InputError(f"`hide` is 'rewards', 'choices' or 'both', not {hide!r}.")
+    if not 0 < share <= 1:
+        raise InputError(f"The share to hide is above 0 and at most 1, not {share:g}.")
+    if seed < 0:
+        raise InputError(f"The seed cannot be negative, as {seed} is.")
+    subjects = as_subjects({"1": data} if isinstance(data, Trials) else data)
+    candidates = Candidates.of(model, subjects)
+    candidates.check_rows(subjects)
+    check = partial(_check_one, candidates=candidates, hide=hide, share=share, seed=seed)
+    outcomes = _run(check, subjects, **work)
+
+    failed = {subject: found for subject, found in outcomes.items() if isinstance(found, str)}
+    filled = {subject: found for subject, found in outcomes.items() if not isinstance(found, str)}
+    if not filled:
+        raise InputError(f"No subject was fitted. {next(iter(failed.values()))}")
+    attrs = {"failed": json.dumps(failed), "hide": hide, "share": share, "seed": str(seed)}
+    dataset = _dataset(subjects, filled).assign_coords(learner=list(candidates.models))
+    return HoldoutCheck(dataset.assign_attrs(attrs | candidates.attributes()))
+
+
+def _run(
+    check: Any,
+    subjects: dict[str, Trials],
+    *,
+    tolerance: float | None = None,
+    time_limit: float = tuning.TIME_LIMIT,
+    workers: int | None = None,
+    client: Any = None,
+) -> dict[str, _Filled | str]:
+    check_limits(tolerance, time_limit)
+    work = partial(check, tolerance=tolerance, time_limit=time_limit)
+    return dict(zip(subjects, in_order(work, [*subjects.items()], workers, client), strict=True))
