@@ -1,7 +1,9 @@
 """Comparing learners as populations."""
 
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
@@ -70,6 +72,25 @@ class GroupComparison(Result):
         return {"Learners as populations": self.summary().map("{:.2f}".format)}
 
 
+@contextmanager
+def _without_repeats() -> Iterator[None]:
+    """Each learner's rows are checked at several steps, and a warning is needed only once."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_said = record.getMessage() in said
+        said.add(record.getMessage())
+        return not was_said
+
+    logger = logging.getLogger("gridsocl")
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
+
+
+@_without_repeats()
 def compare_groups(
     cohort: Mapping[Any, Trials],
     learners: Rivals,
