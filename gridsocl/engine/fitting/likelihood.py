@@ -23,7 +23,7 @@ from gridsocl.engine.hidden import LISTING_PREMIUM, ParticleFilter, Sampled, Twi
 from gridsocl.engine.learner import explain, score_points
 from gridsocl.engine.payoffs import SeenMeans
 from gridsocl.engine.problem import Problem
-from gridsocl.errors import InputError
+from gridsocl.errors import InputError, NoChanceError
 
 _SECONDS_PER_POINT = 2e-8  # to move its values in and its result out
 _USUAL_ROUNDING = 0.1  # in sds of a mean; it biases a log likelihood by about 0.001
@@ -143,7 +143,7 @@ class Likelihood:
 def check_possible(log_total: float) -> None:
     """Refuse choices whose log likelihood, over all the points, is that of no chance."""
     if not log_total > _NO_CHANCE:
-        raise InputError(
+        raise NoChanceError(
             "The learner gives the choices no chance at all, at any value of its parameters. Add "
             "lapses, or check the rewards against the prior on mu."
         )
