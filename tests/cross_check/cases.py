@@ -30,7 +30,8 @@ FAMILY = 10
 # Seeds from here on also draw these features of watching a demonstrator, each with its chance.
 FIRST_WITH_WATCHING = 10_000
 OF_A_FAMILY = {"beta-thompson": 0.12, "q0 by arm": 0.2}  # these change the compiled steps
-OF_A_CASE = {"earlier": 0.35, "prior on q0": 0.25, "by the observer": 0.3}
+OF_A_CASE = {"earlier": 0.35, "prior on q0": 0.25, "by the observer": 0.3, "rival": 0.1}
+PRIOR_WEIGHTS = [1, 2]  # of a learner and its rival
 # The twin's work is about paths times cells, and paths times the states of the payoffs.
 MOST_PATH_CELLS = 60_000
 MOST_PATHS = {"steady": 400, "known": 400, "drift": 150, "reversal": 50, "one-good-arm": 50}
@@ -48,6 +49,7 @@ class Case:
     inputs: dict[str, list]
     is_sampled: bool  # whether branches are sampled even if they could be listed
     features: frozenset[str] = field(default_factory=frozenset)
+    rival: "Case | None" = None  # the same with another learner, to average over
 
     @cached_property
     def trials(self):
@@ -62,7 +64,23 @@ class Case:
         return gs.Model(self.learner.kind, **self.arguments)
 
     def twin(self, fineness=1.0):
-        """It takes the drawn settings, and nothing from `model`."""
+        return twin.solve(self.trials, self._for_twin(), self.learner.kind, fineness)
+
+    @cached_property
+    def candidates(self):
+        """The arguments that average over the case's learner and its rival."""
+        models = {"mine": self.model, "rival": self.rival.model}
+        return {"model": models, "prior_weights": PRIOR_WEIGHTS}
+
+    def averaged_twin(self, fineness=1.0):
+        cases = [self, self.rival]
+        models = [case._for_twin() for case in cases]
+        kinds = [case.learner.kind for case in cases]
+        chances = np.divide(PRIOR_WEIGHTS, sum(PRIOR_WEIGHTS))
+        return twin.solve_averaged(self.trials, models, kinds, chances, fineness)
+
+    def _for_twin(self):
+        """The twin takes the drawn settings, and nothing from `model`."""
         unset = dict.fromkeys(["mu", "sigma", "reward_values", "change_rate"])
         model = SimpleNamespace(**unset | {"payoffs": "steady"} | self.arguments)
         model.priors = {name: self.arguments[name] for name in self.priors}
@@ -73,7 +91,7 @@ class Case:
             model.priors["q0"] = model.q0
         starts = model.q0.values() if isinstance(model.q0, Mapping) else [model.q0]
         model.q0 = np.mean([each if is_fixed(each) else each.median() for each in starts])
-        return twin.solve(self.trials, model, self.learner.kind, fineness)
+        return model
 
     @contextmanager
     def method(self):
@@ -99,6 +117,11 @@ class Case:
                 ")\ntrials = gs.Trials(",
                 *(f"    {name}={value!r}," for name, value in columns.items()),
                 ")",
+                *(
+                    [f"# rival: {self.rival.learner.source}, {self.rival.priors}"]
+                    if self.rival
+                    else []
+                ),
             ]
         )
 
@@ -181,7 +204,7 @@ def _draw(rng, seed, learner, arms, task):
     priors = _priors(rng, learner, bandit.scale, n_paths * size / 6, int("prior on q0" in task))
     if any(priors.get(name, "").startswith("stats") for name in ("start_sd", "drift_sd")):
         features.add("a state with a long tail")
-    return Case(
+    case = Case(
         seed,
         learner,
         bandit.settings,
@@ -192,6 +215,11 @@ def _draw(rng, seed, learner, arms, task):
         is_sampled,
         frozenset(features),
     )
+    if "rival" not in task:
+        return case
+    rival = learners.named(pick(rng, ["delta", "wsls", "random"]))
+    priors = _priors(rng, rival, bandit.scale, n_paths * size / 6, int("prior on q0" in task))
+    return replace(case, rival=replace(case, learner=rival, priors=priors))
 
 
 def _bandit(rng, arms):

@@ -20,9 +20,19 @@ class Verdict:
     ratios: dict[str, float] = field(default_factory=dict)  # the worst gap over its allowance
     errors: dict[str, str] = field(default_factory=dict)  # the checks that raised
 
-    def note(self, name, gaps, allowance):
-        ratio = _largest(gaps) / max(allowance, queries.ROUNDING)
-        self.ratios[name] = max(self.ratios.get(name, 0), ratio)
+    def attempt(self, name, function, *args):
+        """What the function returns, or None if it raises, which is noted."""
+        try:
+            return function(*args)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            self.errors[name] = f"{error!r} in {place.name}, line {place.lineno}"
+
+    def run(self, prefix, check, how, *args):
+        """Note the results of `how(check, *args)`, with a prefix to their names."""
+        for name, gaps, allowance in self.attempt(prefix + check.__name__, how, check, *args) or ():
+            ratio = _largest(gaps) / max(allowance, queries.ROUNDING)
+            self.ratios[prefix + name] = max(self.ratios.get(prefix + name, 0), ratio)
 
     @property
     def disagreements(self):
@@ -35,6 +45,10 @@ class Verdict:
 
 def _largest(gaps):
     return float(np.abs(np.nan_to_num(gaps, nan=np.inf)).max(initial=0))
+
+
+def _alone(check, answers):
+    return list(check(answers))
 
 
 def _beside_twin(check, answers, twin_at):
@@ -53,28 +67,19 @@ def _beside_twin(check, answers, twin_at):
 
 def judge(case):
     """A check that raises is a disagreement too, and does not stop the others."""
-    verdict, twin_at = Verdict(case), cache(case.twin)
-
-    def attempt(name, function, *args):
-        try:
-            return function(*args)
-        except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            verdict.errors[name] = f"{error!r} in {place.name}, line {place.lineno}"
-
+    verdict = Verdict(case)
     with case.method():
-        answers = attempt("infer", queries.Answers, case)
+        answers = verdict.attempt("infer", queries.Answers, case)
         if answers is None:
             return verdict
-        results = [
-            attempt(check.__name__, _beside_twin, check, answers, twin_at)
-            for check in queries.CHECKS
-        ]
-        results += [
-            attempt(check.__name__, list, check(answers))
-            for check in invariances.chosen_for(case.seed)
-        ]
-    for result in filter(None, results):
-        for name, gaps, allowance in result:
-            verdict.note(name, gaps, allowance)
+        twin_at = cache(case.twin)
+        for check in queries.CHECKS:
+            verdict.run("", check, _beside_twin, answers, twin_at)
+        for check in invariances.chosen_for(case.seed):
+            verdict.run("", check, _alone, answers)
+        averaged = case.rival and verdict.attempt("averaged infer", queries.AveragedAnswers, case)
+        if averaged:
+            twin_at = cache(case.averaged_twin)
+            for check in queries.AVERAGED_CHECKS:
+                verdict.run("averaged ", check, _beside_twin, averaged, twin_at)
     return verdict

@@ -1,5 +1,6 @@
 """Draws a learner, built in or generated from a small grammar, and priors for its parameters."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,19 +42,21 @@ def built_in(rng, base=None):
         add_ons = sorted(set(gs.learners.ADD_ONS) - OF_WATCHING)
         add_ons = rng.choice(add_ons, rng.integers(4), replace=False)
         name = "+".join([pick(rng, bases), *add_ons])
-        try:
-            kind = gs.learners.named(name)
-        except gs.InputError:  # the parts do not go together
-            continue
-        parts = set(name.split("+"))
-        asked_by = {
-            "forgone": {"confirmation", "counterfactual"},
-            "watched": {"value-shaping", "decision-biasing", "model-based", "conformity"},
-            "two offers": {"ucb", "thompson", "hybrid"},
-        }
-        needs = frozenset(need for need, askers in asked_by.items() if parts & askers)
-        source = f"Mine = gs.learners.named({name!r})"
-        return Drawn(source, kind, needs, knows_arm_order=bool(parts & {"bias", "random"}))
+        with suppress(gs.InputError):  # the parts do not go together
+            return named(name)
+
+
+def named(name):
+    parts = set(name.split("+"))
+    asked_by = {
+        "forgone": {"confirmation", "counterfactual"},
+        "watched": {"value-shaping", "decision-biasing", "model-based", "conformity"},
+        "two offers": {"ucb", "thompson", "hybrid"},
+    }
+    needs = frozenset(need for need, askers in asked_by.items() if parts & askers)
+    source = f"Mine = gs.learners.named({name!r})"
+    knows_arm_order = bool(parts & {"bias", "random"})
+    return Drawn(source, gs.learners.named(name), needs, knows_arm_order)
 
 
 VALUE = "(state.q - self.q0) / self.reward_scale"

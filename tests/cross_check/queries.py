@@ -41,16 +41,26 @@ class Answers:
     def __init__(self, case, fit=None):
         self.case = case
         self.trials = case.trials
-        self.fit = gs.infer(case.trials, case.model, workers=1) if fit is None else fit
+        self.fit = gs.infer(case.trials, **self.assumed, workers=1) if fit is None else fit
         self.ask = cache(lambda query, *args: getattr(self.fit, query)(*args))
-        is_sampled = case.is_sampled or "sampled" in self.fit.methods.values()
+        is_sampled = case.is_sampled or "sampled" in self.methods
         self.aim = max(self.fit.error, SAMPLED_AIM if is_sampled else EXACT_AIM)
         self.allowance = AIMS_FOR_A_QUERY * self.aim
-        self.forecast_allowance = A_FEW_HUNDREDTHS if self.fit.methods else FORECAST_WITH_ALL_SEEN
+        self.forecast_allowance = A_FEW_HUNDREDTHS if self.methods else FORECAST_WITH_ALL_SEEN
         # The next trial is given the offers and inputs of the first.
         self.offered = paths.offers(case.trials, 0)
         self.inputs = paths.inputs(case.trials, 0)
         self.next_trial = {"offered": np.array(case.arms)[self.offered], "inputs": self.inputs}
+
+    @property
+    def assumed(self):
+        """The arguments that tell a fit or an observer what to assume."""
+        return {"model": self.case.model}
+
+    @property
+    def methods(self):
+        """How the hidden trials were summed, if there were any."""
+        return set(self.fit.methods.values())
 
     @cached_property
     def log_evidence(self):
@@ -65,7 +75,7 @@ class Answers:
         """A live observer's beliefs and prediction after some of the rows, the last among them."""
         case, trials = self.case, self.trials
         is_asked = np.random.default_rng(case.seed).random(len(trials)) < 2 / len(trials)
-        observer, said = gs.Observer(case.model, case.arms), {}
+        observer, said = gs.Observer(**self.assumed, arms=case.arms), {}
         for row in range(len(trials)):
             trial = {name: column[row] for name, column in case.columns.items()}
             trial["blank"] = "missed" if trial.pop("missed") else "unseen"
@@ -80,6 +90,18 @@ class Answers:
             if is_informed and (is_asked[row] or row == len(trials) - 1):
                 said[row] = observer.beliefs(), observer.predict(**self.next_trial)
         return said
+
+
+class AveragedAnswers(Answers):
+    """The same over a case's learner and its rival."""
+
+    @property
+    def assumed(self):
+        return self.case.candidates
+
+    @property
+    def methods(self):
+        return {method for fit in self.fit.fits.values() for method in fit.methods.values()}
 
 
 def apart(found, true, unit=1.0):
@@ -350,10 +372,13 @@ def declared_regressors(answers, twin):
 
 
 def scores(answers, twin):
-    """Scores come from the observer's forward pass. Their sum is a difference of two evidences."""
+    """Scores come from the observer's forward pass."""
     for part in (None, "choice", "reward"):
         gaps = apart(answers.ask("scores", part), twin.scores(part))
         yield "scores", gaps, answers.forecast_allowance
+
+
+def log_evidence_of_choices(answers, twin):
     gaps = apart(answers.fit.log_evidence_of_choices, twin.scores("choice").sum())
     allowance = answers.forecast_allowance if answers.fit.methods else answers.aim
     yield "log_evidence_of_choices", gaps, allowance
@@ -422,6 +447,16 @@ def live_observer(answers, twin):
         yield "Observer.predict", _off_prediction(found, true), answers.forecast_allowance
 
 
+def probabilities_of_learners(answers, twin):
+    yield "probabilities", apart(answers.fit.probabilities, twin.probabilities), answers.fit.error
+    names = [f"p_learner[{name}]" for name in answers.assumed["model"]]
+    true = np.array([prefix.probabilities for prefix in twin.prefixes[1:]])
+    found = answers.ask("observer_regressors")[[f"observer_{name}" for name in names]]
+    gaps = [apart(found, true)]
+    gaps += [apart(beliefs[names], true[row]) for row, (beliefs, _) in answers.live.items()]
+    yield "p_learner", np.concatenate(gaps), answers.forecast_allowance
+
+
 CHECKS = [
     summary,
     log_evidence,
@@ -437,6 +472,20 @@ CHECKS = [
     draws,
     regressors,
     declared_regressors,
+    scores,
+    log_evidence_of_choices,
+    observer_regressors,
+    live_observer,
+]
+AVERAGED_CHECKS = [
+    probabilities_of_learners,
+    summary,
+    earlier,
+    choices,
+    rewards,
+    means,
+    best_arm,
+    predict,
     scores,
     observer_regressors,
     live_observer,

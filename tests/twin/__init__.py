@@ -13,4 +13,4 @@ Parameters, arm means and hidden Gaussian rewards sit on dense nodes.
 """
 
 from tests.twin.nodes import Count, Marginal
-from tests.twin.posterior import Twin, solve
+from tests.twin.posterior import Twin, solve, solve_averaged

@@ -129,3 +129,37 @@ class Player:
                 if theirs and theirs.__module__.startswith("gridsocl"):
                     patches.enter_context(mock.patch.object(module, name, ours))
             yield
+
+
+class Rivals:
+    """Several players as one, with their cells side by side. Which one plays is then a parameter.
+
+    A state is named by its player's position and its own name, and is over that player's cells.
+    """
+
+    def __init__(self, players, n_cells):
+        self.players = players
+        self.n_cells = n_cells
+        self.n_arms = players[0].n_arms
+        self.situation = players[0].situation
+
+    def start(self):
+        return _labelled(player.start() for player in self.players)
+
+    def choose(self, state, situation):
+        chances = [player.choose(own, situation) for player, own in self._with_states(state)]
+        n_paths = max(each.shape[1] for each in chances)
+        shapes = [(self.n_arms, n_paths, count) for count in self.n_cells]
+        return np.concatenate(list(map(np.broadcast_to, chances, shapes)), axis=2)
+
+    def update(self, state, trial, is_watched):
+        pairs = self._with_states(state)
+        return _labelled(player.update(own, trial, is_watched) for player, own in pairs)
+
+    def _with_states(self, state):
+        for index, player in enumerate(self.players):
+            yield player, {name: value for (owner, name), value in state.items() if owner == index}
+
+
+def _labelled(states):
+    return {(i, name): value for i, state in enumerate(states) for name, value in state.items()}

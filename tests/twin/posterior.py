@@ -12,7 +12,7 @@ from scipy import special
 
 import gridsocl as gs
 from tests.twin import nodes, paths, payoffs
-from tests.twin.learner import Player, by_arm
+from tests.twin.learner import Player, Rivals, by_arm
 from tests.twin.nodes import Count, Marginal
 
 PARAMETER_NODES = {0: 1, 1: 81, 2: 35, 3: 19, 4: 15}  # along each axis, by how many are free
@@ -25,6 +25,23 @@ def solve(trials, model, learner=None, fineness=1.0):
     `model` is a `gs.Model`, or anything with its public settings. `learner` is the class, if the
     model's is not built in. `fineness` multiplies the number of nodes along every axis.
     """
+    player, theta, prior = _on_cells(trials, model, learner, fineness)
+    tree = paths.Tree(trials, model, player, fineness)
+    levels = [tree.levels(block) for block in range(len(trials.blocks))]
+    return Twin(tree, levels, theta, prior)
+
+
+def solve_averaged(trials, models, learners, chances, fineness=1.0):
+    """The same for several learners with these prior chances, and the first model's bandit."""
+    found = [_on_cells(trials, *pair, fineness) for pair in zip(models, learners, strict=True)]
+    players, _, priors = zip(*found, strict=True)
+    tree = paths.Tree(trials, models[0], Rivals(players, list(map(len, priors))), fineness)
+    levels = [tree.levels(block) for block in range(len(trials.blocks))]
+    return AveragedTwin(tree, levels, {}, np.concatenate(list(map(np.multiply, priors, chances))))
+
+
+def _on_cells(trials, model, learner, fineness):
+    """The learner in every cell of its parameters, their values, and the cells' prior masses."""
     free = [name for name, prior in model.priors.items() if not nodes.is_fixed(prior)]
     size = round(PARAMETER_NODES[len(free)] * fineness)
     axes = {name: nodes.prior_nodes(prior, size) for name, prior in model.priors.items()}
@@ -41,9 +58,7 @@ def solve(trials, model, learner=None, fineness=1.0):
         )
     learner = learner or gs.learners.named(model.learner)
     player = Player(learner, len(trials.arms), reward_scale=scale, **settings)
-    tree = paths.Tree(trials, model, player, fineness)
-    levels = [tree.levels(block) for block in range(len(trials.blocks))]
-    return Twin(tree, levels, theta, np.ravel(prior))
+    return player, theta, np.ravel(prior)
 
 
 def moments(values, weight):
@@ -82,7 +97,7 @@ class Twin:
         levels = [
             [root, *(level for level in later if level.row < count)] for root, *later in self.levels
         ]
-        return Twin(self.tree, levels, self.theta, self.prior)
+        return type(self)(self.tree, levels, self.theta, self.prior)
 
     def parameter(self, name):
         values, position = np.unique(self.theta[name], return_inverse=True)
@@ -172,6 +187,16 @@ class Twin:
         forecast = self.forecasts[np.arange(len(whole)), self.trials.choice_index]
         choice = np.log(np.where(is_scored, forecast, 1))
         return {None: whole, "choice": choice, "reward": whole - choice}[part]
+
+
+class AveragedTwin(Twin):
+    """Its cells are those of several learners, who share no parameter and no state."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.states = []
+        ends = np.cumsum(self.tree.player.n_cells)
+        self.probabilities = [part.sum() for part in np.split(self.mass, ends[:-1])]
 
 
 def _joint(level):
