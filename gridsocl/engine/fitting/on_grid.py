@@ -149,9 +149,10 @@ def _finer(
 ) -> Solution | None:
     """The fit on one more grid, if the queries need it and it meets the `target` as `grid` does."""
     zooms = zooms_for_kinks(grid, target, flooder.seconds + grid.seconds_per_cell)
-    if not zooms and grid.count < fewest_cells:
+    shortfall = fewest_cells / (grid.count * math.prod(zooms))
+    if shortfall > 1:
         n_axes = len(grid.dimensions)
-        zooms = [(fewest_cells / grid.count) ** (1 / n_axes)] * n_axes
+        zooms = [zoom * shortfall ** (1 / n_axes) for zoom in zooms or [1.0] * n_axes]
     if not zooms:
         return None
     aims = aims_for(target, gap_share)

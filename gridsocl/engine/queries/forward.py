@@ -20,6 +20,7 @@ from functools import cached_property
 import numpy as np
 
 from gridsocl.engine.base import layout as at
+from gridsocl.engine.base import sequences
 from gridsocl.engine.base.jit import Array, kernel, lean_kernel
 from gridsocl.engine.fitting import Likelihood, Solution, solve
 from gridsocl.engine.hidden import (
@@ -36,6 +37,7 @@ from gridsocl.engine.hidden import (
     seen_reward,
     take_scores,
 )
+from gridsocl.engine.hidden.particles import DIMENSIONS_USED
 from gridsocl.engine.learner import explain
 from gridsocl.engine.payoffs import BlockMeans, Carried, PathMeans, Payouts, SeenMeans
 from gridsocl.engine.placing import tail_gain
@@ -49,11 +51,16 @@ _ROUGH = 0.04
 _FINE = 5e-4
 _MOST_CHEAP_PARAMETERS = 2
 _MOST_CHEAP_HIDDEN = 5
+# A short past says little, so its own grid is too coarse for what the next trials will say.
+_LONGEST_SHORT_PAST = 8
+_PARTICLES_PER_EARLY_CELL = 8
 
 _PATHS_SHARE = 7 / 8  # of the lanes; thinning gives only about as many paths as it is asked for
 _PARTICLES_FOR_RANDOM_MEANS = 1 << 15  # fewer, since each of them moves on every trial
 _ROUNDING = 0.1  # in sds of a mean
 _LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth says little
+_SEED = 1 << 40  # apart from those of paths and predictions, whose noise it would otherwise repeat
+_FIRST_OWN_LAP = 1 << 20  # of the Sobol sequence: beyond those that any fit reaches
 _NO_TILTS = np.zeros(0)
 _NO_PRIOR = math.nan, math.nan
 
@@ -89,9 +96,18 @@ def _divergence(mass: Array, placed: Array, floor: float) -> float:
 
 
 class Forward:
-    """`history(n)` is the problem of the first n trials, of which `length` have been taken."""
+    """`history(n)` is the problem of the first n trials, of which `length` have been taken.
 
-    def __init__(self, history: Callable[[int], Problem], length: int, time_limit: float) -> None:
+    It uses at most `particles`, which must be a power of two.
+    """
+
+    def __init__(
+        self,
+        history: Callable[[int], Problem],
+        length: int,
+        time_limit: float,
+        particles: int = at.MAX_LANES,
+    ) -> None:
         self.length = length
         self._history = history
         self._time_limit = time_limit
@@ -100,10 +116,10 @@ class Forward:
         self._problem = problem
         self._layout = layout
         carried: tuple[int, ...] = (at.POINT,)
-        limit = at.MAX_LANES
+        limit = particles
         if problem.process.is_random:
             carried += tuple(range(layout.latent, layout.latent + layout.n_arms))
-            limit = _PARTICLES_FOR_RANDOM_MEANS
+            limit = min(particles, _PARTICLES_FOR_RANDOM_MEANS)
         self._task = Task.of(problem, carried)
         self._lanes = at.new_lanes(layout.slots)
         self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, limit, has_one_point=False)
@@ -117,7 +133,7 @@ class Forward:
         self._has_points = False
         self._placed_at = 0  # the length when the points were last placed
         self._tried_at = 0  # and when that was last tried
-        self._rng = np.random.default_rng(0)
+        self._rng = np.random.default_rng(_SEED)
 
     @property
     def _used(self) -> slice:
@@ -144,7 +160,9 @@ class Forward:
         likelihood = Likelihood(problem, tolerance, seen)
         # Moments take the points into the tails, which the states' sds need.
         with_moments = is_cheap or len(hidden_rewards) <= _MOST_CHEAP_HIDDEN
-        return likelihood, solve(likelihood, tolerance, time_limit, with_moments)
+        is_short = length <= _LONGEST_SHORT_PAST
+        fewest_cells = self._runs.limit // _PARTICLES_PER_EARLY_CELL if is_short else 0
+        return likelihood, solve(likelihood, tolerance, time_limit, with_moments, fewest_cells)
 
     def _place_points(self, time_limit: float) -> None:
         self._likelihood, self._solution = self._fit(self.length, time_limit)
@@ -179,6 +197,11 @@ class Forward:
         self._runs.progress[:] = 0
         self._runs.progress[PARTICLES] = len(paths.point)
         self._runs.progress[IS_SAMPLING] = self._carries_means
+        if self._carries_means:
+            # The paths lie in the order of the Sobol points that drew them, so new noise in that
+            # order would be tied to theirs. Each lap of the sequence has an order of its own.
+            lap = _FIRST_OWN_LAP + self.length
+            self._runs.progress[DIMENSIONS_USED] = lap * sequences.DIMENSIONS
         self._lanes[at.POINT, self._used] = paths.point
         self._lanes[at.WEIGHT, self._used] = paths.weight
         self._lanes[at.EARLIER, self._used] = paths.earlier

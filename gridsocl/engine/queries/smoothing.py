@@ -29,7 +29,8 @@ _FEWEST_PATHS = 1 << 13
 _USUAL_WORK = 2e7
 _FEWEST_SAMPLED_PATHS = 1 << 15  # a sampled fit's own particles are the most that it warrants,
 _FREE_WORK = 2e6  # unless more cost no more than this
-_MOST_POINTS_WITH_PATHS = 1 << 13
+_USUAL_POINTS_WITH_PATHS = 1 << 13
+_SECONDS_FOR_MORE_POINTS = 0.02  # more get paths if listing their branches takes no longer
 _FEWEST_PATHS_AT_A_POINT = 4.0
 _LIGHTEST_KEPT = 0.1  # in paths: when points are few, even one this light is kept as it is
 # A fit needs more particles than its queries do, as it must also settle the parameters' tails.
@@ -101,7 +102,9 @@ class Smoother:
         if block in problem.hidden_blocks:
             if particles:
                 size = min(size, max(particles, _FEWEST_SAMPLED_PATHS, _FREE_WORK / work_each))
-            fewest = max(size / _MOST_POINTS_WITH_PATHS, _FEWEST_PATHS_AT_A_POINT)
+            affordable = _SECONDS_FOR_MORE_POINTS / self.likelihood.filter.exact_seconds
+            most_points = max(affordable, _USUAL_POINTS_WITH_PATHS)
+            fewest = max(size / most_points, _FEWEST_PATHS_AT_A_POINT)
             points, shares = thin(wanted * size, fewest, 0.5)
             sampler = self._sampler(block, points, shares, seed=1)
             paths = sampler.weighted(_PARTICLE_SHARE_FOR_MOMENTS * particles)
