@@ -18,6 +18,8 @@ BENCHMARKS = {
     "censoring": "times and refusals on drawn data sets with hidden trials",
     "calibration": "simulation-based calibration",
     "cohorts": "group fits beside a dense grid, with and without guessers",
+    "ideal": "the ideal asteroid observer beside the networks, on fresh games",
+    "earlier": "calibration of earlier play, on drawn learners",
     "sigma": "coverage of the arms' means when sigma is estimated",
     "pitfalls": "second modes, guessers and a thin ridge, beside their references",
     "ridges": "drawn people with five to seven parameters, beside a separate sampler",

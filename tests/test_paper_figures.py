@@ -1,3 +1,5 @@
+from functools import partial
+
 import pandas as pd
 import pytest
 
@@ -12,7 +14,9 @@ def test_the_observer_paper(tmp_path):
     assert table["mean"].tolist() == pytest.approx([1, 1, -9.2, -9.2], abs=0.01)
 
 
-def test_the_asteroid_paper(tmp_path):
+def test_the_asteroid_paper(tmp_path, monkeypatch):
+    quick = partial(gs.asteroids.IdealObserver, particles=128)
+    monkeypatch.setattr(gs.asteroids.estimators, "IdealObserver", quick)
     asteroids.regenerate(tmp_path, seeds=1, participants=40, bandits=1000)
     assert len(list(tmp_path.glob("*.png"))) == 4
     table = pd.read_csv(tmp_path / "table2.csv")
@@ -22,6 +26,7 @@ def test_the_asteroid_paper(tmp_path):
         rows = pd.read_csv(tmp_path / f"{name}.csv").query("measure == 'reward'")
         r = rows.set_index(["estimator", "solver"])["r"]
         assert (r["choice-only"] > r["naive"]).all() and (r["choice-reward"] > r["naive"]).all()
+        assert (r["ideal"] > r["naive"]).all()
 
 
 def test_teacher_bands_are_found_again_from_their_games():

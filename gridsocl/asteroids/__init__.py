@@ -9,6 +9,7 @@ from gridsocl.asteroids.estimators import (
     train_hybrid,
     training_set,
 )
+from gridsocl.asteroids.ideal import IdealObserver
 from gridsocl.asteroids.logs import read_log
 from gridsocl.asteroids.network import Network
 from gridsocl.asteroids.players import PLAYERS, UCB, Chooser, Player, stay_after_win, thompson
@@ -25,6 +26,7 @@ __all__ = [
     "Estimator",
     "GridObserver",
     "Hybrid",
+    "IdealObserver",
     "Network",
     "Player",
     "Task",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridsocl.asteroids.ideal import IdealObserver
 from gridsocl.asteroids.network import Network
 from gridsocl.asteroids.players import Counts, Shots, thompson
 from gridsocl.asteroids.task import Task
@@ -36,13 +37,14 @@ def naive(watched: Shots, n_arms: int) -> Counts:
     return watched.counts(n_arms)
 
 
-def _features(watched: Shots, n_arms: int, with_rewards: bool) -> Array:
+def features(watched: Shots, n_arms: int, with_rewards: bool) -> Array:
+    """A network's input for each game: one-hot choices, and then the rewards if it sees them."""
     games, shots = watched.arm.shape
-    features = np.zeros((games, shots * (n_arms + with_rewards)), np.float32)
-    features[np.arange(games)[:, None], np.arange(shots) * n_arms + watched.arm] = 1
+    inputs = np.zeros((games, shots * (n_arms + with_rewards)), np.float32)
+    inputs[np.arange(games)[:, None], np.arange(shots) * n_arms + watched.arm] = 1
     if with_rewards:
-        features[:, shots * n_arms :] = watched.reward
-    return features
+        inputs[:, shots * n_arms :] = watched.reward
+    return inputs
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Hybrid:
         sizes = shots * n_arms, shots * (n_arms + 1)
         if inputs not in sizes or len(self.network.biases[-1]) != 2 * n_arms:
             raise InputError(f"The network was not trained for {n_arms} arms and {shots} shots.")
-        guess = self.network(_features(watched, n_arms, with_rewards=inputs == sizes[1]))
+        guess = self.network(features(watched, n_arms, with_rewards=inputs == sizes[1]))
         return Counts(*np.split(np.round(np.maximum(guess, 0)).astype(float), 2, axis=1))
 
 
@@ -126,7 +128,7 @@ def train_hybrid(
         # Shots after the window go to a spare arm, which is then dropped.
         so_far = Shots(np.where(np.arange(task.teacher_steps) < ends, arm, task.arms), reward)
         targets = np.hstack([part[:, :-1] for part in so_far.counts(task.arms + 1)])
-        return _features(shown, task.arms, with_rewards), targets.astype(np.float32)
+        return features(shown, task.arms, with_rewards), targets.astype(np.float32)
 
     rows = np.arange(len(data.validation.arm))
     validation = windows(data.validation, rows, np.random.default_rng(0))
@@ -164,7 +166,7 @@ class GridObserver:
 
 
 def standard_estimators(data: TrainingSet, seed: int = 0) -> dict[str, Estimator]:
-    """The paper's three estimators, freshly trained, and the grid observer.
+    """The paper's three estimators, freshly trained, and the ideal observer.
 
     Parameters
     ----------
@@ -174,11 +176,11 @@ def standard_estimators(data: TrainingSet, seed: int = 0) -> dict[str, Estimator
     Returns
     -------
     dict
-        "naive", "choice-only", "choice-reward" and "grid-observer".
+        "naive", "choice-only", "choice-reward" and "ideal", which sees the rewards.
     """
     return {
         "naive": naive,
         "choice-only": train_hybrid(data, with_rewards=False, seed=seed),
         "choice-reward": train_hybrid(data, with_rewards=True, seed=seed),
-        "grid-observer": GridObserver(),
+        "ideal": IdealObserver(task=data.task),
     }

@@ -92,6 +92,25 @@ def test_the_grid_observer_values_the_arm_that_pays():
     assert wins[1] / 4 > 0.8 and wins[0] < 0.4
 
 
+def test_the_ideal_observer_gives_the_posterior_mean_of_the_counts():
+    """The truth is by rejection: of many teachers, those whose last shots were the ones watched."""
+    rng = np.random.default_rng(0)
+    payoffs = rng.random((400_000, 12))
+    arm, reward = asteroids.thompson(payoffs, Counts.zero(payoffs.shape), 8, rng)
+    ends = rng.integers(2, 9, len(arm))
+    games = np.arange(len(arm))
+    last = arm[games, ends - 1]
+    repeats = arm[games, ends - 2] == last
+    wins_twice = (reward[games, ends - 1] == 1) & (reward[games, ends - 2] == 1)
+    on_that_arm = (arm == last[:, None]) & (np.arange(8) < ends[:, None])
+    watched = Shots(np.array([[5, 5]]), np.array([[1, 1]]))
+    for with_rewards, matches in ((True, repeats & wins_twice), (False, repeats)):
+        observer = asteroids.IdealObserver(with_rewards, asteroids.Task(shots=2, teacher_steps=8))
+        (wins,), (losses,) = observer(watched, 12)
+        assert wins[5] == pytest.approx((on_that_arm * reward)[matches].sum(1).mean(), abs=0.05)
+        assert (wins + losses).sum() == pytest.approx(ends[matches].mean(), abs=0.1)
+
+
 def press(window, *keys):
     for key in keys:
         canvas = window.figure.canvas

@@ -6,12 +6,19 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.fitting import Likelihood
 from gridsocl.engine.hidden import PathSampler
 from gridsocl.engine.problem import Problem
+from gridsocl.engine.queries.replay import tally_paths
 
 
 def final_states(problem: Problem, particles: int) -> Array:
-    """[state, arm]: posterior means at the end of the only block, which has hidden trials."""
+    """[state, arm]: the posterior means at the end of the problem's only block."""
     values = problem.model.with_constants(np.zeros((0, 1)))
-    n_paths = np.array([particles / 2])  # the most that the sampler keeps of so many particles
-    paths = PathSampler(Likelihood(problem).filter, 0, values, n_paths, seed=0).weighted(particles)
-    means = np.average(paths.states, axis=1, weights=paths.weight).reshape(-1, problem.n_arms)
-    return means + [[problem.model.origin_of(state)] for state in range(len(means))]
+    if problem.hidden_blocks:
+        n_paths = np.array([particles / 2])  # the most that a sampler keeps of so many particles
+        sampler = PathSampler(Likelihood(problem).filter, 0, values, n_paths, seed=0)
+        paths = sampler.weighted(particles)
+        means = np.average(paths.states, axis=1, weights=paths.weight)
+    else:
+        tally = tally_paths(problem.step, problem.rows, values, np.zeros((2, 0, 1)), np.ones(1))
+        means = tally.states[-1, :, 0]
+    by_state = means.reshape(-1, problem.n_arms)
+    return by_state + [[problem.model.origin_of(state)] for state in range(len(by_state))]
