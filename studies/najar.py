@@ -18,7 +18,8 @@ cohort = gs.read_cohort(
 )
 own = "symmetric+sticky"
 learners = {"no imitation": own} | {
-    name: f"{own}+{name}" for name in ("value-shaping", "decision-biasing", "model-based")
+    name: f"{own}+{name}"
+    for name in ("value-shaping", "decision-biasing", "model-based", "inference")
 }
 print(gs.compare(cohort, learners, tolerance=0.1).sensitivity().round(3).to_string())
 groups = gs.compare_groups(cohort, learners, tolerance=0.2)
@@ -31,3 +32,5 @@ theirs = pd.read_csv(data / "najar2020_estimates.csv", dtype={"expid": str}, ind
 for name, column in (("alpha", "alpha_p"), ("imitation", "alpha_i")):
     r, rank = (ours[name].corr(theirs[column], method) for method in ("pearson", "spearman"))
     print(f"{name} against the authors' estimates: r = {r:.2f}, and {rank:.2f} by rank")
+
+print(gs.fit_group(cohort, gs.Model.from_data(cohort, learners["inference"])).summary().round(2))

@@ -21,4 +21,10 @@ from gridsocl.learners.classic import (
 )
 from gridsocl.learners.counting import BetaThompson
 from gridsocl.learners.kalman import UCB, Bonus, Drift, Hybrid, Kalman, Thompson
-from gridsocl.learners.social import Conformity, DecisionBiasing, ModelBasedImitation, ValueShaping
+from gridsocl.learners.social import (
+    Conformity,
+    DecisionBiasing,
+    Inference,
+    ModelBasedImitation,
+    ValueShaping,
+)

@@ -31,6 +31,7 @@ ADD_ONS: dict[str, type[Learner]] = {
     "value-shaping": social.ValueShaping,
     "decision-biasing": social.DecisionBiasing,
     "model-based": social.ModelBasedImitation,
+    "inference": social.Inference,
     "sticky": add_ons.Sticky,
     "trace": add_ons.Trace,
     "conformity": social.Conformity,
@@ -46,6 +47,7 @@ _BUILDS_ON = {
     "value-shaping": "outcomes",
     "decision-biasing": "beta",
     "model-based": "beta",
+    "inference": "beta",
 }
 
 

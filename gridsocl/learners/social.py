@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from gridsocl.engine import softmax
-from gridsocl.learners.base import RATE
+from gridsocl.learners.base import RATE, WEIGHT
 from gridsocl.learners.classic import SoftmaxLearner
 
 _RATE_FOR_OTHERS_VALUES = 0.1  # fixed, since only which of those values is highest matters
@@ -118,6 +118,65 @@ class ModelBasedImitation(Imitation):
         """Pulls `theirs` toward the watched choice, and marks the best of them."""
         theirs = self.pulled(state.theirs, trial.chosen, _RATE_FOR_OTHERS_VALUES, trial)
         return super().watch(state, trial) | {"theirs": theirs, "preferred": theirs == theirs.max()}
+
+
+class Inference(SoftmaxLearner):
+    """Infers what the arms pay from another's choices, as `Observer` does, and is swayed by that.
+
+    The state `inferred` is an observer's estimate of each mean, from the block's watched choices
+    and the learner's own rewards, less the estimate from its own rewards alone. The observer takes
+    the other for a delta learner whose rewards it never sees, and the means for steady. It needs
+    watched trials. From those the model works out the inputs `implied_count` and `implied_mean`,
+    and their values beforehand, `implied_prior_count` and `implied_prior_mean`.
+
+    Parameters
+    ----------
+    trust
+        Times `inferred`, it is added to an arm's value. Normal with mean 0 and sd 1.5.
+    """
+
+    trust = WEIGHT
+
+    def start(self) -> dict[str, Any]:
+        """Adds `inferred`, and the counts and totals of rewards that it comes from."""
+        names = "inferred", "own_count", "own_total", "hinted_count", "hinted_total"
+        return super().start() | dict.fromkeys(names, 0.0)
+
+    def values(self, state: Any) -> Any:
+        """Adds `trust` times what was inferred."""
+        return super().values(state) + self.trust * state.inferred
+
+    def learn(self, state: Any, trial: Any) -> dict[str, Any]:
+        """Also counts the reward."""
+        own = state.own_count + trial.chosen, state.own_total + trial.chosen * trial.reward
+        hinted = state.hinted_count, state.hinted_total
+        return super().learn(state, trial) | _with_inferred(own, hinted, trial)
+
+    def watch(self, state: Any, trial: Any) -> dict[str, Any]:
+        """Keeps what the watched choices add to the prior, as a count and a total of rewards."""
+        own = state.own_count, state.own_total
+        prior_total = trial.implied_prior_count * trial.implied_prior_mean
+        hinted = (
+            trial.implied_count - trial.implied_prior_count,
+            trial.implied_count * trial.implied_mean - prior_total,
+        )
+        return super().watch(state, trial) | _with_inferred(own, hinted, trial)
+
+
+def _with_inferred(own: tuple[Any, Any], hinted: tuple[Any, Any], trial: Any) -> dict[str, Any]:
+    """The states of `Inference`, from two pairs of a count and a total."""
+    own_count, own_total = own
+    hinted_count, hinted_total = hinted
+    count_alone = trial.implied_prior_count + own_count
+    total_alone = trial.implied_prior_count * trial.implied_prior_mean + own_total
+    with_hints = (total_alone + hinted_total) / (count_alone + hinted_count)
+    return {
+        "inferred": with_hints - total_alone / count_alone,
+        "own_count": own_count,
+        "own_total": own_total,
+        "hinted_count": hinted_count,
+        "hinted_total": hinted_total,
+    }
 
 
 class Conformity(SoftmaxLearner):

@@ -7,11 +7,14 @@ from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from gridsocl import engine
 from gridsocl.data import Trials, label
 from gridsocl.errors import InputError
 from gridsocl.model.defaults import settings_from_data
 from gridsocl.model.earlier import Earlier, as_earlier, describe_earlier, earlier_for_engine
+from gridsocl.model.implied import IMPLIED_INPUTS, Watcher, implied_inputs
 from gridsocl.model.priors import (
     Distribution,
     DistributionOrFixed,
@@ -223,7 +226,13 @@ class Model:
     @property
     def inputs(self) -> tuple[str, ...]:
         """The further columns that the learner reads."""
-        return self.rule.graph.inputs
+        implied = IMPLIED_INPUTS if self.infers_from_watching else ()
+        return tuple(name for name in self.rule.graph.inputs if name not in implied)
+
+    @property
+    def infers_from_watching(self) -> bool:
+        """Whether the learner reads inputs that are worked out from its block's watched choices."""
+        return set(IMPLIED_INPUTS) <= set(self.rule.graph.inputs)
 
     def _bandit(self) -> dict[str, Any]:
         """The arguments that all learners share, but for `mu`."""
@@ -380,11 +389,15 @@ class Model:
         priors = tuple(for_engine(self.mean_distribution(arm)) for arm in arms)
         return engine.Bandit(self.rewards.family, priors, self.rewards.sigma_prior)
 
-    def check(self, trials: Trials) -> engine.TrialArrays:
+    def check(self, trials: Trials) -> None:
         """Raises InputError unless the trials hold what this model needs."""
+        implied = IMPLIED_INPUTS if self.infers_from_watching else ()
+        self._arrays(trials, dict.fromkeys(implied, np.zeros(0)))
+
+    def _arrays(self, trials: Trials, implied: Mapping[str, np.ndarray]) -> engine.TrialArrays:
         if self.earlier:
             check_steady_offers(trials)
-        return as_arrays(trials, self.rule, self.rewards)
+        return as_arrays(trials, self.rule, self.rewards, implied)
 
     def check_rows(self, data: Trials | Mapping[Any, Trials] | Iterable[Trials]) -> None:
         """Raises InputError if the learner needs forgone or watched rows, and nobody has any.
@@ -403,7 +416,12 @@ class Model:
     def problem(self, trials: Trials) -> engine.Problem:
         """These trials under this model, as the engine takes them."""
         assumptions = self._assumptions_for(trials.arms)
-        return engine.Problem(self.check(trials), assumptions, self.bandit(trials.arms).priors)
+        priors = self.bandit(trials.arms).priors
+        implied = {}
+        if self.infers_from_watching:
+            bandit = engine.Bandit(self.rewards.family, priors)
+            implied = implied_inputs(trials, Watcher(bandit, self.q0, assumptions.reward_scale))
+        return engine.Problem(self._arrays(trials, implied), assumptions, priors)
 
 
 def _each(convert: Callable[[Any], Any], prior: Any) -> Any:

@@ -1,6 +1,7 @@
 """Checks that trials hold what a model needs, and hands them to the engine."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,12 @@ from gridsocl.model.rewards import RewardModel
 from gridsocl.model.rule import Rule
 
 
-def as_arrays(trials: Trials, rule: Rule, rewards: RewardModel) -> engine.TrialArrays:
-    trials = trials.with_inputs(rule.graph.inputs)
+def as_arrays(
+    trials: Trials, rule: Rule, rewards: RewardModel, implied: Mapping[str, np.ndarray]
+) -> engine.TrialArrays:
+    """`implied` has the inputs that do not come from the trials."""
+    names = rule.graph.inputs
+    trials = trials.with_inputs(name for name in names if name not in implied)
     _check_rewards(trials, rewards.family)
     return engine.TrialArrays(
         np.where(trials.choice_index == HIDDEN, np.nan, trials.choice_index),
@@ -25,7 +30,7 @@ def as_arrays(trials: Trials, rule: Rule, rewards: RewardModel) -> engine.TrialA
         trials.offered,
         trials.forgone,
         schedule_of(trials, rewards.reward_values),
-        tuple(_input(trials, rule, name) for name in rule.graph.inputs),
+        tuple(implied[name] if name in implied else _input(trials, rule, name) for name in names),
         trials.by_observer,
     )
 
