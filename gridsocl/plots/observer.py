@@ -1,0 +1,123 @@
+"""What an observer believed, trial by trial."""
+
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from gridsocl.errors import InputError
+from gridsocl.plots.style import GREY, axis_or_new, colour, literal, title_of
+
+_MOST_IN_LEGEND = 8  # lines; beyond that the colours repeat
+_LINE_STYLES = ("-", "--", ":", "-.")
+
+
+def plot_observer(table: pd.DataFrame) -> Figure:
+    """What an observer saw, and what it then believed of the arms and of the demonstrator.
+
+    Bands are one sd on each side of the mean.
+
+    Parameters
+    ----------
+    table
+        From `observer_regressors`, or some of its rows.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> table = gs.observer_regressors(gs.Trials("AAB", [1, 1, 0]), gs.Model(reward_values=(0, 1)))
+    >>> [ax.get_ylabel() for ax in gs.plots.plot_observer(table).axes]
+    ['choice', 'mean reward', 'P(best arm)', 'alpha (α)', 'beta (β)']
+    """
+    arms = _labels(table, "p_best")
+    if not arms:
+        raise InputError("`plot_observer` takes the table that `observer_regressors` gives.")
+    learners = _labels(table, "p_learner")
+    numbers = [
+        found[1]
+        for column in table
+        if (found := re.fullmatch(r"observer_(.+)_sd", str(column))) is not None
+    ]
+    heights = [0.5 + 0.15 * len(arms), 2, 1.4, *[1.4] * bool(learners), *[1] * len(numbers)]
+    figure = plt.figure(figsize=(9, sum(heights) + 0.6), layout="constrained")
+    axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    panels = (axis_or_new(ax) for ax in axes)
+
+    _plot_choices(table, arms, next(panels))
+    _plot_each(table, "mu", arms, next(panels)).set_ylabel("mean reward")
+    _plot_each(table, "p_best", arms, next(panels)).set(ylabel="P(best arm)", ylim=(-0.03, 1.03))
+    if learners:
+        ax = _plot_each(table, "p_learner", learners, next(panels), first_colour=len(arms))
+        ax.set(ylabel="P(learner)", ylim=(-0.03, 1.03))
+    for name, ax in zip(numbers, panels, strict=True):
+        _plot_band(table, f"observer_{name}", f"observer_{name}_sd", ax, color=GREY)
+        ax.set_ylabel("earlier trials" if name == "earlier" else title_of(name))
+        if (table[f"observer_{name}"] > 0).all():  # Such a band may pass a bound that it has.
+            ax.set_ylim(bottom=0)
+    axes[-1].set_xlabel("trial")
+    axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    figure.align_ylabels()
+    return figure
+
+
+def _labels(table: pd.DataFrame, name: str) -> list[str]:
+    """What stands in brackets in the columns `observer_name[...]`."""
+    start = f"observer_{name}["
+    return [column[len(start) : -1] for column in map(str, table) if column.startswith(start)]
+
+
+def _plot_choices(table: pd.DataFrame, arms: list[str], ax: Axes) -> None:
+    """A filled mark was paid more than the middle of the rewards seen."""
+    reward = table["reward"]
+    is_high = reward > (reward.min() + reward.max()) / 2
+    kinds = {
+        "high reward": (is_high, {"marker": "o"}),
+        "low reward": (reward.notna() & ~is_high, {"marker": "o", "mfc": "none"}),
+        "reward hidden": (reward.isna(), {"marker": "x"}),
+    }
+    names = [*arms, "hidden"] if table["choice"].isna().any() else arms
+    row = table["choice"].map({arm: index for index, arm in enumerate(arms)}).fillna(len(arms))
+    for label, (is_kind, style) in kinds.items():
+        if is_kind.any():
+            ax.plot(table["trial"][is_kind], row[is_kind], "k", ls="", ms=5, label=label, **style)
+    if "by_observer" in table:
+        is_own = table["by_observer"]
+        style = {"mfc": "none", "ms": 10, "label": "the observer's own"}
+        ax.plot(table["trial"][is_own], row[is_own], "s", color=GREY, **style)
+    ax.set_yticks(range(len(names)), map(literal, names))
+    ax.set(ylabel="choice", ylim=(len(names) - 0.4, -0.6))
+    _legend(ax)
+
+
+def _plot_each(
+    table: pd.DataFrame, name: str, labels: list[str], ax: Axes, first_colour: int = 0
+) -> Axes:
+    for index, label in enumerate(labels):
+        columns = f"observer_{name}[{label}]", f"observer_{name}_sd[{label}]"
+        style = {"color": colour(first_colour + index), "ls": _LINE_STYLES[index % 4]}
+        _plot_band(table, *columns, ax, **style)
+        ax.plot([], [], label=" " + literal(label), **style)  # A leading _ would hide a label.
+    if len(labels) <= _MOST_IN_LEGEND:
+        _legend(ax)
+    return ax
+
+
+def _plot_band(table: pd.DataFrame, mean: str, sd: str, ax: Axes, **style: str) -> None:
+    """Each block has its own line, since it starts afresh."""
+    blocks = table["block"] if "block" in table else np.zeros(len(table))
+    for _, rows in table.groupby(blocks, sort=False):
+        ax.plot(rows["trial"], rows[mean], marker="_" * (len(rows) == 1), **style)
+        if sd in rows:
+            ends = rows[mean] - rows[sd], rows[mean] + rows[sd]
+            ax.fill_between(rows["trial"], *ends, color=style["color"], alpha=0.15, lw=0)
+
+
+def _legend(ax: Axes) -> None:
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
