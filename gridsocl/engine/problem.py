@@ -203,7 +203,8 @@ class Problem:
         """The blocks in which nothing is hidden, end to end."""
         if not self.hidden_blocks:
             return self.rows
-        is_seen = ~np.isin(np.arange(self.n_blocks), self.hidden_blocks)
+        is_seen = np.ones(self.n_blocks, bool)
+        is_seen[self.hidden_blocks] = False
         return self.rows[np.repeat(is_seen, np.diff(self.bounds))]
 
     @cached_property

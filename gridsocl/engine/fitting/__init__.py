@@ -2,7 +2,7 @@
 
 from gridsocl.engine.fitting.likelihood import Likelihood
 from gridsocl.engine.fitting.on_nodes import solve_on_nodes
-from gridsocl.engine.fitting.on_points import scattered
+from gridsocl.engine.fitting.scattering import scattered
 from gridsocl.engine.fitting.solution import Solution
 from gridsocl.engine.fitting.solve import solve
 

@@ -6,7 +6,7 @@ functions of `placing.influence`, z and (z^2 - 1) / 2, are replaced by their mea
 
 import numpy as np
 
-from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.jit import Array, kernel
 
 _NO_VARIANCE = 1e-12  # relative to the second moment: rounding, in a mean that is known
 
@@ -27,14 +27,23 @@ def mean_influences(moments: Array, share: Array) -> tuple[Array, Array]:
     influences : [run, statistic]
         On the mean, and then on the sd, of each arm's mean that is not known.
     """
-    pooled = np.einsum("r,rbam->bam", share, moments)
-    mean = pooled[..., 0]
-    variance = pooled[..., 1] - mean**2
-    is_free = variance > _NO_VARIANCE * (1 + mean**2)
-    mean = mean[is_free]
-    variance = variance[is_free]
-    first = moments[:, is_free, 0]
-    second = moments[:, is_free, 1]
-    z = (first - mean) / np.sqrt(variance)
-    z_squared = (second - 2 * mean * first + mean**2) / variance
-    return pooled, np.hstack([z, (z_squared - 1) / 2])
+    by_quantity = moments.reshape(len(moments), -1, 2)
+    pooled = np.einsum("r,rm->m", share, moments.reshape(len(moments), -1)).reshape(-1, 2)
+    mean = pooled[:, 0].copy()
+    variance = pooled[:, 1] - mean**2
+    free = np.flatnonzero(variance > _NO_VARIANCE * (1 + mean**2))
+    return pooled.reshape(moments.shape[1:]), _influences(by_quantity, free, mean, variance)
+
+
+@kernel
+def _influences(moments: Array, free: Array, mean: Array, variance: Array) -> Array:
+    found = np.empty((len(moments), 2 * len(free)))
+    precision = 1 / variance
+    inverse_sd = np.sqrt(precision)
+    for run in range(len(moments)):
+        for column, each in enumerate(free):
+            first = moments[run, each, 0]
+            squared_gap = moments[run, each, 1] - mean[each] * (2 * first - mean[each])
+            found[run, column] = (first - mean[each]) * inverse_sd[each]
+            found[run, len(free) + column] = (squared_gap * precision[each] - 1) / 2
+    return found

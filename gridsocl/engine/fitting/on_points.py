@@ -15,12 +15,11 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
-from gridsocl.engine.base.prior import Prior
-from gridsocl.engine.base.resampling import thin
+from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
+from gridsocl.engine.fitting.scattering import scattered
 from gridsocl.engine.fitting.solution import Solution
 from gridsocl.engine.hidden import power_of_two
 from gridsocl.engine.placing import (
@@ -29,7 +28,6 @@ from gridsocl.engine.placing import (
     Sampler,
     growth_for,
     log_standard_normal,
-    tail_gain,
     warm_up_points,
 )
 
@@ -45,12 +43,8 @@ _SECONDS_PER_COORDINATE = 3e-8  # to draw it, and to turn it into a parameter's 
 _FILTER_PRECISION = 0.05  # of the arms' means within one run
 _PARTICLES_PER_PATH = 2  # of changing means; drawing one costs about as much as a particle
 _FEWEST_PATHS = 256
-_STORED_POINTS = 1 << 13
-
-# A marginal's nodes, in latent sds.
-_AXIS_REACH = 12
-_NODES_PER_SD = 4
-_MOST_NODES = 96
+_FILTERED_SAVING = 2  # a warm-up whose points each run the filter takes half as many
+_ADVICE_MARGIN = 1.3  # so that a tolerance that is said to be in reach is met when it is tried
 
 
 @dataclass
@@ -111,7 +105,7 @@ class _Target:
             self.particles = min(max(self.particles, needed), at.MAX_LANES)
             return logs
 
-        count = warm_up_points(len(self.priors)) // (1 if self.is_exact else 2)
+        count = warm_up_points(len(self.priors)) // (1 if self.is_exact else _FILTERED_SAVING)
         self.sampler.warm_up(log_likelihood, lambda x: self.tracked(x, self.values_at(x)), count)
 
     def sample(self, count: int) -> _Round:
@@ -144,7 +138,11 @@ class _Target:
 
 
 def solve_on_points(
-    likelihood: Likelihood, counts: list[int], budget: Budget, is_exact: bool, with_means: bool
+    likelihood: Likelihood,
+    finite_moments: list[int],
+    budget: Budget,
+    is_exact: bool,
+    with_means: bool,
 ) -> Solution:
     """Fit by adaptive importance sampling.
 
@@ -152,7 +150,7 @@ def solve_on_points(
     ----------
     likelihood, budget
         What to fit, and how well.
-    counts
+    finite_moments
         How many finite moments each free parameter's posterior has: 0, 1 or 2.
     is_exact
         Whether the hidden trials are listed, and not sampled.
@@ -163,7 +161,7 @@ def solve_on_points(
     -------
     Solution
     """
-    target = _Target(likelihood, counts, budget, is_exact)
+    target = _Target(likelihood, finite_moments, budget, is_exact)
     target.warm_up()
     count = _FIRST_EXACT if is_exact else _FIRST_FILTERED
     fixed_error = likelihood.seen.error
@@ -185,8 +183,8 @@ def solve_on_points(
         count = _grow(target, count, growth_for(needed / seconds), error)
     means = _arm_means(likelihood, latest) if is_exact or with_means else {}
     points = scattered(target.priors, sample.points, latest.values, sample.mass)
-    branches = 0.0 if is_exact else count * target.particles
-    return assemble(likelihood, points, means, sample.log_total, error, branches)
+    particles = 0.0 if is_exact else count * target.particles
+    return assemble(likelihood, points, means, sample.log_total, error, particles)
 
 
 def _grow(target: _Target, count: int, growth: int, error: float) -> int:
@@ -200,7 +198,8 @@ def _grow(target: _Target, count: int, growth: int, error: float) -> int:
     elif not budget.asked and not budget.has_settled:
         budget.has_settled = True
     else:
-        budget.refuse(f"it would take over {most:,} points. About {1.3 * error:.2g} is in reach.")
+        in_reach = _ADVICE_MARGIN * error
+        budget.refuse(f"it would take over {most:,} points. About {in_reach:.2g} is in reach.")
     return count
 
 
@@ -220,40 +219,3 @@ def _arm_means(likelihood: Likelihood, latest: _Round) -> dict[int, list[Margina
     return likelihood.filter.sampled_marginals(
         pooled, kept, np.repeat(mass, len(kept) // len(mass))
     )
-
-
-def scattered(
-    priors: list[Prior], points: Array, values: Array, mass: Array
-) -> tuple[list[Marginal], Array, None, Array]:
-    """Marginals from all the points, and the points thinned to a number worth keeping.
-
-    Parameters
-    ----------
-    priors
-        Of the free parameters.
-    points, values : [parameter, point]
-        On the latent scale, and on the parameters' own.
-    mass : [point]
-
-    Returns
-    -------
-    tuple
-        A `Solution`'s axes, mass, nodes (there are none) and scattered values.
-    """
-    gain = tail_gain(values, mass)
-    kept, kept_share = thin(mass * gain, 1 / _STORED_POINTS, 0.5)
-    kept_mass = kept_share / gain[kept]
-    axes = []
-    for prior, latent, value in zip(priors, points, values, strict=True):
-        mean, sd = moments(latent, mass)
-        low = max(latent[kept].min(), mean - _AXIS_REACH * sd)
-        high = min(latent[kept].max(), mean + _AXIS_REACH * sd)
-        margin = sd / _NODES_PER_SD
-        count = min(int((high - low) / margin) + 4, _MOST_NODES)
-        nodes, step = np.linspace(low - margin, high + margin, count, retstep=True)
-        at_nodes = share_between_nodes((latent - nodes[0]) / step, mass, count)
-        prior_mass = step * np.exp(log_standard_normal(nodes[None]))
-        axes.append(
-            Marginal(prior.value(nodes), at_nodes, prior_mass, prior.bounds, *moments(value, mass))
-        )
-    return axes, kept_mass / kept_mass.sum(), None, values[:, kept]

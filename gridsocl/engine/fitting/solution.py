@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
+
+
+class Points(NamedTuple):
+    """The first four fields of a `Solution`, which say where its points are."""
+
+    axes: list[Marginal]
+    mass: Array
+    nodes: Array | None
+    scattered: Array | None
 
 
 @dataclass(eq=False)

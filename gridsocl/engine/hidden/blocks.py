@@ -23,8 +23,9 @@ from gridsocl.engine.hidden.particles import (
     Task,
     draw_noise,
     lanes_in_use,
+    lanes_with_means,
     precision_slot,
-    take_scores,
+    weigh_scores,
 )
 from gridsocl.engine.hidden.relabelling import first_rows, is_relabelled, relabel
 from gridsocl.engine.hidden.trial import hidden_trial
@@ -169,7 +170,7 @@ def _add_seen_rewards(task: Task, runs: Runs, arm: int, start: Array) -> None:
     precisions = runs.lanes[precision_slot(task, arm)]
     seen_count = start[SEEN_COUNT]
     seen_total = start[SEEN_TOTAL]
-    for i in range(lanes_in_use(runs)):
+    for i in range(lanes_with_means(task, runs)):
         counts[i] += precisions[i] * seen_count
         totals[i] += precisions[i] * seen_total
 
@@ -256,7 +257,7 @@ def run_block(
         named = blocks.stops[stop, 1]
         if row > taken:
             score_rows(task.seen_step, runs.lanes, lanes_in_use(runs), rows[taken:row])
-            take_scores(runs)
+            weigh_scores(runs)
         if blocks.means.shape[2]:
             _follow_means(task, runs, blocks.means[stop])
         if row == len(rows):

@@ -213,8 +213,10 @@ class ParticleFilter:
         if not self._may_list(block):
             return None
         model = self.problem.model
-        medians = [prior.value(np.zeros(1)) for prior in model.free_priors]
+        medians = [prior.median for prior in model.free_priors]
         values = model.with_constants(np.reshape(medians, (-1, 1)))
+        hidden = self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
+        dimensions_per_trial = 2 if np.isnan(hidden[:, at.REWARD]).any() else 1
         for limit in (_FIRST_LISTING, at.MAX_LANES):
             runs = self.new_runs(np.zeros(1, np.int64), limit)
             self.run(block, values, runs)
@@ -223,7 +225,6 @@ class ParticleFilter:
                 means = self.means[block].given(self.carried(runs, slice(count)), _NO_ROUNDING)
                 factors = np.ones(count) * self.corrections(block, means)
                 return Listing(means, factors, runs.lanes[at.EARLIER, :count].copy())
-            dimensions_per_trial = 2 if self.task.n_values else 1
             if runs.progress[DIMENSIONS_USED] > _MOST_DOUBLINGS * dimensions_per_trial:
                 break
         return None
@@ -237,22 +238,26 @@ class ParticleFilter:
         """How many branches each block has in all, or infinity if they cannot be listed."""
         return [len(listing.factors) if listing else math.inf for listing in self.listings]
 
-    @property
+    @cached_property
     def exact_seconds(self) -> float:
         """For one point."""
         return float(np.dot(self.counts, self.block_seconds)) * _LISTED_SHARE + self.seconds
 
-    def exact(self, values: Array, log_weight: Array) -> tuple[Array, list[tuple[float, Array]]]:
-        """Each point's log likelihood, and parts of the branches' mass for `exact_marginals`."""
+    @cached_property
+    def _listed(self) -> tuple[Task, Array, Array]:
+        """The task, the bounds of each block's branches, and all their factors."""
         bounds = np.cumsum([0, *self.counts], dtype=np.int64)
         factors = np.concatenate([listing.factors for listing in self.listings if listing])
+        return self.task._replace(is_listing=True), bounds, factors
+
+    def exact(self, values: Array, log_weight: Array) -> tuple[Array, list[tuple[float, Array]]]:
+        """Each point's log likelihood, and parts of the branches' mass for `exact_marginals`."""
+        task, bounds, factors = self._listed
 
         def work(points: slice) -> tuple[Array, tuple[float, Array]]:
             some = np.ascontiguousarray(values[:, points].T)
             runs = self.new_runs(np.zeros(len(some), np.int64), int(max(self.counts)))
-            mass = sum_listed(
-                self.task, self.blocks, runs, some, log_weight[points], bounds, factors
-            )
+            mass = sum_listed(task, self.blocks, runs, some, log_weight[points], bounds, factors)
             return runs.log_likelihood, mass
 
         found = list(in_threads(work, slices(len(log_weight), self.exact_seconds)))
@@ -305,7 +310,7 @@ class ParticleFilter:
         # Runs that are alike share a kernel call. The largest go first, to keep threads busy.
         kinds = particles * len(tables) + table_of
         jobs = []
-        for kind in np.unique(kinds)[::-1].tolist():
+        for kind in sorted(set(kinds.tolist()), reverse=True):
             members = np.flatnonzero(kinds == kind)
             seconds_each = particles[members[0]] * self.seconds
             jobs += [members[some] for some in slices(len(members), seconds_each)]
@@ -316,20 +321,23 @@ class ParticleFilter:
             blocks = self.blocks if tilts is None else self.blocks._replace(tilts=tilts)
             runs = self.new_runs(run_seeds(seed, members), limit)
             kept = min(math.ceil(sampled_share * limit), limit)
-            some = np.ascontiguousarray(values.T[members])
+            some = values.T.take(members, axis=0)
             moments, samples = sum_sampled(self.task, blocks, runs, some, rounding, kept)
             samples = samples.reshape(-1, *samples.shape[2:])
             sample_of = np.repeat(members, kept)
             return Sampled(runs.log_likelihood, runs.variance, moments, samples, sample_of)
 
+        if len(jobs) == 1:  # as in each of a pilot's many small waves
+            return work(jobs[0])
         is_brief = particles.sum() * self.seconds < BRIEF_SECONDS
         found = map(work, jobs) if is_brief else in_threads(work, jobs, "summing hidden trials")
         joined = Sampled(*map(np.concatenate, zip(*found, strict=True)))
-        order = np.argsort(np.concatenate(jobs))
+        order = np.empty(len(particles), int)
+        order[np.concatenate(jobs)] = np.arange(len(particles))
         return joined._replace(
             log_likelihood=joined.log_likelihood[order],
             variance=joined.variance[order],
-            moments=joined.moments[order],
+            moments=joined.moments.take(order, axis=0),
         )
 
     def sampled_marginals(

@@ -46,6 +46,7 @@ class Task(NamedTuple):
     family: RewardFamily  # for rewards as they are in the rows
     n_values: int  # how many values a reward can take, or 0 if they cannot be listed
     draws_sigma: bool
+    is_listing: bool  # whether every branch is sure to fit, and only the weights are wanted
     carried: Array  # the slots that a child takes from its parent, but for the parameters
     sobol: Array
     normals: Array
@@ -60,15 +61,16 @@ class Task(NamedTuple):
         if problem.n_earlier:
             more_carried = (*more_carried, at.EARLIER)
         return cls(
-            step.seen,
-            step.open,
-            layout,
-            family.measured_from(problem.model.origin),
-            len(family.values()),
-            draws_sigma,
-            np.array([*carried, *more_carried]),
-            sequences.sobol(),
-            sequences.normal_quantiles(),
+            seen_step=step.seen,
+            open_step=step.open,
+            layout=layout,
+            family=family.measured_from(problem.model.origin),
+            n_values=len(family.values()),
+            draws_sigma=draws_sigma,
+            is_listing=False,
+            carried=np.array([*carried, *more_carried]),
+            sobol=sequences.sobol(),
+            normals=sequences.normal_quantiles(),
         )
 
 
@@ -111,6 +113,12 @@ def lanes_in_use(runs: Runs) -> int:
 
 
 @inline
+def lanes_with_means(task: Task, runs: Runs) -> int:
+    """Listed branches have the same means in every run, so the first run's can serve for all."""
+    return runs.progress[PARTICLES] if task.is_listing else lanes_in_use(runs)
+
+
+@inline
 def precision_slot(task: Task, arm: int) -> int:
     return task.layout.precisions + arm if task.draws_sigma else at.ONE
 
@@ -150,6 +158,13 @@ def normalise(runs: Runs) -> None:
 @lean_kernel
 def take_scores(runs: Runs) -> None:
     """Weigh the particles by the seen choices that `score_rows` has just scored."""
+    weigh_scores(runs)
+    normalise(runs)
+
+
+@helper
+def weigh_scores(runs: Runs) -> None:
+    """`take_scores`, for a caller that will `normalise` the weights anyway."""
     count = runs.progress[PARTICLES]
     logs = runs.lanes[at.TOTAL]
     weight = runs.lanes[at.WEIGHT]
@@ -167,7 +182,6 @@ def take_scores(runs: Runs) -> None:
             out[i] = own[i] - peak
     for i in range(lanes_in_use(runs)):
         weight[i] *= vecmath.exp_below(from_peak[i])
-    normalise(runs)
 
 
 @helper

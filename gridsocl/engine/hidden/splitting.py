@@ -14,14 +14,14 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, helper
+from gridsocl.engine.base.jit import Array, helper, inline
 from gridsocl.engine.hidden.particles import (
     PARTICLES,
     Runs,
     Task,
     has_started,
-    inherit_all,
     lanes_in_use,
+    lanes_with_means,
     normalise,
     weigh_seen_rewards,
 )
@@ -89,6 +89,13 @@ def _list_children(task: Task, runs: Runs, row: Array) -> int:
     return n_children
 
 
+@inline
+def _spread(parents: Array, out: Array) -> None:
+    """Give each child its parent's value in `out`. No child lies before its parent."""
+    for child in range(len(parents) - 1, -1, -1):
+        out[np.uint32(child)] = out[np.uint32(parents[np.uint32(child)])]
+
+
 @helper
 def split(task: Task, runs: Runs, row: Array) -> bool:
     """Give each branch every child, with its CHOSEN and PAID_IN_UNITS. Returns whether they fit."""
@@ -117,5 +124,11 @@ def split(task: Task, runs: Runs, row: Array) -> bool:
     vecmath.copy(lanes[at.GATHERED, : lanes_in_use(runs)], lanes[at.WEIGHT])
     normalise(runs)
     if n_children > n_parents:  # or else each branch has one child, which is already in its place
-        inherit_all(task, runs, True)
+        layout = task.layout
+        for slot in range(layout.parameters, layout.states):
+            _spread(runs.parents[: lanes_in_use(runs)], lanes[slot])
+        for slot in task.carried:
+            is_of_means = layout.counts <= slot < layout.precisions
+            size = lanes_with_means(task, runs) if is_of_means else lanes_in_use(runs)
+            _spread(runs.parents[:size], lanes[slot])
     return True

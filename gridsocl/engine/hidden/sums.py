@@ -30,6 +30,7 @@ from gridsocl.engine.hidden.particles import (
 from gridsocl.engine.payoffs import NO_REWARDS, MeanNodes, Proposal, correction
 
 _LANES_PER_BATCH: Final = 1024  # their slots stay in the second-level cache
+_LISTED_LANES_PER_BATCH: Final = 4096  # few are in use until the last trials, and runs share work
 _DITHER_STEP: Final = 0.7548776662466927  # its multiples spread evenly over (0, 1)
 MOST_LOG_CORRECTION: Final = 300.0  # keeps a weight finite where the proposal has no mass
 _RESCALE_MARGIN: Final = 5.0  # nats of headroom, so that a running sum is seldom rescaled
@@ -112,9 +113,9 @@ def _correct(
 
 
 @kernel
-def _start_batch(runs: Runs, first: int) -> Runs:
+def _start_batch(runs: Runs, first: int, n_lanes: int) -> Runs:
     """The runs from `first` that fill one batch. They share the whole's arrays and progress."""
-    some = slice(first, first + max(_LANES_PER_BATCH // runs.limit, 1))
+    some = slice(first, first + max(n_lanes // runs.limit, 1))
     runs.progress[DIMENSIONS_USED] = 0
     return Runs(
         runs.seeds[some],
@@ -207,7 +208,7 @@ def sum_sampled(
     no_history = np.empty((0, 0, 0))
     first = 0
     while first < len(runs.seeds):
-        batch = _start_batch(runs, first)
+        batch = _start_batch(runs, first, _LANES_PER_BATCH)
         for block in range(n_blocks):
             run_block(task, blocks, block, batch, values[first:], no_history)
             for arm in range(n_arms):
@@ -246,11 +247,11 @@ def sum_listed(
     """
     log_scale = -1e300
     mass = np.zeros(len(factors))
-    weights = np.empty((max(_LANES_PER_BATCH // runs.limit, 1), len(factors)))
+    weights = np.empty((max(_LISTED_LANES_PER_BATCH // runs.limit, 1), len(factors)))
     no_history = np.empty((0, 0, 0))
     first = 0
     while first < len(runs.seeds):
-        batch = _start_batch(runs, first)
+        batch = _start_batch(runs, first, _LISTED_LANES_PER_BATCH)
         for block in range(len(bounds) - 1):
             run_block(task, blocks, block, batch, values[first:], no_history)
             count = batch.progress[PARTICLES]

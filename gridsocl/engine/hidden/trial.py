@@ -16,6 +16,7 @@ from gridsocl.engine.hidden.particles import (
     Runs,
     Task,
     lanes_in_use,
+    lanes_with_means,
     normalise,
     precision_slot,
     resample_if_uneven,
@@ -46,7 +47,7 @@ def _update_means(task: Task, runs: Runs, row: Array) -> None:
         totals = runs.lanes[layout.totals + arm]
         precisions = runs.lanes[precision_slot(task, arm)]
         position = float(arm)
-        for i in range(lanes_in_use(runs)):
+        for i in range(lanes_with_means(task, runs)):
             is_chosen = chosen[i] == position
             counts[i] += precisions[i] * select(is_chosen, 1.0, n_forgone)
             totals[i] += precisions[i] * select(is_chosen, paid[i], forgone)

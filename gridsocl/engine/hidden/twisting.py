@@ -47,7 +47,7 @@ def learn_twist(
             runs = particle_filter.new_runs(run_seeds(seed, numbers), particles)
             history = particle_filter.run(block, some, runs, INFORMATION + 1, before)
             weight = runs.lanes[at.WEIGHT, : len(numbers) * runs.progress[PARTICLES]]
-            weight = weight.reshape(len(numbers), -1)
+            weight = weight.reshape(len(numbers), -1) + 1e-300  # A run may have no chance.
             weight = weight / weight.sum(axis=1, keepdims=True)
             survivors = drawn(weight.ravel(), len(numbers) * paths_per_run)
             traced.append(particle_filter.traced(block, history, survivors))

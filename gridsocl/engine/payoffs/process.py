@@ -236,18 +236,24 @@ class PayoffProcess(ABC):
 
 
 def _best_of_independent(curves: list[Curve]) -> Array:
-    """P(i is highest) = ∫ f_i(m) Π_j F_j(m) dm."""
+    """P(i is highest) = ∫ f_i(m) Π_j F_j(m) dm.
+
+    A fixed mean's F is a step, so the integral starts from the highest of those.
+    """
     levels = special.ndtr(_BEST_ARM_LEVELS)
     weight = np.exp(-(_BEST_ARM_LEVELS**2) / 2)
+    fixed = [curve.values[0] for curve in curves if curve.values[0] == curve.values[-1]]
+    highest_fixed = np.nextafter(max(fixed, default=-np.inf), -np.inf)
     found = []
     for curve in curves:
-        values = curve.quantile(levels)
+        beaten = curve.probability_below(highest_fixed)
+        values = curve.quantile(beaten + (1 - beaten) * levels)
         beats_all = np.ones(len(values))
         for other in curves:
             if other is not curve:
                 strictly = other.probability_below(np.nextafter(values, -np.inf))
                 beats_all *= (strictly + other.probability_below(values)) / 2
-        found.append(beats_all @ weight)
+        found.append((1 - beaten) * (beats_all @ weight))
     return np.array(found) / sum(found)
 
 

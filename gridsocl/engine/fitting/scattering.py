@@ -1,0 +1,54 @@
+"""Turns weighted points that lie on no grid into what a fit keeps: marginals, and fewer points.
+
+Each marginal is a histogram on evenly spaced latent nodes, with the moments of all the points.
+"""
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
+from gridsocl.engine.base.prior import Prior
+from gridsocl.engine.base.resampling import thin
+from gridsocl.engine.fitting.solution import Points
+from gridsocl.engine.placing import log_standard_normal, tail_gain
+
+_STORED_POINTS = 1 << 13
+
+# A marginal's nodes, in latent sds.
+_AXIS_REACH = 12
+_NODES_PER_SD = 4
+_MOST_NODES = 96
+
+
+def scattered(priors: list[Prior], points: Array, values: Array, mass: Array) -> Points:
+    """Marginals from all the points, and the points thinned to a number worth keeping.
+
+    Parameters
+    ----------
+    priors
+        Of the free parameters.
+    points, values : [parameter, point]
+        On the latent scale, and on the parameters' own.
+    mass : [point]
+
+    Returns
+    -------
+    Points
+    """
+    gain = tail_gain(values, mass)
+    kept, kept_share = thin(mass * gain, 1 / _STORED_POINTS, 0.5)
+    kept_mass = kept_share / gain[kept]
+    axes = []
+    for prior, latent, value in zip(priors, points, values, strict=True):
+        mean, sd = moments(latent, mass)
+        low = max(latent[kept].min(), mean - _AXIS_REACH * sd)
+        high = min(latent[kept].max(), mean + _AXIS_REACH * sd)
+        margin = sd / _NODES_PER_SD
+        count = min(int((high - low) / margin) + 4, _MOST_NODES)
+        nodes, step = np.linspace(low - margin, high + margin, count, retstep=True)
+        at_nodes = share_between_nodes((latent - nodes[0]) / step, mass, count)
+        prior_mass = step * np.exp(log_standard_normal(nodes[None]))
+        axes.append(
+            Marginal(prior.value(nodes), at_nodes, prior_mass, prior.bounds, *moments(value, mass))
+        )
+    return Points(axes, kept_mass / kept_mass.sum(), nodes=None, scattered=values[:, kept])
