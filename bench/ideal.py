@@ -37,7 +37,7 @@ def run(out: Path, count: int = 1000, first: int = 0) -> None:
         of_network = np.square(guess - truth).mean(axis=1)
         row: dict[str, object] = {"with_rewards": with_rewards}
         rows.append(row | {"estimator": "network", "squared_error": of_network.mean()})
-        for particles in (asteroids.IdealObserver.particles, _MANY_PARTICLES):
+        for particles in (None, _MANY_PARTICLES):
             observer = asteroids.IdealObserver(with_rewards, task, particles)
             observer(_fresh_games(task, 1, first)[0], task.arms)
             start = time.process_time()
@@ -45,7 +45,7 @@ def run(out: Path, count: int = 1000, first: int = 0) -> None:
                 errors = np.square(np.hstack(observer(shown, task.arms)) - truth).mean(axis=1)
             gains = (of_network - errors) / of_network.mean()
             found = {
-                "estimator": f"ideal, {particles} particles",
+                "estimator": f"ideal, {particles or 'its usual'} particles",
                 "squared_error": errors.mean(),
                 "below_network": gains.mean(),
                 "its_se": gains.std() / np.sqrt(count),

@@ -13,7 +13,11 @@ GAMES = int(sys.argv[1]) if len(sys.argv) > 1 else 100
 ARMS = list("ABCD")
 ROUNDS = 15
 BETAS = (0.5, 3, 20)  # the demonstrator's skill: from nearly random to nearly greedy
-HIDDEN = {"nothing": {}, "the rewards": {"rewards": 1.0}, "the choices": {"choices": 1.0}}
+HIDDEN: dict[str, dict] = {
+    "nothing": {},
+    "the rewards": {"rewards": 1.0},
+    "the choices": {"choices": 1.0},
+}
 MODEL = gs.Model(reward_values=(0, 1))  # The watcher knows neither the skill nor the means.
 
 

@@ -13,6 +13,7 @@ from gridsocl.engine import Array
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 
+_USUAL_PARTICLES = 1024  # their squared error is about 2% above that of very many
 _FEWEST_PARTICLES = 128
 _MOST_PARTICLES = 1 << 16
 _GAMES_REMEMBERED = 1 << 14  # every player of a study watches the same games
@@ -32,7 +33,8 @@ class IdealObserver:
     task
         Which gives the most steps that a teacher has played.
     particles
-        For each game. Time grows in proportion, and the excess squared error falls.
+        For each game. Time grows in proportion, and the excess squared error falls. By default
+        1,024, or twice that without rewards, which must then be summed out too.
 
     Examples
     --------
@@ -43,20 +45,24 @@ class IdealObserver:
 
     with_rewards: bool = True
     task: Task = field(default_factory=Task)
-    particles: int = 1024
+    particles: int | None = None
 
     def __post_init__(self) -> None:
-        if not _FEWEST_PARTICLES <= self.particles <= _MOST_PARTICLES:
+        if (
+            self.particles is not None
+            and not _FEWEST_PARTICLES <= self.particles <= _MOST_PARTICLES
+        ):
             raise InputError(f"Give from {_FEWEST_PARTICLES} to {_MOST_PARTICLES:,} particles.")
 
     def __call__(self, watched: Shots, n_arms: int) -> Counts:
         n_games, n_shots = watched.arm.shape
         most_earlier = max(self.task.teacher_steps - n_shots, 0)
+        particles = self.particles or _USUAL_PARTICLES * (1 if self.with_rewards else 2)
 
         def counts_of(game: int) -> Array:
             arms = tuple(watched.arm[game].tolist())
             rewards = tuple(watched.reward[game].tolist()) if self.with_rewards else None
-            return _mean_counts(arms, rewards, n_arms, most_earlier, self.particles)
+            return _mean_counts(arms, rewards, n_arms, most_earlier, particles)
 
         counts = np.reshape(list(engine.in_threads(counts_of, range(n_games))), (-1, 2, n_arms))
         return Counts(counts[:, 0], counts[:, 1])

@@ -1,6 +1,7 @@
 """What an observer believed, trial by trial."""
 
 import re
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -77,7 +78,7 @@ def _plot_choices(table: pd.DataFrame, arms: list[str], ax: Axes) -> None:
     """A filled mark was paid more than the middle of the rewards seen."""
     reward = table["reward"]
     is_high = reward > (reward.min() + reward.max()) / 2
-    kinds = {
+    kinds: dict[str, tuple[pd.Series, dict[str, Any]]] = {
         "high reward": (is_high, {"marker": "o"}),
         "low reward": (reward.notna() & ~is_high, {"marker": "o", "mfc": "none"}),
         "reward hidden": (reward.isna(), {"marker": "x"}),
@@ -89,8 +90,8 @@ def _plot_choices(table: pd.DataFrame, arms: list[str], ax: Axes) -> None:
             ax.plot(table["trial"][is_kind], row[is_kind], "k", ls="", ms=5, label=label, **style)
     if "by_observer" in table:
         is_own = table["by_observer"]
-        style = {"mfc": "none", "ms": 10, "label": "the observer's own"}
-        ax.plot(table["trial"][is_own], row[is_own], "s", color=GREY, **style)
+        at = table["trial"][is_own], row[is_own]
+        ax.plot(*at, "s", color=GREY, mfc="none", ms=10, label="the observer's own")
     ax.set_yticks(range(len(names)), map(literal, names))
     ax.set(ylabel="choice", ylim=(len(names) - 0.4, -0.6))
     _legend(ax)
@@ -101,7 +102,8 @@ def _plot_each(
 ) -> Axes:
     for index, label in enumerate(labels):
         columns = f"observer_{name}[{label}]", f"observer_{name}_sd[{label}]"
-        style = {"color": colour(first_colour + index), "ls": _LINE_STYLES[index % 4]}
+        style: dict[str, Any] = {"color": colour(first_colour + index)}
+        style["ls"] = _LINE_STYLES[index % len(_LINE_STYLES)]
         _plot_band(table, *columns, ax, **style)
         ax.plot([], [], label=" " + literal(label), **style)  # A leading _ would hide a label.
     if len(labels) <= _MOST_IN_LEGEND:
@@ -109,7 +111,7 @@ def _plot_each(
     return ax
 
 
-def _plot_band(table: pd.DataFrame, mean: str, sd: str, ax: Axes, **style: str) -> None:
+def _plot_band(table: pd.DataFrame, mean: str, sd: str, ax: Axes, **style: Any) -> None:
     """Each block has its own line, since it starts afresh."""
     blocks = table["block"] if "block" in table else np.zeros(len(table))
     for _, rows in table.groupby(blocks, sort=False):

@@ -16,7 +16,7 @@ VALUES = {
 }
 NAMES = [
     *gs.learners.BASES,
-    *gs.learners.ADD_ONS,
+    *(name for name in gs.learners.ADD_ONS if name != "inference"),  # which has its own file
     "kalman+drift+bonus+sticky",
     "asymmetric+counterfactual+trace+lapse",
     "symmetric+sticky+decision-biasing",
@@ -37,6 +37,7 @@ def plain_log_likelihood(name, trials):
                 np.zeros(2),
                 None,
             )
+            beta_counts = np.ones((2, 2))  # [arm, (wins, losses)]
         signs = np.where(np.arange(2) == c, 1.0, -1.0)
         if trials.watched[t]:
             q = q + p["imitation"] * (signs - q) if has("value-shaping") else q
@@ -58,6 +59,13 @@ def plain_log_likelihood(name, trials):
             chances = stats.norm.cdf([z, -z])
         if has("wsls"):
             chances = (q == q.max()) / (q == q.max()).sum()
+        if has("beta-thompson"):
+            (a, b), (e, f) = beta_counts
+            i = np.arange(a)
+            logs = special.betaln(e + i, b + f) - special.betaln(1 + i, b) - special.betaln(e, f)
+            first_is_higher = (np.exp(logs) / (b + i)).sum()
+            chances = [first_is_higher, 1 - first_is_higher]
+            beta_counts[c, int(r < 0)] += 1
         if has("conformity"):
             social = (counts + 0.1) ** p["conformity"]
             chances = (1 - p["copying"]) * chances + p["copying"] * social / social.sum()
