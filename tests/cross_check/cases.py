@@ -5,7 +5,7 @@ twin. A new column of `Trials` goes in `Case.columns`, and the invariances then 
 """
 
 from collections.abc import Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ import numpy as np
 
 import gridsocl as gs
 from gridsocl.engine import tuning
+from gridsocl.engine.hidden import relabelling
 from tests import twin
 from tests.cross_check import learners
 from tests.cross_check.learners import SCOPE, pick
@@ -29,7 +30,7 @@ NOT_SUPPORTED = ()
 FAMILY = 10
 # Seeds from here on also draw these features of watching a demonstrator, each with its chance.
 FIRST_WITH_WATCHING = 10_000
-OF_A_FAMILY = {"beta-thompson": 0.12, "q0 by arm": 0.2}  # these change the compiled steps
+OF_A_FAMILY = {"beta-thompson": 0.12, "q0 by arm": 0.2, "alike arms": 0.06}
 OF_A_CASE = {"earlier": 0.35, "prior on q0": 0.25, "by the observer": 0.3, "rival": 0.1}
 PRIOR_WEIGHTS = [1, 2]  # of a learner and its rival
 # The twin's work is about paths times cells, and paths times the states of the payoffs.
@@ -96,7 +97,10 @@ class Case:
     @contextmanager
     def method(self):
         """Fits and queries in this context sample their branches, if the case says so."""
-        with mock.patch.object(tuning, "MOST_EXACT_WORK", 0) if self.is_sampled else nullcontext():
+        with ExitStack() as patches:
+            if self.is_sampled:
+                patches.enter_context(mock.patch.object(tuning, "MOST_EXACT_WORK", 0))
+                patches.enter_context(mock.patch.object(relabelling, "MOST_PLAIN_BRANCHES", 1))
             yield
 
     def with_rows(self, rows):
@@ -152,7 +156,10 @@ def draw(seed):
 
 
 def _has_what_it_needs(case):
-    """A learner that needs forgone rewards is refused if chance left none on its own trials."""
+    if "alike arms" in case.features:  # which earlier play relabels, where it is sampled
+        is_conjugate = case.settings["mu"].startswith(("stats.uniform", "stats.beta"))
+        return is_conjugate and case.features >= {"steady", "two-valued", "sampling forced"}
+    # A learner that needs forgone rewards is refused if chance left none on its own trials.
     trials = case.trials
     return "forgone" not in case.features or not np.isnan(trials.forgone[trials.own]).all()
 
@@ -161,16 +168,23 @@ def _has_what_it_needs(case):
 def _family(number):
     rng = np.random.default_rng([0, number])
     extras = _of_watching(number * FAMILY, [2, number], OF_A_FAMILY)
-    if "beta-thompson" in extras:
-        learner = learners.built_in(rng, "beta-thompson")
-    else:
-        learner = learners.generated(rng) if rng.random() < 0.35 else learners.built_in(rng)
+    learner = _learner(rng, extras)
+    if "alike arms" in extras:
+        while learner.knows_arm_order or learner.needs - {"watched"}:
+            learner = _learner(rng, extras)
+        return learner, 4, learner.needs | extras - {"q0 by arm"} | {"earlier"}
     n_arms = pick(rng, [2, 2, 3, 3, 4])
     task = {part for part in ("offers", "forgone", "watched") if rng.random() < 0.35}
     task |= learner.needs | extras
     if "two offers" in task:
         task = task | {"offers"} if n_arms > 2 else task - {"offers"}
     return learner, n_arms, frozenset(task)
+
+
+def _learner(rng, extras):
+    if "beta-thompson" in extras:
+        return learners.built_in(rng, "beta-thompson")
+    return learners.generated(rng) if rng.random() < 0.35 else learners.built_in(rng)
 
 
 def _draw(rng, seed, learner, arms, task):

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 import gridsocl as gs
+from tests.cross_check.cases import FAMILY
 from tests.cross_check.queries import ROUNDING, SAMPLED_AIM, Answers, apart, in_widest_sd
 
 # Labels that sort in another order, look like numbers, or hold what results use as punctuation.
 ARM_LABELS = ["10", "9", "a, b]", "β"]
 BLOCK_LABELS = {"x": "007", "y": "7", "z": "mu[A]"}
 GROUP_EVERY = 50  # seeds; a group fit costs as much as many cases
+STATE_ORDER_EVERY = 3  # families; it compiles their steps a second time
 QUICK_TOLERANCE = 0.1  # for sampled fits that are compared only with each other
 
 
@@ -154,5 +156,7 @@ def people_order_in_a_group(answers):
 def chosen_for(seed):
     """Most of these fit the case again, so they take turns."""
     in_turn = [arm_order, labels, hdf5, arm_order, people_order, hdf5, state_order]
+    if seed // FAMILY % STATE_ORDER_EVERY:
+        in_turn[-1] = labels
     checks = [table, in_turn[seed % len(in_turn)]]
     return checks + [people_order_in_a_group] * (seed % GROUP_EVERY == GROUP_EVERY - 1)
