@@ -19,6 +19,7 @@ from gridsocl.engine.placing import (
     Dimension,
     Grid,
     GridTooLargeError,
+    affordable_cells,
     aims_for,
     gap_share_for,
     next_grid,
@@ -110,7 +111,7 @@ def solve_on_grid(
         stops in any case at one that is past a limit. The last grid is then the answer, if it is as
         good as the sampler's would be.
     fewest_cells
-        A grid that has fewer is made finer.
+        A grid that has fewer is made finer, as far as that is cheap.
 
     Returns
     -------
@@ -148,8 +149,9 @@ def _finer(
     grid: Grid, flooder: _Flooder, target: float, gap_share: float, fewest_cells: int
 ) -> Solution | None:
     """The fit on one more grid, if the queries need it and it meets the `target` as `grid` does."""
-    zooms = zooms_for_kinks(grid, target, flooder.seconds + grid.seconds_per_cell)
-    shortfall = fewest_cells / (grid.count * math.prod(zooms))
+    seconds = flooder.seconds + grid.seconds_per_cell
+    zooms = zooms_for_kinks(grid, target, seconds)
+    shortfall = min(fewest_cells, affordable_cells(seconds)) / (grid.count * math.prod(zooms))
     if shortfall > 1:
         n_axes = len(grid.dimensions)
         zooms = [zoom * shortfall ** (1 / n_axes) for zoom in zooms or [1.0] * n_axes]

@@ -12,7 +12,7 @@ from gridsocl.engine.placing.influence import (
     toward_tails,
 )
 from gridsocl.engine.placing.integral import Integral, integrate_by_sampling
-from gridsocl.engine.placing.kinks import zooms_for_kinks
+from gridsocl.engine.placing.kinks import affordable_cells, zooms_for_kinks
 from gridsocl.engine.placing.mixture import Mixture
 from gridsocl.engine.placing.refining import (
     MOST_ROUNDS,
@@ -55,6 +55,7 @@ __all__ = [
     "SampledError",
     "Sampler",
     "absorb",
+    "affordable_cells",
     "aims_for",
     "coverage_factor",
     "effective_size",

@@ -19,13 +19,17 @@ _MOST_CELLS = 1 << 16  # they are all stored with the result
 _LEAST_ZOOM = 1.25  # a smaller one is not worth another grid
 
 
+def affordable_cells(seconds_per_cell: float) -> float:
+    """How large a grid may grow for the sake of its queries."""
+    return min(_MOST_SECONDS / seconds_per_cell, _MOST_CELLS)
+
+
 def zooms_for_kinks(grid: Grid, tolerance: float, seconds_per_cell: float) -> list[float]:
     """By axis, how many times closer a measured grid's nodes should be. Empty if it will do."""
     kinked_axes = [axis for axis, each in enumerate(grid.dimensions) if each.has_kinks]
     if not kinked_axes:
         return []
-    cells = min(_MOST_SECONDS / seconds_per_cell, _MOST_CELLS)
-    affordable = (cells / grid.count) ** (1 / len(kinked_axes))
+    affordable = (affordable_cells(seconds_per_cell) / grid.count) ** (1 / len(kinked_axes))
     spacing_in_sds = math.sqrt(tolerance / _ERROR_AT_A_KINK)
     zooms = [1.0] * len(grid.dimensions)
     for axis in kinked_axes:

@@ -151,13 +151,14 @@ class Forward:
             and can_list
             and not (problem.hidden_blocks and must_sample)
         )
-        tolerance = _FINE if is_cheap else _ROUGH
         # The means bear on the points only through hidden trials, and their own error is no reason
         # to refuse.
         seen = SeenMeans(0.0, 0.0, [], self._seen.__getitem__)
         if problem.hidden_blocks:
             seen = replace(problem.seen_means(), error=0.0)
-        likelihood = Likelihood(problem, tolerance, seen)
+        likelihood = Likelihood(problem, _FINE if is_cheap else _ROUGH, seen)
+        # Among many arms, even a few hidden trials can have too many branches to list.
+        tolerance = _FINE if is_cheap and likelihood.is_listed else _ROUGH
         # Moments take the points into the tails, which the states' sds need.
         with_moments = is_cheap or len(hidden_rewards) <= _MOST_CHEAP_HIDDEN
         is_short = length <= _LONGEST_SHORT_PAST
