@@ -30,7 +30,7 @@ NOT_SUPPORTED = ()
 FAMILY = 10
 # Seeds from here on also draw these features of watching a demonstrator, each with its chance.
 FIRST_WITH_WATCHING = 10_000
-OF_A_FAMILY = {"beta-thompson": 0.12, "q0 by arm": 0.2, "alike arms": 0.06}
+OF_A_FAMILY = {"beta-thompson": 0.12, "q0 by arm": 0.2, "alike arms": 0.06, "inference": 0.08}
 OF_A_CASE = {"earlier": 0.35, "prior on q0": 0.25, "by the observer": 0.3, "rival": 0.1}
 PRIOR_WEIGHTS = [1, 2]  # of a learner and its rival
 # The twin's work is about paths times cells, and paths times the states of the payoffs.
@@ -64,8 +64,18 @@ class Case:
     def model(self):
         return gs.Model(self.learner.kind, **self.arguments)
 
+    @cached_property
+    def twins_trials(self):
+        """With the inputs that gridsocl works out for "inference", which are checked apart."""
+        if "inference" not in self.features:
+            return self.trials
+        inputs = self.model.problem(self.trials).trials.inputs
+        return self.trials.replace(
+            inputs=dict(zip(self.model.rule.graph.inputs, inputs, strict=True))
+        )
+
     def twin(self, fineness=1.0):
-        return twin.solve(self.trials, self._for_twin(), self.learner.kind, fineness)
+        return twin.solve(self.twins_trials, self._for_twin(), self.learner.kind, fineness)
 
     @cached_property
     def candidates(self):
@@ -78,7 +88,16 @@ class Case:
         models = [case._for_twin() for case in cases]
         kinds = [case.learner.kind for case in cases]
         chances = np.divide(PRIOR_WEIGHTS, sum(PRIOR_WEIGHTS))
-        return twin.solve_averaged(self.trials, models, kinds, chances, fineness)
+        return twin.solve_averaged(self.twins_trials, models, kinds, chances, fineness)
+
+    def demonstrators_twin(self, rows, fineness):
+        """Of a delta learner who made these rows' choices, with no reward seen and steady means."""
+        trials = self.trials[rows]
+        unseen = gs.Trials(trials.choice, [None] * len(rows), self.arms, offered=trials.offered)
+        model = self._for_twin()
+        defaults = gs.Model(reward_values=model.reward_values, reward_scale=model.reward_scale)
+        vars(model).update(priors=defaults.priors, payoffs="steady", earlier=None)
+        return twin.solve(unseen, model, gs.learners.Delta, fineness)
 
     def _for_twin(self):
         """The twin takes the drawn settings, and nothing from `model`."""
@@ -168,6 +187,8 @@ def _has_what_it_needs(case):
 def _family(number):
     rng = np.random.default_rng([0, number])
     extras = _of_watching(number * FAMILY, [2, number], OF_A_FAMILY)
+    if extras & {"beta-thompson", "alike arms"}:
+        extras.discard("inference")
     learner = _learner(rng, extras)
     if "alike arms" in extras:
         while learner.knows_arm_order or learner.needs - {"watched"}:
@@ -184,6 +205,8 @@ def _family(number):
 def _learner(rng, extras):
     if "beta-thompson" in extras:
         return learners.built_in(rng, "beta-thompson")
+    if "inference" in extras:
+        return learners.built_in(rng, None, "inference")
     return learners.generated(rng) if rng.random() < 0.35 else learners.built_in(rng)
 
 

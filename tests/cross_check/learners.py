@@ -36,12 +36,13 @@ def _defined(source):
 OF_WATCHING = {"beta-thompson", "inference"}
 
 
-def built_in(rng, base=None):
+def built_in(rng, base=None, *wanted):
+    """On this base if one is given, and with the `wanted` add-ons among others."""
     bases = [base] if base else sorted(set(gs.learners.BASES) - OF_WATCHING)
     while True:
         add_ons = sorted(set(gs.learners.ADD_ONS) - OF_WATCHING)
         add_ons = rng.choice(add_ons, rng.integers(4), replace=False)
-        name = "+".join([pick(rng, bases), *add_ons])
+        name = "+".join([pick(rng, bases), *add_ons, *wanted])
         with suppress(gs.InputError):  # the parts do not go together
             return named(name)
 
@@ -50,12 +51,13 @@ def named(name):
     parts = set(name.split("+"))
     asked_by = {
         "forgone": {"confirmation", "counterfactual"},
-        "watched": {"value-shaping", "decision-biasing", "model-based", "conformity"},
+        "watched": {"value-shaping", "decision-biasing", "model-based", "conformity", "inference"},
         "two offers": {"ucb", "thompson", "hybrid"},
     }
     needs = frozenset(need for need, askers in asked_by.items() if parts & askers)
     source = f"Mine = gs.learners.named({name!r})"
-    knows_arm_order = bool(parts & {"bias", "random"})
+    # What "inference" infers comes from particles, whose noise depends on the order.
+    knows_arm_order = bool(parts & {"bias", "random", "inference"})
     return Drawn(source, gs.learners.named(name), needs, knows_arm_order)
 
 

@@ -29,6 +29,7 @@ BELIEF_DRAWS = 1024
 FORECAST_WITH_ALL_SEEN = 0.01
 STANDARD_ERRORS = 5  # passed once in two million, which a long run's draws can afford
 DRAWS = 4000
+MOST_WATCHED = 5  # in a block, whose hidden rewards the twin lists
 ROUNDING = 1e-6  # below this, a gap or an sd is nothing: trial-wise sds are differences of squares
 HELD = 0.94
 TAILS = {"low": (1 - HELD) / 2, "high": (1 + HELD) / 2}
@@ -447,6 +448,29 @@ def live_observer(answers, twin):
         yield "Observer.predict", _off_prediction(found, true), answers.forecast_allowance
 
 
+def implied_inputs(answers, twin):
+    """What the watched choices of each block imply, where the twin can list their rewards.
+
+    Each mean has the variance that a count of rewards would leave: E[Var(reward | mean)] / count.
+    """
+    case, trials = answers.case, twin.trials
+    if not case.features >= {"inference", "two-valued"}:
+        return
+    low, high = case.model.reward_values
+    for block in range(len(trials.blocks)):
+        rows = np.flatnonzero(trials.watched & (trials.block_index == block))[:MOST_WATCHED]
+        if not len(rows):
+            continue
+        prefixes = case.demonstrators_twin(rows, 1.0).prefixes
+        for row, prefix in zip(rows, prefixes[1:], strict=True):
+            means = map(prefix.blocks[0].last_mean, range(len(trials.arms)))
+            mean, sd = np.transpose([(each.mean, each.sd) for each in means])
+            noise = (mean - low) * (high - mean) - sd**2
+            found_sd = np.sqrt(noise / trials.inputs["implied_count"][row])
+            found = [trials.inputs["implied_mean"][row], found_sd]
+            yield "implied inputs", in_widest_sd(found, np.array([mean, sd])), A_FEW_HUNDREDTHS
+
+
 def probabilities_of_learners(answers, twin):
     yield "probabilities", apart(answers.fit.probabilities, twin.probabilities), answers.fit.error
     names = [f"p_learner[{name}]" for name in answers.assumed["model"]]
@@ -476,6 +500,7 @@ CHECKS = [
     log_evidence_of_choices,
     observer_regressors,
     live_observer,
+    implied_inputs,
 ]
 AVERAGED_CHECKS = [
     probabilities_of_learners,

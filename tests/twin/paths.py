@@ -120,7 +120,8 @@ class Tree:
         if row is None:
             row = np.flatnonzero(trials.block_index == block)[0]
             offered = np.ones(len(trials.arms), bool)
-            given = {name: 0 * value for name, value in inputs(trials, row).items()}
+            given = inputs(trials, row)
+            given |= {name: 0 * given[name] for name in given if not name.startswith("implied_")}
         else:
             offered = offers(trials, row)
             given = inputs(trials, row)
