@@ -3,9 +3,11 @@
 import logging
 import sys
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from scipy import stats
 
 import gridsocl as gs
 
@@ -45,24 +47,19 @@ def gain_over(check: gs.HoldoutCheck, other: gs.HoldoutCheck) -> str:
     return f"{gaps.mean():.3f} ± {gaps.sem():.3f} in the {score}"
 
 
-figure, axes = plt.subplots(2, 3, figsize=(12.5, 8.4), layout="constrained")
-for (title, case), ax in zip(CASES.items(), axes.flat, strict=True):
+def run(title: str, case: tuple, **bandit: Any) -> dict[str, gs.HoldoutCheck]:
     cohort, suited, people, hide, share = case
     sample = dict(list(cohort.items())[:people])
-    delta = gs.Model.from_data(cohort)
+    delta = gs.Model.from_data(cohort, **bandit)
     models = {
         "delta alone": delta,
         "six learners": [delta, *USUAL[1:], suited],
         "no learning": delta.with_learner("random"),
     }
     checks = {
-        name: gs.holdout_check(sample, model, hide, share, tolerance=0.2, workers=1)
+        name: gs.holdout_check(sample, model, hide, share, tolerance=0.2)
         for name, model in models.items()
     }
-    for shade, name in enumerate(["six learners", "delta alone"]):
-        gs.plots.plot_calibration(checks[name], hide[:-1], ax, shade, name).set_title(title)
-    for name, check in checks.items():
-        check.save(f"{title}, {name}.h5")
     several = checks["six learners"]
     print(f"\n{title}; left out: {[check.failed for check in checks.values()]}")
     print(pd.concat({name: check.summary() for name, check in checks.items()}).round(3).to_string())
@@ -70,4 +67,17 @@ for (title, case), ax in zip(CASES.items(), axes.flat, strict=True):
     print("six learners over no learning:", gain_over(several, checks["no learning"]))
     print("mean probabilities:", several.data["probability"].to_pandas().mean().round(2).to_dict())
     print(pd.concat({n: checks[n].calibration() for n in list(models)[:2]}).round(2).to_string())
+    return checks
+
+
+figure, axes = plt.subplots(2, 3, figsize=(12.5, 8.4), layout="constrained")
+for (title, case), ax in zip(CASES.items(), axes.flat, strict=True):
+    checks = run(title, case)
+    part = case[3].removesuffix("s")
+    for shade, name in enumerate(["six learners", "delta alone"]):
+        gs.plots.plot_calibration(checks[name], part, ax, shade, name).set_title(title)
 figure.savefig("hidden_values.png", dpi=80)
+
+# Najar's arms win 30% or 70% of the time. This prior on their means has the same mean and sd.
+narrow = stats.beta(2.625, 2.625, loc=-1, scale=2)
+run("Najar, all rewards, with a narrower prior", CASES["Najar, all rewards"], mu=narrow)

@@ -70,4 +70,6 @@ def _fit(
     try:
         return infer_part(trials, candidates.models[name], tolerance=tolerance, **work)
     except LimitError as error:
-        raise LimitError(f"For the learner {name!r}: {error}") from None
+        raise LimitError(
+            f"For the learner {name!r}, with its part of the tolerance: {error}"
+        ) from None
