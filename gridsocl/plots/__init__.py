@@ -7,6 +7,7 @@ imports them when it is called, since matplotlib is slow to load.
 from gridsocl.plots.averages import plot_average, plot_probabilities
 from gridsocl.plots.calibration import plot_calibration
 from gridsocl.plots.cohort import plot_forest, plot_forests
+from gridsocl.plots.observer import plot_observer
 from gridsocl.plots.posterior import plot_beliefs, plot_joint, plot_marginal, plot_overview
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "plot_forests",
     "plot_joint",
     "plot_marginal",
+    "plot_observer",
     "plot_overview",
     "plot_probabilities",
 ]

@@ -248,10 +248,14 @@ class Observer:
         if passes is None or len(self) - passes.length > _MOST_CAUGHT_UP:
             passes = Passes(self._candidates, self._history, len(self), self.time_limit)
         if passes.length < len(self):
-            new = self._log.trials(passes.length, len(self))
-            problems = {name: model.problem(new) for name, model in self._candidates.models.items()}
-            for trial, block in enumerate(new.block_index.tolist()):
-                passes.enter(block)
+            models = self._candidates.models
+            # What watched choices imply is worked out from all of a block's past.
+            needs_past = any(model.infers_from_watching for model in models.values())
+            start = 0 if needs_past else passes.length
+            trials = self._log.trials(start, len(self))
+            problems = {name: model.problem(trials) for name, model in models.items()}
+            for trial in range(passes.length - start, len(trials)):
+                passes.enter(int(trials.block_index[trial]))
                 passes.take(problems, trial)
         passes.enter(self._log.last_block)
         self._passes = passes

@@ -22,9 +22,8 @@ def next_row(
     inputs: Mapping[str, Any] | None,
 ) -> np.ndarray:
     """The engine's row for `next_trial`."""
-    if lacking := [
-        name for name in model.rule.graph.inputs_of_choice if name not in (inputs or {})
-    ]:
+    lacking = [name for name in model.rule.graph.inputs_of_choice if name not in (inputs or {})]
+    if lacking:
         raise InputError(f"The learner chooses by `trial.{lacking[0]}`. Give it in `inputs`.")
     return model.problem(next_trial(trials, block, offered, inputs)).rows[-1]
 

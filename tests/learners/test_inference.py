@@ -65,3 +65,14 @@ def test_trust_is_recovered_and_survives_storage(tmp_path):
     assert abs(mean - 3) < 3 * sd < 2.5
     fit.save(tmp_path / "fit.h5")
     assert gs.load(tmp_path / "fit.h5").predict().equals(fit.predict())
+
+
+def test_a_live_observer_of_such_a_learner_agrees_with_the_fit():
+    design, means = watching_design(1)
+    model = MODEL.replace(trust=3)
+    trials = gs.simulate(model, design, mu=means).trials
+    observer = gs.Observer(model, trials.arms)
+    for choice, reward, watched in zip(trials.choice, trials.reward, trials.watched, strict=True):
+        observer.update(choice, reward, watched=watched)
+        live = observer.predict()["choice"].to_numpy()
+    assert live == pytest.approx(gs.infer(trials, model).predict()["choice"].to_numpy())

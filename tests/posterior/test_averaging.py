@@ -151,6 +151,29 @@ def test_a_negligible_learner_is_not_refined_until_it_is_asked_for(monkeypatch):
     assert average.given("wsls").error <= 1e-3 < average.fits["wsls"].error
 
 
+def test_a_learner_that_the_trials_rule_out_gets_no_weight(tmp_path):
+    trials = gs.Trials("ABB", [1, 1, 0])  # It shifts after a win.
+    models = {"strict": MODELS["wsls"].replace(lapse=0), "delta": DELTA}
+    average = gs.infer(trials, models)
+    assert average.probabilities.tolist() == [0, 1] and "no chance" in repr(average)
+    alone = gs.infer(trials, DELTA).log_evidence
+    assert average.log_evidence == pytest.approx(alone - np.log(2), abs=2e-3)
+    assert float(average.scores().sum()) == pytest.approx(alone - np.log(2), abs=5e-3)
+    assert average.observer_regressors()["observer_p_learner[strict]"].tolist()[1:] == [0, 0]
+    average.save(tmp_path / "a.h5")
+    assert gs.load(tmp_path / "a.h5") == average
+
+    observer = gs.Observer(models, "AB")
+    for choice, reward in zip(trials.choice, trials.reward, strict=True):
+        observer.update(choice, reward)
+        found = observer.predict()["choice"]
+    assert_allclose(found, average.predict()["choice"], atol=2e-3)
+    observer.save(tmp_path / "o.h5")
+    assert gs.load(tmp_path / "o.h5").beliefs()["p_learner[delta]"] == 1
+    with pytest.raises(gs.InputError, match="no chance"):
+        gs.infer(trials, [models["strict"]])
+
+
 @pytest.mark.parametrize(
     ("learners", "settings", "message"),
     [
