@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine, hdf5
-from gridsocl.data import HIDDEN, MAX_ARMS, Blank, Trials, check_arms, label
+from gridsocl.data import MAX_ARMS, Blank, Trials, check_arms, label
 from gridsocl.files import PathName
 from gridsocl.model import Model
 from gridsocl.posterior.averaged import AveragedPosterior
@@ -22,9 +22,9 @@ from gridsocl.posterior.passes import Passes, Rows
 from gridsocl.posterior.posterior import Posterior
 from gridsocl.posterior.prediction import next_row, next_trial, prediction
 from gridsocl.posterior.records import trials_from, trials_record
+from gridsocl.posterior.reward_check import RewardCheck
 from gridsocl.posterior.trial_log import TrialLog, trial_at
 
-_USUAL_GAP = 4.0  # in sigmas: a reward this near to those that passed needs no check
 _MOST_CAUGHT_UP = 50  # trials; with more to take, a fit of the past is quicker
 
 
@@ -69,9 +69,9 @@ class Observer:
         self.arms = check_arms(arms)
         self.tolerance = tolerance
         self.time_limit = time_limit
-        self._bandit = self._candidates.first.bandit(self.arms)
+        first = self._candidates.first
+        self._rewards = RewardCheck(first.bandit(self.arms), is_steady=not first.change_rate)
         self._log = TrialLog(self.arms)
-        self._summaries: dict[tuple[int, int], np.ndarray] = {}  # of steady arms, by (block, arm)
         self._passes: Passes | None = None
         self._posterior: Posterior | AveragedPosterior | None = None
         self._plain_rows: Rows | None = None  # for a next trial with no offers or inputs
@@ -146,10 +146,10 @@ class Observer:
         index = self._log.index_of(block)
         arm = int(new["choice_index"])
         reward = float(new["reward"])
-        if not (is_checked or math.isnan(reward) or "payoffs" in new):
-            self._check_reward(index, arm, reward)
-        if arm != HIDDEN and not math.isnan(reward) and not self._candidates.first.change_rate:
-            self._summaries[index, arm] = self._summary_with(index, arm, reward)
+        if not math.isnan(reward):
+            if not (is_checked or "payoffs" in new):
+                self._rewards.check(index, arm, reward)
+            self._rewards.add(index, arm, reward)
         for name in new.keys() - self._log.columns.keys():
             self._add_column(name, new[name])
         is_opening = self._awaits_design(index)
@@ -158,27 +158,6 @@ class Observer:
         if self._announced or is_opening:
             self._passes = None
         self._announced = None
-
-    def _summary_with(self, block: int, arm: int, reward: float) -> np.ndarray:
-        """Of the rewards that are known to share their mean with this one."""
-        family = self._bandit.family
-        earlier = self._summaries.get((block, arm))
-        if earlier is None:
-            earlier = engine.no_rewards(1)
-        units = np.array([family.in_units(reward)])
-        return engine.with_rewards(family, earlier, np.zeros(1, int), units)
-
-    def _check_reward(self, block: int, arm: int, reward: float) -> None:
-        """Refuse now a reward that the fit would, since it could not be taken back later."""
-        if (block, arm) in self._summaries:
-            average = self._summaries[block, arm][0, engine.AVERAGE]
-            family = self._bandit.family
-            if not family.values() and abs(family.in_units(reward) - average) < _USUAL_GAP:
-                return
-        arms = list(range(len(self.arms))) if arm == HIDDEN else [arm]
-        engine.check_possible_for_some_arm(
-            self._bandit, arms, self._summary_with(block, arm, reward)
-        )
 
     def _check_offers(self, new: Mapping[str, Any], block: str) -> None:
         """Earlier play needs steady offers, which one trial alone cannot show."""

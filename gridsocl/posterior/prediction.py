@@ -13,6 +13,9 @@ from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 
+_BY_ARM = "choice", "reward_mean", "reward_sd"
+_OVERALL = "next_reward_mean", "next_reward_sd"
+
 
 def next_row(
     model: Model,
@@ -63,10 +66,8 @@ def next_trial(
 
 @lru_cache(maxsize=16)
 def _template(arms: tuple[str, ...]) -> xr.Dataset:
-    by_arm = dict.fromkeys(("choice", "reward_mean", "reward_sd"), ("arm", np.zeros(len(arms))))
-    return xr.Dataset(
-        by_arm | {"next_reward_mean": 0.0, "next_reward_sd": 0.0}, {"arm": list(arms)}
-    )
+    fields = dict.fromkeys(_BY_ARM, ("arm", np.zeros(len(arms)))) | dict.fromkeys(_OVERALL, 0.0)
+    return xr.Dataset(fields, {"arm": list(arms)})
 
 
 def prediction(arms: tuple[str, ...], by_arm: engine.Prediction) -> xr.Dataset:
@@ -76,7 +77,7 @@ def prediction(arms: tuple[str, ...], by_arm: engine.Prediction) -> xr.Dataset:
     values = chances, means, np.sqrt(variances), np.array(mean), np.array(sd)
     template = _template(arms)
     variables: dict[Any, xr.Variable] = {"arm": template.variables["arm"].copy(deep=False)}
-    for name, value in zip(template.data_vars, values, strict=True):
+    for name, value in zip(_BY_ARM + _OVERALL, values, strict=True):
         variables[name] = xr.Variable(("arm",) * value.ndim, value, fastpath=True)
     # xarray's public ways check everything again, which takes a third of a live observer's time.
     return template._replace(variables)
