@@ -51,7 +51,7 @@ def run(title: str, case: tuple, **bandit: Any) -> dict[str, gs.HoldoutCheck]:
     cohort, suited, people, hide, share = case
     sample = dict(list(cohort.items())[:people])
     delta = gs.Model.from_data(cohort, **bandit)
-    models = {
+    models: dict[str, Any] = {
         "delta alone": delta,
         "six learners": [delta, *USUAL[1:], suited],
         "no learning": delta.with_learner("random"),
