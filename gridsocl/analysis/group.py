@@ -16,7 +16,7 @@ from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import LEVELS
 from gridsocl.analysis.sessions import split
 from gridsocl.cohort import CohortFit, attempt, joined
-from gridsocl.data import Trials, as_subjects
+from gridsocl.data import Trials, as_subjects, parameter_in
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 from gridsocl.posterior import STATISTICS, as_model, trials_record
@@ -70,7 +70,7 @@ def _about_the_people(group: GroupModel, pooled: engine.Pooled) -> xr.Dataset:
     """Their posteriors and their trials, in the order in which they were given."""
     labels = sorted(
         {label for member in group.members.values() for label in member.labels},
-        key=lambda label: (group.model.free.index(label.partition("[")[0]), label),
+        key=lambda label: (group.model.free.index(parameter_in(label)), label),
     )
     place = {subject: index for index, subject in enumerate(group.members)}
     order = [place[subject] for subject in group.sessions]

@@ -16,7 +16,7 @@ from gridsocl.analysis.populations import Population
 from gridsocl.analysis.result import Result
 from gridsocl.analysis.sessions import Session
 from gridsocl.cohort import CohortFit, beside_trials, in_order, regressor_columns, separated
-from gridsocl.data import Cohort, Trials, stacked
+from gridsocl.data import Cohort, Trials, parameter_in, stacked
 from gridsocl.errors import InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
@@ -128,7 +128,7 @@ class GroupFit(Result):
     @property
     def _free(self) -> list[str]:
         return list(
-            dict.fromkeys(name.partition("[")[0] for name in self.data["parameter"].values.tolist())
+            dict.fromkeys(parameter_in(name) for name in self.data["parameter"].values.tolist())
         )
 
     def subjects(self) -> pd.DataFrame:
@@ -285,7 +285,7 @@ class GroupFit(Result):
         found = in_order(regressor_columns, fits, workers, client, "regressors")
         parts: dict[str, dict[Any, Any]] = {}
         for index, (session, columns) in enumerate(zip(self.design(), found, strict=True)):
-            if cohort:
+            if isinstance(cohort, Cohort):
                 _check_is_from(cohort, session)
                 own = {}
             else:
@@ -295,7 +295,7 @@ class GroupFit(Result):
             subject: stacked(part).sort_values("_row").drop(columns="_row").to_dict("series")
             for subject, part in parts.items()
         }
-        if cohort:
+        if isinstance(cohort, Cohort):
             return beside_trials({subject: cohort[subject] for subject in tables}, tables, cohort)
         return stacked(tables)
 

@@ -15,7 +15,7 @@ def beside_trials(
     cohort: Cohort | None,
 ) -> pd.DataFrame:
     """One table of each subject's columns, beside their trials or the rows that those came from."""
-    if cohort is None:
+    if not isinstance(cohort, Cohort):  # A plain mapping remembers no rows.
         subjects = {
             s: {"subject": np.full(len(t), s, object)} | t.columns() for s, t in trials.items()
         }

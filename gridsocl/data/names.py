@@ -70,3 +70,8 @@ def name_rows(rows: Iterable[Any], noun: str = "row") -> str:
     more = f" and {len(rows) - 8:,} more" if len(rows) > 8 else ""
     plural = "s" if len(rows) > 1 else ""
     return f"{noun}{plural} {', '.join(map(str, rows[:8]))}{more}"
+
+
+def parameter_in(name: str) -> str:
+    """The parameter in a name such as `alpha[cue=1]` or `q0[A][cue=1]`, without its condition."""
+    return re.split(r"(?<!^q0)\[", name, maxsplit=1)[0]

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import ndimage
 
+from gridsocl.data import parameter_in
 from gridsocl.plots.cohort import draw_forest, forest_height
 from gridsocl.plots.style import GREY, colour, literal, log_axis, panels, title_of
 
@@ -40,7 +41,7 @@ def _draw_effects(ax: Axes, rows: xr.DataArray) -> None:
 def plot_group(data: xr.Dataset) -> Figure:
     labels = data["parameter"].values.tolist()
     subjects = data["subject"].values.tolist()
-    names = list(dict.fromkeys(label.partition("[")[0] for label in labels))
+    names = list(dict.fromkeys(parameter_in(label) for label in labels))
     effects = {
         n: [q for q in data["quantity"].values.tolist() if q.startswith(f"{n}:")] for n in names
     }
@@ -59,7 +60,7 @@ def plot_group(data: xr.Dataset) -> Figure:
             _draw_effects(column[2], data["group"].sel(quantity=effects[name]))
         elif most:
             column[2].set_axis_off()
-        own = [label for label in labels if label.partition("[")[0] == name]
+        own = [label for label in labels if parameter_in(label) == name]
         rows = data["subjects"].sel(parameter=own[:4], statistic=["mean", "hdi_low", "hdi_high"])
         draw_forest(
             column[-1],
@@ -162,7 +163,7 @@ def plot_parameter_recovery(data: xr.Dataset) -> Figure:
         if (
             true.min() > 0
             and float(runs["hdi_high"].max()) > 8 * np.median(true)
-            and (true.max() > 1 or name.partition("[")[0] == "beta")
+            and (true.max() > 1 or parameter_in(name) == "beta")
         ):
             log_axis(ax, "x", true.min() / 1.5, true.max() * 1.5)
             log_axis(

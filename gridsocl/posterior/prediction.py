@@ -75,9 +75,5 @@ def prediction(arms: tuple[str, ...], by_arm: engine.Prediction) -> xr.Dataset:
     mean = (chances * means).sum()
     sd = math.sqrt((chances * (variances + (means - mean) ** 2))[chances > 0].sum())
     values = chances, means, np.sqrt(variances), np.array(mean), np.array(sd)
-    template = _template(arms)
-    variables: dict[Any, xr.Variable] = {"arm": template.variables["arm"].copy(deep=False)}
-    for name, value in zip(_BY_ARM + _OVERALL, values, strict=True):
-        variables[name] = xr.Variable(("arm",) * value.ndim, value, fastpath=True)
-    # xarray's public ways check everything again, which takes a third of a live observer's time.
-    return template._replace(variables)
+    # A copy takes a fifth of the time that building a dataset does, which a live loop feels.
+    return _template(arms).copy(data=dict(zip(_BY_ARM + _OVERALL, values, strict=True)))

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 
@@ -130,3 +131,16 @@ def test_the_thompson_chances_hold_to_six_digits_at_any_counts():
         found = gs.learners.counting.thompson(wins[:, 0], (shots - wins)[:, 0])
         assert found == pytest.approx(expected, rel=1e-6, abs=1e-200)
     assert np.isnan(gs.learners.counting.thompson([0.5, 1], [0, 0])).all()
+
+
+def test_a_start_for_each_arm_can_be_pooled():
+    model = gs.Model(beta=4, q0={"A": stats.uniform(0, 1), "B": 0.5}, **BINARY)
+    cohort = {seed: gs.simulate(model, 20, seed=seed).trials for seed in range(4)}
+    ages = pd.DataFrame({"subject": range(4), "age": [1, 2, 4, 3]})
+    group = gs.fit_group(cohort, model, formula="q0[A] ~ age", participants=ages, tolerance=0.2)
+    assert list(group.effects().index) == ["q0[A]:age"]
+    assert list(group.subjects().loc["0"].index) == ["alpha", "q0[A]"]
+    first_trials = group.regressors(cohort).query("trial == 1")
+    starts = group.subjects()["mean"].unstack()["q0[A]"]
+    assert first_trials["q_before[A]"].to_numpy() == pytest.approx(starts.to_numpy(), abs=0.03)
+    assert "scale_q0[A], with its 94% HDI" in [ax.get_xlabel() for ax in group.plot().axes]
