@@ -11,6 +11,7 @@ from gridsocl.learners.classic import SoftmaxLearner
 
 _RATE_FOR_OTHERS_VALUES = 0.1  # fixed, since only which of those values is highest matters
 _PSEUDO_COUNT = 0.1  # leaves an arm that nobody chose some chance of being copied
+_LEAST_COUNT = 1e-12  # earlier play in a block with no trial has inputs of 0
 
 
 class Imitation(SoftmaxLearner):
@@ -167,7 +168,7 @@ def _with_inferred(own: tuple[Any, Any], hinted: tuple[Any, Any], trial: Any) ->
     """The states of `Inference`, from two pairs of a count and a total."""
     own_count, own_total = own
     hinted_count, hinted_total = hinted
-    count_alone = trial.implied_prior_count + own_count
+    count_alone = np.maximum(trial.implied_prior_count + own_count, _LEAST_COUNT)
     total_alone = trial.implied_prior_count * trial.implied_prior_mean + own_total
     with_hints = (total_alone + hinted_total) / (count_alone + hinted_count)
     return {

@@ -25,7 +25,7 @@ from gridsocl.model.rule import as_rule
 IMPLIED_INPUTS = "implied_count", "implied_mean", "implied_prior_count", "implied_prior_mean"
 
 _PARTICLES = 1 << 12  # which give a mean to about 0.03 of its sd
-_MOST_COUNT = 1e12  # for a mean that is known
+_MOST_COUNT = 1e6  # for a mean that is known; totals at a higher count would lose their digits
 _BLOCKS_REMEMBERED = 1 << 13  # a comparison or a recovery meets the same blocks again and again
 
 

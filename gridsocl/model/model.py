@@ -223,13 +223,13 @@ class Model:
         """The names of the learner's parameters that are not fixed."""
         return tuple(name for name, p in self.distributions.items() if not isinstance(p, float))
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The further columns that the learner reads."""
         implied = IMPLIED_INPUTS if self.infers_from_watching else ()
         return tuple(name for name in self.rule.graph.inputs if name not in implied)
 
-    @property
+    @cached_property
     def infers_from_watching(self) -> bool:
         """Whether the learner reads inputs that are worked out from its block's watched choices."""
         return set(IMPLIED_INPUTS) <= set(self.rule.graph.inputs)
@@ -386,8 +386,7 @@ class Model:
 
     def bandit(self, arms: Iterable[str]) -> engine.Bandit:
         """What is assumed of these arms, as the engine takes it."""
-        priors = tuple(for_engine(self.mean_distribution(arm)) for arm in arms)
-        return engine.Bandit(self.rewards.family, priors, self.rewards.sigma_prior)
+        return _bandit_for(self, tuple(arms))
 
     def check(self, trials: Trials) -> None:
         """Raises InputError unless the trials hold what this model needs."""
@@ -422,6 +421,13 @@ class Model:
             bandit = engine.Bandit(self.rewards.family, priors)
             implied = implied_inputs(trials, Watcher(bandit, self.q0, assumptions.reward_scale))
         return engine.Problem(self._arrays(trials, implied), assumptions, priors)
+
+
+@lru_cache(maxsize=256)
+def _bandit_for(model: Model, arms: tuple[str, ...]) -> engine.Bandit:
+    # A cohort asks for the same one for each person, and a live observer on each trial.
+    priors = tuple(for_engine(model.mean_distribution(arm)) for arm in arms)
+    return engine.Bandit(model.rewards.family, priors, model.rewards.sigma_prior)
 
 
 def _each(convert: Callable[[Any], Any], prior: Any) -> Any:

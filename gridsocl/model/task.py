@@ -18,7 +18,8 @@ def as_arrays(
 ) -> engine.TrialArrays:
     """`implied` has the inputs that do not come from the trials."""
     names = rule.graph.inputs
-    trials = trials.with_inputs(name for name in names if name not in implied)
+    if names:
+        trials = trials.with_inputs(name for name in names if name not in implied)
     _check_rewards(trials, rewards.family)
     return engine.TrialArrays(
         np.where(trials.choice_index == HIDDEN, np.nan, trials.choice_index),
