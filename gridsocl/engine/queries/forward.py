@@ -73,6 +73,9 @@ _LEAST_GROWTH = 1.2
 _URGENT_DIVERGENCE = 40.0
 _MOST_GROWTH = 2.0  # by which a level's posterior has narrowed by a third
 _FEWEST_TRIALS_FOR_LEVELS = 8  # fewer leave the levels near their prior
+# Drawn means are weighed by each reward as it comes, but a fit draws them given all the rewards.
+# This relative variance of the weights leaves a mean with a standard error of 0.015 sds.
+_MOST_VARIANCE = 6.0
 _COLLAPSED_SIZE = 100  # effective particles
 _SECONDS_PER_TRIAL = 2e-3  # of the cost model, for a fit of changing means with hidden trials
 _FEWEST_TRIALS_FOR_TIME = 50
@@ -196,6 +199,7 @@ class Forward:
 
         layout = self._layout
         self._runs.progress[:] = 0
+        self._runs.variance[:] = 0
         self._runs.progress[PARTICLES] = len(paths.point)
         self._runs.progress[IS_SAMPLING] = self._carries_means
         if self._carries_means:
@@ -400,9 +404,17 @@ class Forward:
         has_levels = not self._problem.process.has_independent_arms
         if has_levels and growth >= _MOST_GROWTH and self.length >= _FEWEST_TRIALS_FOR_LEVELS:
             return True
+        if self._problem.process.is_random and growth >= _MOST_GROWTH and self._is_noisy():
+            return True
         if growth >= _LEAST_GROWTH:
             return bool(divergence > _MOST_SAMPLED_DIVERGENCE)
         return bool(divergence > _URGENT_DIVERGENCE and self._tried_at == self._placed_at)
+
+    def _is_noisy(self) -> bool:
+        """Whether the weights have varied too much since the paths were drawn."""
+        weight = self.paths.weight
+        since_resampling = len(weight) * np.einsum("p,p", weight, weight) - 1
+        return bool(self._runs.variance[0] + since_resampling > _MOST_VARIANCE)
 
     def _evidence(self, length: int) -> float:
         likelihood, solution = self._fit(length, self._time_limit)
