@@ -11,17 +11,37 @@ from scipy import special, stats
 import gridsocl as gs
 from tests import twin
 from tests.cross_check import draw, judge
-from tests.cross_check.cases import FAMILY, NOT_SUPPORTED
+from tests.cross_check.cases import MOST_PATHS, NOT_SUPPORTED, OF_A_CASE, OF_A_FAMILY
+from tests.cross_check.invariances import IN_TURN, chosen_for
 
-FAMILIES = 7
-CASES_IN_EACH = 3
+# Few families, since each compiles its own steps. Each is named for a fault that one of its cases
+# once showed, or for the features that it brings.
+SEEDS = {
+    "a kink in a regressor": [1235, 1238, 1239],
+    "a kink in a state": [4620],
+    "a prediction's own noise": [4508],
+    "draws after a change of block": [4510, 4512, 4513],
+    "a fixed mean and a long tail": [3114, 3115],
+    "Thompson, q0, earlier play and a rival": [10000, 10001, 10006, 10008],
+    "relabelled arms": [10223],
+    "inference": [10500, 10501],
+}
 
 
-@pytest.mark.parametrize("first", range(0, FAMILIES * FAMILY, FAMILY))
-def test_every_query_agrees_with_the_twin(first):
-    verdicts = [judge(draw(seed)) for seed in range(first, first + CASES_IN_EACH)]
+@pytest.mark.parametrize("name", SEEDS)
+def test_every_query_agrees_with_the_twin(name):
+    verdicts = [judge(draw(seed)) for seed in SEEDS[name]]
     failures = [str(v) for v in verdicts if set(v.disagreements) - set(NOT_SUPPORTED)]
     assert not failures, "\n\n".join(failures)
+
+
+def test_those_cases_have_every_feature_and_invariance():
+    seeds = [seed for family in SEEDS.values() for seed in family]
+    features = {feature for seed in seeds for feature in draw(seed).features}
+    assert features >= {*OF_A_FAMILY, *OF_A_CASE, *MOST_PATHS}
+    assert features >= {"offers", "forgone", "watched", "inputs", "blocks", "missed"}
+    assert features >= {"Gaussian", "two-valued", "prior on sigma", "fixed mu", "sampling forced"}
+    assert {check for seed in seeds for check in chosen_for(seed)} >= set(IN_TURN)
 
 
 def test_a_case_prints_the_program_that_builds_it():

@@ -153,10 +153,12 @@ def people_order_in_a_group(answers):
         yield "order in a group", gaps, first.evidence_error + second.evidence_error
 
 
+# These fit the case again, so they take turns.
+IN_TURN = [arm_order, labels, hdf5, arm_order, people_order, hdf5, state_order]
+
+
 def chosen_for(seed):
-    """Most of these fit the case again, so they take turns."""
-    in_turn = [arm_order, labels, hdf5, arm_order, people_order, hdf5, state_order]
-    if seed // FAMILY % STATE_ORDER_EVERY:
-        in_turn[-1] = labels
-    checks = [table, in_turn[seed % len(in_turn)]]
-    return checks + [people_order_in_a_group] * (seed % GROUP_EVERY == GROUP_EVERY - 1)
+    check = IN_TURN[seed % len(IN_TURN)]
+    if check is state_order and seed // FAMILY % STATE_ORDER_EVERY:
+        check = labels
+    return [table, check] + [people_order_in_a_group] * (seed % GROUP_EVERY == GROUP_EVERY - 1)

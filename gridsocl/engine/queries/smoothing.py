@@ -123,10 +123,15 @@ class Smoother:
         if block not in self.problem.hidden_blocks:
             return Paths.with_nothing_hidden(points, np.ones(len(points)))
         distinct, counts = np.unique(points, return_counts=True)
-        sampler = self._sampler(block, distinct, counts.astype(float), int(rng.integers(1 << 20)))
+        # The points may have been picked by the same even steps as their paths will be, which in
+        # this order would tie each path to its point's place among the cells.
+        mixed = rng.permutation(len(distinct))
+        distinct = distinct[mixed]
+        shares = counts[mixed].astype(float)
+        sampler = self._sampler(block, distinct, shares, int(rng.integers(1 << 20)))
         paths = sampler.even(_PARTICLE_SHARE_FOR_DRAWS * self.solution.branches)
         order = np.empty(len(points), int)
-        shuffled = np.lexsort((rng.random(len(points)), paths.point))
+        shuffled = np.lexsort((rng.random(len(points)), distinct[paths.point]))
         order[np.argsort(points, kind="stable")] = shuffled
         return paths.take(order)._replace(point=points)
 
