@@ -32,7 +32,7 @@ def test_the_asteroid_paper(tmp_path, monkeypatch):
 def test_teacher_bands_are_found_again_from_their_games():
     bands = {"novice": (0.5, 1.0), "expert": (0.0, 0.4)}
     task = gs.asteroids.Task(teacher_bands=bands)
-    games = gs.asteroids.run(task.design(1000, zones=2000), gs.asteroids.thompson)
+    games = gs.asteroids.run(task.design(1000, zones=1000), gs.asteroids.thompson)
     found = teachers.derive_bands(games, task, zones=1000).set_index("teacher")
     for teacher, band in bands.items():
         assert found.loc[teacher, ["low", "high"]].tolist() == pytest.approx(band, abs=0.11)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gridsocl.engine import thompson
+from gridsocl.engine import is_learned_from, thompson
 from gridsocl.learners.classic import SoftmaxLearner
 
 
@@ -34,5 +34,17 @@ class BetaThompson(SoftmaxLearner):
         is_win = 1.0 * (trial.reward > self.q0)
         wins = state.wins + trial.chosen * is_win
         losses = state.losses + trial.chosen * (1 - is_win)
-        q = self.q0 + self.reward_scale * (wins - losses) / (wins + losses + 2)
+        q = state.q + trial.chosen * self._errors(state, trial) / (wins + losses + 2)
         return {"wins": wins, "losses": losses, "q": q}
+
+    def regressors(self, state: Any, trial: Any) -> dict[str, Any]:
+        """`prediction_error`: the win or loss minus `q`, unless a subclass learns otherwise."""
+        declared = super().regressors(state, trial)
+        errors = self._errors(state, trial)
+        if is_learned_from(errors, "q"):
+            return declared | {"prediction_error": (trial.chosen * errors).sum()}
+        return declared
+
+    def _errors(self, state: Any, trial: Any) -> Any:
+        sign = np.where(trial.reward > self.q0, 1.0, -1.0)
+        return self.q0 + self.reward_scale * sign - state.q

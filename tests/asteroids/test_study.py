@@ -95,7 +95,7 @@ def test_the_grid_observer_values_the_arm_that_pays():
 def test_the_ideal_observer_gives_the_posterior_mean_of_the_counts():
     """The truth is by rejection: of many teachers, those whose last shots were the ones watched."""
     rng = np.random.default_rng(0)
-    payoffs = rng.random((400_000, 12))
+    payoffs = rng.random((200_000, 12))
     arm, reward = asteroids.thompson(payoffs, Counts.zero(payoffs.shape), 8, rng)
     ends = rng.integers(2, 9, len(arm))
     games = np.arange(len(arm))

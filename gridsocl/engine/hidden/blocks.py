@@ -70,7 +70,7 @@ class Blocks(NamedTuple):
     means: Array  # [stop, arm, path] for particles to follow; there are no paths of steady means
     stops: Array  # [stop, (its row, the arm that is named there or else NO_ARM)]
     first_stop: Array  # by block
-    first_seen: Array  # [block, arm]: the row that names it; 0 unless arms are relabelled
+    first_seen: Array | None  # [block, arm]: the row that names it, if arms are relabelled
     tilts: Array  # [row, arm], or of no arms
     earlier: Array  # [(a count of earlier trials, the prior probability up to it), count]
 
@@ -102,10 +102,13 @@ class Blocks(NamedTuple):
             if start.nodes:
                 nodes[index, :, : n_nodes[index]] = start.nodes
         bounds = np.cumsum([0, *map(len, rows)])
-        first_seen = np.zeros(shape, int)
+        first_seen = None
         if is_relabelled(problem):
-            first_seen[:] = [first_rows(part, problem.n_arms) for part in rows]
-        stops = [_stops(*block) for block in zip(rows, first_seen, strict=True)]
+            first_seen = np.array([first_rows(part, problem.n_arms) for part in rows])
+        stops = [
+            _stops(part, () if first_seen is None else first_seen[block].tolist())
+            for block, part in enumerate(rows)
+        ]
         earlier = problem.model.earlier
         return cls(
             rows=np.concatenate(rows),
@@ -126,9 +129,9 @@ class Blocks(NamedTuple):
         return self.stops[self.first_stop[block] : self.first_stop[block + 1] - 1, 1].copy()
 
 
-def _stops(rows: Array, first_seen: Array) -> Array:
+def _stops(rows: Array, first_seen: Sequence[int]) -> Array:
     """One block's. An arm is named ahead of a hidden trial on the same row."""
-    stops = [(row, arm) for arm, row in enumerate(first_seen.tolist()) if 0 < row < len(rows)]
+    stops = [(row, arm) for arm, row in enumerate(first_seen) if row < len(rows)]
     stops += [(row, NO_ARM) for row in np.flatnonzero(rows[:, at.KIND] == at.HIDDEN).tolist()]
     stops.sort(key=lambda stop: stop[0])
     return np.array([*stops, (len(rows), NO_ARM)])
@@ -213,7 +216,7 @@ def _start(task: Task, blocks: Blocks, block: int, runs: Runs, values: Array) ->
             _draw_nodes(task, runs, table, int(start[N_PRECISIONS]), precisions)
         vecmath.fill(lanes[layout.counts + arm, :size], start[PRIOR_COUNT])
         vecmath.fill(lanes[layout.totals + arm, :size], start[PRIOR_TOTAL])
-        if not blocks.first_seen[block, arm]:
+        if blocks.first_seen is None:
             _add_seen_rewards(task, runs, arm, start)
 
 
@@ -225,6 +228,21 @@ def _follow_means(task: Task, runs: Runs, means: Array) -> None:
         totals = runs.lanes[task.layout.totals + arm]
         for i in range(lanes_in_use(runs)):
             totals[i] = CERTAIN * means[arm, np.uint32(np.int32(paths[i]))]
+
+
+@helper
+def _name_arm(
+    task: Task, blocks: Blocks, block: int, runs: Runs, row: int, first_seen: Array | None
+) -> None:
+    """Relabel the arm on one of the block's rows, and give it its seen rewards."""
+    # Numba drops this branch for an argument of None, which spares most fits its compilation.
+    if first_seen is not None:
+        rows = blocks.rows[blocks.bounds[block] + row : blocks.bounds[block + 1]]
+        arm = int(rows[0, at.CHOICE])
+        start = blocks.arms[block, arm]
+        prior = start[PRIOR_COUNT], start[PRIOR_TOTAL]
+        relabel(task, runs, rows, first_seen[block], row, prior, blocks.tilts.shape[1] > 0)
+        _add_seen_rewards(task, runs, arm, start)
 
 
 @helper
@@ -269,10 +287,7 @@ def run_block(
             hidden_trial(task, runs, rows[row], blocks.tilts[blocks.bounds[block] + row])
             taken = row + 1
         else:
-            start = blocks.arms[block, named]
-            prior = start[PRIOR_COUNT], start[PRIOR_TOTAL]
-            relabel(task, runs, rows[row:], blocks.first_seen[block], row, prior, is_twisted)
-            _add_seen_rewards(task, runs, named, start)
+            _name_arm(task, blocks, block, runs, row, blocks.first_seen)
             taken = row
         if len(out):
             _record(runs, out[stop - blocks.first_stop[block]])

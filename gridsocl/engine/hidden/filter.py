@@ -200,7 +200,8 @@ class ParticleFilter:
         """A quick test, which spares the attempt where there is no hope."""
         hidden = self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
         n_unpaid = np.isnan(hidden[:, at.REWARD]).sum()
-        if self.problem.process.is_random or self.task.draws_sigma or self.blocks.first_seen.any():
+        is_relabelled = self.blocks.first_seen is not None
+        if self.problem.process.is_random or self.task.draws_sigma or is_relabelled:
             return False
         if not self.task.n_values:
             return n_unpaid == 0 and len(hidden) < _MOST_LISTED_TRIALS

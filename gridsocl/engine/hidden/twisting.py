@@ -64,5 +64,6 @@ def learn_twist(
         found = total_score / (total_information + _SHRINKAGE_RUNS * paths_per_run)
         tilts[rows] = np.clip(found, -_MOST_TILT, _MOST_TILT).reshape(-1, n_arms)
         # Until an arm is named, a particle does not know it by the name that its tilt is for.
-        tilts[rows] *= 1 + hidden[:, None] >= blocks.first_seen[block]
+        if blocks.first_seen is not None:
+            tilts[rows] *= 1 + hidden[:, None] >= blocks.first_seen[block]
     return tilts
