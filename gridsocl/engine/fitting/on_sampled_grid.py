@@ -54,6 +54,8 @@ _MOST_TAILS = 1 / 10
 _WIDENING = 30  # how many times less is left out, after tails above that
 _MOST_AT_ENDS = 1 / 4
 _MOST_OF_CELLS = 0.6  # a finer grid is cheaper than sampling to within the rest
+_MOST_OF_CELLS_AT_END = 0.7  # unless the sampling is already there
+_NEARLY_DONE = 0.95  # the rest is for rounding and the seen means
 _ROUGHNESS_AIM = 0.35
 _MOST_ZOOM_FOR_ROUGHNESS = 3
 
@@ -196,10 +198,12 @@ class _Fit:
         gap = max(grid.gap - _noise_in_gap(verdict), 0)
         of_gap = _GAP_SHARE * self.gap_share * gap
         of_cells = max(of_gap, self._roughness(verdict).max()) + grid.tails
+        is_nearly_done = of_cells + verdict.sampled.bound < _NEARLY_DONE * budget.tolerance
+        most_of_cells = _MOST_OF_CELLS_AT_END if is_nearly_done else _MOST_OF_CELLS
         # A finer grid starts afresh, so it would take at least as long again.
-        if of_cells >= _MOST_OF_CELLS * budget.tolerance and 2 * budget.spent > budget.patience:
+        if of_cells >= most_of_cells * budget.tolerance and 2 * budget.spent > budget.patience:
             budget.settle()
-        needs_other_cells = of_cells >= _MOST_OF_CELLS * budget.tolerance
+        needs_other_cells = of_cells >= most_of_cells * budget.tolerance
         return verdict._replace(of_cells=of_cells, needs_other_cells=needs_other_cells)
 
     def _roughness(self, verdict: Verdict) -> Array:
