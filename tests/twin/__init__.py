@@ -6,7 +6,7 @@ Parameters, arm means and hidden Gaussian rewards sit on dense nodes.
 | module | its job |
 | --- | --- |
 | `nodes` | quadrature, and distributions on nodes |
-| `learner` | runs a learner's methods for all paths and parameter values at once |
+| `learner` | runs a learner's methods, or several learners', for all paths and cells at once |
 | `payoffs` | each kind of payoff as a hidden Markov chain |
 | `paths` | the tree of all the ways that a block may have gone |
 | `posterior` | weighs the paths, and answers the queries |

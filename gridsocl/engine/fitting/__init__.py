@@ -1,4 +1,12 @@
-"""Fitting one learner: points and branches are added until the error is within the tolerance."""
+"""Fitting one learner: points and branches are added until the error is within the tolerance.
+
+`solve` chooses a method for a `likelihood`, and `assembly` makes its result a `solution`:
+
+    on_grid           every branch is listed; `seen_flood` is its fast path
+    on_sampled_grid   branches are sampled: `pilot`, then `passes` as `pacing` says
+    on_points         the sampler, for more parameters
+    on_nodes          a user's own grid
+"""
 
 from gridsocl.engine.fitting.likelihood import Likelihood
 from gridsocl.engine.fitting.on_nodes import solve_on_nodes

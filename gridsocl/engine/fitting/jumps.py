@@ -1,5 +1,8 @@
 """Finds the parameters in which a learner's likelihood may jump, or its queries have kinks.
 
+A graph is a list of nodes `(operation, *operands)`, where an operand is an earlier node's position.
+`choose`, `start`, `learn` and `watch` name its outputs.
+
 A threshold, an argmax or a rounding makes the likelihood discontinuous in each parameter that feeds
 it. The grid needs far closer nodes along those, and another estimate of its error.
 
@@ -93,7 +96,7 @@ def _at_boundary(graph: Graph, comparison: int, depends: list[set[int]]) -> dict
     if len(others) != 1:
         return dict.fromkeys(operands, _BOUNDARY)
     # A product that crosses 0 does so by its one factor that depends on a parameter.
-    zeros = others
+    zeros = list(others)
     while graph.nodes[zeros[-1]][0] == "mul":
         moving = [factor for factor in graph.nodes[zeros[-1]][1:] if depends[factor]]
         if len(moving) != 1:

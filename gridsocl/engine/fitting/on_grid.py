@@ -14,7 +14,7 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.fitting.seen_flood import SeenScorer
-from gridsocl.engine.fitting.solution import Solution
+from gridsocl.engine.fitting.solution import Points, Solution
 from gridsocl.engine.placing import (
     Dimension,
     Grid,
@@ -39,6 +39,8 @@ class _Flooder:
 
     Attributes
     ----------
+    grid
+        The one that is being flooded.
     branch_masses
         The posterior mass of the hidden blocks' branches on the latest grid, in pieces.
     """
@@ -138,6 +140,7 @@ def solve_on_grid(
             # With jumps, each grid is a few times better than the last. Otherwise it is far better.
             is_near_best = math.isfinite(error) and grid.jumping_axes
             budget.refuse(str(cause), error if is_near_best else None)
+        # Whatever answers now, this grid or the sampler, is held only to the sampler's aim.
         budget.aim = max(budget.aim, tuning.SAMPLED_TOLERANCE)
         if error + likelihood.seen.error <= budget.tolerance:
             return _solution(likelihood, grid, branch_masses, error)
@@ -169,7 +172,7 @@ def _finer(
 def _solution(likelihood: Likelihood, grid: Grid, branch_masses: list, error: float) -> Solution:
     axes, nodes = grid.marginals()
     means = likelihood.filter.exact_marginals(branch_masses) if branch_masses else {}
-    points = axes, grid.sums.mass, nodes, None
+    points = Points(axes, grid.sums.mass, nodes, None)
     return assemble(likelihood, points, means, grid.sums.log_total, error)
 
 

@@ -23,7 +23,7 @@ from gridsocl.engine.fitting.on_grid import check_ends
 from gridsocl.engine.fitting.pacing import Verdict, add_passes
 from gridsocl.engine.fitting.passes import Passes
 from gridsocl.engine.fitting.pilot import Pilot
-from gridsocl.engine.fitting.solution import Solution
+from gridsocl.engine.fitting.solution import Points, Solution
 from gridsocl.engine.placing import (
     MOST_ROUNDS,
     Aims,
@@ -132,7 +132,7 @@ class _Fit:
                 break
             self._refine(verdict)
         axes, nodes = grid.marginals()
-        points = axes, grid.sums.mass, nodes, None
+        points = Points(axes, grid.sums.mass, nodes, None)
         means = self.passes.marginals() if self.with_means else {}
         particles = self.passes.particles
         return assemble(self.likelihood, points, means, grid.sums.log_total, error, particles)
@@ -152,6 +152,7 @@ class _Fit:
             elif self.round == 1 and self.variance < _NEARLY_EXACT:
                 self.particles //= _PILOT_GROWTH
             if self.variance > _NOISY:  # Cells are nearly free, so the gap is made negligible.
+                # A gap falls exponentially, so the cube costs only about three times the nodes.
                 self.gap = min(self.gap, self.budget.tolerance**3)
             aims = Aims(self.gap, self._unresolved(1.0), self.outside)
             if grid.is_placed and not self._is_too_coarse():
@@ -189,6 +190,7 @@ class _Fit:
         return particles * pilots * min(_FIRST_IF_EXACT + self.variance, 1)
 
     def _judge(self) -> Verdict:
+        """Measure the grid on the passes' masses, and say whether its own error is too large."""
         grid = self.grid
         budget = self.budget
         grid.log_mass[:] = self.passes.log_mass
@@ -209,6 +211,7 @@ class _Fit:
     def _roughness(self, verdict: Verdict) -> Array:
         """By axis: the likely error from steps along it, beyond what noise explains."""
         n_axes = len(verdict.z)
+        # The statistics are the log total, then each mean, then each sd.
         variance_of_sds = verdict.sampled.variance[1 + n_axes : 1 + 2 * n_axes]
         found = roughness_of_tails(self.grid.nodes.T, self.grid.sums.mass, verdict.z)
         excess = np.square(found) - _NOISE_IN_ROUGHNESS**2 * variance_of_sds

@@ -80,7 +80,8 @@ def add_passes(
         seconds = passes.particles * seconds_per_particle
         hoped_bound = float(coverage_factor(_PLANNED_FREEDOM)) * math.sqrt(hoped.max())
         needed = budget.plan(hoped_bound, seconds, fixed + of_seen_means) / seconds
-        worth = min(hoped.max() / variance.max(), 1)  # of the passes so far, as they were shared
+        # The passes so far count for less than their size, as they were shared out less well.
+        worth = min(hoped.max() / variance.max(), 1)
         growth = min(_growth(_MARGIN * needed - worth), max(budget.left / seconds, _LEAST_GROWTH))
         if growth * seconds > budget.left:
             budget.settle()
@@ -90,6 +91,7 @@ def add_passes(
 
 
 def _growth(missing: float) -> float:
+    """The next pass as a multiple of those so far, if `missing` times as many seem needed."""
     if missing < _MOST_GROWTH:
         return max(missing, _LEAST_GROWTH)
     return min(_FIRST_STEP * missing, _MOST_GROWTH)

@@ -26,6 +26,7 @@ _MOST_ON_A_GRID = 4
 _MOST_FOR_ROUGH_EVIDENCE = 3
 _MOST_WITH_JUMPS = 2
 _MOST_WITH_SAMPLED_BRANCHES = 2
+_NO_GRID = -1  # not even with no free parameter
 _NEVER_GIVEN_UP = 2  # a smooth grid of this many is faster at any size
 
 # The points that a fit usually takes, to forecast what listing the branches would cost.
@@ -115,7 +116,7 @@ def _most_on_a_grid(likelihood: Likelihood, is_exact: bool, has_jumps: bool, is_
         return _MOST_FOR_ROUGH_EVIDENCE if is_rough else _MOST_ON_A_GRID
     # Changing means need fresh paths in each of the sampler's replicates, and noise hides jumps.
     if likelihood.follows_random_means or has_jumps:
-        return -1
+        return _NO_GRID
     return _MOST_WITH_SAMPLED_BRANCHES
 
 

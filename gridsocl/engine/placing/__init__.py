@@ -1,8 +1,17 @@
-"""Placing parameter points: a grid for a few parameters, and adapted points for more."""
+"""Placing parameter points: a grid for a few parameters, and adapted points for more.
+
+the grid      `axes` has the nodes, `cells` floods them, and `grid` is one round. `sums`,
+              `bends` and `roughness` measure its error, `zooming` places the next, and
+              `refining` repeats. `kinks` says where queries need closer nodes.
+the sampler   `sampler` adapts a `mixture`, which `mixture_fit` fits.
+both          `influence` and `sampled_error` give errors, and `tails` says which moments exist.
+              `grid_integral` and `integral` each take any likelihood to a tolerance.
+"""
 
 from gridsocl.engine.placing.axes import Axes, Dimension, GridTooLargeError
 from gridsocl.engine.placing.cells import Cells, absorb, expand
 from gridsocl.engine.placing.grid import Grid
+from gridsocl.engine.placing.grid_integral import integrate_on_grid
 from gridsocl.engine.placing.influence import (
     influences,
     log_standard_normal,
@@ -18,9 +27,9 @@ from gridsocl.engine.placing.refining import (
     MOST_ROUNDS,
     aims_for,
     gap_share_for,
-    integrate_on_grid,
     refinements,
 )
+from gridsocl.engine.placing.roughness import roughness_of_tails
 from gridsocl.engine.placing.sampled_error import SampledError, coverage_factor, sampled_error
 from gridsocl.engine.placing.sampler import (
     REPLICATES,
@@ -35,7 +44,6 @@ from gridsocl.engine.placing.sampler import (
     tempered,
     warm_up_points,
 )
-from gridsocl.engine.placing.steps import roughness_of_tails
 from gridsocl.engine.placing.tails import finite_moments
 from gridsocl.engine.placing.zooming import Aims, next_grid
 

@@ -80,7 +80,7 @@ class Axes(NamedTuple):
     value: Array  # of the parameter
     log_prior: Array  # the log of the node's prior mass
     log_cover: Array  # the log of its mass under a wide density (see `cells`)
-    tracked: Array  # the quantity whose mean and sd must converge
+    tracked: Array  # what must converge: the value, its signed root if it has no sd, x if no mean
     log_gain: Array  # log(1 + z^2): how much more than its mass the node matters to those
 
     def part(self, axis: int) -> slice:
@@ -149,7 +149,10 @@ def _table_of_steps(shape: Shape, placement: Placement, steps: range) -> Array:
 def _finish_axis(
     out: Axes, axis: int, loc: float, scale: float, moments: int, mean: float, sd: float
 ) -> None:
-    """Locate and scale one axis' values in `out`, and fill in its `tracked` and `log_gain`."""
+    """Locate and scale one axis' values in `out`, and fill in its `tracked` and `log_gain`.
+
+    `mean` and `sd` are of the tracked quantity on the last grid.
+    """
     first = out.starts[axis]
     stop = out.starts[axis + 1]
     latent = out.latent[first:stop]

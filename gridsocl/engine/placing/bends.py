@@ -44,7 +44,7 @@ class Bends(NamedTuple):
     importance: Array  # [axis, class of bend]
     unresolved: Array  # by axis: the error that is to be feared from them
     typical: Array  # by axis: the bend of a Gaussian that is as wide as the posterior's ridges
-    rim: float  # the importance of the cells that were not expanded
+    rim: float  # the importance of the outermost cells, which were not expanded
 
 
 @kernel
@@ -102,13 +102,13 @@ def _gather(
             bend = min(rise + fall, _MOST_BEND)
             if not bend > _LEAST_BEND:
                 continue
-            hidden = 1.0
+            summit_gain = 1.0
             if bend > _CREST_BEND and min(rise, fall) >= 0:
                 # The summit is between nodes. If its walls are straight it is twice as high as a
                 # parabola's, but it is taken to be no better than the best fit that was seen.
                 height = min(abs(rise - fall), bend) ** 2 / bend / 4
-                hidden = math.exp(min(height, best - log_likelihood[cell], _LARGEST_HEIGHT))
-            out[axis, _class_of(bend)] += importance * hidden
+                summit_gain = math.exp(min(height, best - log_likelihood[cell], _LARGEST_HEIGHT))
+            out[axis, _class_of(bend)] += importance * summit_gain
     return rim
 
 
@@ -116,11 +116,13 @@ def _gather(
 def _class_of(bend: float) -> int:
     """The exponent and two leading binary digits of a float: a logarithm that costs nothing."""
     bits = np.float64(bend / _LEAST_BEND).view(np.int64)
+    # A float has 52 digits, of which this keeps two, and its exponent is offset by 1023.
     return (bits >> 50) - (1023 << 2)  # type: ignore[return-value]
 
 
 @inline
 def _top_of(bend_class: int) -> float:
+    """The largest bend in a class."""
     return _LEAST_BEND * (1 << bend_class // 4) * (1 + (bend_class % 4 + 1) / 4)
 
 

@@ -4,7 +4,7 @@ A grid lives for one round. It is planted with seeds, `flood` finds its cells an
 `measure` sums them and judges the result. Its error has three parts:
 
     gap          the change when nodes are dropped (`sums`)
-    unresolved   what sharp bends (`bends`) or jumps (`steps`) may cost, which a gap can miss
+    unresolved   what sharp bends (`bends`) or jumps (`roughness`) may cost, which a gap can miss
     tails        what may lie outside the cells (`cells`)
 
 `zooming` then places the next grid.
@@ -31,7 +31,7 @@ from gridsocl.engine.placing.cells import (
     plant,
     points,
 )
-from gridsocl.engine.placing.steps import error_from_jumps
+from gridsocl.engine.placing.roughness import error_from_jumps
 from gridsocl.engine.placing.sums import sum_cells
 
 # Takes the values [axis, cell] and the log prior masses of cells, and returns their log masses.
@@ -58,6 +58,7 @@ _SECONDS_PER_NODE = 1e-6
 
 _MOST_REACH = 6  # nodes that one wave may advance
 _LEAST_ROOM = 1 << 14  # cells: most small fits never have to grow it
+_ROOM_PER_SEED = 4  # a finer grid has a few times the cells of the last
 _CELLS_PER_CALL = 1 << 18  # so that Ctrl-C is heard
 _CELLS_PER_EXPANSION = 1 << 14  # so that the room for all their neighbours stays small
 _NO_MASS = -1e300  # its log, kept finite so that differences are numbers
@@ -90,6 +91,10 @@ class Grid:
         The log of the share that decides where the flood stops.
     is_placed
         Whether the spacing is the one that the posterior asked for, and not a step toward it.
+    sums, bends, neighbours
+        After `measure`: what `sum_cells`, `survey_bends` and `find_neighbours` give.
+    gap, unresolved, tails, unresolved_by_axis
+        After `measure`: the parts of the error, and the second for each axis.
     """
 
     def __init__(
@@ -124,7 +129,7 @@ class Grid:
 
     def plant(self, nodes: Array, marks: Array, moved_to: Array, room: int = 0) -> None:
         """Start from seeds (see `cells.plant`), with room for at least a few times as many."""
-        room = max(room or 4 * len(nodes), _LEAST_ROOM - 1)
+        room = max(room or _ROOM_PER_SEED * len(nodes), _LEAST_ROOM - 1)
         self.cells = empty_cells(self.axes, 1 << room.bit_length())
         self.count = 0
         for first in range(0, len(nodes), _CELLS_PER_CALL):

@@ -6,18 +6,10 @@ The parts are those of `grid`. The share turns the change on halving the nodes i
 grid that has them all, and depends on how smooth the integrand is.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
-from scipy import special
-
-from gridsocl.engine.base import tuning
-from gridsocl.engine.base.jit import Array
-from gridsocl.engine.base.prior import Prior, Shape
-from gridsocl.engine.placing.axes import Dimension, GridTooLargeError
+from gridsocl.engine.placing.axes import Dimension
 from gridsocl.engine.placing.grid import Grid
-from gridsocl.engine.placing.integral import Integral
 from gridsocl.engine.placing.zooming import Aims, next_grid
 
 MOST_ROUNDS = 40  # far more than any fit has needed: it only ends one that cannot converge
@@ -36,13 +28,6 @@ _GAP_AIM = 0.5
 _UNRESOLVED_AIM = 0.5
 _OUTSIDE_AIM = 0.2
 _WIDENING = 4  # how many times less is left out, after a round that failed by its tails
-
-_LOOSENING = 10  # of the tolerance, after a grid that had too many points
-_STANDARD_NORMAL = Prior(
-    Shape(
-        "norm", -math.inf, math.inf, special.ndtri, lambda p: -special.ndtri(p), direct=lambda x: x
-    )
-)
 
 
 def gap_share_for(dimensions: Sequence[Dimension], is_smooth: bool) -> float:
@@ -88,52 +73,3 @@ def refinements(
         if grid.is_placed and inside < tolerance / 2:
             outside /= _WIDENING
         grid = next_grid(grid, aims_for(tolerance, gap_share)._replace(outside=outside))
-
-
-def integrate_on_grid(
-    log_likelihood: Callable[[Array], Array],
-    dimensions: int,
-    tolerance: float,
-    most_points: int = tuning.MAX_CELLS,
-) -> Integral:
-    """Integrate a smooth likelihood against a standard normal prior.
-
-    Parameters
-    ----------
-    log_likelihood
-        Takes latent points [dimension, point], and returns [point].
-    dimensions
-        From one to about four.
-    tolerance
-        The error to reach, in the log total and in each latent mean and sd.
-    most_points
-        No grid but the first, coarse one has more. If that is too few, the result is the best grid
-        that fits, and its error is over `tolerance`.
-
-    Returns
-    -------
-    Integral
-    """
-    best: Grid | None = None
-    best_error = math.inf
-
-    def flood(grid: Grid) -> None:
-        def log_mass(points: Array, log_prior: Array) -> Array:
-            if best and grid.count > most_points:
-                raise GridTooLargeError(f"the grid would pass {most_points:,} points.")
-            return log_prior + log_likelihood(points)
-
-        grid.flood(log_mass)
-
-    aim = tolerance
-    while best is None or (best_error > aim and aim < 1):
-        scan = Grid.scan([Dimension(_STANDARD_NORMAL)] * dimensions)
-        with suppress(GridTooLargeError):
-            for grid, error in refinements(scan, flood, aim, _SMOOTH_GAP_SHARE):
-                if best is None or error < best_error:
-                    best = grid
-                    best_error = error
-                if not error > aim:
-                    break
-        aim *= _LOOSENING
-    return Integral(best.points()[0], best.sums.mass, best.sums.log_total, best_error)

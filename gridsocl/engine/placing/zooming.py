@@ -7,6 +7,8 @@ three rules, one applies to each axis.
     converging   The grid was placed, and missed its aims. A smooth integrand's log gap is about
                  proportional to the zoom, or to its square if it is Gaussian.
     jumping      The likelihood has jumps along the axis. Their error falls as 1 / zoom.
+
+A grid is *placed* once no axis needs more than the largest zoom of one round.
 """
 
 import math
@@ -34,9 +36,8 @@ _LONG_STRETCH = 100  # beyond it, most of a whole axis' nodes would go unused
 # Searching. A Gaussian's gap, with its sd's, is about 20 exp(-pi^2 sd^2 / (2 spacing^2)).
 _GAUSSIAN_GAP = 20
 _SPACING_MARGIN = 0.9  # real posteriors are skewed
-_SEARCH_SLACK = (
-    1.5  # with many axes, a grid that is only a step on the way can be this much coarser
-)
+# With many axes, a grid that is only a step on the way can be this much coarser.
+_SEARCH_SLACK = 1.5
 _MANY_AXES = 3
 _MOST_EXTRA_FOR_BENDS = 2.0  # a coarse grid overstates its bends
 

@@ -1,4 +1,4 @@
-"""The trapezoid rule's error where the likelihood has steps along an axis.
+"""The trapezoid rule's error where the likelihood jumps, or rises as steeply, along an axis.
 
 Sum mass times influence over the cells at each node of the axis. If that sequence jumps by J
 somewhere between two nodes, the rule takes the jump to be halfway, and its error is uniform between
@@ -25,6 +25,7 @@ _HIGH_PASS /= math.sqrt(math.comb(2 * _ORDER, _ORDER))
 # to three equal jumps.
 _ERROR_PER_ROUGHNESS = 1.75
 _TAIL_STARTS = 3.0  # sds
+_LARGEST_RATIO = 1e100  # so that its square is finite
 
 
 def _roughness(nodes: Array, terms: Array) -> float:
@@ -54,7 +55,9 @@ def roughness_of_tails(nodes: Array, mass: Array, z: Array) -> Array:
     bulk would pass for rough. `nodes` and `z` are [axis, cell].
     """
     squares = np.square(z)
-    in_tail = 1 - 1 / (1 + np.minimum(squares / _TAIL_STARTS**2, 1e100) ** 2)  # a smooth switch
+    in_tail = 1 - 1 / (
+        1 + np.minimum(squares / _TAIL_STARTS**2, _LARGEST_RATIO) ** 2
+    )  # a smooth switch
     terms = mass * squares / 2 * in_tail
     found = np.zeros((len(nodes), len(nodes)))
     for axis, other in np.ndindex(found.shape):
