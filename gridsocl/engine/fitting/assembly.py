@@ -1,17 +1,16 @@
 """Joins a fit's weighted points with what the seen rewards say, into a `Solution`."""
 
 from gridsocl.engine.base import tuning
-from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.fitting.likelihood import Likelihood
-from gridsocl.engine.fitting.solution import Solution
+from gridsocl.engine.fitting.solution import Points, Solution
 
 FEWEST_PARTICLES_IN_A_RUN = tuning.FEWEST_BRANCHES // 2  # so any run lists this many branches
 
 
 def assemble(
     likelihood: Likelihood,
-    points: tuple[list[Marginal], Array, Array | None, Array | None],
+    points: Points,
     hidden_means: dict[int, list[Marginal]],
     log_total: float,
     error: float,
@@ -24,7 +23,7 @@ def assemble(
     likelihood
         What was fitted.
     points
-        A `Solution`'s axes, mass, nodes and scattered values.
+        Where the fit put them, and their mass.
     hidden_means
         The marginals of the arms' means, and then of the count of any earlier trials, for blocks
         with hidden trials.

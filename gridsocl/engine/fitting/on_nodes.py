@@ -13,7 +13,7 @@ from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.fitting.pacing import Verdict, add_passes
 from gridsocl.engine.fitting.passes import Passes
-from gridsocl.engine.fitting.solution import Solution
+from gridsocl.engine.fitting.solution import Points, Solution
 from gridsocl.engine.placing import standardised
 from gridsocl.engine.problem import Problem
 from gridsocl.errors import InputError
@@ -119,7 +119,8 @@ def solve_on_cells(
         Marginal.of(axis.values, np.bincount(row, mass), axis.prior_mass, axis.bounds)
         for axis, row in zip(axes, nodes, strict=True)
     ]
-    return assemble(likelihood, (marginals, mass, nodes, None), means, log_total, error, particles)
+    points = Points(marginals, mass, nodes, scattered=None)
+    return assemble(likelihood, points, means, log_total, error, particles)
 
 
 def _sample(

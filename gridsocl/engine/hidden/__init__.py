@@ -8,6 +8,7 @@ from gridsocl.engine.hidden.filter import (
     power_of_two,
 )
 from gridsocl.engine.hidden.particles import (
+    DIMENSIONS_USED,
     IS_SAMPLING,
     PARTICLES,
     Runs,

@@ -20,10 +20,11 @@ from functools import cached_property
 import numpy as np
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base import sequences
+from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, kernel, lean_kernel
 from gridsocl.engine.fitting import Likelihood, Solution, solve
 from gridsocl.engine.hidden import (
+    DIMENSIONS_USED,
     IS_SAMPLING,
     PARTICLES,
     Runs,
@@ -37,7 +38,6 @@ from gridsocl.engine.hidden import (
     seen_reward,
     take_scores,
 )
-from gridsocl.engine.hidden.particles import DIMENSIONS_USED
 from gridsocl.engine.learner import explain
 from gridsocl.engine.payoffs import BlockMeans, Carried, PathMeans, Payouts, SeenMeans
 from gridsocl.engine.placing import tail_gain
@@ -56,7 +56,6 @@ _LONGEST_SHORT_PAST = 8
 _PARTICLES_PER_EARLY_CELL = 8
 
 _PATHS_SHARE = 7 / 8  # of the lanes; thinning gives only about as many paths as it is asked for
-_PARTICLES_FOR_RANDOM_MEANS = 1 << 15  # fewer, since each of them moves on every trial
 _ROUNDING = 0.1  # in sds of a mean
 _LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth says little
 _SEED = 1 << 40  # apart from those of paths and predictions, whose noise it would otherwise repeat
@@ -74,7 +73,7 @@ _URGENT_DIVERGENCE = 40.0
 _MOST_GROWTH = 2.0  # by which a level's posterior has narrowed by a third
 _FEWEST_TRIALS_FOR_LEVELS = 8  # fewer leave the levels near their prior
 # Drawn means are weighed by each reward as it comes, but a fit draws them given all the rewards.
-# This relative variance of the weights leaves a mean with a standard error of 0.015 sds.
+# This relative variance of the weights leaves a mean with a standard error of 0.01 sds.
 _MOST_VARIANCE = 6.0
 _COLLAPSED_SIZE = 100  # effective particles
 _SECONDS_PER_TRIAL = 2e-3  # of the cost model, for a fit of changing means with hidden trials
@@ -83,9 +82,13 @@ _FEWEST_TRIALS_FOR_TIME = 50
 
 @kernel
 def _mass_by_point(points: Array, weight: Array, n_points: int) -> Array:
+    """A point's particles lie side by side, and summing each stretch of them first is quicker."""
     mass = np.zeros(n_points)
-    for i in range(len(weight)):
-        mass[np.uint32(np.int32(points[i]))] += weight[i]
+    start = 0
+    for i in range(1, len(weight) + 1):
+        if i == len(weight) or points[i] != points[start]:
+            mass[int(points[start])] += vecmath.total(weight[start:i])
+            start = i
     return mass
 
 
@@ -119,13 +122,11 @@ class Forward:
         self._problem = problem
         self._layout = layout
         carried: tuple[int, ...] = (at.POINT,)
-        limit = particles
         if problem.process.is_random:
             carried += tuple(range(layout.latent, layout.latent + layout.n_arms))
-            limit = min(particles, _PARTICLES_FOR_RANDOM_MEANS)
         self._task = Task.of(problem, carried)
         self._lanes = at.new_lanes(layout.slots)
-        self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, limit, has_one_point=False)
+        self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, particles, has_one_point=False)
         self._seen: dict[int, BlockMeans] = {}  # by block: the means given the seen rewards
         self._block: int | None = None  # the one that the lanes are in
         self._has_offered = np.zeros(problem.n_arms, bool)  # in that block
