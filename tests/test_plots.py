@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 
 import gridsocl as gs
@@ -47,3 +48,10 @@ def test_a_joint_has_its_four_regions_whatever_the_grids_far_tail():
     posterior = gs.load(Path(__file__).parent / "format_2" / "posterior_task.h5")
     (regions,) = gs.plots.plot_joint(posterior).collections
     assert (regions.levels[1:] - regions.levels[:-1] > 0.3).all()
+
+
+def test_the_observers_choices_are_drawn_from_a_file_too(tmp_path):
+    trials = gs.Trials([1, 2, None, 2], [1, 0, 1, 1])
+    gs.write_csv(gs.observer_regressors(trials, gs.Model(reward_values=(0, 1))), tmp_path / "o.csv")
+    high, low = gs.plots.plot_observer(pd.read_csv(tmp_path / "o.csv")).axes[0].lines
+    assert (list(high.get_ydata()), list(low.get_ydata())) == ([0, 2, 1], [1])

@@ -130,9 +130,14 @@ def usable(
 
 def check_group(subjects: Mapping[str, Any], model: Model, failed: dict[str, str]) -> None:
     """Refuse what is not a group, with the first reason why a subject was left out."""
-    if len(subjects) < 2 or not model.free:
+    if not model.free:
+        raise InputError(
+            f"A group needs a free parameter, and the learner {model.learner!r} has none. Add one, "
+            "such as '+lapse', or use `compare`."
+        )
+    if len(subjects) < 2:
         reasons = "".join(f" {subject}: {why}" for subject, why in list(failed.items())[:1])
-        raise InputError(f"A group needs two usable subjects and a free parameter.{reasons}")
+        raise InputError(f"A group needs two usable subjects.{reasons}")
 
 
 def fit_group(

@@ -20,7 +20,14 @@ from gridsocl.data import Trials, as_subjects
 from gridsocl.engine import tuning
 from gridsocl.errors import InputError
 from gridsocl.model import Model
-from gridsocl.posterior import Candidates, Learners, censor, check_limits, infer_averaged
+from gridsocl.posterior import (
+    Candidates,
+    Learners,
+    PriorWeights,
+    censor,
+    check_limits,
+    infer_averaged,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -245,6 +252,7 @@ def holdout_check(
     hide: Literal["rewards", "choices", "both"] = "rewards",
     share: float = 0.2,
     *,
+    prior_weights: PriorWeights = None,
     seed: int = 0,
     **work: Any,
 ) -> HoldoutCheck:
@@ -280,7 +288,7 @@ def holdout_check(
     if seed < 0:
         raise InputError(f"The seed cannot be negative, as {seed} is.")
     subjects = as_subjects({"1": data} if isinstance(data, Trials) else data)
-    candidates = Candidates.of(model, subjects)
+    candidates = Candidates.of(model, subjects, prior_weights)
     candidates.check_rows(subjects)
     check = partial(_check_one, candidates=candidates, hide=hide, share=share, seed=seed)
     outcomes = _run(check, subjects, **work)

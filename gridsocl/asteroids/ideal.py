@@ -31,7 +31,7 @@ class IdealObserver:
     with_rewards
         Whether it sees the teacher's rewards.
     task
-        Which gives the most steps that a teacher has played.
+        The one that is watched, which gives the most steps that a teacher has played.
     particles
         For each game. Time grows in proportion, and the excess squared error falls. By default
         1,024, or twice that without rewards, which must then be summed out too.
@@ -48,6 +48,8 @@ class IdealObserver:
     particles: int | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.with_rewards, Task):
+            raise InputError("Name the task, as in IdealObserver(task=task).")
         if (
             self.particles is not None
             and not _FEWEST_PARTICLES <= self.particles <= _MOST_PARTICLES
@@ -55,6 +57,7 @@ class IdealObserver:
             raise InputError(f"Give from {_FEWEST_PARTICLES} to {_MOST_PARTICLES:,} particles.")
 
     def __call__(self, watched: Shots, n_arms: int) -> Counts:
+        """The teacher's `wins` and `losses` over (game, arm), from its shots over (game, shot)."""
         n_games, n_shots = watched.arm.shape
         most_earlier = max(self.task.teacher_steps - n_shots, 0)
         particles = self.particles or _USUAL_PARTICLES * (1 if self.with_rewards else 2)

@@ -14,7 +14,7 @@ _DEFAULT = "default: %(default)s"
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("group", help="fit a hierarchical model, or contrast two cohorts")
-    parser.add_argument("--learner", default="delta", help=shared.LEARNER_HELP)
+    parser.add_argument("--learner", action="append", help=shared.LEARNER_HELP)
     _add_shared(parser)
     _add_contrasts(parser)
     shared.add_trial_outputs(shared.add_output_options(parser))
@@ -86,7 +86,7 @@ def group(options: Namespace) -> None:
         )
     cohorts = _sides(options) or [shared.read_cohort(options)]
     everyone = [trials for cohort in cohorts for trials in cohort.values()]
-    (model,) = shared.make_models(options, everyone, [options.learner]).values()
+    (model,) = shared.make_models(options, everyone, [shared.one_learner(options)]).values()
     population, work = shared.population_of(options), shared.work_settings(options)
     shared.note(f"{model}\nPopulation: {population}")
     with shared.claimed(options):

@@ -185,17 +185,29 @@ def read_cohort(options: Namespace, extra_where: dict[str, str] | None = None) -
         where=_values_by_column(options.where, "--where") | (extra_where or {}),
         arms=listed(options.arms),
         reward_values=_reward_values(options),
-        payoffs=None if kind_of_payoffs(options) else options.payoffs,
-        missed={}
-        if options.missed == ["none"]
-        else _values_by_column(options.missed, "--missed") or None,
-        watched=_values_by_column(options.watched, "--watched"),
-        by_observer=_values_by_column(options.by_observer, "--by-observer"),
+        payoffs="none" if kind_of_payoffs(options) else options.payoffs,
+        missed=_marks(options.missed, "--missed"),
+        watched=_marks(options.watched, "--watched"),
+        by_observer=_marks(options.by_observer, "--by-observer"),
         **{name: getattr(options, name) for name in names},
     )
     for line in cohort.notes:
         note(line)
     return cohort
+
+
+def _marks(items: list[str] | None, option: str) -> dict[str, Any] | None:
+    """None leaves it to the reader, and no marks at all stand for 'none'."""
+    if items is None:
+        return None
+    return {} if items == ["none"] else _values_by_column(items, option)
+
+
+def one_learner(options: Namespace) -> str:
+    """The --learner of a command that takes only one."""
+    if len(options.learner or ()) > 1:
+        raise InputError("This command takes one --learner. For several, use compare or fit.")
+    return options.learner[0] if options.learner else "delta"
 
 
 def _values_by_column(items: list[str] | None, option: str) -> dict[str, Any]:
@@ -248,7 +260,7 @@ def model_settings(
     priors = _priors(options)
     rule = as_rule(learner)
     for name in sorted(priors.keys() - {*_SHARED, *rule.parameters}):
-        if name in SETTINGS:
+        if name in (*SETTINGS, "earlier"):
             raise InputError(f"{name} takes no prior. It has its own option.")
         if not is_one_of_many:
             raise InputError(

@@ -17,7 +17,7 @@ def register(commands: Any) -> None:
         description="Parameters that are not set are drawn from the paper's priors.",
     )
     add = parser.add_argument
-    add("--learner", default="delta", help=shared.LEARNER_HELP)
+    add("--learner", action="append", help=shared.LEARNER_HELP)
     add("--alpha", type=float, help="short for --prior alpha=VALUE")
     add("--beta", type=float, help="short for --prior beta=VALUE")
     add("--mu", type=float, nargs="+", help="each arm's mean reward")
@@ -51,7 +51,7 @@ def simulate(options: Namespace) -> None:
         raise InputError("--subjects is at least 1, and --seed at least 0.")
     if options.payoffs and not shared.kind_of_payoffs(options):
         raise InputError(f"There is no kind of payoffs called {options.payoffs[0]!r}.")
-    learner = shared.learner_of(options.learner)
+    learner = shared.learner_of(shared.one_learner(options))
     fixed = {name: v for name in ("alpha", "beta") if (v := getattr(options, name)) is not None}
     model = gs.Model.paper(learner, **shared.model_settings(options, learner) | fixed)
     amounts = {what: getattr(options, f"hide_{what}") for what in ("choices", "rewards", "both")}

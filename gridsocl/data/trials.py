@@ -141,7 +141,7 @@ class Trials:
                 [[arm in row for arm in names] for row in offered], (-1, len(names))
             )
         marks = {
-            name: _as_table(name, list(values), size, None, (1,)) != 0
+            name: _as_marks(name, values, size)
             for name, values in (("watched", watched), ("by_observer", by_observer))
             if values is not None
         }
@@ -471,6 +471,12 @@ def _as_rewards(values: Iterable[Any]) -> NDArray[np.float64]:
 def _is_mask(offered: Any) -> bool:
     first = np.asarray(offered)[:1] if hasattr(offered, "shape") else offered[:1]
     return all(isinstance(value, bool | np.bool_) for row in first for value in row)
+
+
+def _as_marks(name: str, values: Any, size: int) -> NDArray[np.bool_]:
+    if not isinstance(values, Iterable) or len(values := list(values)) != size:
+        raise InputError(f"`{name}` needs True or False for each of the {size} trials.")
+    return _as_table(name, values, size, None, (1,)) != 0
 
 
 def _as_table(

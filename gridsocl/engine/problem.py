@@ -60,7 +60,7 @@ class Assumptions:
 
     @cached_property
     def origin(self) -> float:
-        """What the rows' rewards and the learner's beliefs are measured from."""
+        """What rewards and beliefs are measured from: q0, unless that would change the choices."""
         return 0.0 if self.graph.shifting_states is None else self.q0
 
     def origin_of(self, state: int) -> float:
@@ -131,7 +131,8 @@ class Problem:
 
     def _rows(self, kinds: Array) -> Array:
         trials = self.trials
-        columns = [kinds, trials.choice, trials.reward - self.model.origin, np.zeros(len(kinds))]
+        countdown = np.zeros(len(kinds))
+        columns = [kinds, trials.choice, trials.reward - self.model.origin, countdown]
         if trials.offered is not None:
             columns.append(trials.offered)
         columns += trials.inputs
@@ -149,6 +150,7 @@ class Problem:
         if layout.offered:
             rows[:, layout.offered : layout.offered + self.n_arms] = 1
         schedule = np.full((self.n_blocks, self.n_arms), self.bandit.family.offset)
+        # The learner's own trials go second, and so overwrite any other that stood in.
         for is_wanted in (kinds != at.MISSED, (kinds == at.SEEN) | (kinds == at.HIDDEN)):
             blocks, firsts = np.unique(self.trials.block[is_wanted], return_index=True)
             trials = np.flatnonzero(is_wanted)[firsts]
@@ -263,10 +265,11 @@ class Problem:
 
     def describe(self) -> str:
         text = f"{len(self.row_of):,} trials with {len(self.model.free)} free parameters"
+        if hidden := np.count_nonzero(self.is_hidden):
+            text += f", {hidden:,} of them hidden among {self.n_arms} arms,"
         if self.n_earlier:
-            text += f" and up to {self.n_earlier:,} earlier trials a block"
-        hidden = self.is_hidden.sum()
-        return f"{text}, {hidden:,} of them hidden among {self.n_arms} arms," if hidden else text
+            text += f" after up to {self.n_earlier:,} earlier trials in each block,"
+        return text
 
 
 def _places(trials: TrialArrays, n_before: int) -> tuple[Array, Array]:

@@ -30,21 +30,17 @@ class BetaThompson(SoftmaxLearner):
         return np.log(thompson(state.wins, state.losses))
 
     def learn(self, state: Any, trial: Any) -> dict[str, Any]:
-        """Counts the win or loss. `q` is the Beta's mean, with q0 ± the reward scale as 1 and 0."""
+        """Counts the win or loss. `q` averages the rewards with two of q0, as the Beta does."""
         is_win = 1.0 * (trial.reward > self.q0)
         wins = state.wins + trial.chosen * is_win
         losses = state.losses + trial.chosen * (1 - is_win)
-        q = state.q + trial.chosen * self._errors(state, trial) / (wins + losses + 2)
+        q = state.q + trial.chosen * (trial.reward - state.q) / (wins + losses + 2)
         return {"wins": wins, "losses": losses, "q": q}
 
     def regressors(self, state: Any, trial: Any) -> dict[str, Any]:
-        """`prediction_error`: the win or loss minus `q`, unless a subclass learns otherwise."""
+        """`prediction_error`: the reward minus `q`, unless a subclass learns in another way."""
         declared = super().regressors(state, trial)
-        errors = self._errors(state, trial)
+        errors = trial.reward - state.q
         if is_learned_from(errors, "q"):
             return declared | {"prediction_error": (trial.chosen * errors).sum()}
         return declared
-
-    def _errors(self, state: Any, trial: Any) -> Any:
-        sign = np.where(trial.reward > self.q0, 1.0, -1.0)
-        return self.q0 + self.reward_scale * sign - state.q

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gridsocl import engine
 from gridsocl.errors import InputError
@@ -14,6 +15,7 @@ Earlier = Mapping[int, float]  # the chance of each count, in ascending order
 _NUMBER = int | float | np.number
 
 MOST_EARLIER = 2000  # every particle goes through as many rows as the highest count
+_MOST_LISTED = 4  # counts, in a printed model
 _TAIL = 1e-6  # of a distribution's mass is cut from each end
 
 
@@ -24,6 +26,15 @@ def as_earlier(given: Any) -> Earlier | None:
     """
     if given is None:
         return None
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
+    if isinstance(given, pd.Series):
+        raise InputError("Give `earlier` a Series as `.to_dict()` of weights, or `.tolist()`.")
+    if isinstance(given, tuple) and len(given) == 2:
+        raise InputError(
+            f"`earlier={given}` could be a range or two numbers. Write range(low, high + 1), or a "
+            "list of the two."
+        )
     if hasattr(given, "pmf"):
         given = _tabulated(given)
     elif isinstance(given, _NUMBER):
@@ -83,5 +94,7 @@ def describe_earlier(earlier: Earlier) -> str:
         return f"earlier = {low} trials"
     if len(earlier) == high - low + 1 and np.allclose(list(earlier.values()), earlier[low]):
         return f"earlier ~ {low} to {high} trials, equally likely"
+    if len(earlier) <= _MOST_LISTED:
+        return "earlier ~ " + " or ".join(f"{n} ({chance:.0%})" for n, chance in earlier.items())
     mean = sum(count * chance for count, chance in earlier.items())
     return f"earlier ~ {low} to {high} trials, with a mean of {mean:.3g}"

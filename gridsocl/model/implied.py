@@ -25,11 +25,11 @@ from gridsocl.model.rule import as_rule
 IMPLIED_INPUTS = "implied_count", "implied_mean", "implied_prior_count", "implied_prior_mean"
 
 _PARTICLES = 1 << 12  # which give a mean to about 0.03 of its sd
-_MOST_COUNT = 1e6  # for a mean that is known; totals at a higher count would lose their digits
+MOST_COUNT = 1e6  # for a mean that is known; totals at a higher count would lose their digits
 _BLOCKS_REMEMBERED = 1 << 13  # a comparison or a recovery meets the same blocks again and again
 
 
-class Watcher(NamedTuple):
+class ObserverModel(NamedTuple):
     """What the observer within a learner assumes. The means are steady within a block."""
 
     bandit: engine.Bandit  # with sigma known
@@ -37,9 +37,9 @@ class Watcher(NamedTuple):
     reward_scale: float
 
 
-def implied_inputs(trials: Trials, watcher: Watcher) -> dict[str, np.ndarray]:
+def implied_inputs(trials: Trials, assumed: ObserverModel) -> dict[str, np.ndarray]:
     """The `IMPLIED_INPUTS` by name."""
-    beforehand = _beforehand(watcher)
+    beforehand = _beforehand(assumed)
     found = np.tile(np.vstack([beforehand, beforehand])[:, None], (1, len(trials), 1))
     if trials.watched is not None:
         is_watched = trials.watched & ~trials.missed
@@ -47,7 +47,7 @@ def implied_inputs(trials: Trials, watcher: Watcher) -> dict[str, np.ndarray]:
             rows = np.flatnonzero(is_watched & (trials.block_index == block))
             choices = tuple(trials.choice_index[rows].tolist())
             offered = None if trials.offered is None else trials.offered[rows].tobytes()
-            found[:2, rows] = _after_each(watcher, choices, offered)
+            found[:2, rows] = _after_each(assumed, choices, offered)
     return dict(zip(IMPLIED_INPUTS, found, strict=True))
 
 
@@ -55,44 +55,49 @@ def _counts_and_means(
     family: engine.RewardFamily, means: np.ndarray, sds: np.ndarray
 ) -> np.ndarray:
     of_mean = (sds / family.unit) ** 2
-    of_reward = family.variance(family.in_units(means), of_mean, np.ones(len(means))) - of_mean
-    is_known = of_mean * _MOST_COUNT <= of_reward
-    counts = np.divide(of_reward, of_mean, np.full(len(means), _MOST_COUNT), where=~is_known)
+    predictive = family.variance(family.in_units(means), of_mean, np.ones(len(means)))
+    of_reward = predictive - of_mean  # given the mean, by the law of total variance
+    is_known = of_mean * MOST_COUNT <= of_reward
+    counts = np.divide(of_reward, of_mean, np.full(len(means), MOST_COUNT), where=~is_known)
     return np.array([counts, means])
 
 
 @lru_cache(maxsize=64)
-def _beforehand(watcher: Watcher) -> np.ndarray:
+def _beforehand(assumed: ObserverModel) -> np.ndarray:
     """[(count, mean), arm], from the priors."""
-    (marginals,) = _problem(watcher, (), None).seen_means().marginals
+    (marginals,) = _problem(assumed, (), None).seen_means().marginals
     means, sds = np.transpose([(marginal.mean, marginal.sd) for marginal in marginals])
     if not np.isfinite(sds).all():
         raise InputError("A learner who infers the arms' means needs a prior on mu with an sd.")
-    return _counts_and_means(watcher.bandit.family, means, sds)
+    return _counts_and_means(assumed.bandit.family, means, sds)
 
 
 @lru_cache(maxsize=_BLOCKS_REMEMBERED)
-def _after_each(watcher: Watcher, choices: tuple[int, ...], offered: bytes | None) -> np.ndarray:
+def _after_each(
+    assumed: ObserverModel, choices: tuple[int, ...], offered: bytes | None
+) -> np.ndarray:
     """[(count, mean), choice, arm]."""
-    problem = _problem(watcher, choices, offered)
+    problem = _problem(assumed, choices, offered)
     forward = engine.Forward(problem.first, 0, engine.tuning.TIME_LIMIT, _PARTICLES)
     found = []
     for trial, row in enumerate(problem.rows[problem.row_of]):
         forward.enter(0)
         forward.take(row, problem.payouts(trial))
-        found.append(_counts_and_means(watcher.bandit.family, *forward.paths.mean_moments()))
+        found.append(_counts_and_means(assumed.bandit.family, *forward.paths.mean_moments()))
     return np.stack(found, axis=1)
 
 
-def _problem(watcher: Watcher, choices: tuple[int, ...], offered: bytes | None) -> engine.Problem:
+def _problem(
+    assumed: ObserverModel, choices: tuple[int, ...], offered: bytes | None
+) -> engine.Problem:
     """The choices as a delta learner's own, with every reward hidden."""
     rule = as_rule("delta")
     assumptions = engine.Assumptions(
         graph=rule.graph,
-        parameters=tuple(map(for_engine, rule.default_priors(watcher.reward_scale).values())),
-        q0=watcher.q0,
-        reward_scale=watcher.reward_scale,
-        family=watcher.bandit.family,
+        parameters=tuple(map(for_engine, rule.default_priors(assumed.reward_scale).values())),
+        q0=assumed.q0,
+        reward_scale=assumed.reward_scale,
+        family=assumed.bandit.family,
         sigma=None,
         process=engine.PROCESSES["steady"](),
         earlier=engine.EarlierPlay.none(),
@@ -106,4 +111,4 @@ def _problem(watcher: Watcher, choices: tuple[int, ...], offered: bytes | None) 
         missed=np.zeros(size, bool),
         offered=None if offered is None else np.frombuffer(offered, bool).reshape(size, -1),
     )
-    return engine.Problem(arrays, assumptions, watcher.bandit.priors)
+    return engine.Problem(arrays, assumptions, assumed.bandit.priors)

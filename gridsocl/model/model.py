@@ -14,7 +14,7 @@ from gridsocl.data import Trials, label
 from gridsocl.errors import InputError
 from gridsocl.model.defaults import settings_from_data
 from gridsocl.model.earlier import Earlier, as_earlier, describe_earlier, earlier_for_engine
-from gridsocl.model.implied import IMPLIED_INPUTS, Watcher, implied_inputs
+from gridsocl.model.implied import IMPLIED_INPUTS, ObserverModel, implied_inputs
 from gridsocl.model.priors import (
     Distribution,
     DistributionOrFixed,
@@ -419,7 +419,9 @@ class Model:
         implied = {}
         if self.infers_from_watching:
             bandit = engine.Bandit(self.rewards.family, priors)
-            implied = implied_inputs(trials, Watcher(bandit, self.q0, assumptions.reward_scale))
+            implied = implied_inputs(
+                trials, ObserverModel(bandit, self.q0, assumptions.reward_scale)
+            )
         return engine.Problem(self._arrays(trials, implied), assumptions, priors)
 
 

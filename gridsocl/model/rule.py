@@ -135,6 +135,10 @@ def as_rule(learner: Any) -> Rule:
         return _own(learner, _name_with_settings(learner))
     if isinstance(learner, type) and issubclass(learner, learners.Learner):
         return _own(_instance_of(learner), learner.__name__)
+    if isinstance(learner, list | tuple | dict):
+        raise InputError(
+            "This takes one learner. `infer`, `fit_cohort` and `compare` take several."
+        )
     raise InputError(f"A learner is a name or a subclass of gs.Learner, not {learner!r}.")
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from gridsocl.data import label
 from gridsocl.errors import InputError
 from gridsocl.plots.style import GREY, axis_or_new, colour, literal, title_of
 
@@ -37,9 +38,11 @@ def plot_observer(table: pd.DataFrame) -> Figure:
     >>> [ax.get_ylabel() for ax in gs.plots.plot_observer(table).axes]
     ['choice', 'mean reward', 'P(best arm)', 'alpha (α)', 'beta (β)']
     """
-    arms = _labels(table, "p_best")
-    if not arms:
+    arms = _labels(table, "p_best") if isinstance(table, pd.DataFrame) else []
+    if not arms or not {"trial", "choice", "reward"} <= set(table):
         raise InputError("`plot_observer` takes the table that `observer_regressors` gives.")
+    if "subject" in table and table["subject"].nunique() > 1:
+        raise InputError("`plot_observer` draws one subject. Select that one's rows.")
     learners = _labels(table, "p_learner")
     numbers = [
         found[1]
@@ -77,17 +80,18 @@ def _labels(table: pd.DataFrame, name: str) -> list[str]:
 def _plot_choices(table: pd.DataFrame, arms: list[str], ax: Axes) -> None:
     """A filled mark was paid more than the middle of the rewards seen."""
     reward = table["reward"]
+    choice = table["choice"].map(label, na_action="ignore")  # A file may have made 1 into 1.0.
     is_high = reward > (reward.min() + reward.max()) / 2
     kinds: dict[str, tuple[pd.Series, dict[str, Any]]] = {
         "high reward": (is_high, {"marker": "o"}),
         "low reward": (reward.notna() & ~is_high, {"marker": "o", "mfc": "none"}),
-        "reward hidden": (reward.isna(), {"marker": "x"}),
+        "no reward seen": (reward.isna(), {"marker": "x"}),
     }
-    names = [*arms, "hidden"] if table["choice"].isna().any() else arms
-    row = table["choice"].map({arm: index for index, arm in enumerate(arms)}).fillna(len(arms))
-    for label, (is_kind, style) in kinds.items():
+    names = [*arms, "none seen"] if choice.isna().any() else arms
+    row = choice.map({arm: index for index, arm in enumerate(arms)}).fillna(len(arms))
+    for name, (is_kind, style) in kinds.items():
         if is_kind.any():
-            ax.plot(table["trial"][is_kind], row[is_kind], "k", ls="", ms=5, label=label, **style)
+            ax.plot(table["trial"][is_kind], row[is_kind], "k", ls="", ms=5, label=name, **style)
     if "by_observer" in table:
         is_own = table["by_observer"]
         at = table["trial"][is_own], row[is_own]
@@ -100,15 +104,21 @@ def _plot_choices(table: pd.DataFrame, arms: list[str], ax: Axes) -> None:
 def _plot_each(
     table: pd.DataFrame, name: str, labels: list[str], ax: Axes, first_colour: int = 0
 ) -> Axes:
-    for index, label in enumerate(labels):
-        columns = f"observer_{name}[{label}]", f"observer_{name}_sd[{label}]"
+    for index, each in enumerate(labels):
+        columns = f"observer_{name}[{each}]", f"observer_{name}_sd[{each}]"
         style: dict[str, Any] = {"color": colour(first_colour + index)}
         style["ls"] = _LINE_STYLES[index % len(_LINE_STYLES)]
-        _plot_band(table, *columns, ax, **style)
-        ax.plot([], [], label=" " + literal(label), **style)  # A leading _ would hide a label.
+        _plot_band(_blocks_that_offer(table, each), *columns, ax, **style)
+        ax.plot([], [], label=" " + literal(each), **style)  # A leading _ would hide it.
     if len(labels) <= _MOST_IN_LEGEND:
         _legend(ax)
     return ax
+
+
+def _blocks_that_offer(table: pd.DataFrame, arm: str) -> pd.DataFrame:
+    if f"offered_{arm}" not in table or "block" not in table:
+        return table
+    return table[table[f"offered_{arm}"].notna().groupby(table["block"]).transform("any")]
 
 
 def _plot_band(table: pd.DataFrame, mean: str, sd: str, ax: Axes, **style: Any) -> None:

@@ -7,7 +7,7 @@ from gridsocl.posterior.averaged import (
     hidden_rewards_of,
 )
 from gridsocl.posterior.averaging import infer_averaged
-from gridsocl.posterior.candidates import Candidates, Learners, is_several
+from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights, is_several
 from gridsocl.posterior.inference import (
     as_model,
     check_limits,

@@ -1,8 +1,9 @@
 """Fits several learners, each only as finely as its probability warrants.
 
-All get a rough fit first. The average's error is at most Σ sensitivity × error over the learners
-(see `AveragedPosterior`). From the least sensitive up, each is then allowed an equal share of what
-is left of the tolerance, and is fitted again only if it takes more than that.
+All get a rough fit first. The average's error is at most Σ sensitivity × error over the learners,
+where a sensitivity is how far the average moves with one learner's error. From the least sensitive
+up, each is then allowed an equal share of what is left of the tolerance, and is fitted again only
+if it takes more than that.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from gridsocl.posterior.candidates import Candidates
 from gridsocl.posterior.one_fit import infer_part
 from gridsocl.posterior.posterior import Posterior
 
-_ROUGH = 0.3  # nats; a looser fit is hardly quicker
+_ROUGH = 0.3  # a tolerance; a looser fit is hardly quicker
 _PLANNED_SHARE = 0.9  # of the tolerance, since the sensitivities move as the fits improve
 _MOST_ROUNDS = 4  # of refining; a second is rare
 

@@ -30,7 +30,10 @@ Beliefs = tuple[dict[str, float], dict[str, np.ndarray]]  # single numbers, and 
 
 
 class Passes:
-    """`history(name, n)` is a learner's problem of the first n trials, with `length` taken."""
+    """An `engine.Forward` for each learner, all of which start after `length` trials.
+
+    `history(name, n)` gives the named learner's problem of the first n trials.
+    """
 
     def __init__(
         self,
@@ -93,7 +96,8 @@ class Passes:
     def chances(self, rows: Rows, is_checked: bool) -> np.ndarray:
         """The probability of each choice on the next trial.
 
-        Every learner is asked, since the log of a tiny chance can rest on an unlikely one.
+        Every learner is asked, since the log of a tiny chance can rest on an unlikely one. If it
+        `is_checked`, a learner that gives NaN is refused.
         """
         parts = []
         for name, forward in self._forwards.items():

@@ -121,5 +121,7 @@ def observer_regressors(
     >>> table["observer_mu[A]"].round(2).tolist()
     [0.67, 0.75, 0.75]
     """
+    if not isinstance(trials, Trials):
+        raise InputError("`observer_regressors` takes one learner's Trials.")
     candidates = Candidates.of(model, trials, prior_weights)
     return pd.DataFrame(trials.columns() | observer_columns(trials, candidates))

@@ -1,7 +1,6 @@
 """All the sources' trial rows together, with their subjects, blocks and trial numbers."""
 
 import re
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -38,9 +37,9 @@ class Rows:
         self.choice, self.trial = (
             self.column([getattr(s, r) for s in sheets]) for r in ("choice", "trial")
         )
-        self.watched = self._marked(options.marks["watched"])
-        self.by_observer = self._marked(options.marks["by_observer"])
-        self.marked_missed = self._marked(options.marks["missed"])
+        self.watched = self._marked("watched")
+        self.by_observer = self._marked("by_observer")
+        self.marked_missed = self._marked("missed")
         self.others = self.watched | self.by_observer
         self.subject = self._subjects()
         self.block = self._blocks()
@@ -87,15 +86,17 @@ class Rows:
         with self.sheets[0].naming_the_file():
             raise InputError(question)
 
-    def _marked(self, marks: Mapping | None) -> np.ndarray:
+    def _marked(self, role: str) -> np.ndarray:
         """A value need only occur in one of the files."""
-        table = pd.DataFrame(
-            {n: self.column([named_column(s.table, n) for s in self.sheets]) for n in marks or ()}
-        )
-        return np.any(
-            [np.zeros(len(self), bool), *(matching(table, n, v) for n, v in (marks or {}).items())],
-            axis=0,
-        )
+        is_marked = np.zeros(len(self), bool)
+        marks = {n: v for sheet in self.sheets for n, v in (sheet.marks[role] or {}).items()}
+        for name, value in marks.items():
+            columns = [
+                named_column(sheet.table, name) if sheet.marks[role] else None
+                for sheet in self.sheets
+            ]
+            is_marked |= matching(pd.DataFrame({name: self.column(columns)}), name, value)
+        return is_marked
 
     def _subjects(self) -> pd.Series:
         """Where no column names the subject, the file does."""

@@ -14,6 +14,7 @@ import pandas as pd
 from gridsocl.errors import InputError
 from gridsocl.reading import cells
 from gridsocl.reading.columns import NONE, find_column, named_column, plain
+from gridsocl.reading.own_columns import own_by_arm, own_marks
 from gridsocl.reading.tables import read_table
 
 
@@ -104,11 +105,29 @@ class Sheet:
                 for role, names in options.by_arm.items()
                 if names and names[0].casefold() != NONE
             }
+            self.marks = dict(options.marks)
+            self._take_own_columns(options)
+        marked = [name for mark in self.marks.values() for name in mark or ()]
         by_arm = (name for names in self.by_arm.values() for name in names)
         roles = self.subject, self.trial, self.choice, *dict(self.rewards), *self.blocks, *by_arm
         self.used = {name for name in roles if name} | {
             named_column(table, name) for name in marked
         }
+
+    def _take_own_columns(self, options: Options) -> None:
+        """Give a role that the user left open to the columns that gridsocl writes for it."""
+        found: dict[str, list[str]] = {}
+        for role in ("watched", "by_observer"):
+            if options.marks[role] is None and (mark := own_marks(self.table, role)):
+                self.marks[role] = mark
+                found[role] = [role]
+        for role, given in options.by_arm.items():
+            if given is None and (names := own_by_arm(self.table, role, self.choice)):
+                self.by_arm[role] = names
+                found[role] = names
+        for role, names in found.items():
+            option = f"--{role.replace('_', '-')}"
+            self.notes.append(f"Took {', '.join(names)} as {option}; {option} none would not.")
 
     @contextmanager
     def naming_the_file(self) -> Iterator[None]:

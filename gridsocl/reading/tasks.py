@@ -16,8 +16,12 @@ _LONG_BLOCK = 10
 
 
 def _columns(outcomes: Outcomes, role: str) -> dict[str, pd.Series]:
-    names = zip(*(sheet.by_arm.get(role, ()) for sheet in outcomes.rows.sheets), strict=True)
-    return {each[0]: outcomes.rows.column(list(each)) for each in names}
+    by_sheet = [sheet.by_arm.get(role, ()) for sheet in outcomes.rows.sheets]
+    if len(set(map(len, by_sheet))) > 1:
+        raise InputError(
+            f"The files differ in their {role} columns. Read them apart, or pass --{role} none."
+        )
+    return {each[0]: outcomes.rows.column(list(each)) for each in zip(*by_sheet, strict=True)}
 
 
 def _arm_in(column: pd.Series, arms: tuple[str, ...]) -> np.ndarray:

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 import numpy as np
 
 import gridsocl as gs
+from gridsocl.model.implied import MOST_COUNT
 from tests.twin import Count, paths
 
 # docs/accuracy.md: a fit aims for 0.001 if every branch is visited, and for 0.01 if they are
@@ -466,6 +467,7 @@ def implied_inputs(answers, twin):
             means = map(prefix.blocks[0].last_mean, range(len(trials.arms)))
             mean, sd = np.transpose([(each.mean, each.sd) for each in means])
             noise = (mean - low) * (high - mean) - sd**2
+            sd = np.maximum(sd, np.sqrt(noise / MOST_COUNT))  # as a fixed mean is passed on
             found_sd = np.sqrt(noise / trials.inputs["implied_count"][row])
             found = [trials.inputs["implied_mean"][row], found_sd]
             yield "implied inputs", in_widest_sd(found, np.array([mean, sd])), A_FEW_HUNDREDTHS

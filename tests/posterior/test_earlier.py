@@ -51,7 +51,10 @@ def test_the_count_is_in_every_result(tmp_path):
     assert again.summary().equals(fit.summary())
 
 
-@pytest.mark.parametrize("earlier", [-1, 1.5, "3", [], {2: -1}, 10**9, stats.norm(), stats.poisson])
+@pytest.mark.parametrize(
+    "earlier",
+    [-1, 1.5, "3", [], {2: -1}, (0, 20), pd.Series({5: 1}), 10**9, stats.norm(), stats.poisson],
+)
 def test_an_impossible_count_is_refused(earlier):
     with pytest.raises(gs.InputError, match="earlier"):
         gs.Model(earlier=earlier)

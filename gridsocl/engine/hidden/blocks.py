@@ -6,6 +6,10 @@ has to score the seen choices, which the learner's step does for a stretch of ro
 Arms that are relabelled (see `relabelling`) are different: their rewards join as they are named.
 
 A *stop* ends such a stretch. It is a hidden trial, a relabelling, or the end of the block.
+
+Each particle holds a conjugate distribution for each arm's mean, as a count and a total of rewards
+(`payoffs.conjugate`), and a precision τ if sigma is in doubt. Means that change are followed along
+drawn paths. A *tilt* twists a hidden reward toward what suits later choices (`twisting`).
 """
 
 from collections.abc import Sequence
@@ -41,17 +45,17 @@ _TWIST_MEMORY: Final = 0.75
 # Columns of `Blocks.arms`, as in `ArmStart`.
 PRIOR_COUNT: Final = 0
 PRIOR_TOTAL: Final = 1
-IS_EXACT: Final = 2
+IS_EXACT: Final = 2  # whether the real prior is conjugate, and so needs no correction
 SEEN_COUNT: Final = 3
 SEEN_TOTAL: Final = 4
-LOG_FACTOR: Final = 5
+LOG_FACTOR: Final = 5  # for every particle's weight, along with the correction
 N_PRECISIONS: Final = 6
-N_NODES: Final = 7
+N_NODES: Final = 7  # on which the correction is integrated
 CENTRE: Final = 8  # near the mean, which is measured from it so that its square keeps its digits
 
 NO_ARM: Final = -1
 
-# Rows of a history. The last two are there only when a twist is being learned.
+# Fields of a history. The last two, as in `TwistedDraw`, are there only to learn a twist from.
 PARENT: Final = 0
 CHOICE: Final = 1
 REWARD: Final = 2
@@ -264,7 +268,7 @@ def run_block(
     """Filter one block, with a run at each of `values[run, parameter]`.
 
     The lanes are left with the last particles, whose weights are not yet corrected or normalised.
-    Unless `out` is empty, it is filled with the history, as [stop, row, lane].
+    Unless `out` is empty, it is filled with the history, as [stop, field, lane].
     """
     _start(task, blocks, block, runs, values)
     rows = blocks.rows[blocks.bounds[block] : blocks.bounds[block + 1]]
@@ -281,7 +285,8 @@ def run_block(
         if row == len(rows):
             break
         if is_twisted:
-            remaining = _TWIST_MEMORY ** (row - taken + (named == NO_ARM))
+            trials_since = row - taken + (named == NO_ARM)  # A relabelling is no trial.
+            remaining = _TWIST_MEMORY**trials_since
             vecmath.scale(runs.lanes[at.LOG_TWIST, : lanes_in_use(runs)], remaining)
         if named == NO_ARM:
             hidden_trial(task, runs, rows[row], blocks.tilts[blocks.bounds[block] + row])
@@ -295,7 +300,7 @@ def run_block(
 
 @kernel
 def trace_back(history: Array, named_at: Array, lanes: Array, n_arms: int) -> Array:
-    """What led to the particles in `lanes`, as [row of the history but PARENT, hidden trial, path].
+    """What led to the particles in `lanes`, as [field but PARENT, hidden trial, path].
 
     `named_at` is as `Blocks.named_at` gives it. Choices are given by the arms' final names.
     """
@@ -316,8 +321,8 @@ def trace_back(history: Array, named_at: Array, lanes: Array, n_arms: int) -> Ar
             names = final_names[path]
             choice = int(history[stop, CHOICE, lane])
             if named == NO_ARM:
-                for row in range(len(traced)):
-                    traced[row, trial, path] = history[stop, CHOICE + row, lane]
+                for field in range(len(traced)):
+                    traced[field, trial, path] = history[stop, CHOICE + field, lane]
                 if choice != at.NOT_STARTED:
                     traced[0, trial, path] = names[choice]
             else:

@@ -25,7 +25,7 @@ from gridsocl.engine.learner import whole_vectors
 from gridsocl.engine.problem import Problem
 
 _FEWEST_ARMS = 4  # with fewer, more is gained by drawing earlier rewards that suit the seen ones
-MOST_PLAIN_BRANCHES = at.MAX_LANES  # so few can be listed
+MOST_PLAIN_BRANCHES = at.MAX_LANES  # earlier play with no more can be listed, which is exact
 _LEAST_CHANCE: Final = 1e-100  # only a particle with no weight draws an arm with less
 
 
@@ -60,7 +60,7 @@ def first_rows(rows: Array, n_arms: int) -> Array:
 @helper
 def _weigh_rewards(task: Task, runs: Runs, rows: Array, arm: int, prior: tuple, out: Array) -> None:
     """Multiply `out` by how much better than the prior `arm` explains the named arm's rewards."""
-    family = task.family
+    family = task.family  # which is measured from the same origin as the rows' rewards
     counts = runs.lanes[task.layout.counts + arm]
     totals = runs.lanes[task.layout.totals + arm]
     prior_count, prior_total = prior
@@ -132,6 +132,7 @@ def relabel(
 
     for arm in range(layout.n_arms):
         if arm != named and first_seen[arm] >= now:
+            # The states, the counts and the totals lie end to end, each with a slot for each arm.
             for first_slot in range(layout.states, layout.precisions, layout.n_arms):
                 _swap(runs, first_slot, named, arm)
             _swap(runs, layout.own_chances, named, arm)

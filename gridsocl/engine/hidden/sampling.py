@@ -34,22 +34,23 @@ def weigh_and_resample(task: Task, runs: Runs, choice: float, is_twisted: bool) 
     Returns whether it resampled. If the choice is NaN, the particles are ready for `draw_choices`.
     """
     size = lanes_in_use(runs)
-    is_hidden = math.isnan(choice)
-    if is_hidden:
+    is_choice_hidden = math.isnan(choice)
+    if is_choice_hidden:
         sums = runs.lanes[at.CHANCE_SUM, :size]
         vecmath.fill(sums, 0.0)
         for arm in range(task.layout.n_arms):
             of_arm = runs.lanes[at.FIRST_CHANCE + arm]
             for i in range(size):
                 sums[i] += of_arm[i]
-    chances = runs.lanes[at.CHANCE_SUM if is_hidden else at.FIRST_CHANCE + int(choice)]
+    chances = runs.lanes[at.CHANCE_SUM if is_choice_hidden else at.FIRST_CHANCE + int(choice)]
     weight = runs.lanes[at.WEIGHT]
     for i in range(size):
         weight[i] *= chances[i]
     normalise(runs)
-    has_resampled = resample_if_uneven(task, runs, is_twisted or not runs.has_one_point)
+    is_kept_in_tails = not runs.has_one_point  # An observer's particles are, by their LOG_TWIST.
+    has_resampled = resample_if_uneven(task, runs, is_twisted or is_kept_in_tails)
     runs.progress[IS_SAMPLING] = 1
-    if is_hidden and has_resampled:
+    if is_choice_hidden and has_resampled:
         inherit(runs, at.CHANCE_SUM)
         for arm in range(task.layout.n_arms):
             inherit(runs, at.FIRST_CHANCE + arm)
@@ -159,7 +160,7 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     weigh_and_resample(task, runs, choice, len(tilts) > 0)
     if is_choice_hidden:
         draw_choices(task, runs)
-        if row[at.COUNTDOWN]:
+        if row[at.COUNTDOWN]:  # as it is only in earlier play
             _hold_back(runs, row)
     else:
         vecmath.fill(runs.lanes[at.CHOSEN, : lanes_in_use(runs)], choice)

@@ -9,8 +9,9 @@ With whole counts the integrand is a polynomial, whose degree is about the count
 one peak, which Gauss-Legendre quadrature on m nodes gets to a relative error of exp(-2 m² / n).
 
 An arm's F and f / F at the nodes are slow to compute, and lanes have the same few counts again and
-again. So they are remembered in a hash table, which lies in the lanes' memo slots. The nodes are
-taken in panels of a fixed size, so that every entry of that table has the same length.
+again. So they are remembered in a hash table. It lies in slots of the lanes that are kept for it,
+since a compiled step can reach no other memory. The nodes are taken in panels of a fixed size, so
+that every entry of that table has the same length.
 """
 
 import math
@@ -23,6 +24,7 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array, helper, inline, kernel, reduction
 from gridsocl.engine.learner.offers import offers_now
 from gridsocl.engine.learner.symbols import Symbol
+from gridsocl.errors import InputError
 
 _PANEL: Final = 32  # nodes
 _MOST_PANELS: Final = 32
@@ -35,17 +37,18 @@ _NODES: Final = np.concatenate([nodes for nodes, _ in _RULES])
 _WEIGHTS: Final = np.concatenate([weights for _, weights in _RULES])
 
 _NEGLIGIBLE_TERM: Final = 1e-17
+_MOST_ARMS: Final = 64  # as in a table of trials
 
 # The memo starts with room for the work in hand, and then has the table's entries.
 _CHANCES: Final = 0  # by arm
-_ALL_BELOW: Final = 64  # by node: Π_b F_b
+_ALL_BELOW: Final = _CHANCES + _MOST_ARMS  # by node: Π_b F_b
 _TABLE: Final = _ALL_BELOW + _PANEL
 _ENTRIES: Final = 1 << 14
 _WINS_STRIDE: Final = 128  # so that counts below this never share an entry
-_PANEL_STRIDE: Final = 5003
+_PANEL_STRIDE: Final = 5003  # a prime, which puts the panels of the same counts far apart
 # An entry.
 _TAG: Final = 0  # a number for its counts and panel, which is never 0
-_BELOW: Final = 8  # by node: F
+_BELOW: Final = 8  # by node: F, which starts on a cache line
 _RATIO: Final = _BELOW + _PANEL  # by node: f / F, times the node's weight
 _ENTRY: Final = _RATIO + _PANEL
 
@@ -119,6 +122,7 @@ def work_out(lanes: Array, wins: Any, losses: Any, offered: Any) -> int:
 
     `lanes` is flat, and may start at any lane whose POSITION is set. Faulty counts give NaN.
     """
+    # Taking off the first lane's position gives the same memory, whichever lane that is.
     memo = at.FIRST_MEMO * at.STRIDE + at.MAX_LANES - int(lanes[at.POSITION * at.STRIDE])
     all_below = memo + _ALL_BELOW
     n_panels = _panels_for(wins, losses, offered)
@@ -171,6 +175,8 @@ def _chances(lanes: Array, wins: Array, losses: Array, offered: Array) -> Array:
 def thompson_chances(wins: Any, losses: Any, offered: Any) -> Array:
     """`work_out`, for numbers or arrays that broadcast to a value for each arm."""
     by_arm = [np.array(values, float) for values in np.broadcast_arrays(wins, losses, offered)]
+    if by_arm[0].ndim != 1 or len(by_arm[0]) > _MOST_ARMS:
+        raise InputError(f"`thompson` takes wins and losses for each of up to {_MOST_ARMS} arms.")
     layout = at.Layout.of(n_arms=0, n_parameters=0, n_states=0, offered=0, forgone=0)
     return _chances(at.scratch_lanes(layout).ravel(), *by_arm)
 

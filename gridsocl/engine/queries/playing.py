@@ -1,10 +1,10 @@
-"""Simulation: the learner plays a problem's design, once for each of many runs.
+"""Simulation: the learner plays a problem's design, once for each of many simulated *runs*.
 
 All that is random is drawn beforehand: what every arm would pay on every trial, and a uniform level
 u for each choice. The choice is then the arm at which the cumulative probability passes u.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gridsocl.engine.payoffs.followed import ChangingProcess
 from gridsocl.engine.problem import Problem
 from gridsocl.errors import InputError
 
+_ONE_ROW: Final = 1  # for the seen step, which can take many
 _MOST_LATENT = 8.0  # a given mean on its prior's bound has no finite latent value
 
 
@@ -69,6 +70,7 @@ def _arm_at(level: float, lanes: Array, lane: int, n_arms: int) -> int:
 def _play_batches(
     seen: int, open_step: int, layout: at.Layout, lanes: Array, rows: Array, runs: _Runs, batch: int
 ) -> Array:
+    """`seen` and `open_step` are the addresses of the learner's compiled steps."""
     choices = np.empty(runs.levels.shape)
     row = np.empty(rows.shape[1])
     for first in range(0, len(choices), batch):
@@ -80,7 +82,7 @@ def _play_batches(
             _fill_row(rows[t], runs.payouts[first, t], layout.forgone, row)
             if row[at.KIND] != at.SEEN and row[at.KIND] != at.HIDDEN:
                 vecmath.fill(choices[first : first + count, t], row[at.CHOICE])
-                call_step(seen, lanes, size, row, 1)
+                call_step(seen, lanes, size, row, _ONE_ROW)
                 continue
             call_step(open_step, lanes, size, row, at.CHOOSE)
             for lane in range(count):

@@ -56,6 +56,24 @@ def draws_of_means(problem: Problem) -> int:
     return min(1 << (quick.bit_length() - 1), _MOST_DRAWS_OF_MEANS)
 
 
+def _quantiles_of(trace: Array, levels: tuple[float, float]) -> Array:
+    """[level, row, arm], from `trace[row, arm, draw]`."""
+    n_rows, n_arms, size = trace.shape
+    # Most states of most arms are as they were on the last row, and are not sorted again.
+    is_new = np.ones((n_rows, n_arms), bool)
+    is_new[1:] = (trace[1:] != trace[:-1]).any(axis=2)
+    new = trace[is_new]
+    new.sort(axis=1)
+    found = np.empty((len(levels), n_rows, n_arms))
+    for index, level in enumerate(levels):
+        position = min(max(level * size - 0.5, 0), size - 1)
+        below = min(int(position), size - 2)
+        share = position - below
+        found[index, is_new] = (1 - share) * new[:, below] + share * new[:, below + 1]
+    last_new_row = np.maximum.accumulate(is_new * np.arange(n_rows)[:, None])
+    return np.take_along_axis(found, last_new_row[None], axis=1)
+
+
 class Smoother:
     def __init__(
         self, problem: Problem, solution: Solution, likelihood: Likelihood | None = None
@@ -230,12 +248,7 @@ class Smoother:
             values = problem.model.with_constants(free)
             fillings = paths.fillings[..., picks]
             trace = trace_state(problem.step, problem.rows[rows], values, fillings, state)
-            trace.sort(axis=2)
-            for index, level in enumerate(levels):
-                position = min(max(level * size - 0.5, 0), size - 1)
-                below = min(int(position), size - 2)
-                share = position - below
-                found[index, rows] = (1 - share) * trace[..., below] + share * trace[..., below + 1]
+            found[:, rows] = _quantiles_of(trace, levels)
         return found
 
     # The arms on each trial.
@@ -251,6 +264,9 @@ class Smoother:
         size = len(paths.point)
         if problem.process.is_steady:
             levels = rng.random((problem.n_arms, size))
+            if block not in problem.hidden_blocks:  # The fit has these means' marginals already.
+                pairs = zip(self.solution.means[block], levels, strict=True)
+                return np.array([[marginal.curve.quantile(level) for marginal, level in pairs]])
             return self.means_of(block, paths).draw(np.arange(size), levels)[None]
         if problem.n_earlier:
             own = np.arange(len(problem.trials_of(block))) if trials is None else trials

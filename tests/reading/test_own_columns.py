@@ -1,0 +1,36 @@
+"""A table that gridsocl wrote reads back as it was, with no option."""
+
+import numpy as np
+import pytest
+
+import gridsocl as gs
+from gridsocl.cli import main
+
+MODEL = gs.Model(reward_values=(0, 1))
+
+
+def tasks():
+    played = gs.simulate(MODEL, 40, mu=[0.4, 0.5, 0.6], offered=2, forgone=True, beta=1)
+    marks = np.arange(40) % 5
+    plain = played.trials.replace(forgone=None)
+    yield played.trials
+    yield plain.replace(watched=marks == 1, by_observer=marks == 3)
+    yield plain.replace(offered=None, payoffs=played.means.to_numpy())
+
+
+@pytest.mark.parametrize("kind", range(3))
+def test_a_frame_and_its_file_read_back(kind, tmp_path):
+    trials = list(tasks())[kind]
+    gs.write_csv(trials.to_frame(), tmp_path / "trials.csv")
+    assert gs.read_trials(trials.to_frame()) == trials
+    assert gs.read_trials(tmp_path / "trials.csv") == trials
+
+
+def test_none_leaves_such_a_column_alone():
+    frame = gs.Trials("ABAB", [1, 0, 1, 1], watched=[0, 1, 0, 0]).to_frame()
+    assert gs.read_trials(frame, watched="none").watched is None
+
+
+def test_a_second_learner_is_not_dropped_in_silence(capsys):
+    assert main(["simulate", "--learner", "delta", "--learner", "wsls"])
+    assert "one --learner" in capsys.readouterr().err
