@@ -120,7 +120,7 @@ class Sheet:
         for role in ("watched", "by_observer"):
             if options.marks[role] is None and (mark := own_marks(self.table, role)):
                 self.marks[role] = mark
-                found[role] = [role]
+                found[role] = list(mark)
         for role, given in options.by_arm.items():
             if given is None and (names := own_by_arm(self.table, role, self.choice)):
                 self.by_arm[role] = names

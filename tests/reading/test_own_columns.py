@@ -24,6 +24,8 @@ def test_a_frame_and_its_file_read_back(kind, tmp_path):
     gs.write_csv(trials.to_frame(), tmp_path / "trials.csv")
     assert gs.read_trials(trials.to_frame()) == trials
     assert gs.read_trials(tmp_path / "trials.csv") == trials
+    retyped = trials.to_frame().rename(columns=lambda name: name.upper().replace("_", " "))
+    assert gs.read_trials(retyped) == trials
 
 
 def test_none_leaves_such_a_column_alone():
