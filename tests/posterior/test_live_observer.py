@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from numpy.testing import assert_allclose
 
 import gridsocl as gs
@@ -82,3 +83,13 @@ def test_earlier_play_takes_the_offers_of_the_demonstrators_first_trial():
     assert found["earlier"] == pytest.approx(2 * evidence[1] / evidence.sum(), abs=0.02)
     observer.update("C", 1, offered="BC", block="next")
     assert observer.beliefs()["q_sd[A]"] == pytest.approx(0, abs=1e-9)
+
+
+def test_coming_back_to_a_block_favours_neither_side_of_its_first_hidden_choice():
+    model = gs.Model(alpha=1, beta=0, mu=stats.norm(), payoffs="drift")
+    trials = gs.Trials([None] * 3, [None] * 3, "AB", block="xyx", blank="unseen", missed=[0, 0, 1])
+    last = gs.observer_regressors(trials, model).iloc[-1]
+    # Each arm was paid with a chance of a half, by a reward whose variance is 2.
+    assert last[["observer_q_sd[A]", "observer_q_sd[B]"]].tolist() == pytest.approx(
+        [1, 1], abs=0.02
+    )

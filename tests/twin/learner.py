@@ -120,7 +120,7 @@ class Player:
             return np.maximum(highest_draw(*counts, offered), NO_CHANCE).view(ByArm)
 
         # Every built-in learner that learns at all learns from the error that it asks about.
-        learns = type(self.agent) is not gs.learners.Random
+        learns = not isinstance(self.agent, gs.learners.Random)
         stand_ins = {"softmax": softmax, "thompson": thompson, "is_learned_from": lambda *_: learns}
         modules = {gs, *(sys.modules.get(kind.__module__) for kind in type(self.agent).__mro__)}
         with ExitStack() as patches:

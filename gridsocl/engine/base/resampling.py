@@ -43,19 +43,25 @@ def _place(stratum: int, offset: float) -> float:
     return stratum + (offset + stratum * _GOLDEN) % 1
 
 
-@kernel
-def drawn(weight: Array, size: int, offset: float = 0.5) -> Array:
-    """Stratified resampling: `size` positions in `weight`, in proportion to it and in order."""
-    picks = np.empty(size, np.int64)
-    unit = vecmath.total(weight) / size
+@helper
+def draw_into(weight: Array, offset: float, out: Array) -> None:
+    """`drawn` for a kernel that must not allocate, and so fills `out`."""
+    unit = vecmath.total(weight) / len(out)
     position = 0
     reached = weight[0]
-    for stratum in range(size):
+    for stratum in range(len(out)):
         target = _place(stratum, offset) * unit
         while reached <= target and position < len(weight) - 1:
             position += 1
             reached += weight[position]
-        picks[stratum] = position
+        out[stratum] = position
+
+
+@kernel
+def drawn(weight: Array, size: int, offset: float = 0.5) -> Array:
+    """Stratified resampling: `size` positions in `weight`, in proportion to it and in order."""
+    picks = np.empty(size, np.int64)
+    draw_into(weight, offset, picks)
     return picks
 
 

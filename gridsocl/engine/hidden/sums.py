@@ -13,7 +13,7 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, helper, kernel, reduction
-from gridsocl.engine.base.resampling import resample
+from gridsocl.engine.base.resampling import draw_into
 from gridsocl.engine.hidden import blocks as in_blocks
 from gridsocl.engine.hidden.blocks import Blocks, has_earlier_play, run_block
 from gridsocl.engine.hidden.particles import (
@@ -176,13 +176,14 @@ def _keep_samples(task: Task, runs: Runs, block: int, picks: Array, out: Array) 
     count = runs.progress[PARTICLES]
     for run in range(len(runs.seeds)):
         offset = sequences.uniform(runs.seeds[run] + SAMPLE_SEED, block)
-        resample(runs.lanes[at.WEIGHT, run * count : (run + 1) * count], offset, run * count, picks)
+        draw_into(runs.lanes[at.WEIGHT, run * count : (run + 1) * count], offset, picks)
         for sample in range(len(picks)):
+            lane = run * count + picks[sample]
             for arm in range(task.layout.n_arms):
-                out[run, sample, arm, 0] = runs.lanes[task.layout.counts + arm, picks[sample]]
-                out[run, sample, arm, 1] = runs.lanes[task.layout.totals + arm, picks[sample]]
+                out[run, sample, arm, 0] = runs.lanes[task.layout.counts + arm, lane]
+                out[run, sample, arm, 1] = runs.lanes[task.layout.totals + arm, lane]
             if out.shape[2] > task.layout.n_arms:
-                out[run, sample, -1, 0] = runs.lanes[at.EARLIER, picks[sample]]
+                out[run, sample, -1, 0] = runs.lanes[at.EARLIER, lane]
 
 
 @kernel
@@ -199,7 +200,7 @@ def sum_sampled(
     n_places = n_arms + has_earlier_play(blocks)
     moments = np.empty((len(runs.seeds), n_blocks, n_places, 2))
     samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_places, 2))
-    picks = np.empty(n_samples, np.int32)
+    picks = np.empty(n_samples, np.int64)
     corrector = _Corrector(
         rounding, np.empty((_REMEMBERED, _COLUMNS)), np.empty(blocks.nodes.shape[3])
     )

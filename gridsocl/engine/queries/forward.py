@@ -55,7 +55,9 @@ _MOST_CHEAP_HIDDEN = 5
 _LONGEST_SHORT_PAST = 8
 _PARTICLES_PER_EARLY_CELL = 8
 
-_PATHS_SHARE = 7 / 8  # of the lanes; thinning gives only about as many paths as it is asked for
+# Of the lanes, since thinning gives only about as many paths as it is asked for. At a simple
+# fraction, resampling them would keep step with the Sobol points, and favour some first choices.
+_PATHS_SHARE = math.sqrt(3) / 2
 _ROUNDING = 0.1  # in sds of a mean
 _LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth says little
 _SEED = 1 << 40  # apart from those of paths and predictions, whose noise it would otherwise repeat
