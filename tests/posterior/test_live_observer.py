@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import gridsocl as gs
 
