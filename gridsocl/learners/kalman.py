@@ -116,7 +116,9 @@ class Probit(KalmanFilter):
     def choose(self, state: Any, trial: Any) -> Any:
         """For each of the two offers, the normal CDF of its lead over the other."""
         liking = self.preferences(state, trial) * trial.offered
-        return special.ndtr(2 * liking - liking.sum()) * trial.offered
+        # What the two share can be huge, and its rounding would keep their leads from cancelling.
+        centred = (liking - liking.sum() / 2) * trial.offered
+        return special.ndtr(2 * centred - centred.sum()) * trial.offered
 
 
 class UCB(Probit):

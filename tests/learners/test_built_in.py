@@ -141,3 +141,11 @@ def test_a_kalman_filter_keeps_some_variance_under_a_tiny_noise():
     model = gs.Model("thompson", reward_values=(0, 1), noise_sd=1e-12, w_thompson=1)
     variance = gs.infer(gs.Trials("ABA", [1, 0, 1]), model).beliefs(None, "variance")["mean"]
     np.testing.assert_allclose(variance[-1], [0.5e-24, 1e-24], rtol=1e-9)
+
+
+def test_a_probit_sums_to_one_when_both_arms_are_liked_hugely():
+    """Both arms are known to pay 1, so the choice rests on the trace: 0.21 for A and 0.3 for B."""
+    settings = {"w_thompson": 5, "trace_rate": 0.3, "stickiness": 1, "noise_sd": 1e-13}
+    model = gs.Model("thompson+trace", reward_values=(0, 1), **settings)
+    chances = gs.infer(gs.Trials("AB", [1, 1]), model).predict()["choice"].to_numpy()
+    assert chances == pytest.approx(stats.norm.cdf([-0.09, 0.09]), abs=0.002)
