@@ -35,6 +35,8 @@ def _off_by_name(first, second):
     yield np.concatenate(gaps), first.fit.error + second.fit.error
 
     ours, theirs = (each.ask("regressors").select_dtypes(float) for each in (first, second))
+    if "offered" in ours and trials.offered[~trials.missed].all():
+        del ours["offered"]  # The reader drops offers that restrict only missed trials.
     assert set(ours) == set(theirs), f"the regressors differ in {set(ours) ^ set(theirs)}"
     chances = [name for name in ours if name.startswith("p_")]
     gaps = [apart(theirs[chances], ours[chances])]
@@ -110,6 +112,8 @@ def table(answers):
             options[name] = [f"{name}_{arm}" for arm in trials.arms]
     read = gs.read_trials(frame, choice="choice", reward="reward", trial="trial", **options)
     ours, theirs = trials.arrays(), read.with_inputs(trials.inputs).arrays()
+    if "offered" in ours and trials.offered[~trials.missed].all():
+        del ours["offered"]  # The reader drops offers that restrict only missed trials.
     assert set(ours) == set(theirs), f"the arrays differ in {set(ours) ^ set(theirs)}"
     yield "to_frame", np.concatenate([apart(theirs[n], ours[n]) for n in ours]), ROUNDING
 

@@ -85,10 +85,11 @@ class Answers:
                 trial["own"] = True
             trial["offered"] = np.array(case.arms)[paths.offers(trials, row)]
             observer.update(**trial, inputs=paths.inputs(trials, row))
-            # Until then, it cannot know the design of the block's earlier trials.
-            is_informed = not case.model.earlier or row >= (
-                paths.design_row(trials, trials.block_index[row]) or 0
-            )
+            # Until the learner's first trial, a predicted one stands in for its earlier ones.
+            is_own_in_block = trials.own & (trials.block_index == trials.block_index[row])
+            has_opened = is_own_in_block[: row + 1].any()
+            has_design = trials.offered is not None or trials.payoffs is not None or trials.inputs
+            is_informed = has_opened or not (case.model.earlier and has_design)
             if is_informed and (is_asked[row] or row == len(trials) - 1):
                 said[row] = observer.beliefs(), observer.predict(**self.next_trial)
         return said
