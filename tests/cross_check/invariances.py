@@ -35,8 +35,6 @@ def _off_by_name(first, second):
     yield np.concatenate(gaps), first.fit.error + second.fit.error
 
     ours, theirs = (each.ask("regressors").select_dtypes(float) for each in (first, second))
-    if "offered" in ours and trials.offered[~trials.missed].all():
-        del ours["offered"]  # The reader drops offers that restrict only missed trials.
     assert set(ours) == set(theirs), f"the regressors differ in {set(ours) ^ set(theirs)}"
     chances = [name for name in ours if name.startswith("p_")]
     gaps = [apart(theirs[chances], ours[chances])]
