@@ -79,12 +79,14 @@ def test_a_contrast_finds_a_real_difference(paired, tmp_path):
     round_trip(result, tmp_path)
 
 
-@pytest.mark.parametrize("still", ["alpha", "beta"])
-def test_a_change_in_one_parameter_is_not_found_in_the_other(still):
-    """Taking the parameters one at a time gives z scores that average over 1.5 here."""
+def test_a_change_in_one_parameter_is_not_found_in_the_other():
+    """Taking the parameters one at a time gives z scores that average over 1.5 here.
+
+    `bench contrasts` also changes them the other way round.
+    """
     z = stats.norm.ppf(
         np.clip(
-            [null_probability("within", still, seed, 60, tolerance=0.3) for seed in range(8)],
+            [null_probability("within", "alpha", seed, 60, tolerance=0.3) for seed in range(8)],
             1e-3,
             0.999,
         )

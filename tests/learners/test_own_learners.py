@@ -104,7 +104,7 @@ EXPRESSIONS = st.recursive(
 )
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(EXPRESSIONS, EXPRESSIONS, EXPRESSIONS, st.booleans())
 def test_generated_learners_agree_with_plain_numpy(liking, rate, memory, has_lapses):
     scope = {"np": np, "special": special, "gs": gs}

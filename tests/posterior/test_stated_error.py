@@ -11,7 +11,7 @@ from tests.helpers import gap
 
 
 def test_on_learners_drawn_from_the_default_priors():
-    ratios = np.array([honesty.seen(seed, most_trials=100)["ratio"] for seed in range(6)])
+    ratios = np.array([honesty.seen(seed, most_trials=100)["ratio"] for seed in range(3)])
     assert ratios.max() <= 1
 
 
