@@ -13,7 +13,7 @@ from gridsocl.engine import Array
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 
-_USUAL_PARTICLES = 1024  # their squared error is about 2% above that of very many
+_USUAL_PARTICLES = 1024  # four times as many lower the squared error by only 1.5%
 _FEWEST_PARTICLES = 128
 _MOST_PARTICLES = 1 << 16
 _GAMES_REMEMBERED = 1 << 14  # every player of a study watches the same games

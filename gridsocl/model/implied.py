@@ -24,7 +24,7 @@ from gridsocl.model.rule import as_rule
 # priors alone.
 IMPLIED_INPUTS = "implied_count", "implied_mean", "implied_prior_count", "implied_prior_mean"
 
-_PARTICLES = 1 << 12  # which give a mean to about 0.03 of its sd
+_PARTICLES = 1 << 12  # the cross-check holds their means and sds to 0.05 sds
 MOST_COUNT = 1e6  # for a mean that is known; totals at a higher count would lose their digits
 _BLOCKS_REMEMBERED = 1 << 13  # a comparison or a recovery meets the same blocks again and again
 

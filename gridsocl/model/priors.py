@@ -144,9 +144,7 @@ class Distribution:
             return Distribution("beta", tuple(shapes), lower, upper - lower)
         if self.family == "lognorm":
             return Distribution("lognorm", (self.shapes[0] * factor,), self.loc, self.scale)
-        anchor = next(
-            filter(math.isfinite, (lower, upper, float(self.for_engine.value(np.zeros(1))[0])))
-        )
+        anchor = next(filter(math.isfinite, (lower, upper, self.for_engine.median)))
         loc = anchor + (self.loc - anchor) * factor
         return Distribution(self.family, self.shapes, loc, self.scale * factor)
 
@@ -334,9 +332,7 @@ def for_engine(prior: DistributionOrFixed) -> engine.PriorOrFixed:
 
 
 def median(prior: DistributionOrFixed) -> float:
-    return (
-        float(prior.for_engine.value(np.zeros(1))[0]) if isinstance(prior, Distribution) else prior
-    )
+    return prior.for_engine.median if isinstance(prior, Distribution) else prior
 
 
 def for_user(prior: DistributionOrFixed) -> Any:

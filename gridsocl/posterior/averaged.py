@@ -32,7 +32,7 @@ from gridsocl.posterior.mixtures import (
     probabilities_of,
 )
 from gridsocl.posterior.one_fit import infer_part
-from gridsocl.posterior.posterior import STATISTICS, Posterior, Summary
+from gridsocl.posterior.posterior import STATISTICS, Posterior, Summary, headline, settled_remark
 from gridsocl.posterior.prediction import prediction
 from gridsocl.posterior.queries import check_mass
 from gridsocl.posterior.records import solution_from, trials_from
@@ -215,10 +215,7 @@ class AveragedPosterior:
             if name not in self.fits
         ]
         if any(fit.solution.has_settled for fit in self.fits.values()):
-            remarks.append(
-                f"To save time this fit settled for an error of {self.error:.2g}. Give a "
-                "`tolerance` for less."
-            )
+            remarks.append(settled_remark(self.error))
         return remarks
 
     def summary(self, mass: float = 0.94) -> pd.DataFrame:
@@ -422,9 +419,6 @@ class AveragedPosterior:
     def __reduce__(self) -> tuple[Any, ...]:
         return AveragedPosterior, (self._candidates, self.fits)
 
-    def _headline(self) -> str:
-        return f"log evidence {self.log_evidence:.3f}, numerical error {self.error:.1e}"
-
     def _learners_shown(self) -> pd.DataFrame:
         formats = {"prior": ".3g", "probability": ".3g", "log_evidence": ".3f", "error": ".1e"}
         table = self.learners().rename_axis(None)
@@ -432,11 +426,12 @@ class AveragedPosterior:
 
     def __repr__(self) -> str:
         learners = self._learners_shown().to_string()
-        return f"<AveragedPosterior: {self._headline()}>\n{learners}\n\n{self.summary()!r}"
+        title = headline(self.log_evidence, self.error)
+        return f"<AveragedPosterior: {title}>\n{learners}\n\n{self.summary()!r}"
 
     def _repr_html_(self) -> str:
         tables = self._learners_shown().to_html() + self.summary()._repr_html_()
-        return f"<p>AveragedPosterior: {self._headline()}</p>{tables}"
+        return f"<p>AveragedPosterior: {headline(self.log_evidence, self.error)}</p>{tables}"
 
 
 def hidden_rewards_of(average: AveragedPosterior) -> Iterator[paid.HiddenReward]:

@@ -36,6 +36,16 @@ def _index(*names: str) -> pd.Index:
     return pd.Index(names)
 
 
+def settled_remark(error: float) -> str:
+    return (
+        f"To save time this fit settled for an error of {error:.2g}. Give a `tolerance` for less."
+    )
+
+
+def headline(log_evidence: float, error: float) -> str:
+    return f"log evidence {log_evidence:.3f}, numerical error {error:.1e}"
+
+
 class Summary(pd.DataFrame):
     """A DataFrame that also prints the posterior's remarks."""
 
@@ -147,10 +157,7 @@ class Posterior(TrialQueries):
                 f"The tail of {', '.join(endless)} is too long for an sd to exist. Report the HDI."
             )
         if self.solution.has_settled:
-            remarks.append(
-                f"To save time this fit settled for an error of {self.error:.2g}. Give a "
-                "`tolerance` for less."
-            )
+            remarks.append(settled_remark(self.error))
         return remarks
 
     @cached_property
@@ -449,11 +456,9 @@ class Posterior(TrialQueries):
     def __reduce__(self) -> tuple[Any, ...]:
         return Posterior, (self.trials, self.model, self.solution)
 
-    def _headline(self) -> str:
-        return f"log evidence {self.log_evidence:.3f}, numerical error {self.error:.1e}"
-
     def __repr__(self) -> str:
-        return f"<Posterior: {self._headline()}>\n{self.summary()!r}"
+        return f"<Posterior: {headline(self.log_evidence, self.error)}>\n{self.summary()!r}"
 
     def _repr_html_(self) -> str:
-        return f"<p>Posterior: {self._headline()}</p>{self.summary()._repr_html_()}"
+        title = headline(self.log_evidence, self.error)
+        return f"<p>Posterior: {title}</p>{self.summary()._repr_html_()}"

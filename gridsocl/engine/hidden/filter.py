@@ -132,6 +132,9 @@ class ParticleFilter:
         ]
         self.seconds = sum(self.block_seconds)
 
+    def _hidden_rows(self, block: int) -> Array:
+        return self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
+
     def _arm_starts(self, block: int) -> list[ArmStart]:
         problem = self.problem
         bandit = problem.bandit
@@ -141,7 +144,7 @@ class ParticleFilter:
             ends = np.array([strays.min(), strays.max()])
             summaries = with_rewards(bandit.family, no_rewards(2), np.arange(2), ends)
             check_possible_for_some_arm(bandit, list(range(bandit.n_arms)), summaries)
-        choices = problem.block_rows(index)[1 + self.hidden[block], at.CHOICE]
+        choices = self._hidden_rows(block)[:, at.CHOICE]
         is_hidden = np.isnan(choices)
         known = np.bincount(choices[~is_hidden].astype(int), minlength=bandit.n_arms)
         most_hidden = (known + is_hidden.sum()).tolist()
@@ -198,7 +201,7 @@ class ParticleFilter:
 
     def _may_list(self, block: int) -> bool:
         """A quick test, which spares the attempt where there is no hope."""
-        hidden = self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
+        hidden = self._hidden_rows(block)
         n_unpaid = np.isnan(hidden[:, at.REWARD]).sum()
         is_relabelled = self.blocks.first_seen is not None
         if self.problem.process.is_random or self.task.draws_sigma or is_relabelled:
@@ -216,7 +219,7 @@ class ParticleFilter:
         model = self.problem.model
         medians = [prior.median for prior in model.free_priors]
         values = model.with_constants(np.reshape(medians, (-1, 1)))
-        hidden = self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
+        hidden = self._hidden_rows(block)
         dimensions_per_trial = 2 if np.isnan(hidden[:, at.REWARD]).any() else 1
         for limit in (_FIRST_LISTING, at.MAX_LANES):
             runs = self.new_runs(np.zeros(1, np.int64), limit)

@@ -63,7 +63,7 @@ _LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth s
 _SEED = 1 << 40  # apart from those of paths and predictions, whose noise it would otherwise repeat
 _FIRST_OWN_LAP = 1 << 20  # of the Sobol sequence: beyond those that any fit reaches
 _NO_TILTS = np.zeros(0)
-_NO_PRIOR = math.nan, math.nan
+_NO_PRIOR = math.nan, math.nan  # `relabel` reads the prior only to weigh rewards
 
 # Points are placed again when 1 + χ² between their mass now and when they were placed passes this.
 _MOST_DIVERGENCE = 2.0
@@ -348,8 +348,10 @@ class Forward:
         """Only the choice picks the arm to rename. Its reward is then taken as any other is."""
         unpaid = row.copy()
         unpaid[at.REWARD] = np.nan
-        first_seen = self._is_unseen.astype(int)  # 1 for now or later
-        relabel(self._task, self._runs, unpaid[None], first_seen, 1, _NO_PRIOR, False)
+        # Only the order matters: an unseen arm is first seen now or later, and any other before.
+        now = self.length
+        first_seen = np.where(self._is_unseen, now, now - 1)
+        relabel(self._task, self._runs, unpaid[None], first_seen, now, _NO_PRIOR, False)
         self._is_unseen[int(row[at.CHOICE])] = False
 
     def _twist_toward_tails(self) -> None:
