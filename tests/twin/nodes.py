@@ -22,14 +22,34 @@ def from_normal_scale(prior, z):
     return np.where(z < 0, prior.ppf(tail), prior.isf(tail))
 
 
-def prior_nodes(prior, size):
-    """Values and their prior masses, by the trapezoid rule. Nodes are sparser in the tails."""
+def prior_nodes(prior, size, jumps=()):
+    """Values and their prior masses. Nodes are sparser in the tails.
+
+    They follow the trapezoid rule, unless the integrand has `jumps` at some values.
+    """
     if is_fixed(prior):
         return np.array([float(prior)]), np.ones(1)
-    even = np.linspace(-1, 1, size) * np.arcsinh(REACH / 2)
+    end = np.arcsinh(REACH / 2)
+    even = np.linspace(-1, 1, size) * end
+    width = 1.0
+    if len(jumps):
+        cuts = np.arcsinh(special.ndtri(prior.cdf(jumps)) / 2)
+        even, width = between_jumps(-end, end, cuts, size)
     z = 2 * np.sinh(even)
-    mass = np.exp(-(z**2) / 2) * np.cosh(even)
+    mass = np.exp(-(z**2) / 2) * np.cosh(even) * width
     return from_normal_scale(prior, z), mass / mass.sum()
+
+
+def between_jumps(low, high, jumps, size):
+    """Nodes and widths: a Gauss-Legendre rule on each piece, with its share of `size` nodes."""
+    edges = np.unique(np.clip([low, *jumps, high], low, high))
+    points = []
+    widths = []
+    for start, length in zip(edges, np.diff(edges), strict=False):
+        share, weight = gauss_legendre(2 + int(size * length / (high - low)))
+        points.append(start + length * share)
+        widths.append(length * weight)
+    return np.concatenate(points), np.concatenate(widths)
 
 
 def gauss_legendre(size):

@@ -58,12 +58,12 @@ def design_row(trials, block):
 class Tree:
     """Grows the paths of any block of these trials."""
 
-    def __init__(self, trials, model, player, fineness):
+    def __init__(self, trials, model, player, fineness, rewards):
         self.trials = trials
         self.model = model
         self.player = player
         self.chains = payoffs.chains_of(trials, model, fineness)
-        self.reward_nodes, self.reward_width = payoffs.reward_nodes(trials, model, fineness)
+        self.reward_nodes, self.reward_width = rewards
 
     def levels(self, block):
         """The root, and then the paths after each row of the block."""
@@ -153,7 +153,7 @@ class Tree:
         chosen = choice == np.arange(len(trials.arms))[:, None]  # [arm, path]
         if shown.is_own:
             likelihood = likelihood * (chances * chosen[..., None]).sum(axis=0)
-        likelihood = likelihood * shown.width
+        likelihood = likelihood * np.resize(shown.width, (len(reward), 1))
 
         paid = np.where(
             chosen, reward, shown.forgone
@@ -200,5 +200,7 @@ class Tree:
             densities = payoffs.density(
                 rewards[:, None], chain.mean(arm, row), chain.sigma, self.model.reward_values
             )
-            emission = emission * np.where(np.isnan(rewards)[:, None], 1, densities)[position]
+            densities = np.where(np.isnan(rewards)[:, None], 1, densities)
+            # Paths that were all paid alike share one row, which saves memory.
+            emission = emission * (densities if len(rewards) == 1 else densities[position])
         return emission

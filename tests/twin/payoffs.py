@@ -156,8 +156,11 @@ def reward_variance(mean, sigma, values):
     return (mean - values[0]) * (values[1] - mean) if values else sigma**2 + 0 * mean
 
 
-def reward_nodes(trials, model, fineness):
-    """The values that a hidden reward may take, and the width that each stands for."""
+def reward_nodes(trials, model, fineness, jumps):
+    """The values that a hidden reward may take, and the width that each stands for.
+
+    `jumps` are the rewards at which what is learned jumps.
+    """
     if model.reward_values:
         return np.array(model.reward_values, float), 1.0
     if trials.payoffs is None:
@@ -167,7 +170,11 @@ def reward_nodes(trials, model, fineness):
     narrow = nodes.extent(sigma_prior(model), 0.1)[0]
     wide = nodes.extent(sigma_prior(model), 0.01)[1]
     width = 0.45 * narrow / fineness
-    return np.arange(np.nanmin(means) - 5.5 * wide, np.nanmax(means) + 5.5 * wide, width), width
+    low = np.nanmin(means) - 5.5 * wide
+    high = np.nanmax(means) + 5.5 * wide
+    if jumps:
+        return nodes.between_jumps(low, high, jumps, (high - low) / width)
+    return np.arange(low, high, width), width
 
 
 def chance_of_best(chains, masses, arms, row):

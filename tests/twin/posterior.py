@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 import gridsocl as gs
-from tests.twin import nodes, paths, payoffs
+from tests.twin import jumps, nodes, paths, payoffs
 from tests.twin.learner import Player, Rivals, by_arm
 from tests.twin.nodes import Count, Marginal
 
@@ -25,38 +25,43 @@ def solve(trials, model, learner=None, fineness=1.0):
     `model` is a `gs.Model`, or anything with its public settings. `learner` is the class, if the
     model's is not built in. `fineness` multiplies the number of nodes along every axis.
     """
-    player, theta, prior = _on_cells(trials, model, learner, fineness)
-    tree = paths.Tree(trials, model, player, fineness)
+    learner = learner or gs.learners.named(model.learner)
+    rewards = payoffs.reward_nodes(trials, model, fineness, jumps.in_rewards(model, [learner]))
+    player, theta, prior = _on_cells(trials, model, learner, fineness, rewards[0])
+    tree = paths.Tree(trials, model, player, fineness, rewards)
     levels = [tree.levels(block) for block in range(len(trials.blocks))]
     return Twin(tree, levels, theta, prior)
 
 
 def solve_averaged(trials, models, learners, chances, fineness=1.0):
     """The same for several learners with these prior chances, and the first model's bandit."""
-    found = [_on_cells(trials, *pair, fineness) for pair in zip(models, learners, strict=True)]
+    cuts = jumps.in_rewards(models[0], learners)
+    rewards = payoffs.reward_nodes(trials, models[0], fineness, cuts)
+    pairs = zip(models, learners, strict=True)
+    found = [_on_cells(trials, *pair, fineness, rewards[0]) for pair in pairs]
     players, _, priors = zip(*found, strict=True)
-    tree = paths.Tree(trials, models[0], Rivals(players, list(map(len, priors))), fineness)
+    tree = paths.Tree(trials, models[0], Rivals(players, list(map(len, priors))), fineness, rewards)
     levels = [tree.levels(block) for block in range(len(trials.blocks))]
     return AveragedTwin(tree, levels, {}, np.concatenate(list(map(np.multiply, priors, chances))))
 
 
-def _on_cells(trials, model, learner, fineness):
+def _on_cells(trials, model, learner, fineness, hidden_rewards):
     """The learner in every cell of its parameters, their values, and the cells' prior masses."""
     free = [name for name, prior in model.priors.items() if not nodes.is_fixed(prior)]
     size = round(PARAMETER_NODES[len(free)] * fineness)
-    axes = {name: nodes.prior_nodes(prior, size) for name, prior in model.priors.items()}
+    scale = model.reward_scale or (np.ptp(model.reward_values) / 2 if model.reward_values else 1.0)
+    cuts = jumps.in_starts(trials, model, learner, scale, hidden_rewards)
+    axes = {n: nodes.prior_nodes(prior, size, cuts.get(n, ())) for n, prior in model.priors.items()}
     cells = np.meshgrid(*(values for values, _ in axes.values()), indexing="ij")
     prior = np.prod(np.meshgrid(*(mass for _, mass in axes.values()), indexing="ij"), axis=0)
     theta = {name: values.ravel() for name, values in zip(axes, cells, strict=True)}
 
-    scale = model.reward_scale or (np.ptp(model.reward_values) / 2 if model.reward_values else 1.0)
     settings = {name: theta[name][None] if name in free else axes[name][0][0] for name in axes}
     settings.setdefault("q0", model.q0)
     if f"q0[{trials.arms[0]}]" in settings:
         settings["q0"] = by_arm(
             [settings.pop(f"q0[{arm}]") for arm in trials.arms], len(trials.arms)
         )
-    learner = learner or gs.learners.named(model.learner)
     player = Player(learner, len(trials.arms), reward_scale=scale, **settings)
     return player, theta, np.ravel(prior)
 
@@ -101,7 +106,8 @@ class Twin:
 
     def parameter(self, name):
         values, position = np.unique(self.theta[name], return_inverse=True)
-        return Marginal(values, np.bincount(position, self.mass), is_smooth=True)
+        is_smooth = not (name.startswith("q0") and jumps.compares(type(self.tree.player.agent)))
+        return Marginal(values, np.bincount(position, self.mass), is_smooth)
 
     @cached_property
     def earlier_names(self):
