@@ -1,6 +1,7 @@
 """Turns weighted points that lie on no grid into what a fit keeps: marginals, and fewer points.
 
 Each marginal is a histogram on evenly spaced latent nodes, with the moments of all the points.
+The points that are kept lie in their spatial order, so queries can thin them further.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
 from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.base.resampling import thin
 from gridsocl.engine.fitting.solution import Points
-from gridsocl.engine.placing import log_standard_normal, tail_gain
+from gridsocl.engine.placing import log_standard_normal, spatial_order, tail_gain
 
 _STORED_POINTS = 1 << 13
 
@@ -36,7 +37,9 @@ def scattered(priors: list[Prior], points: Array, values: Array, mass: Array) ->
     Points
     """
     gain = tail_gain(values, mass)
-    kept, kept_share = thin(mass * gain, 1 / _STORED_POINTS, 0.5)
+    order = spatial_order(points)
+    picks, kept_share = thin((mass * gain)[order], 1 / _STORED_POINTS, 0.5)
+    kept = order[picks]
     kept_mass = kept_share / gain[kept]
     axes = []
     for prior, latent, value in zip(priors, points, values, strict=True):

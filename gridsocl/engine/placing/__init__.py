@@ -3,7 +3,7 @@
 the grid      `axes` has the nodes, `cells` floods them, and `grid` is one round. `sums`,
               `bends` and `roughness` measure its error, `zooming` places the next, and
               `refining` repeats. `kinks` says where queries need closer nodes.
-the sampler   `sampler` adapts a `mixture`, which `mixture_fit` fits.
+the sampler   `sampler` adapts a `mixture`, which `mixture_fit` fits. `ordering` sorts its points.
 both          `influence` and `sampled_error` give errors, and `tails` says which moments exist.
               `grid_integral` and `integral` each take any likelihood to a tolerance.
 """
@@ -23,6 +23,7 @@ from gridsocl.engine.placing.influence import (
 from gridsocl.engine.placing.integral import Integral, integrate_by_sampling
 from gridsocl.engine.placing.kinks import affordable_cells, zooms_for_kinks
 from gridsocl.engine.placing.mixture import Mixture
+from gridsocl.engine.placing.ordering import spatial_order
 from gridsocl.engine.placing.refining import (
     MOST_ROUNDS,
     aims_for,
@@ -83,6 +84,7 @@ __all__ = [
     "refinements",
     "roughness_of_tails",
     "sampled_error",
+    "spatial_order",
     "standardised",
     "tail_gain",
     "tempered",
