@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     )
     from gridsocl.cohort import AveragedCohort, CohortFit, fit_cohort
     from gridsocl.data import Cohort, Trials
-    from gridsocl.engine import softmax, thompson
+    from gridsocl.engine import diffusion, shared, softmax, table, thompson
     from gridsocl.errors import GridsoclError, InputError, LimitError
     from gridsocl.files import write_csv
     from gridsocl.learners import Learner, scaled
-    from gridsocl.model import Model
+    from gridsocl.model import Model, Outcome
     from gridsocl.posterior import (
         AveragedPosterior,
         Observer,
@@ -55,11 +55,11 @@ _HOMES = {
     ),
     "cohort": "AveragedCohort CohortFit fit_cohort",
     "data": "Cohort Trials",
-    "engine": "softmax thompson",
+    "engine": "diffusion shared softmax table thompson",
     "errors": "GridsoclError InputError LimitError",
     "files": "write_csv",
     "learners": "Learner scaled",
-    "model": "Model",
+    "model": "Model Outcome",
     "posterior": (
         "AveragedPosterior Observer Posterior Simulation censor infer log_evidence "
         "observer_regressors simulate"

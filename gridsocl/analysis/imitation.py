@@ -12,7 +12,7 @@ from gridsocl.analysis.sessions import rejoined
 from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
-from gridsocl.posterior import hidden_as, infer_part, play
+from gridsocl.posterior import hidden_like, infer_part, play
 
 Design = Trials | Mapping[Any, Any] | GroupFit
 Source = Literal["data", "prior"]
@@ -35,7 +35,7 @@ class Run(NamedTuple):
         rng = np.random.default_rng(self.seed)
         means = engine.draw_means(model.problem(self.design), rng)
         (played,) = play(model, self.design, self.truth[:, None], means[None], rng)
-        return hidden_as(played, self.design.choice_hidden, self.design.reward_hidden)
+        return hidden_like(played, self.design)
 
 
 def everyone(design: Design) -> list[Trials]:

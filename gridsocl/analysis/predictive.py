@@ -16,7 +16,7 @@ from gridsocl.cohort import CohortFit, fit_cohort, in_order
 from gridsocl.data import HIDDEN, Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
-from gridsocl.posterior import Posterior, play_arrays
+from gridsocl.posterior import Posterior, World, play_arrays
 
 _MOST_NUMBERS = 1 << 22  # draws times trials and arms, at a time
 
@@ -105,17 +105,16 @@ def _replicate(job: tuple[Posterior, int], draws: int, steps: int, seed: int) ->
     size = max(_MOST_NUMBERS // (len(real) * len(real.arms) + 1), 1)
     counts = []
     for first in range(0, draws, size):
-        values, blocks = engine.draw_posterior(smoother, min(size, draws - first), rng)
-        means = np.empty((len(real), len(real.arms), values.shape[1]))
-        for block, drawn in enumerate(blocks):
-            means[real.block_index == block] = drawn.means
-        means = np.moveaxis(means, 2, 0)
+        drawn = engine.draw_posterior(smoother, min(size, draws - first), rng)
+        world = World(drawn.means_by_turn(problem), earlier=drawn.earlier.T)
+        played = play_arrays(fit.model, real, drawn.values, world, rng)
+        choice = played.choice
+        paid = played.paid
+        means = played.means
         # Each draw has its own best arm. One picked by the real rewards would flatter the data.
         best = (means if real.offered is None else np.where(real.offered, means, -np.inf)).argmax(
             axis=2
         )
-        earlier = np.column_stack([drawn.earlier for drawn in blocks])
-        choice, paid, _ = play_arrays(fit.model, real, values, means, rng, earlier=earlier)
         reward = np.take_along_axis(paid, choice[..., None], axis=2)[..., 0]
         made, got = (np.broadcast_to(x, choice.shape) for x in (real.choice_index, real.reward))
         counts.append(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gridsocl.data import Cohort, Trials, column_called, in_natural_order, label
+from gridsocl.data import NAMED_FIELDS, Cohort, Trials, column_called, in_natural_order, label
 from gridsocl.errors import InputError
 from gridsocl.reading import is_empty, number, people_table
 
@@ -157,15 +157,17 @@ def _whole(sessions: list[Session]) -> Trials:
         return np.concatenate(list(arrays))[order]
 
     first = parts[0]
-    fields = {
+    fields: dict[str, Any] = {
         name: in_order(getattr(part, name) for part in parts)
         for name, value in vars(first).items()
         if isinstance(value, np.ndarray)
     }
-    inputs = {name: in_order(part.inputs[name] for part in parts) for name in first.inputs}
+    for field in NAMED_FIELDS:
+        names = getattr(first, field)
+        fields[field] = {n: in_order(getattr(part, field)[n] for part in parts) for n in names}
     block_names = in_order(np.array(part.blocks)[part.block_index] for part in parts)
     fields["block_index"], blocks = pd.factorize(block_names)
-    return first.replace(**fields, blocks=tuple(blocks.tolist()), inputs=inputs, spare={})
+    return first.replace(**fields, blocks=tuple(blocks.tolist()), spare={})
 
 
 def predictor_table(sessions: list[Session]) -> pd.DataFrame:

@@ -1,6 +1,14 @@
 """The trials of one learner, and of a cohort."""
 
+from gridsocl.data.codes import HIDDEN, Refuse
 from gridsocl.data.cohort import Cohort, Held, as_subjects, stacked
+from gridsocl.data.contexts import (
+    FIRST_CONTEXT,
+    check_order,
+    context_fields,
+    declared_contexts,
+    row_before,
+)
 from gridsocl.data.names import (
     column_called,
     in_natural_order,
@@ -11,12 +19,12 @@ from gridsocl.data.names import (
 )
 from gridsocl.data.trials import (
     AMBIGUOUS_BLANK,
-    HIDDEN,
     MAX_ARMS,
     MAX_ROWS,
+    NAMED_FIELDS,
+    SET_SIZE,
     TASK_FIELDS,
     Blank,
-    Refuse,
     Trials,
     check_arms,
 )

@@ -1,6 +1,6 @@
 """One learner's trials: a small frozen value, checked once when made."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,15 +9,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridsocl import engine
+from gridsocl.data.checks import checked_parts
+from gridsocl.data.codes import HIDDEN, Refuse, encode
+from gridsocl.data.contexts import ContextFields, context_fields, led_on
 from gridsocl.data.names import column_called, in_natural_order, label, name_rows
 from gridsocl.errors import InputError
 
 Blank = Literal["missed", "unseen"]
-Refuse = Callable[
-    [NDArray[np.bool_], str], None
-]  # raises, naming the rows of a mask, if it has any
-TASK_FIELDS = "offered", "forgone", "watched", "payoffs", "by_observer"
-HIDDEN = -1  # in `choice_index`, which as an integer cannot be NaN
+# The arrays that only some tasks have, and the type of each.
+TASK_FIELDS = {"offered": bool, "forgone": float, "watched": bool, "payoffs": float}
+TASK_FIELDS |= {"by_observer": bool, "feedback": bool, "rt": float, "deadline": float}
+# The fields that hold arrays by name, and what starts each one's name in `Trials.arrays`.
+NAMED_FIELDS = {"inputs": "input_", "outcomes": "outcome_"}
+SET_SIZE = "set_size"  # an input that follows from the contexts, unless it is given
 MAX_ARMS = 64
 MAX_ROWS = 10_000_000
 
@@ -36,14 +41,6 @@ def check_arms(arms: Iterable[Any]) -> tuple[str, ...]:
             f"There are {len(names):,} arms, and the limit is {MAX_ARMS}. Check the choices."
         )
     return names
-
-
-def _encode(values: Iterable[Any]) -> tuple[NDArray[np.intp], list[str]]:
-    """Codes into the distinct labels in order of appearance, with HIDDEN for None and NaN."""
-    codes, distinct = pd.factorize(np.array(list(values), dtype=object))
-    labels: dict[str, int] = {}
-    merged = [labels.setdefault(label(value), len(labels)) for value in distinct]
-    return np.array([*merged, HIDDEN])[codes], list(labels)
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -74,6 +71,22 @@ class Trials:
         Each arm's known mean, over trials and arms.
     inputs
         Further columns that a learner reads: a number for each trial, or one for each arm too.
+    context, contexts
+        Each trial's cue, stimulus or state, which selects the beliefs and the means; and all of
+        them in order, if that is not their natural one or some never came up.
+    stage
+        For a task in which a choice leads to the next context: each row's stage, such as 1, 2, 1,
+        2. A first stage needs no context, and a later one's can be hidden. `contexts` is then a
+        list for each stage, and the arms are the same in every context.
+    outcomes
+        What a choice brought beside its reward, by name. A learner reads it as `trial.<name>`.
+    feedback
+        False on the trials that brought no outcome, by design. By default those are the trials of
+        any stage before the last that never shows one.
+    rt, deadline
+        Each trial's response time, and the time allowed: one number, or one for each trial. A
+        trial with a deadline and with neither choice nor outcome ran past it, unless `blank` says
+        "unseen".
 
     Examples
     --------
@@ -94,6 +107,14 @@ class Trials:
     offered: NDArray[np.bool_] | None = None
     forgone: NDArray[np.float64] | None = None
     payoffs: NDArray[np.float64] | None = None
+    feedback: NDArray[np.bool_] | None = None
+    rt: NDArray[np.float64] | None = None
+    deadline: NDArray[np.float64] | None = None  # infinite on a trial that had none
+    contexts: tuple[str, ...] = ()
+    context_stages: tuple[int, ...] = ()  # each one's, from 0
+    context_index: NDArray[np.intp] | None = None  # into `contexts`, or HIDDEN
+    stage_index: NDArray[np.intp] | None = None  # from 0
+    outcomes: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     inputs: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     # The other columns of numbers in the table that was read. A learner that names one gets it.
     spare: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
@@ -113,14 +134,21 @@ class Trials:
         by_observer: Iterable[bool] | None = None,
         payoffs: Any = None,
         inputs: Mapping[str, Any] | None = None,
+        context: Iterable[Any] | None = None,
+        contexts: Iterable[Any] | None = None,
+        stage: Iterable[Any] | None = None,
+        outcomes: Mapping[str, Any] | None = None,
+        feedback: Iterable[bool] | None = None,
+        rt: Iterable[Any] | None = None,
+        deadline: Any = None,
     ) -> None:
-        codes, chosen = _encode(choice)
+        codes, chosen = encode(choice)
         if offered is not None and not _is_mask(offered):
             offered = [{label(arm) for arm in row if not pd.isna(arm)} for row in offered]
             arms = in_natural_order(set(chosen).union(*offered)) if arms is None else arms
         names = check_arms(in_natural_order(chosen) if arms is None else arms)
         rewards, size = _as_rewards(reward), len(codes)
-        block_index, blocks = (np.zeros(size, np.intp), []) if block is None else _encode(block)
+        block_index, blocks = (np.zeros(size, np.intp), []) if block is None else encode(block)
         marked = np.zeros(size, bool) if missed is None else np.array(list(missed), bool)
         for name, column in (("reward", rewards), ("block", block_index), ("missed", marked)):
             if len(column) != size:
@@ -131,8 +159,10 @@ class Trials:
             if name not in names:
                 _refuse(codes == code, f"the choice {name!r} is not among the arms {list(names)}")
         _refuse(block_index == HIDDEN, "the block is empty")
-        empty = (codes == HIDDEN) & np.isnan(rewards)
-        _refuse(marked & ~empty, "a missed trial has a choice or a reward")
+        _refuse(
+            marked & ~((codes == HIDDEN) & np.isnan(rewards)),
+            "a missed trial has a choice or a reward",
+        )
         if blank not in (None, "missed", "unseen"):
             raise InputError(f"`blank` is 'missed' or 'unseen', not {blank!r}.")
         if isinstance(offered, list) and not _is_mask(offered):
@@ -140,83 +170,98 @@ class Trials:
             offered = np.reshape(
                 [[arm in row for arm in names] for row in offered], (-1, len(names))
             )
-        marks = {
-            name: _as_marks(name, values, size)
-            for name, values in (("watched", watched), ("by_observer", by_observer))
-            if values is not None
-        }
-        for is_anothers in marks.values():
-            marked = marked | (empty & is_anothers)
-        if blank is None:
-            _refuse(empty & ~marked, AMBIGUOUS_BLANK)
         self._set(
             arms=names,
             blocks=tuple(blocks or ["1"]),
             choice_index=np.array([*map(names.index, chosen), HIDDEN])[codes],
             reward=rewards,
             block_index=block_index,
-            missed=empty if blank == "missed" else marked,
+            missed=marked,
             number=np.arange(1, size + 1),
             inputs={},
+            outcomes={},
             spare={},
         )
-        given = {"offered": offered, "forgone": forgone, "payoffs": payoffs}
-        tables = {
-            name: _as_table(name, values, size, len(names), (1, 2) if name == "forgone" else (2,))
-            for name, values in given.items()
-            if values is not None
+        marks = {"watched": watched, "by_observer": by_observer, "feedback": feedback}
+        parts: dict[str, Any] = {
+            n: _as_marks(n, v, size) for n, v in marks.items() if v is not None
         }
-        named = {
-            str(k): _as_table(k, v, size, len(names), (1, 2)) for k, v in (inputs or {}).items()
-        }
-        if tables or named or marks:
-            self._set(**vars(self.in_task(_refuse, inputs=named, **marks, **tables)))
+        if deadline is not None:  # An infinite one is none, as NaN is.
+            deadline = np.broadcast_to(deadline, size) if np.ndim(deadline) == 0 else deadline
+            deadline = [None if time == np.inf else time for time in deadline]
+        tables = {"offered": offered, "forgone": forgone, "payoffs": payoffs}
+        tables |= {"rt": rt, "deadline": deadline}
+        for name, values in tables.items():
+            if values is not None:
+                parts[name] = _as_table(name, values, size, len(names), _RANKS.get(name, (2,)))
+        for name, named, ranks in (("inputs", inputs, (1, 2)), ("outcomes", outcomes, (1,))):
+            if named:
+                parts[name] = {
+                    str(key): _as_table(key, values, size, len(names), ranks)
+                    for key, values in named.items()
+                }
+        if context is not None:
+            if len(context := list(context)) != size:
+                raise InputError(f"There are {size} choices but {len(context)} values of context.")
+            parts |= context_fields(context, stage, contexts, _refuse)._asdict()
+        elif stage is not None or contexts is not None:
+            raise InputError("`stage` and `contexts` need each trial's `context` too.")
+        self._set(**vars(self.in_task(_refuse, blank, **parts)))
 
-    def in_task(self, refuse: Refuse, **parts: Any) -> "Trials":
-        """These trials with `inputs`, or with any of the `TASK_FIELDS`, checked.
+    def in_task(self, refuse: Refuse, blank: Blank | None = "unseen", **parts: Any) -> "Trials":
+        """These trials with more of their fields, checked.
 
         Parameters
         ----------
         refuse
             Called with a mask of faulty trials and the reason. It raises if the mask has any.
+        blank
+            As in `Trials`, for those that are not yet marked as missed.
         **parts
-            Those fields, as arrays.
+            Any fields but the first seven, as arrays.
 
         Returns
         -------
         Trials
         """
-        offered, forgone, watched, payoffs, by_observer = (parts.get(name) for name in TASK_FIELDS)
-        is_chosen = self.choice_index[:, None] == np.arange(len(self.arms))
-        on_offer = np.ones(is_chosen.shape, bool)
-        if offered is not None:
-            on_offer = (offered != 0) | (self.missed & ~offered.any(axis=1))[:, None]
-            refuse(~on_offer.any(axis=1), "no arm is on offer")
-            refuse((is_chosen & ~on_offer).any(axis=1), "the choice is not among the arms on offer")
-            parts["offered"] = None if on_offer.all() else on_offer
-        if forgone is not None:
-            if forgone.ndim == 1:
-                reason = (
-                    "there is one forgone reward, but not two arms on offer. Give one for each arm"
-                )
-                refuse(~np.isnan(forgone) & (on_offer.sum(axis=1) != 2) & ~self.missed, reason)
-                forgone = np.where(on_offer, forgone[:, None], np.nan)
-            parts["forgone"] = np.where(is_chosen | self.missed[:, None], np.nan, forgone)
-        if watched is not None:
-            refuse(
-                watched & (self.choice_index == HIDDEN) & ~self.missed, "a watched choice is hidden"
-            )
-            parts["watched"] = watched if watched.any() else None
-        if by_observer is not None:
-            is_partial = (self.choice_index == HIDDEN) | np.isnan(self.reward)
-            reason = "the observer's own trial lacks its choice or its reward"
-            refuse(by_observer & is_partial & ~self.missed, reason)
-            if watched is not None:
-                refuse(by_observer & watched, "a trial is both watched and the observer's own")
-            parts["by_observer"] = by_observer if by_observer.any() else None
-        if payoffs is not None:
-            refuse((np.isnan(payoffs) & on_offer).any(axis=1) & ~self.missed, "a payoff is empty")
-        return self.replace(**parts)
+        trials = self.replace(**parts) if parts else self
+        is_blank = (trials.choice_index == HIDDEN) & ~trials._shows_outcome()
+        if trials.context_index is not None and trials.stage_index is not None:
+            fields = ContextFields(*(getattr(trials, name) for name in ContextFields._fields))
+            is_blank &= ~led_on(fields, trials.block_index, ~is_blank)
+            if trials.feedback is None:
+                trials = trials.replace(feedback=trials.usual_feedback())
+        if is_blank.any():
+            trials = trials.replace(missed=trials.missed | trials._missed(is_blank, blank, refuse))
+        return trials.replace(**checked_parts(trials, refuse)) if parts else trials
+
+    def check(self) -> None:
+        """Raise `InputError` unless the fields fit together, as `replace` does not make sure."""
+        checked_parts(self, _refuse)
+
+    def _shows_outcome(self) -> NDArray[np.bool_]:
+        return ~np.isnan([self.reward, *self.outcomes.values()]).all(axis=0)
+
+    def usual_feedback(self) -> NDArray[np.bool_]:
+        """The trials of the last stage, and of any other that ever shows an outcome."""
+        if self.stage_index is None:
+            return np.ones(len(self), bool)
+        shown = np.bincount(self.stage_index, self._shows_outcome(), self.context_stages[-1] + 1)
+        return np.append(shown[:-1] > 0, True)[self.stage_index]
+
+    def _missed(
+        self, is_blank: NDArray[np.bool_], blank: Blank | None, refuse: Refuse
+    ) -> NDArray[np.bool_]:
+        """Those of the blank trials on which nothing happened."""
+        is_sure = self.missed | self.others
+        if self.deadline is not None:
+            if blank is None:
+                is_sure |= self.deadline < np.inf
+            elif self.rt is not None:
+                is_sure |= self.rt >= self.deadline
+        if blank is None:
+            refuse(is_blank & ~is_sure, AMBIGUOUS_BLANK)
+        return is_blank if blank == "missed" else is_blank & is_sure
 
     @classmethod
     def from_arrays(cls, **parts: Any) -> "Trials":
@@ -232,7 +277,7 @@ class Trials:
         Trials
         """
         trials = object.__new__(cls)
-        trials._set(**({"inputs": {}, "spare": {}} | parts))
+        trials._set(**({"inputs": {}, "outcomes": {}, "spare": {}} | parts))
         return trials
 
     def _set(self, **parts: Any) -> None:
@@ -263,7 +308,8 @@ class Trials:
         index: Any = rows
         arrays = {n: v[index] for n, v in vars(self).items() if isinstance(v, np.ndarray)}
         named = {
-            part: {n: v[index] for n, v in vars(self)[part].items()} for part in ("inputs", "spare")
+            part: {n: v[index] for n, v in vars(self)[part].items()}
+            for part in (*NAMED_FIELDS, "spare")
         }
         return self.replace(**arrays, **named)
 
@@ -273,7 +319,8 @@ class Trials:
         Parameters
         ----------
         names
-            The inputs wanted. One with no column is left out.
+            The inputs wanted. One with no column is left out, but for `set_size`, which is then the
+            number of contexts in the trial's block.
 
         Returns
         -------
@@ -282,8 +329,14 @@ class Trials:
         names = list(names)
         found = {}
         for name in names:
-            if name not in self.inputs and (values := self._spare_input(name, names)) is not None:
+            is_own = name in self.outcomes or (self.contexts and name in ("context", "stage"))
+            if is_own or name in self.inputs:
+                continue
+            if (values := self._spare_input(name, names)) is not None:
                 found[name] = values
+            elif name == SET_SIZE:
+                sizes = np.bincount(self.situations()[:, 0], minlength=len(self.blocks))
+                found[name] = sizes[self.block_index].astype(float)
         return self.replace(inputs={**self.inputs, **found}) if found else self
 
     def _spare_input(self, name: str, inputs: list[str]) -> NDArray[np.float64] | None:
@@ -303,26 +356,42 @@ class Trials:
         if not isinstance(other, Trials):
             return False
         ours, theirs = self.arrays(), other.arrays()
-        return (self.arms, self.blocks, set(ours)) == (
-            other.arms,
-            other.blocks,
-            set(theirs),
-        ) and all(
-            np.array_equal(values, theirs[name], values.dtype.kind == "f")
-            for name, values in ours.items()
+        labels = "arms", "blocks", "contexts", "context_stages"
+        is_alike = all(getattr(self, name) == getattr(other, name) for name in labels)
+        return (
+            is_alike
+            and set(ours) == set(theirs)
+            and all(
+                np.array_equal(values, theirs[name], values.dtype.kind == "f")
+                for name, values in ours.items()
+            )
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """Every array by name. An input's name starts with `input_`."""
+        """Every array by name. An input's name starts with `input_`, and an outcome's `outcome_`."""
         own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return own | {f"input_{name}": values for name, values in self.inputs.items()}
+        for part, prefix in NAMED_FIELDS.items():
+            own |= {prefix + name: values for name, values in vars(self)[part].items()}
+        return own
 
     def __repr__(self) -> str:
         blocks = f" in {len(self.blocks)} blocks" if len(self.blocks) > 1 else ""
         marks = {"watched": self.watched, "by the observer": self.by_observer}
         others = "".join(f", {m.sum()} {name}" for name, m in marks.items() if m is not None)
+        task = ""
+        if self.contexts:
+            task += f", {len(self.contexts)} contexts"
+        if self.stage_index is not None:
+            task += f" in {self.context_stages[-1] + 1} stages"
+            others += f", {self.context_hidden.sum()} hidden contexts"
+        if self.outcomes:
+            task += f", outcomes {', '.join(self.outcomes)}"
+        if self.rt is not None:
+            task += ", with times"
+        if self.feedback is not None:
+            others += f", {(~self.feedback).sum()} without feedback"
         return (
-            f"<Trials: {len(self)} trials{blocks}, arms {', '.join(self.arms)}; "
+            f"<Trials: {len(self)} trials{blocks}, arms {', '.join(self.arms)}{task}; "
             f"{self.choice_hidden.sum()} hidden choices, {self.reward_hidden.sum()} hidden "
             f"rewards, {self.missed.sum()} missed{others}>"
         )
@@ -354,22 +423,93 @@ class Trials:
     @property
     def reward_hidden(self) -> NDArray[np.bool_]:
         """The trials on which the learner chose, and the reward was not seen."""
-        return np.isnan(self.reward) & self.own
+        return self.outcome_hidden("reward")
+
+    def outcome_hidden(self, name: str) -> NDArray[np.bool_]:
+        """The trials on which the learner chose and got an outcome, which was not seen.
+
+        Parameters
+        ----------
+        name
+            "reward", or one of `outcomes`.
+
+        Returns
+        -------
+        ndarray
+        """
+        is_hidden = np.isnan(self.reward if name == "reward" else self.outcomes[name]) & self.own
+        return is_hidden if self.feedback is None else is_hidden & self.feedback
+
+    @property
+    def context(self) -> list[str | None] | None:
+        """Each trial's context by name, with None if it was hidden; or None if there are none."""
+        if self.context_index is None:
+            return None
+        return [None if index == HIDDEN else self.contexts[index] for index in self.context_index]
+
+    @property
+    def context_hidden(self) -> NDArray[np.bool_]:
+        """The trials on which the learner chose, in a context that was not seen."""
+        if self.context_index is None:
+            return np.zeros(len(self), bool)
+        return (self.context_index == HIDDEN) & self.own
+
+    @property
+    def late(self) -> NDArray[np.bool_]:
+        """The missed trials that ran past a deadline."""
+        return self.missed & (False if self.deadline is None else self.deadline < np.inf)
+
+    def engine_contexts(self) -> engine.Contexts | None:
+        """The contexts as the engine takes them. A missed trial with none has the last shown."""
+        if self.context_index is None:
+            return None
+        context = self.context_index
+        stage = np.zeros(len(self), np.intp) if self.stage_index is None else self.stage_index
+        (first_stage,) = np.nonzero(stage == 0)
+        if (is_empty := context[first_stage] == HIDDEN).any():
+            last_shown = np.maximum.accumulate(np.where(is_empty, 0, first_stage))
+            context = context.copy()
+            context[first_stage] = np.maximum(context[last_shown], 0)
+        return engine.Contexts.of(self.block_index, context, stage, np.array(self.context_stages))
+
+    def situations(self) -> NDArray[np.intp]:
+        """[situation, (block, context)]: each context of each block, which has its own means."""
+        if contexts := self.engine_contexts():
+            return contexts.situations
+        return np.outer(np.arange(len(self.blocks)), [1, 0])
+
+    def turns(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The trial and situation of each turn. On a later stage, every context has a turn."""
+        if not (contexts := self.engine_contexts()):
+            return np.arange(len(self)), self.block_index
+        trial, context = contexts.turns()
+        return trial, contexts.situation_of(self.block_index[trial], context)
 
     def mean_names(self) -> dict[str, tuple[int, int]]:
-        """Each arm mean's name in results, and its block's and arm's positions.
+        """Each arm mean's name in results, and its situation's and arm's positions.
 
-        An arm that a block never offers has none.
+        An arm that a situation never offers has none, and nor has one that never gives feedback.
         """
-        has = np.full((len(self.blocks), len(self.arms)), self.offered is None)
-        if self.offered is not None:
-            np.logical_or.at(has, self.block_index[~self.missed], self.offered[~self.missed])
-        return {
-            f"mu[{block},{arm}]" if len(self.blocks) > 1 else f"mu[{arm}]": (b, a)
-            for b, block in enumerate(self.blocks)
-            for a, arm in enumerate(self.arms)
-            if has[b, a]
-        }
+        situations = self.situations()
+        has = np.full((len(situations), len(self.arms)), self.offered is None)
+        if self.offered is not None or self.feedback is not None:
+            trial, situation = self.turns()
+            could_pay = ~self.missed[trial]
+            if self.feedback is not None:
+                could_pay &= self.feedback[trial]
+                has[situation] = False
+            offered = True if self.offered is None else self.offered[trial[could_pay]]
+            np.logical_or.at(has, situation[could_pay], offered)
+        names = {}
+        for block, context, index in sorted(
+            (*pair, i) for i, pair in enumerate(situations.tolist())
+        ):
+            where = f"{self.blocks[block]}," if len(self.blocks) > 1 else ""
+            where += f"{self.contexts[context]}," if self.contexts else ""
+            for position, arm in enumerate(self.arms):
+                if has[index, position]:
+                    names[f"mu[{where}{arm}]"] = index, position
+        return names
 
     def earlier_names(self) -> list[str]:
         """The name in results of each block's count of earlier trials."""
@@ -388,11 +528,13 @@ class Trials:
         Returns
         -------
         dict
-            `trial`, `arm` and, if there are several, `block`.
+            `trial`, `arm` and, if there are several, `block` and `context`. A hidden one is empty.
         """
         coords = {"trial": self.number[rows], "arm": list(self.arms)}
         if len(self.blocks) > 1:
             coords["block"] = "trial", np.array(self.blocks)[self.block_index[rows]]
+        if self.context_index is not None:
+            coords["context"] = "trial", np.array([*self.contexts, ""])[self.context_index[rows]]
         return coords
 
     def columns_by_arm(self, tables: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
@@ -431,7 +573,14 @@ class Trials:
         table = {"trial": self.number, "choice": self.choice, "reward": self.reward}
         if len(self.blocks) > 1:
             table = {"block": np.array(self.blocks)[self.block_index]} | table
+        if self.stage_index is not None:
+            table["stage"] = self.stage_index + 1
+        if self.contexts:
+            table["context"] = self.context
         extras = {name: getattr(self, name) for name in TASK_FIELDS} | dict(self.inputs)
+        extras |= {f"outcome_{name}": values for name, values in self.outcomes.items()}
+        if self.deadline is not None:
+            extras["deadline"] = np.where(self.deadline < np.inf, self.deadline, np.nan)
         for name, values in extras.items():
             if values is not None and values.ndim == 1:
                 table[name] = values
@@ -446,6 +595,7 @@ class Trials:
         return table
 
 
+_RANKS = {"forgone": (1, 2), "rt": (1,), "deadline": (1,)}  # any other table is over the arms too
 AMBIGUOUS_BLANK = (
     "there is neither a choice nor a reward. Say which is meant with `blank` (--blank): 'missed' "
     "if nothing happened, or 'unseen' if the learner acted and learned out of sight"
@@ -484,7 +634,7 @@ def _as_table(
 ) -> NDArray[np.float64]:
     shapes = [(size, arms)[:rank] for rank in ranks]
     try:
-        table = np.array(values, float)
+        table = np.array(values if np.ndim(values) else list(values), float)
     except (TypeError, ValueError):
         raise InputError(
             f"The values of {name} must be numbers, with as many on each trial."

@@ -15,14 +15,19 @@ from gridsocl.engine.base.threads import cores, in_threads, limit_threads, with_
 from gridsocl.engine.earlier import CountMarginal, EarlierPlay
 from gridsocl.engine.fitting import Likelihood, Solution, solve, solve_on_nodes
 from gridsocl.engine.learner import (
+    CONTEXT_INPUT,
     Graph,
+    diffusion,
     is_learned_from,
     rehearse,
     settles_at_reward,
+    shared,
     softmax,
+    table,
     thompson,
     trace,
 )
+from gridsocl.engine.outcomes import Continuous, Listed, Outcome, OwnPrior
 from gridsocl.engine.payoffs import (
     AVERAGE,
     PROCESSES,
@@ -45,15 +50,17 @@ from gridsocl.engine.pooling import (
 )
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
 from gridsocl.engine.queries import (
-    EarlierDraws,
+    Chance,
     Forward,
     Prediction,
     Smoother,
     WeightedPaths,
-    draw_by_trial,
+    draw_by_turn,
     draw_means,
     draw_posterior,
     draw_precisions,
+    draw_transitions,
+    draw_truths,
     earlier_means,
     final_states,
     mass_on_nodes,
@@ -63,3 +70,4 @@ from gridsocl.engine.queries import (
     tally_paths,
 )
 from gridsocl.engine.rewards import FAMILIES, RewardFamily, RewardSettings, draw_noise, rewards_from
+from gridsocl.engine.situations import Contexts

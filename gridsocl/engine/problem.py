@@ -5,9 +5,13 @@ A `Problem` joins the two. It lays the trials out as the rows that a learner's s
 
 Earlier play is laid out as wholly hidden rows at the start of each block, as many as the learner
 may have played. A learner who played n trials takes the last n rows, and sits out the rest.
+
+A block here is one of the particle filter's, which `situations` tells from the user's.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,8 +22,11 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.prior import Prior, PriorOrFixed
 from gridsocl.engine.earlier import EarlierPlay
 from gridsocl.engine.learner import Graph, Step, step_for
+from gridsocl.engine.outcomes import Outcome, OwnPrior, Statistics
 from gridsocl.engine.payoffs import Bandit, Known, Observations, PayoffProcess, Payouts, SeenMeans
 from gridsocl.engine.rewards import RewardFamily
+from gridsocl.engine.situations import Contexts, Situations
+from gridsocl.errors import InputError
 
 
 class TrialArrays(NamedTuple):
@@ -36,6 +43,11 @@ class TrialArrays(NamedTuple):
     schedule: Array | None = None  # each arm's known mean
     inputs: tuple[Array, ...] = ()
     by_observer: Array | None = None
+    contexts: Contexts | None = None
+    outcomes: tuple[Array, ...] = ()  # one for each of `Assumptions.outcomes`
+    feedback: Array | None = None  # False where a choice brought no outcome, by design
+    rt: Array | None = None
+    deadline: Array | None = None  # infinite where there is none
 
 
 class _Openings(NamedTuple):
@@ -57,6 +69,13 @@ class Assumptions:
     sigma: Prior | None  # None if it is known, or the family has none
     process: PayoffProcess
     earlier: EarlierPlay
+    outcomes: Mapping[str, Outcome] = field(default_factory=dict)  # but for the reward
+
+    @cached_property
+    def own_priors(self) -> list[Outcome]:
+        """The outcomes that have statistics: the reward if it is one, and the further ones."""
+        reward = [self.process.outcome] if isinstance(self.process, OwnPrior) else []
+        return [*reward, *self.outcomes.values()]
 
     @cached_property
     def origin(self) -> float:
@@ -110,14 +129,21 @@ class Problem:
         self.process = model.process if trials.schedule is None else Known()
         self.process.check(self.bandit)
         self.n_arms = len(mean_priors)
-        self.n_blocks = trials.n_blocks
+        self.situations = _situations(trials, model.graph)
+        self.n_blocks = len(self.situations.at)
         self.n_earlier = int(model.earlier.counts[-1])
-        widths = tuple(1 if values.ndim == 1 else self.n_arms for values in trials.inputs)
-        has_offers = trials.offered is not None
-        has_forgone = trials.forgone is not None
-        self.step: Step = step_for(model.graph, self.n_arms, has_offers, widths, has_forgone)
-        self.row_of, self.bounds = _places(trials, 1 + self.n_earlier)
-        kinds = _kinds(trials)
+        self.has_stages = trials.contexts is not None and trials.contexts.has_stages
+        staged = trials.contexts if self.has_stages else None
+        self.statistics = Statistics(
+            model.own_priors, self.situations.n_places, self.n_arms, staged
+        )
+        self.step: Step = step_for(model.graph, self._shape())
+        self.row_of, self.bounds = _row_positions(
+            self.situations.block, self.n_blocks, 1 + self.n_earlier
+        )
+        self.series = self._known_series()  # by trial
+        self.led_from = self._led_from()
+        kinds = self._kinds()
         self.rows = self._rows(kinds)
         self.is_hidden = kinds == at.HIDDEN  # by trial
         self.hidden_blocks: list[int] = []
@@ -127,19 +153,87 @@ class Problem:
             self.rows[self.earlier_rows] = self._earlier_play(self.openings)
             self.hidden_blocks = list(range(self.n_blocks))
         elif self.is_hidden.any():
-            self.hidden_blocks = np.unique(trials.block[self.is_hidden]).tolist()
+            self.hidden_blocks = np.unique(self.situations.block[self.is_hidden]).tolist()
+
+    def _shape(self) -> at.TaskShape:
+        trials = self.trials
+        most_possible = 1
+        if trials.contexts and self.has_stages:
+            most_possible = int(np.bincount(trials.contexts.stage_of)[1:].max())
+        return at.TaskShape(
+            n_arms=self.n_arms,
+            has_offers=trials.offered is not None,
+            widths=tuple(1 if values.ndim == 1 else self.n_arms for values in trials.inputs),
+            has_forgone=trials.forgone is not None,
+            n_contexts=self.situations.n_places,
+            most_possible=most_possible,
+            further=tuple(self.model.outcomes),
+            n_statistics=self.statistics.size,
+            may_lack_feedback=trials.feedback is not None,
+            has_deadline=self.model.graph.is_timed and trials.deadline is not None,
+        )
+
+    def _known_series(self) -> Array:
+        """The one that was chosen, or NaN if its arm or its context was not seen."""
+        situations = self.situations
+        if situations.n_places == 1:
+            return self.trials.choice
+        series = situations.place * self.n_arms + self.trials.choice
+        return np.where(situations.n_possible == 1, series, np.nan)
+
+    def _led_from(self) -> Array | None:
+        """By trial, if there are stages: its row's LED_FROM. A missed trial's context is unused."""
+        if not (self.trials.contexts and self.has_stages):
+            return None
+        by_row = np.zeros(self.bounds[-1])
+        by_row[self.row_of] = self.series
+        was_led_to = (self.trials.contexts.stage > 0) & ~self.trials.missed
+        return np.where(was_led_to, by_row[self.row_of - 1], at.FIRST_STAGE)
+
+    def _kinds(self) -> Array:
+        trials = self.trials
+        # A sum is NaN if any of its terms is.
+        outcomes = sum(trials.outcomes, trials.reward)
+        if trials.feedback is not None:
+            outcomes = np.where(trials.feedback, outcomes, 0)
+        whole = self.series + outcomes
+        if self.led_from is not None:
+            whole += self.led_from
+        kinds = np.where(np.isnan(whole), at.HIDDEN, at.SEEN)
+        if trials.watched is not None:
+            kinds[trials.watched] = at.WATCHED
+        if trials.by_observer is not None:
+            kinds[trials.by_observer] = at.BY_OBSERVER
+        kinds[trials.missed] = at.MISSED
+        if self.step.shape.has_deadline and trials.deadline is not None:
+            kinds[trials.missed & (trials.deadline < np.inf)] = at.LATE
+        return kinds
 
     def _rows(self, kinds: Array) -> Array:
         trials = self.trials
-        countdown = np.zeros(len(kinds))
-        columns = [kinds, trials.choice, trials.reward - self.model.origin, countdown]
-        if trials.offered is not None:
-            columns.append(trials.offered)
-        columns += trials.inputs
-        if trials.forgone is not None:
-            columns.append(trials.forgone - self.model.origin)
-        table = np.column_stack(columns)
-        rows = np.zeros((self.bounds[-1], table.shape[1]))
+        layout = self.step.layout
+        table = np.zeros((len(kinds), layout.columns))
+        table[:, at.KIND] = kinds
+        table[:, at.CHOICE] = trials.choice
+        table[:, at.REWARD] = trials.reward - self.model.origin
+        table[:, at.N_POSSIBLE] = 1
+        if trials.contexts:
+            table[:, at.CONTEXT] = self.situations.place
+            table[:, at.N_POSSIBLE] = np.where(trials.missed, 1, self.situations.n_possible)
+        if self.led_from is not None:
+            table[:, at.LED_FROM] = self.led_from
+        if trials.feedback is not None:
+            table[:, at.NO_FEEDBACK] = ~trials.feedback
+        if self.model.graph.is_timed:
+            table[:, at.TIME] = np.nan if trials.rt is None else trials.rt
+            table[:, at.DEADLINE] = np.inf if trials.deadline is None else trials.deadline
+        if layout.columns > at.FIRST_EXTRA:
+            offered = [] if trials.offered is None else [trials.offered]
+            forgone = [] if trials.forgone is None else [trials.forgone - self.model.origin]
+            extras = [*offered, *trials.inputs, *forgone, *trials.outcomes]
+            table[:, at.FIRST_EXTRA :] = np.column_stack(extras)
+        rows = np.zeros((self.bounds[-1], layout.columns))
+        rows[:, at.N_POSSIBLE] = layout.n_contexts  # A block's first row starts them all.
         rows[self.row_of] = table
         return rows
 
@@ -163,10 +257,12 @@ class Problem:
         """Its rows, as [block, row, column]."""
         rows = np.repeat(openings.rows[:, None], self.n_earlier, axis=1)
         rows[..., at.KIND] = at.HIDDEN
-        rows[..., [at.CHOICE, at.REWARD]] = np.nan
+        rows[..., [at.CHOICE, at.REWARD, at.TIME]] = np.nan
+        rows[..., at.N_POSSIBLE] = 1
+        rows[..., at.NO_FEEDBACK] = 0
+        rows[..., at.DEADLINE] = np.inf
         rows[..., at.COUNTDOWN] = np.arange(self.n_earlier, 0, -1)
-        if self.step.layout.forgone:
-            rows[..., self.step.layout.forgone :] = np.nan
+        rows[..., self.step.layout.forgone or self.step.layout.outcomes :] = np.nan
         return rows
 
     @property
@@ -179,26 +275,42 @@ class Problem:
         """The rows with something hidden, those of earlier play among them."""
         return self.rows[self.rows[:, at.KIND] == at.HIDDEN]
 
+    def log_fillings(self, rows: Array) -> float:
+        """The log of how many ways there are to fill in these rows' hidden outcomes, or inf."""
+        further = rows[:, self.step.layout.outcomes :]
+        is_hidden = np.isnan(np.column_stack([rows[:, at.REWARD], further]))
+        counts = is_hidden[rows[:, at.NO_FEEDBACK] == 0].sum(axis=0).tolist()
+        lists = [self.bandit.family.values(), *(o.listed for o in self.model.outcomes.values())]
+        logs = [math.log(len(values)) if values else math.inf for values in lists]
+        return sum(count * log for count, log in zip(counts, logs, strict=True) if count)
+
     def first(self, count: int) -> "Problem":
         """The problem of the first `count` trials."""
-        fields = self.trials._asdict().items()
+        trials = self.trials
+        fields = trials._asdict().items()
         parts: dict[str, Any] = {n: v[:count] for n, v in fields if isinstance(v, np.ndarray)}
-        inputs = tuple(values[:count] for values in self.trials.inputs)
-        trials = self.trials._replace(**parts, inputs=inputs)
-        return Problem(trials, self.model, self.bandit.priors, self.openings)
+        parts["inputs"] = tuple(values[:count] for values in trials.inputs)
+        parts["outcomes"] = tuple(values[:count] for values in trials.outcomes)
+        parts["contexts"] = trials.contexts and trials.contexts.first(count)
+        return Problem(trials._replace(**parts), self.model, self.bandit.priors, self.openings)
 
     def block_rows(self, block: int) -> Array:
         return self.rows[self.bounds[block] : self.bounds[block + 1]]
 
     def trials_of(self, block: int) -> Array:
-        return np.flatnonzero(self.trials.block == block)
+        return np.flatnonzero(self.situations.block == block)
 
     def has_offered(self, block: int) -> Array:
-        """Whether the block has offered each arm."""
+        """Whether the block has offered each arm, as [place, arm]."""
         trials = self.trials
-        if trials.offered is None:
-            return np.ones(self.n_arms, bool)
-        return trials.offered[(trials.block == block) & ~trials.missed].any(axis=0)
+        situations = self.situations
+        found = np.full((situations.n_places, self.n_arms), trials.offered is None)
+        if trials.offered is not None:
+            trial = situations.turn_trial
+            is_wanted = (situations.block[trial] == block) & ~trials.missed[trial]
+            places = situations.place_of[situations.turn_situation[is_wanted]]
+            np.logical_or.at(found, places, trials.offered[trial[is_wanted]])
+        return found
 
     @cached_property
     def seen_rows(self) -> Array:
@@ -209,12 +321,10 @@ class Problem:
         is_seen[self.hidden_blocks] = False
         return self.rows[np.repeat(is_seen, np.diff(self.bounds))]
 
-    @cached_property
-    def observations(self) -> Observations:
-        """The seen rewards whose arms are known. Its trials start with those of earlier play."""
+    def _seen_rewards(self) -> tuple[Array, Array, Array]:
+        """The trial, arm and value of each reward that was seen, and whose series is known."""
         trials = self.trials
-        family = self.bandit.family
-        (trial,) = (~np.isnan(trials.choice + trials.reward)).nonzero()
+        (trial,) = (~np.isnan(self.series + trials.reward)).nonzero()
         arm = trials.choice[trial].astype(np.intp)
         reward = trials.reward[trial]
         if trials.forgone is not None:
@@ -224,44 +334,93 @@ class Problem:
             trial = np.concatenate([trial, other_trial])
             arm = np.concatenate([arm, other_arm])
             reward = np.concatenate([reward, trials.forgone[other_trial, other_arm]])
-        block = trials.block
-        schedule = trials.schedule
+        return trial, arm, reward
+
+    @cached_property
+    def observations(self) -> Observations:
+        """Those rewards, by situation and turn. The turns start with those of earlier play."""
+        situations = self.situations
+        family = self.bandit.family
+        trial, arm, reward = self._seen_rewards()
+        turn = situations.turn[trial]
+        situation = situations.turn_situation
+        schedule = self.trials.schedule
         if self.openings:  # The means must also be followed through the earlier play.
             earlier_block = np.repeat(np.arange(self.n_blocks), self.n_earlier)
-            block = np.concatenate([earlier_block, block])
-            trial = trial + len(earlier_block)
+            situation = np.concatenate([earlier_block, situation])
+            turn = turn + len(earlier_block)
             if schedule is not None and self.openings.schedule is not None:
                 schedule = np.vstack([self.openings.schedule[earlier_block], schedule])
         if schedule is not None:
             schedule = family.in_units(schedule)
-        return Observations(trial, arm, family.in_units(reward), block, self.n_blocks, schedule)
+        count = len(situations) + (situations.at.size > len(situations))  # for the spare places
+        return Observations(turn, arm, family.in_units(reward), situation, count, schedule)
 
-    def payouts(self, trial: int) -> Payouts:
-        """One trial's seen rewards whose arms are known."""
+    def payouts(self, trial: int) -> dict[int, Payouts]:
+        """One trial's seen rewards whose series are known, for each place that has a turn."""
         trials = self.trials
+        situations = self.situations
         family = self.bandit.family
         rewards = np.full((1, self.n_arms), np.nan)
-        if not np.isnan(trials.choice[trial]):
+        if not math.isnan(self.series[trial]):
             if trials.forgone is not None:
                 rewards[0] = trials.forgone[trial]
             rewards[0, int(trials.choice[trial])] = trials.reward[trial]
-        if trials.schedule is None:
-            return Payouts(family.in_units(rewards))
-        return Payouts(family.in_units(rewards), family.in_units(trials.schedule[[trial]]))
+        schedule = None if trials.schedule is None else family.in_units(trials.schedule[[trial]])
+        found = {}
+        if self.has_stages:
+            in_play = situations.turn_situation[situations.turns_of(trial)]
+            found = dict.fromkeys(situations.place_of[in_play].tolist(), Payouts.blank(self.n_arms))
+        return found | {int(situations.place[trial]): Payouts(family.in_units(rewards), schedule)}
 
-    def strays(self, block: int) -> Array:
-        """The rewards, in units, that were seen on the block's trials with a hidden choice."""
-        trials = self.trials
-        rows = self.is_hidden & np.isnan(trials.choice) & (trials.block == block)
-        rewards = trials.reward[rows]
-        if trials.forgone is not None:
-            rewards = np.append(rewards, trials.forgone[rows])
-        return self.bandit.family.in_units(rewards[~np.isnan(rewards)])
+    def _seen_transitions(self) -> tuple[Array, Array, Array]:
+        """The block, series and next context of each one of which both ends were seen."""
+        assert self.led_from is not None
+        situations = self.situations
+        is_seen = (self.led_from >= 0) & (situations.n_possible == 1)
+        series = self.led_from[is_seen].astype(np.intp)
+        return situations.block[is_seen], series, situations.place[is_seen]
+
+    @cached_property
+    def seen_statistics(self) -> Array:
+        """[slot, block]: the `statistics`, given each seen value whose series is known."""
+        situations = self.situations
+        found = self.statistics.priors(self.n_blocks)
+        seen = [self._seen_rewards()] if isinstance(self.process, OwnPrior) else []
+        for values in self.trials.outcomes:
+            (trial,) = (~np.isnan(self.series + values)).nonzero()
+            seen.append((trial, self.trials.choice[trial].astype(np.intp), values[trial]))
+        for index, (trial, arm, values) in enumerate(seen):
+            series = situations.place[trial] * self.n_arms + arm
+            self.statistics.add_values(index, situations.block[trial], series, values, found)
+        if self.has_stages:
+            self.statistics.add_transitions(*self._seen_transitions(), found)
+        return found
+
+    def _further_log_evidence(self) -> float:
+        """Of the seen further outcomes and transitions."""
+        statistics = self.statistics
+        total = 0.0
+        first_further = len(statistics.outcomes) - len(self.model.outcomes)
+        for index, outcome in enumerate(self.model.outcomes.values(), first_further):
+            own = statistics.of_outcome(index, self.seen_statistics)
+            total += outcome.log_evidence(own.swapaxes(2, 3))
+        if self.has_stages:
+            total += statistics.transition_log_evidence(*self._seen_transitions())
+        if total == -math.inf:
+            raise InputError("The trials have a transition to which `transitions` gives no chance.")
+        return total
 
     def seen_means(self, tolerance: float | None = None) -> SeenMeans:
-        """The means given the `observations`, for a fit with this tolerance."""
+        """Each situation's means given the `observations`, for a fit with this tolerance.
+
+        Its evidence also covers the other outcomes, and the transitions, whose series are known.
+        """
         own_tolerance = self.process.tolerance(self.bandit, tolerance)
-        return self.process.fit(self.bandit, self.observations, own_tolerance)
+        seen = self.process.fit(self.bandit, self.observations, own_tolerance)
+        if self.statistics.size:
+            seen.log_evidence += self._further_log_evidence()
+        return seen
 
     def describe(self) -> str:
         text = f"{len(self.row_of):,} trials with {len(self.model.free)} free parameters"
@@ -272,23 +431,19 @@ class Problem:
         return text
 
 
-def _places(trials: TrialArrays, n_before: int) -> tuple[Array, Array]:
+def _situations(trials: TrialArrays, graph: Graph) -> Situations:
+    if trials.contexts is None:
+        return Situations.without_contexts(trials.block, trials.n_blocks)
+    return Situations.of(trials.block, trials.n_blocks, trials.contexts, graph)
+
+
+def _row_positions(block: Array, n_blocks: int, n_before: int) -> tuple[Array, Array]:
     """Each trial's row and the bounds of each block's, with `n_before` rows ahead of its trials."""
-    size = len(trials.choice)
+    size = len(block)
     rows_in_one_block = np.arange(n_before, n_before + size)
-    if trials.n_blocks == 1:
+    if n_blocks == 1:
         return rows_in_one_block, np.array([0, n_before + size])
     row_of = np.empty(size, np.intp)
-    row_of[np.argsort(trials.block, kind="stable")] = rows_in_one_block
-    sizes = np.bincount(trials.block, minlength=trials.n_blocks) + n_before
-    return row_of + n_before * trials.block, np.concatenate([[0], np.cumsum(sizes)])
-
-
-def _kinds(trials: TrialArrays) -> Array:
-    kinds = np.where(np.isnan(trials.choice + trials.reward), at.HIDDEN, at.SEEN)
-    if trials.watched is not None:
-        kinds[trials.watched] = at.WATCHED
-    if trials.by_observer is not None:
-        kinds[trials.by_observer] = at.BY_OBSERVER
-    kinds[trials.missed] = at.MISSED
-    return kinds
+    row_of[np.argsort(block, kind="stable")] = rows_in_one_block
+    sizes = np.bincount(block, minlength=n_blocks) + n_before
+    return row_of + n_before * block, np.concatenate([[0], np.cumsum(sizes)])

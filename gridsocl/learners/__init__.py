@@ -10,7 +10,7 @@ from gridsocl.learners.add_ons import (
     Trace,
 )
 from gridsocl.learners.base import Learner, Scaled, scaled
-from gridsocl.learners.catalogue import ADD_ONS, BASES, from_file, named, parts_of
+from gridsocl.learners.catalogue import ADD_ONS, BASES, PUBLISHED, from_file, named, parts_of
 from gridsocl.learners.classic import (
     Asymmetric,
     Confirmation,
@@ -21,6 +21,20 @@ from gridsocl.learners.classic import (
 )
 from gridsocl.learners.counting import BetaThompson
 from gridsocl.learners.kalman import UCB, Bonus, Drift, Hybrid, Kalman, Thompson
+from gridsocl.learners.published import (
+    Bandit4arm4par,
+    GngM3,
+    HgfIbrb,
+    HmmReversal,
+    IgtOrl,
+    IgtPvlDelta,
+    IgtVpp,
+    PrlEwa,
+    PrlFictitious,
+    PstRtRlddm1,
+    Rlwm,
+    TsPar7,
+)
 from gridsocl.learners.social import (
     Conformity,
     DecisionBiasing,

@@ -80,6 +80,10 @@ class Sticky(SoftmaxLearner):
         """Also marks the chosen arm in `last_choice`."""
         return super().learn(state, trial) | {"last_choice": trial.chosen}
 
+    def without_feedback(self, state: Any, trial: Any) -> dict[str, Any]:
+        """The same for a choice that brought no outcome."""
+        return super().without_feedback(state, trial) | {"last_choice": trial.chosen}
+
 
 class Trace(SoftmaxLearner):
     """Tends to repeat recent choices, which fade at a rate.
@@ -108,8 +112,15 @@ class Trace(SoftmaxLearner):
 
     def learn(self, state: Any, trial: Any) -> dict[str, Any]:
         """Also moves the trace toward the choice."""
-        trace = state.trace + self.trace_rate * (trial.chosen - state.trace)
-        return super().learn(state, trial) | {"trace": trace}
+        moved = self._moved_trace(state, trial)
+        return super().learn(state, trial) | moved
+
+    def without_feedback(self, state: Any, trial: Any) -> dict[str, Any]:
+        """The same for a choice that brought no outcome."""
+        return super().without_feedback(state, trial) | self._moved_trace(state, trial)
+
+    def _moved_trace(self, state: Any, trial: Any) -> dict[str, Any]:
+        return {"trace": state.trace + self.trace_rate * (trial.chosen - state.trace)}
 
 
 class Lapse(SoftmaxLearner):

@@ -93,7 +93,8 @@ class Learner:
 
         Returns
         -------
-        A dict from each state's name to a number, or to a value for each arm.
+        A dict from each state's name to a number, or to a value for each arm. Each context has its
+        own copy, unless the value is wrapped in `gs.shared` or `gs.table`.
         """
         return {}
 
@@ -105,12 +106,14 @@ class Learner:
         state
             Has each state as an attribute, with a value for each arm.
         trial
-            Has `offered` (1 or 0 for each arm), `arm` (0, 1, ...) and `n_arms`. Any other
-            attribute is an input: a further column of the trials.
+            Has `offered` (1 or 0 for each arm), `arm` (0, 1, ...) and `n_arms`. With
+            contexts it has `context` (0, 1, ...), `stage` (1, 2, ...) and the block's `set_size`.
+            Any other attribute is an input: a further column of the trials.
 
         Returns
         -------
         A probability for each arm. They sum to one, and are then rescaled to the arms on offer.
+        Or else `gs.diffusion`, for a choice with its time.
         """
         raise NotImplementedError("a learner needs a `choose` method")
 
@@ -123,13 +126,53 @@ class Learner:
             The states before the trial.
         trial
             As in `choose`, with `chosen` (1 for that arm, else 0), `reward`, and for each arm
-            `forgone` and `forgone_shown`. One that was not shown reads as `model.q0`.
+            `forgone` and `forgone_shown`. One that was not shown reads as `model.q0`. Each
+            further outcome is there by its name.
 
         Returns
         -------
         A dict with the new value of each state that changes.
         """
         return {}
+
+    def without_feedback(self, state: Any, trial: Any) -> dict[str, Any]:
+        """Update the states, in place of `learn`, after a choice that brought no outcome.
+
+        Parameters
+        ----------
+        state, trial
+            As in `choose`, with `trial.chosen`.
+
+        Returns
+        -------
+        A dict with the new value of each state that changes.
+        """
+        return {}
+
+    def is_valid(self, state: Any) -> Any:
+        """Whether the parameters, and the states that they led to, make sense.
+
+        It is asked at the start and after every update. A parameter point at which it is ever
+        false has no likelihood, and the prior is not rescaled to make up for that.
+
+        Parameters
+        ----------
+        state
+            As in `choose`.
+
+        Returns
+        -------
+        A truth, or one for each arm, which must all hold.
+
+        Examples
+        --------
+        >>> class Optimist(gs.learners.Asymmetric):
+        ...     def is_valid(self, state):
+        ...         return self.alpha_pos > self.alpha_neg
+        >>> gs.Model(Optimist).free
+        ('alpha_pos', 'alpha_neg', 'beta')
+        """
+        return True
 
     def watch(self, state: Any, trial: Any) -> dict[str, Any]:
         """Update the states on seeing another person's choice.

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from gridsocl.errors import InputError
-from gridsocl.learners import add_ons, classic, counting, kalman, social
+from gridsocl.learners import add_ons, classic, counting, kalman, published, social
 from gridsocl.learners.base import Learner
 
 BASES: dict[str, type[Learner]] = {
@@ -21,6 +21,22 @@ BASES: dict[str, type[Learner]] = {
     "random": classic.Random,
     "wsls": classic.WinStayLoseShift,
 }
+# Models of particular tasks. Any name may be spelled in either case, and with "_" for "-".
+PUBLISHED: dict[str, type[Learner]] = {
+    "igt_pvl_delta": published.IgtPvlDelta,
+    "igt_vpp": published.IgtVpp,
+    "igt_orl": published.IgtOrl,
+    "bandit4arm_4par": published.Bandit4arm4par,
+    "prl_ewa": published.PrlEwa,
+    "prl_fictitious": published.PrlFictitious,
+    "hmm_reversal": published.HmmReversal,
+    "gng_m3": published.GngM3,
+    "ts_par7": published.TsPar7,
+    "hgf_ibrb": published.HgfIbrb,
+    "pstRT_rlddm1": published.PstRtRlddm1,
+    "rlwm": published.Rlwm,
+}
+BASES |= PUBLISHED
 # Each wraps those before it, whatever the order in which they were named.
 ADD_ONS: dict[str, type[Learner]] = {
     "counterfactual": add_ons.Counterfactual,
@@ -49,6 +65,12 @@ _BUILDS_ON = {
     "model-based": "beta",
     "inference": "beta",
 }
+# Those that only add to the preferences or mix the probabilities, and so suit a published model.
+_FOR_ANY_SOFTMAX = "sticky", "trace", "lapse", "bias"
+
+
+def _spelling(part: str) -> str:
+    return part.strip().lower().replace("_", "-")
 
 
 def parts_of(name: str) -> list[str]:
@@ -68,7 +90,8 @@ def parts_of(name: str) -> list[str]:
     >>> gs.learners.parts_of("lapse+sticky")
     ['delta', 'sticky', 'lapse']
     """
-    parts = [part.strip().replace("_", "-") for part in name.lower().split("+")]
+    known = {_spelling(part): part for part in (*BASES, *ADD_ONS)}
+    parts = [known.get(_spelling(part), part) for part in name.split("+")]
     usual = "kalman" if {"drift", "bonus"} & set(parts) else "delta"
     bases = [part for part in parts if part not in ADD_ONS] or [usual]
     if len(bases) > 1 or bases[0] not in BASES:
@@ -103,6 +126,9 @@ def named(name: str) -> type[Learner]:
     for part in added:
         add_on = ADD_ONS[part]
         lacks = [key for key in _BUILDS_ON.get(part, "").split() if not hasattr(learner, key)]
+        if base in PUBLISHED:
+            is_softmax = issubclass(learner, classic.SoftmaxLearner)
+            lacks += [part] * (part not in _FOR_ANY_SOFTMAX or not is_softmax)
         if lacks or (base in ("wsls", "beta-thompson") and part == "forgetting"):
             raise InputError(f"The add-on {part!r} has no meaning for the learner {base!r}.")
         own = ["imitation"] if issubclass(add_on, social.Imitation) else vars(add_on)

@@ -1,6 +1,7 @@
 """A model: a learner's rule, priors, and defaults that are scaled to the data."""
 
 from gridsocl.model.model import Model
+from gridsocl.model.outcomes import Outcome
 from gridsocl.model.priors import Distribution, as_prior, for_engine, for_user, stored_prior
 from gridsocl.model.rule import SETTINGS, as_rule
 
@@ -8,6 +9,7 @@ __all__ = [
     "SETTINGS",
     "Distribution",
     "Model",
+    "Outcome",
     "as_prior",
     "as_rule",
     "for_engine",

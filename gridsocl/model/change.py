@@ -64,17 +64,21 @@ def _suspicion(seen: SeenRewards) -> float:
 
 
 class _Sample:
-    """Some whole blocks with up to about `most` rewards, spread evenly over the table."""
+    """Some whole situations with up to about `most` rewards, spread evenly over the table."""
 
     def __init__(
         self, seen: SeenRewards, rewards: RewardModel, prior: engine.Prior, most: int
     ) -> None:
-        every = [(trials, b) for trials in seen.everyone for b in range(len(trials.blocks))]
+        every = [
+            (table, situation_of, situation)
+            for table, situation_of in map(reward_table, seen.everyone)
+            for situation in np.unique(situation_of[(table == table).any(axis=1)]).tolist()
+        ]
         count = min(len(every), math.ceil(len(every) * most / len(seen.reward)))
         picks = np.argsort(np.arange(len(every)) * _GOLDEN_STEP % 1)[:count]
         tables = [
-            reward_table(trials)[trials.block_index == block][:most]
-            for trials, block in (every[pick] for pick in picks)
+            table[situation_of == situation][:most]
+            for table, situation_of, situation in (every[pick] for pick in picks)
         ]
         self.n_arms = max(table.shape[1] for table in tables)
         # Blocks are grouped by their number of arms, which people may differ in.

@@ -11,12 +11,20 @@ from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model.change import supported_change
 from gridsocl.model.noise import default_sigma, mu_widening, pooled_sigma
+from gridsocl.model.outcomes import Outcome, as_common
 from gridsocl.model.priors import Distribution
 from gridsocl.model.rewards import SETTINGS, RewardModel
 from gridsocl.model.seen_rewards import SeenRewards
 
 _MU_SD = 1.5  # in sds of the rewards
 _MOST_PRIOR_SDS = 4.0  # the prior on mu is widened until no reward is further out
+
+# Values are taken for a list if there are this few of them, and they come up this often on average.
+# A reward is held to more, since only a Gaussian one can have any prior on its mean, or change.
+_MOST_REWARD_VALUES = 6
+_REPEATS_OF_REWARDS = 10
+_MOST_OUTCOME_VALUES = 12
+_REPEATS_OF_OUTCOMES = 4
 
 
 def settings_from_data(data: Any, given: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +37,19 @@ def settings_from_data(data: Any, given: dict[str, Any]) -> dict[str, Any]:
         raise InputError("A model is scaled to Trials, or to a cohort of them.")
     seen = SeenRewards.of(everyone)
     settings = given if "reward_values" in given else _from_rewards(seen, given) | given
+    names = dict.fromkeys(name for trials in everyone for name in trials.outcomes)
+    if lacking := [name for name in names if name not in given.get("outcomes", ())]:
+        found = {name: _from_outcome(everyone, name) for name in lacking}
+        settings = settings | {"outcomes": found | dict(given.get("outcomes", {}))}
+    is_common = "reward" in as_common(given.get("common_outcomes"), settings.get("outcomes", ()))
+    may_list = not {"mu", "sigma", "reward_family"} & set(given)
+    if is_common and may_list and _has_few_rewards(seen):
+        settings = _but_for(settings, "mu")
+    if is_common or settings.get("reward_family") == "categorical":
+        return _with_own_prior(seen, settings)
     rewards = RewardModel.of(**{name: settings.get(name) for name in SETTINGS})
+    if rewards.outcome:
+        return settings
     may_set_sigma = rewards.sigma is not None and "sigma" not in given
     if may_set_sigma:
         pooled = pooled_sigma(seen, _reward_sd(seen))
@@ -47,7 +67,47 @@ def settings_from_data(data: Any, given: dict[str, Any]) -> dict[str, Any]:
     # Only steady and known payoffs can carry doubt about sigma.
     if may_set_sigma and settings.get("payoffs", "steady") == "steady":
         settings["sigma"] = rewards.sigma
+        # Known payoffs and the add-on `inference` also need a family.
+        has_watched = any(trials.watched is not None for trials in everyone)
+        if may_list and not (has_schedule or has_watched) and _has_few_rewards(seen):
+            return _with_own_prior(seen, _but_for(settings, "mu", "sigma"))
     return settings
+
+
+def _but_for(settings: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}
+
+
+def _is_list(values: np.ndarray, most: int, repeats: int) -> bool:
+    count = len(np.unique(values))
+    return count <= most and len(values) >= repeats * count
+
+
+def _has_few_rewards(seen: SeenRewards) -> bool:
+    return _is_list(_all_rewards(seen), _MOST_REWARD_VALUES, _REPEATS_OF_REWARDS)
+
+
+def _with_own_prior(seen: SeenRewards, settings: dict[str, Any]) -> dict[str, Any]:
+    """For a reward that is listed, or that is Gaussian and the same whatever is chosen."""
+    if "reward_values" in settings:
+        return settings
+    if "mu" in settings:
+        return {"sigma": pooled_sigma(seen, _reward_sd(seen))} | settings
+    return settings | {"reward_values": np.unique(_all_rewards(seen)).tolist()}
+
+
+def _from_outcome(everyone: list[Trials], name: str) -> Outcome:
+    having = [trials for trials in everyone if name in trials.outcomes]
+    values = np.concatenate([trials.outcomes[name] for trials in having])
+    values = values[~np.isnan(values)]
+    if not len(values):
+        raise InputError(f"No value of the outcome {name!r} is seen. Give `outcomes` its prior.")
+    is_pair = len(np.unique(values)) <= 2
+    if is_pair or _is_list(values, _MOST_OUTCOME_VALUES, _REPEATS_OF_OUTCOMES):
+        return Outcome(values.tolist())
+    sd = float(values.std())
+    mu = Distribution("norm", (), float(values.mean()), _MU_SD * sd)
+    return Outcome(mu=mu, sigma=pooled_sigma(SeenRewards.of(having, name), sd))
 
 
 def _all_rewards(seen: SeenRewards) -> np.ndarray:

@@ -1,10 +1,10 @@
 """What a demonstrator's choices imply about the arms' means, as inputs for a learner who watches.
 
-An observer follows each block's watched choices alone, taking the demonstrator for a delta learner
-with the default priors. Its belief about a mean is passed on as that of a *count* of imagined
-rewards with this *mean*, where count = E[Var(reward | mean)] / Var(mean) (Bühlmann 1967). A learner
-can then pool them with its own rewards, as it would pool real ones. That is exact for a conjugate
-belief, and otherwise the best rule that is linear in the arm's own rewards.
+An observer follows each situation's watched choices alone, taking the demonstrator for a delta
+learner with the default priors. Its belief about a mean is passed on as that of a *count* of
+imagined rewards with this *mean*, where count = E[Var(reward | mean)] / Var(mean) (Bühlmann 1967).
+A learner can then pool them with its own rewards, as it would pool real ones. That is exact for a
+conjugate belief, and otherwise the best rule that is linear in the arm's own rewards.
 
 They depend on nothing that the learner does, so they hold in simulation and on hidden trials.
 """
@@ -43,8 +43,9 @@ def implied_inputs(trials: Trials, assumed: ObserverModel) -> dict[str, np.ndarr
     found = np.tile(np.vstack([beforehand, beforehand])[:, None], (1, len(trials), 1))
     if trials.watched is not None:
         is_watched = trials.watched & ~trials.missed
-        for block in np.unique(trials.block_index[is_watched]):
-            rows = np.flatnonzero(is_watched & (trials.block_index == block))
+        _, situation_of = trials.turns()  # With watched rows, each trial is one turn.
+        for situation in np.unique(situation_of[is_watched]):
+            rows = np.flatnonzero(is_watched & (situation_of == situation))
             choices = tuple(trials.choice_index[rows].tolist())
             offered = None if trials.offered is None else trials.offered[rows].tobytes()
             found[:2, rows] = _after_each(assumed, choices, offered)
@@ -83,7 +84,7 @@ def _after_each(
     for trial, row in enumerate(problem.rows[problem.row_of]):
         forward.enter(0)
         forward.take(row, problem.payouts(trial))
-        found.append(_counts_and_means(assumed.bandit.family, *forward.paths.mean_moments()))
+        found.append(_counts_and_means(assumed.bandit.family, *forward.paths.mean_moments(0)))
     return np.stack(found, axis=1)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from gridsocl import engine
 from gridsocl.data import Trials, label
 from gridsocl.errors import InputError
+from gridsocl.model import outcomes as further
 from gridsocl.model.defaults import settings_from_data
 from gridsocl.model.earlier import Earlier, as_earlier, describe_earlier, earlier_for_engine
 from gridsocl.model.implied import IMPLIED_INPUTS, ObserverModel, implied_inputs
@@ -24,9 +25,9 @@ from gridsocl.model.priors import (
     prior_text,
     stored_prior,
 )
-from gridsocl.model.rewards import IMPLIED_FAMILIES, RewardModel, as_process, positive, start_name
+from gridsocl.model.rewards import IMPLIED_FAMILIES, RewardModel, positive, start_name
 from gridsocl.model.rule import Rule, as_rule
-from gridsocl.model.task import as_arrays, check_rows, check_steady_offers, schedule_of
+from gridsocl.model.task import as_arrays, check_combinations, check_rows, schedule_of
 
 _PAPER_BETA = Distribution("halfnorm")
 
@@ -57,7 +58,8 @@ class Model:
         The sd of Gaussian rewards. Given a distribution, each arm of each block has its own sd
         from that prior. The attribute `sigma` is then its median, and `sigma_prior` is the prior.
     reward_values
-        The two values that rewards take, if they are not Gaussian.
+        The few values that rewards take, if they are not Gaussian. More than two have the prior
+        of a listed `Outcome`, which sets `mu`.
     reward_family
         A name in `gridsocl.engine.FAMILIES`. By default it follows from `reward_values`.
     reward_scale
@@ -66,6 +68,13 @@ class Model:
         "steady"; "drift", by a step whose sd is this share of the prior's; "reversal", in which
         the best arm swaps its mean with another's, with this chance on each trial; or
         "one-good-arm", which is a reversal in which all but the best arm pay alike.
+    outcomes
+        For each of the trials' further outcomes, by name: its list of values, or an `Outcome`.
+    common_outcomes
+        The names of those that are the same whatever is chosen, which can include "reward".
+    transitions
+        With stages: a mapping from each arm to the chance of each next context, or from each
+        context to such a mapping. By default they are inferred for each block.
     **priors
         For each parameter, a continuous scipy.stats distribution, or a number that fixes it.
 
@@ -82,6 +91,9 @@ class Model:
     payoffs: str
     change_rate: float | None
     earlier: Earlier | None
+    outcomes: Mapping[str, further.Outcome]
+    common_outcomes: tuple[str, ...]
+    transitions: further.Transitions | None
 
     def __init__(
         self,
@@ -96,6 +108,9 @@ class Model:
         reward_scale: float | None = None,
         payoffs: str = "steady",
         change_rate: float | None = None,
+        outcomes: Mapping[str, Any] | None = None,
+        common_outcomes: str | Iterable[str] | None = None,
+        transitions: Mapping[Any, Any] | None = None,
         **priors: Any,
     ) -> None:
         rule = as_rule(learner)
@@ -109,9 +124,10 @@ class Model:
                 f"The learner {rule.name!r} has no parameter {unknown[0]}; it has "
                 f"{', '.join(rule.parameters) or 'none'}."
             )
-        rewards = RewardModel.of(reward_family, mu, q0, sigma, reward_values)
-        process = as_process(payoffs, change_rate)
-        rewards.check(process)
+        outcomes = further.as_outcomes(outcomes)
+        common = further.as_common(common_outcomes, outcomes)
+        rewards = RewardModel.of(reward_family, mu, q0, sigma, reward_values, "reward" in common)
+        process = rewards.process(payoffs, change_rate)
         scale = None if reward_scale is None else positive("reward_scale", reward_scale)
         defaults = rule.default_priors(scale or rewards.usual_scale)
         given = {name: as_prior(name, prior, rule.bounds(name)) for name, prior in priors.items()}
@@ -123,6 +139,9 @@ class Model:
             payoffs=payoffs,
             change_rate=process.rate or None,
             earlier=as_earlier(earlier),
+            outcomes=outcomes,
+            common_outcomes=common,
+            transitions=further.as_transitions(transitions),
         )
         if len(self.free) > engine.tuning.MAX_FREE:
             raise InputError(
@@ -214,8 +233,8 @@ class Model:
         return for_user(self.rewards.sigma) if self.rewards.sigma_prior else None  # type: ignore[arg-type]
 
     @property
-    def reward_values(self) -> tuple[float, float] | None:
-        """The two values that rewards take, or None."""
+    def reward_values(self) -> tuple[float, ...] | None:
+        """The few values that rewards take, or None."""
         return self.rewards.reward_values
 
     @cached_property
@@ -227,7 +246,9 @@ class Model:
     def inputs(self) -> tuple[str, ...]:
         """The further columns that the learner reads."""
         implied = IMPLIED_INPUTS if self.infers_from_watching else ()
-        return tuple(name for name in self.rule.graph.inputs if name not in implied)
+        graph = self.rule.graph
+        own = (*implied, *self.outcomes, *[engine.CONTEXT_INPUT] * graph.has_table)
+        return tuple(name for name in graph.inputs if name not in own)
 
     @cached_property
     def infers_from_watching(self) -> bool:
@@ -240,8 +261,9 @@ class Model:
         settings: dict[str, Any] = {"q0": self.rewards.start}
         settings |= {name: getattr(self, name) for name in names}
         settings["sigma"] = self.rewards.sigma
-        if self.earlier:
-            settings["earlier"] = self.earlier
+        for name in ("earlier", "outcomes", "common_outcomes", "transitions"):
+            if getattr(self, name):
+                settings[name] = getattr(self, name)
         if self.rewards.family_name not in IMPLIED_FAMILIES:
             settings["reward_family"] = self.rewards.family_name
         return settings
@@ -272,7 +294,7 @@ class Model:
             bandit["change_rate"] = None
             if changes["payoffs"] != "steady":  # which alone can carry doubt about sigma
                 bandit["sigma"] = self.sigma
-        settings: dict[str, Any] = {**kept, **bandit, "mu": self.mean_distributions, **changes}
+        settings: dict[str, Any] = {**kept, **bandit, "mu": self.rewards.given_mu, **changes}
         return Model(rule, **settings)
 
     def with_learner(self, learner: Any, **priors: Any) -> "Model":
@@ -288,7 +310,7 @@ class Model:
         Model
         """
         make = Model.paper if self.distributions.get("beta") == _PAPER_BETA else Model
-        return make(learner, mu=self.mean_distributions, **self._bandit(), **priors)
+        return make(learner, mu=self.rewards.given_mu, **self._bandit(), **priors)
 
     def mean_distribution(self, arm: str) -> DistributionOrFixed:
         """The prior on the mean of `arm`, in gridsocl's own form."""
@@ -300,13 +322,15 @@ class Model:
     @cached_property
     def _json(self) -> str:
         priors = {name: prior_text(self.distributions[name]) for name in self.rule.parameters}
-        mu = _each(prior_text, self.mean_distributions)
+        mu = None if self.rewards.given_mu is None else _each(prior_text, self.rewards.mu)
         data = {"learner": self.learner, "priors": priors, "mu": mu} | self._bandit()
         data["q0"] = _each(prior_text, self.rewards.start)
         if self.rewards.sigma:
             data["sigma"] = prior_text(self.rewards.sigma)
         if self.earlier:
             data["earlier"] = list(self.earlier.items())
+        if self.outcomes:
+            data["outcomes"] = {n: further.outcome_data(o) for n, o in self.outcomes.items()}
         return json.dumps(data | {"rule": self.rule.to_data()})
 
     def to_json(self) -> str:
@@ -339,10 +363,12 @@ class Model:
         >>> gs.Model(beta=3).statements()[:2]
         ['alpha ~ Uniform(0, 1)', 'beta = 3']
         """
-        priors, mu = dict(self.distributions), self.mean_distributions
-        priors |= (
-            {f"mu[{arm}]": p for arm, p in mu.items()} if isinstance(mu, Mapping) else {"mu": mu}
-        )
+        priors = dict(self.distributions)
+        mu = self.rewards.given_mu
+        if isinstance(mu, Mapping):
+            priors |= {f"mu[{arm}]": prior for arm, prior in mu.items()}
+        elif mu is not None:
+            priors["mu"] = mu
         parts = [
             f"{n} = {p:.4g}" if isinstance(p, float) else f"{n} ~ {p}" for n, p in priors.items()
         ]
@@ -350,7 +376,13 @@ class Model:
             parts.append(f"q0 = {self.q0:.4g}")
         if self.earlier:
             parts.append(describe_earlier(self.earlier))
-        return [*parts, self.rewards.describe(), self.assumptions.process.describe()]
+        parts += [self.rewards.describe(), self.assumptions.process.describe()]
+        for name, outcome in self.outcomes.items():
+            is_common = name in self.common_outcomes
+            parts.append(f"{name} {outcome}" + ", the same whatever is chosen" * is_common)
+        if self.transitions:
+            parts.append(further.describe_transitions(self.transitions))
+        return parts
 
     def __str__(self) -> str:
         return f"Model {self.learner}: {'; '.join(self.statements())}"
@@ -370,8 +402,9 @@ class Model:
             self.reward_scale or self.rewards.usual_scale,
             self.rewards.family,
             self.rewards.sigma_prior,
-            as_process(self.payoffs, self.change_rate),
+            self.rewards.process(self.payoffs, self.change_rate),
             earlier_for_engine(self.earlier),
+            {n: further.for_engine(o, n in self.common_outcomes) for n, o in self.outcomes.items()},
         )
 
     def _assumptions_for(self, arms: tuple[str, ...]) -> engine.Assumptions:
@@ -394,15 +427,19 @@ class Model:
         self._arrays(trials, dict.fromkeys(implied, np.zeros(0)))
 
     def _arrays(self, trials: Trials, implied: Mapping[str, np.ndarray]) -> engine.TrialArrays:
-        if self.earlier:
-            check_steady_offers(trials)
-        return as_arrays(trials, self.rule, self.rewards, implied)
+        check_combinations(trials, self.assumptions, self.rewards)
+        arrays = as_arrays(trials, self.rule, self.rewards, self.outcomes, implied)
+        if not self.transitions:
+            return arrays
+        chances = further.transition_table(self.transitions, trials)
+        return arrays._replace(contexts=arrays.contexts._replace(transitions=chances))  # type: ignore[union-attr]
 
     def check_rows(self, data: Trials | Mapping[Any, Trials] | Iterable[Trials]) -> None:
-        """Raises InputError if the learner needs forgone or watched rows, and nobody has any.
+        """Raises InputError if nobody has the forgone rewards, watched rows or times that it needs.
 
-        It logs a warning if the learner passes over such rows. Give it the data as a whole, since
-        one person of a cohort, or the first trials of a live observer, may well have none.
+        It logs a warning if the learner passes over any of those, or over an outcome. Give it the
+        data as a whole, since one person of a cohort, or the first trials of a live observer, may
+        well have none.
         """
         if isinstance(data, Trials):
             data = [data]
@@ -418,6 +455,11 @@ class Model:
         priors = self.bandit(trials.arms).priors
         implied = {}
         if self.infers_from_watching:
+            if self.rewards.outcome:
+                raise InputError(
+                    f"{self.rewards.kind} cannot be combined with the add-on `inference`."
+                    f"{self.rewards.way_out}"
+                )
             bandit = engine.Bandit(self.rewards.family, priors)
             implied = implied_inputs(
                 trials, ObserverModel(bandit, self.q0, assumptions.reward_scale)
@@ -450,4 +492,6 @@ def _from_json(text: str) -> Model:
             data[name] = _each(stored_prior, data[name])
     if "earlier" in data:
         data["earlier"] = dict(data["earlier"])
+    if "outcomes" in data:
+        data["outcomes"] = {n: further.stored_outcome(o) for n, o in data["outcomes"].items()}
     return Model(**(data | priors))

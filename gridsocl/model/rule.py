@@ -29,12 +29,15 @@ SETTINGS = (
     "reward_scale",
     "payoffs",
     "change_rate",
+    "outcomes",
+    "common_outcomes",
+    "transitions",
 )
 # These name arguments of `Model` and `simulate`, or dimensions of results.
 _RESERVED = {*SETTINGS, "data", "model", "trials", "arms", "blocks", "seed", "inputs", "offered"}
 _RESERVED |= {"forgone", "arm", "block", "trial", "chain", "draw", "choice", "reward", "subject"}
 _RESERVED |= {"error", "probability", "log_evidence", "method", "point", "missed", "watched"}
-_RESERVED |= {"hidden_trial"}
+_RESERVED |= {"hidden_trial", "contexts", "deadline"}
 _OTHER_COLUMNS = {"subject", "block", "trial", "choice", "reward", "missed", "watched"}
 _OTHER_COLUMNS |= {"p_chosen", "p_choose"}
 
@@ -78,8 +81,9 @@ class Rule:
 
     @property
     def needs(self) -> list[str]:
-        """Which of "forgone" and "watched" it learns from. Without them, it is a simpler one."""
-        reads = {"forgone": self.graph.reads_forgone, "watched": self.graph.watches}
+        """Which of "forgone", "watched" and "rt" it uses. Without them, it is a simpler one."""
+        graph = self.graph
+        reads = {"forgone": graph.reads_forgone, "watched": graph.watches, "rt": graph.is_timed}
         return [rows for rows, is_read in reads.items() if is_read]
 
     def default_priors(self, scale: float) -> dict[str, DistributionOrFixed]:

@@ -11,25 +11,26 @@ class SeenRewards(NamedTuple):
     """In the order of the subjects and their trials."""
 
     reward: np.ndarray
-    series: np.ndarray  # a number for each subject, block and arm
+    series: np.ndarray  # a number for each subject, situation and arm
     scheduled: np.ndarray | None  # the known mean behind each reward, if everyone has those
     everyone: list[Trials]
 
     @classmethod
-    def of(cls, everyone: list[Trials]) -> "SeenRewards":
+    def of(cls, everyone: list[Trials], outcome: str | None = None) -> "SeenRewards":
+        """Given the name of a further `outcome`, its values take the rewards' place."""
         rewards = [np.zeros(0)]
         series = [np.zeros(0, int)]
         scheduled = []
         first_series = 0
         for trials in everyone:
-            table = reward_table(trials)
-            trial, arm = (table == table).nonzero()
-            rewards.append(table[trial, arm])
-            series.append(first_series + trials.block_index[trial] * len(trials.arms) + arm)
-            if trials.payoffs is not None:
-                scheduled.append(trials.payoffs[trial, arm])
-            first_series += len(trials.blocks) * len(trials.arms)
-        is_known = scheduled and len(scheduled) == len(everyone)
+            table, situation = reward_table(trials, outcome)
+            turn, arm = (table == table).nonzero()
+            rewards.append(table[turn, arm])
+            series.append(first_series + situation[turn] * len(trials.arms) + arm)
+            if trials.payoffs is not None:  # Each turn is then a trial.
+                scheduled.append(trials.payoffs[turn, arm])
+            first_series += (situation.max(initial=0) + 1) * len(trials.arms)
+        is_known = scheduled and len(scheduled) == len(everyone) and not outcome
         means = np.concatenate(scheduled) if is_known else None
         return cls(np.concatenate(rewards), np.concatenate(series), means, everyone)
 
@@ -41,10 +42,15 @@ class SeenRewards(NamedTuple):
         return self.reward - averages[self.series]
 
 
-def reward_table(trials: Trials) -> np.ndarray:
-    """[trial, arm], with NaN where the arm's reward was not seen."""
+def reward_table(trials: Trials, outcome: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """[turn, arm], with NaN where the arm's reward was not seen; and each turn's situation."""
     is_chosen = trials.choice_index[:, None] == np.arange(len(trials.arms))
-    others = np.nan if trials.forgone is None else trials.forgone
-    table = np.where(is_chosen, trials.reward[:, None], others)
+    others = np.nan if trials.forgone is None or outcome else trials.forgone
+    values = trials.outcomes[outcome] if outcome else trials.reward
+    table = np.where(is_chosen, values[:, None], others)
     table[trials.choice_index == HIDDEN] = np.nan
-    return table
+    trial, situation = trials.turns()
+    if trials.context_index is not None and trials.stage_index is not None:
+        was_reached = trials.situations()[situation, 1] == trials.context_index[trial]
+        table = np.where(was_reached[:, None], table[trial], np.nan)
+    return table, situation

@@ -9,34 +9,116 @@ import numpy as np
 from gridsocl import engine
 from gridsocl.data import HIDDEN, Trials, name_rows
 from gridsocl.errors import InputError
+from gridsocl.model.outcomes import Outcome
 from gridsocl.model.rewards import RewardModel
 from gridsocl.model.rule import Rule
 
 
 def as_arrays(
-    trials: Trials, rule: Rule, rewards: RewardModel, implied: Mapping[str, np.ndarray]
+    trials: Trials,
+    rule: Rule,
+    rewards: RewardModel,
+    outcomes: Mapping[str, Outcome],
+    implied: Mapping[str, np.ndarray],
 ) -> engine.TrialArrays:
     """`implied` has the inputs that do not come from the trials."""
+    _check_rewards(trials, rewards.family)
+    contexts = trials.engine_contexts()
+    values = {name: _outcome(trials, name, outcome) for name, outcome in outcomes.items()}
     names = rule.graph.inputs
     if names:
+        _check_outcomes_read(trials, rule, outcomes)
+        implied = {**implied, **_own_inputs(trials, rule, contexts, values)}
         trials = trials.with_inputs(name for name in names if name not in implied)
-    _check_rewards(trials, rewards.family)
     return engine.TrialArrays(
-        np.where(trials.choice_index == HIDDEN, np.nan, trials.choice_index),
-        trials.reward,
-        trials.block_index,
-        len(trials.blocks),
-        trials.missed,
-        trials.watched,
-        trials.offered,
-        trials.forgone,
-        schedule_of(trials, rewards.reward_values),
-        tuple(implied[name] if name in implied else _input(trials, rule, name) for name in names),
-        trials.by_observer,
+        choice=np.where(trials.choice_index == HIDDEN, np.nan, trials.choice_index),
+        reward=trials.reward,
+        block=trials.block_index,
+        n_blocks=len(trials.blocks),
+        missed=trials.missed,
+        watched=trials.watched,
+        offered=trials.offered,
+        forgone=trials.forgone,
+        schedule=schedule_of(trials, rewards.reward_values),
+        inputs=tuple(implied[n] if n in implied else _input(trials, rule, n) for n in names),
+        by_observer=trials.by_observer,
+        contexts=contexts,
+        outcomes=tuple(values.values()),
+        feedback=trials.feedback,
+        rt=trials.rt,
+        deadline=trials.deadline,
     )
 
 
-def check_steady_offers(trials: Trials) -> None:
+def _own_inputs(
+    trials: Trials, rule: Rule, contexts: engine.Contexts | None, outcomes: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """What a learner reads as an input, and the trials hold elsewhere. The engine fills gaps."""
+    found = {name: np.nan_to_num(values) for name, values in outcomes.items()}
+    if contexts:
+        found[engine.CONTEXT_INPUT] = np.maximum(contexts.context, 0.0)
+        found["stage"] = contexts.stage + 1.0
+    elif rule.graph.has_table:
+        found[engine.CONTEXT_INPUT] = np.zeros(len(trials))
+    return found
+
+
+def _outcome(trials: Trials, name: str, outcome: Outcome) -> np.ndarray:
+    if name not in trials.outcomes:
+        raise InputError(
+            f"The model has the outcome {name!r}, and the trials do not. Pass it in `outcomes` "
+            "(--outcome)."
+        )
+    values = trials.outcomes[name]
+    if outcome.values and (other := ~np.isin(values, outcome.values) & (values == values)).any():
+        raise InputError(
+            f"The model has {name} {outcome}, which rules out its value on "
+            f"{name_rows(trials.number[other], 'trial')}."
+        )
+    return values
+
+
+def _check_outcomes_read(trials: Trials, rule: Rule, outcomes: Mapping[str, Outcome]) -> None:
+    graph = rule.graph
+    for name in graph.inputs:
+        if name in trials.outcomes and name not in outcomes:
+            raise InputError(
+                f"The learner {rule.name} reads the outcome {name!r}, of which the model says "
+                f"nothing. Use `Model.from_data`, or give `Model` its `outcomes`."
+            )
+    if not outcomes:
+        return
+    too_soon = graph.inputs_of([graph.choose, *graph.without_feedback])
+    if early := [name for name in too_soon if name in outcomes]:
+        raise InputError(
+            f"The learner {rule.name} reads the outcome `trial.{early[0]}` in `choose` or "
+            "`without_feedback`, where it is not known."
+        )
+
+
+def check_combinations(trials: Trials, model: engine.Assumptions, rewards: RewardModel) -> None:
+    """Refuse, by name, a model and trials whose features cannot go together."""
+    if model.earlier.counts[-1]:
+        if trials.contexts:
+            raise InputError(
+                "`earlier` cannot be combined with contexts, as it is not known which of them the "
+                "earlier trials showed. Write those trials as unseen rows."
+            )
+        _check_steady_offers(trials)
+    if rewards.outcome and trials.payoffs is not None:
+        raise InputError(f"{rewards.kind} cannot be combined with known payoffs.{rewards.way_out}")
+    if rewards.is_common and trials.forgone is not None:
+        raise InputError(f"{rewards.kind} cannot be combined with forgone rewards.")
+    if model.graph.is_timed:
+        on_offer = len(trials.arms) if trials.offered is None else trials.offered.sum(axis=1)
+        if (is_odd := (on_offer != 2) & (trials.own | trials.late)).any():
+            raise InputError(
+                "A diffusion is between two arms, and another number is on offer on "
+                f"{name_rows(trials.number[is_odd], 'trial')}."
+            )
+
+
+def _check_steady_offers(trials: Trials) -> None:
     """Earlier play has its block's offers, so a block must have only one set of them."""
     if trials.offered is None:
         return
@@ -52,7 +134,7 @@ def check_steady_offers(trials: Trials) -> None:
         )
 
 
-_ROWS = {"forgone": "forgone rewards", "watched": "watched choices"}
+_ROWS = {"forgone": "forgone rewards", "watched": "watched choices", "rt": "response times"}
 
 
 def check_rows(everyone: list[Trials], rule: Rule) -> None:
@@ -60,8 +142,8 @@ def check_rows(everyone: list[Trials], rule: Rule) -> None:
     for rows in rule.needs:
         if all(getattr(trials, rows) is None for trials in everyone):
             raise InputError(
-                f"The learner {rule.name!r} needs --{rows} (`{rows}=` in Python): it learns from "
-                f"{_ROWS[rows]}, and these trials have none."
+                f"The learner {rule.name!r} needs --{rows} (`{rows}=` in Python): it "
+                f"{'explains' if rows == 'rt' else 'learns from'} {_ROWS[rows]}, and these trials have none."
             )
     if unused := _unused_rows(everyone, rule.graph):
         logging.getLogger("gridsocl").warning(
@@ -79,6 +161,8 @@ def _unused_rows(everyone: list[Trials], graph: engine.Graph) -> list[str]:
         unused.append("watched trials")
     elif not graph.reads_watched_rewards and any(np.isfinite(paid).any() for paid in watched):
         unused.append("rewards of watched choices")
+    outcomes = dict.fromkeys(name for trials in everyone for name in trials.outcomes)
+    unused += [f"outcome {name!r}" for name in outcomes if name not in graph.inputs]
     return unused
 
 
@@ -107,7 +191,7 @@ def _input(trials: Trials, rule: Rule, name: str) -> np.ndarray:
     is_gap: Any = np.isnan(values)
     if values.ndim == 2:
         is_gap = (is_gap if trials.offered is None else is_gap & trials.offered).any(axis=1)
-    needed = trials.own
+    needed = trials.own | trials.late if graph.is_timed else trials.own
     if trials.watched is not None and graph.watches:
         needed = needed | (trials.watched & ~trials.missed)
     if (is_gap := is_gap & needed).any():
@@ -118,7 +202,7 @@ def _input(trials: Trials, rule: Rule, name: str) -> np.ndarray:
     return np.nan_to_num(values)
 
 
-def schedule_of(trials: Trials, reward_values: tuple[float, float] | None) -> np.ndarray | None:
+def schedule_of(trials: Trials, reward_values: tuple[float, ...] | None) -> np.ndarray | None:
     """Each arm's known mean. For two-valued rewards, a schedule within 0 and 1 gives chances."""
     if trials.payoffs is None:
         return None
@@ -127,7 +211,7 @@ def schedule_of(trials: Trials, reward_values: tuple[float, float] | None) -> np
     )
     if not reward_values or not len(trials):
         return schedule
-    low, high = reward_values
+    low, *_, high = reward_values
     if schedule.min() >= 0 and schedule.max() <= 1:
         return low + (high - low) * schedule
     if schedule.min() < low or schedule.max() > high:

@@ -8,6 +8,7 @@ from gridsocl.posterior.averaged import (
 )
 from gridsocl.posterior.averaging import infer_averaged
 from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights, is_several
+from gridsocl.posterior.censoring import censor, hidden_as, hidden_like
 from gridsocl.posterior.inference import (
     as_model,
     check_limits,
@@ -19,7 +20,15 @@ from gridsocl.posterior.inference import (
 from gridsocl.posterior.joining import joined, separated
 from gridsocl.posterior.observer import Observer, observer_from
 from gridsocl.posterior.one_fit import infer_part
-from gridsocl.posterior.posterior import STATISTICS, Posterior
-from gridsocl.posterior.records import solution_from, solution_record, trials_from, trials_record
-from gridsocl.posterior.simulation import Simulation, censor, hidden_as, play, play_arrays, simulate
+from gridsocl.posterior.playing import Played, World, play, play_arrays
+from gridsocl.posterior.posterior import STATISTICS, Posterior, posterior_from
+from gridsocl.posterior.records import (
+    ESCAPE,
+    is_taken,
+    solution_from,
+    solution_record,
+    trials_from,
+    trials_record,
+)
+from gridsocl.posterior.simulation import Simulation, simulate
 from gridsocl.posterior.watching import observer_columns, observer_regressors

@@ -32,10 +32,16 @@ from gridsocl.posterior.mixtures import (
     probabilities_of,
 )
 from gridsocl.posterior.one_fit import infer_part
-from gridsocl.posterior.posterior import STATISTICS, Posterior, Summary, headline, settled_remark
+from gridsocl.posterior.posterior import (
+    STATISTICS,
+    Posterior,
+    Summary,
+    headline,
+    posterior_from,
+    settled_remark,
+)
 from gridsocl.posterior.prediction import prediction
 from gridsocl.posterior.queries import check_mass
-from gridsocl.posterior.records import solution_from, trials_from
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -288,6 +294,30 @@ class AveragedPosterior:
         """
         return self._mixed_probabilities(Posterior.choices)
 
+    def contexts(self) -> xr.DataArray:
+        """The probability that each trial was in each context. See `Posterior.contexts`.
+
+        Returns
+        -------
+        DataArray
+            Over (trial, context).
+        """
+        return self._mixed_probabilities(Posterior.contexts)
+
+    def transitions(self) -> xr.Dataset:
+        """The chance that a choice leads to each next context. See `Posterior.transitions`.
+
+        Returns
+        -------
+        Dataset
+        """
+        weights, fits = self._likely
+        own = [fit.transitions() for fit in fits]
+        mean, sd = mixed_moments(
+            weights, *([each[name] for each in own] for name in ("mean", "sd"))
+        )
+        return own[0].copy(data={"mean": mean, "sd": sd})
+
     def best_arm(self) -> xr.DataArray:
         """The probability that each arm has the highest mean. See `Posterior.best_arm`.
 
@@ -298,35 +328,39 @@ class AveragedPosterior:
         """
         return self._mixed_probabilities(Posterior.best_arm)
 
-    def rewards(self, mass: float = 0.94) -> xr.Dataset:
+    def rewards(self, mass: float = 0.94, outcome: str | None = None) -> xr.Dataset:
         """Each hidden reward, and the mean of the arm that paid it. See `Posterior.rewards`.
 
         Parameters
         ----------
         mass
             What the shortest intervals hold.
+        outcome
+            A further outcome, to take the reward's place.
 
         Returns
         -------
         Dataset
             One entry for each trial whose reward was hidden.
         """
-        return paid.rewards_table(self.trials, *self._smoothers, check_mass(mass))
+        return paid.rewards_table(self.trials, *self._smoothers, check_mass(mass), outcome)
 
-    def means(self, mass: float = 0.94) -> xr.Dataset:
+    def means(self, mass: float = 0.94, outcome: str | None = None) -> xr.Dataset:
         """What each arm paid on average on each trial. See `Posterior.means`.
 
         Parameters
         ----------
         mass
             What the central intervals hold.
+        outcome
+            A further outcome, to take the reward's place.
 
         Returns
         -------
         Dataset
             Over (trial, arm).
         """
-        return paid.means_table(self.trials, *self._smoothers, check_mass(mass))
+        return paid.means_table(self.trials, *self._smoothers, check_mass(mass), outcome)
 
     def predict(
         self,
@@ -334,12 +368,13 @@ class AveragedPosterior:
         *,
         offered: Iterable[Any] | None = None,
         inputs: Mapping[str, Any] | None = None,
+        context: Any = None,
     ) -> xr.Dataset:
         """The next trial's choice and reward.
 
         Parameters
         ----------
-        block, offered, inputs
+        block, offered, inputs, context
             As in `Posterior.predict`.
 
         Returns
@@ -350,7 +385,7 @@ class AveragedPosterior:
         offered = None if offered is None else list(offered)
         parts = []
         for fit in fits:
-            own = fit.predict(block, offered=offered, inputs=inputs)
+            own = fit.predict(block, offered=offered, inputs=inputs, context=context)
             chances, means, sds = (
                 own[n].to_numpy() for n in ("choice", "reward_mean", "reward_sd")
             )
@@ -434,9 +469,11 @@ class AveragedPosterior:
         return f"<p>AveragedPosterior: {headline(self.log_evidence, self.error)}</p>{tables}"
 
 
-def hidden_rewards_of(average: AveragedPosterior) -> Iterator[paid.HiddenReward]:
+def hidden_rewards_of(
+    average: AveragedPosterior, outcome: str | None = None
+) -> Iterator[paid.HiddenReward]:
     """Each hidden reward's whole distribution, which `rewards` only describes."""
-    return paid.hidden_rewards(average.trials, *average._smoothers)
+    return paid.hidden_rewards(average.trials, *average._smoothers, outcome)
 
 
 def usual_tolerance(fits: Iterable[Posterior]) -> float:
@@ -466,6 +503,6 @@ def averages_from(dataset: xr.Dataset) -> dict[str, AveragedPosterior]:
     for arrays in separated(stored, dataset.sizes["member"], numbers):
         name = str(arrays["member_learner"])
         model = candidates.models[name]
-        fit = Posterior(trials_from(arrays), model, solution_from(arrays, model))
+        fit = posterior_from(arrays, model)
         fits.setdefault(str(arrays["member_subject"]), {})[name] = fit
     return {subject: AveragedPosterior(candidates, own) for subject, own in fits.items()}

@@ -109,6 +109,9 @@ def _bandit_of(model: Model) -> dict[str, Any]:
         "sigma": model.rewards.sigma,
         "payoffs": model.payoffs,
         "change_rate": model.change_rate,
+        "outcomes": dict(model.outcomes),
+        "common_outcomes": model.common_outcomes,
+        "transitions": model.transitions,
     }
 
 
@@ -116,6 +119,11 @@ def _check_one_bandit(models: dict[str, Model]) -> None:
     """Evidence covers the rewards too, so a learner could otherwise win by its bandit alone."""
     (first, model), *others = models.items()
     for name, other in others:
+        if other.rule.graph.is_timed != model.rule.graph.is_timed:
+            raise InputError(
+                f"Only one of the learners {first!r} and {name!r} explains response times, so "
+                "their evidence is of different data, and cannot be compared."
+            )
         theirs = _bandit_of(other)
         for setting, value in _bandit_of(model).items():
             if theirs[setting] != value:

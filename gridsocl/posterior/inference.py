@@ -118,7 +118,12 @@ def log_evidences(
     found, known = [], {}  # type: ignore[var-annotated]
     for model in models:
         problem = model.problem(trials)
-        key = problem.bandit, problem.process
+        key = (
+            problem.bandit,
+            problem.process,
+            str(model.transitions),
+            *problem.model.outcomes.items(),
+        )
         likelihood = engine.Likelihood(problem, tolerance, known.get(key))
         known[key] = likelihood.seen
         try:

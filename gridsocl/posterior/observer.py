@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine, hdf5
-from gridsocl.data import MAX_ARMS, Blank, Trials, check_arms, label
+from gridsocl.data import HIDDEN, MAX_ARMS, SET_SIZE, Blank, Trials, check_arms, label
+from gridsocl.errors import InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
 from gridsocl.posterior.averaged import AveragedPosterior
@@ -20,7 +21,7 @@ from gridsocl.posterior.inference import check_limits
 from gridsocl.posterior.one_fit import infer_part
 from gridsocl.posterior.passes import Passes, Rows
 from gridsocl.posterior.posterior import Posterior
-from gridsocl.posterior.prediction import next_row, next_trial, prediction
+from gridsocl.posterior.prediction import next_context, next_row, next_trial, prediction
 from gridsocl.posterior.records import trials_from, trials_record
 from gridsocl.posterior.reward_check import RewardCheck
 from gridsocl.posterior.trial_log import TrialLog, trial_at
@@ -38,6 +39,8 @@ class Observer:
         as it accrues. At least one must be a `Model`, whose bandit the others share.
     arms
         All the arms.
+    contexts
+        All the contexts, if there are any. With stages, it is a list of them for each stage.
     prior_weights
         As in `infer`.
     tolerance, time_limit
@@ -60,6 +63,7 @@ class Observer:
         model: Model | Learners | Candidates,
         arms: Iterable[Any],
         *,
+        contexts: Iterable[Any] | None = None,
         prior_weights: PriorWeights = None,
         tolerance: float | None = None,
         time_limit: float = engine.tuning.TIME_LIMIT,
@@ -71,7 +75,12 @@ class Observer:
         self.time_limit = time_limit
         first = self._candidates.first
         self._rewards = RewardCheck(first.bandit(self.arms), is_steady=not first.change_rate)
-        self._log = TrialLog(self.arms)
+        task: dict[str, Any] = {"outcomes": dict.fromkeys(first.outcomes, ())}
+        if contexts is not None:
+            task |= {"context": (), "contexts": contexts}
+        self._no_trials = Trials([], [], self.arms, **task)
+        self._log = TrialLog(self._no_trials)
+        self._shapes: list[Any] = []  # of the passes' lanes, which a new context can outgrow
         self._passes: Passes | None = None
         self._posterior: Posterior | AveragedPosterior | None = None
         self._plain_rows: Rows | None = None  # for a next trial with no offers or inputs
@@ -93,12 +102,17 @@ class Observer:
         *,
         own: bool = False,
         block: Any = None,
-        blank: Blank = "unseen",
+        blank: Blank | None = None,
         offered: Iterable[Any] | None = None,
         forgone: Any = None,
         watched: bool = False,
         payoffs: Iterable[float] | None = None,
         inputs: Mapping[str, Any] | None = None,
+        context: Any = None,
+        outcomes: Mapping[str, float | None] | None = None,
+        feedback: bool | None = None,
+        rt: float | None = None,
+        deadline: float | None = None,
     ) -> None:
         """Add a trial, with None for what was hidden. A rejected trial changes nothing.
 
@@ -113,8 +127,12 @@ class Observer:
             Its label. By default the trial stays in the last block.
         blank
             With both hidden, "unseen" if the learner acted out of sight, or "missed" if it did not.
-        offered, forgone, watched, payoffs, inputs
-            As in `Trials`, for this one trial.
+            By default it is "unseen", unless there is a `deadline`, which the trial then ran past.
+        offered, forgone, watched, payoffs, inputs, context, outcomes, rt, deadline
+            As in `Trials`, for this one trial. Each stage is an update, and they come in turn.
+        feedback
+            Whether the choice brought its outcomes, seen or not. By default it did, unless it is of
+            a stage before the last that has never shown one.
         """
         given = {
             "offered": offered,
@@ -122,10 +140,16 @@ class Observer:
             "watched": watched or None,
             "by_observer": own or None,
             "payoffs": payoffs,
+            "feedback": feedback,
+            "rt": rt,
+            "deadline": deadline,
         }
         task: dict[str, Any] = {name: [value] for name, value in given.items() if value is not None}
-        if inputs:
-            task["inputs"] = {name: [value] for name, value in inputs.items()}
+        for part, named in (("inputs", inputs), ("outcomes", outcomes)):
+            if named:
+                task[part] = {name: [value] for name, value in named.items()}
+        if blank is None and deadline is None:
+            blank = "unseen"
         number = np.array([len(self) + 1])
         if not task and blank == "unseen" and _is_plain(choice, reward):
             trial = _choosing(choice, self.arms)
@@ -133,10 +157,43 @@ class Observer:
         else:
             trial = Trials([choice], [reward], self.arms, blank=blank, **task)
             trial = trial.replace(number=number)
-        for model in self._candidates.models.values():
-            model.check(trial)
         block = self._log.last_label if block is None else label(block)
+        if self._no_trials.contexts or context is not None:
+            trial = self._in_context(trial, block, context, has_feedback=feedback is not None)
+        if self._no_trials.outcomes or outcomes:
+            trial = self._with_outcomes(trial)
+        for model in self._candidates.models.values():
+            if SET_SIZE in model.inputs and SET_SIZE not in trial.inputs:
+                raise InputError(
+                    f"An observer cannot count `{SET_SIZE}` ahead. Give it in `inputs`."
+                )
+            model.check(trial)
         self._append(trial, 0, block, is_checked=False)
+
+    def _in_context(self, trial: Trials, block: str, context: Any, has_feedback: bool) -> Trials:
+        past = self.trials
+        fields = next_context(past, self._log.index_of(block), context, may_be_hidden=True)
+        trial = trial.replace(**fields)
+        if trial.stage_index is None:
+            return trial
+        whole = self._log.followed_by(trial_at(trial, 0), block)
+        if not has_feedback:
+            trial = trial.replace(feedback=whole.usual_feedback()[-1:])
+            whole = self._log.followed_by(trial_at(trial, 0), block)
+        whole.check()
+        return trial
+
+    def _with_outcomes(self, trial: Trials) -> Trials:
+        """A trial that had feedback must say which outcomes were hidden."""
+        names = list(self._no_trials.outcomes)
+        was_fed = trial.own[0] and (trial.feedback is None or trial.feedback[0])
+        if not set(trial.outcomes) <= set(names) or (was_fed and len(trial.outcomes) < len(names)):
+            raise InputError(
+                f"Give `outcomes` the model's own, {names}, with None if one is hidden."
+            )
+        return trial.replace(
+            outcomes=dict.fromkeys(names, np.full(1, np.nan)) | dict(trial.outcomes)
+        )
 
     def _append(self, trials: Trials, row: int, block: str, is_checked: bool) -> None:
         new = trial_at(trials, row)
@@ -146,16 +203,18 @@ class Observer:
         index = self._log.index_of(block)
         arm = int(new["choice_index"])
         reward = float(new["reward"])
-        if not math.isnan(reward):
+        if not (math.isnan(reward) or self._candidates.first.rewards.outcome):
+            context = int(new.get("context_index", 0))
             if not (is_checked or "payoffs" in new):
-                self._rewards.check(index, arm, reward)
-            self._rewards.add(index, arm, reward)
+                self._rewards.check((index, context), arm, reward)
+            if context != HIDDEN:
+                self._rewards.add((index, context), arm, reward)
         for name in new.keys() - self._log.columns.keys():
             self._add_column(name, new[name])
         is_opening = self._awaits_design(index)
         self._log.append(new, block)
         self._posterior = None
-        if self._announced or is_opening:
+        if (self._announced and self._has_earlier_design) or is_opening:
             self._passes = None
         self._announced = None
 
@@ -182,13 +241,14 @@ class Observer:
         past = self.trials
         return not past.own[past.block_index == block].any()
 
-    def _announce(self, offered: list[Any] | None, inputs: Mapping[str, Any] | None) -> None:
+    def _announce(self, predicted: Trials) -> None:
         """Let a predicted trial stand in. It has the last trial's known payoffs."""
-        trial = trial_at(next_trial(self.trials, self._log.last_block, offered, inputs), 0)
+        trial = trial_at(predicted, 0)
         if "payoffs" in self._log.columns:
             trial["payoffs"] = self._log.columns["payoffs"][len(self) - 1]
         self._announced = trial
-        self._passes = None
+        if self._has_earlier_design:
+            self._passes = None
 
     def _add_column(self, name: str, like: Any) -> None:
         self._log.add_column(name, like)
@@ -211,21 +271,21 @@ class Observer:
                 self._posterior = infer_part(self.trials, self._candidates.first, **limits)
         return self._posterior
 
+    def _whole(self) -> Trials:
+        """The trials, and any that was announced."""
+        if self._announced:
+            return self._log.followed_by(self._announced, self._log.last_label)
+        return self.trials
+
     def _history(self, name: str, length: int) -> engine.Problem:
         model = self._candidates.models[name]
-        if not self._has_earlier_design:
-            return model.problem(self._log.trials(0, length))
-        if self._announced:
-            whole = self._log.followed_by(self._announced, self._log.last_label)
-        else:
-            whole = self.trials
-        return model.problem(whole).first(length)
+        if self._has_earlier_design or self._no_trials.contexts:
+            return model.problem(self._whole()).first(length)
+        return model.problem(self._log.trials(0, length))
 
     def _caught_up(self) -> Passes:
-        passes = self._passes
-        self._passes = None  # which stays so if this is interrupted
-        if passes is None or len(self) - passes.length > _MOST_CAUGHT_UP:
-            passes = Passes(self._candidates, self._history, len(self), self.time_limit)
+        """For trials without contexts."""
+        passes = self._passes_to_continue()
         if passes.length < len(self):
             models = self._candidates.models
             # What watched choices imply is worked out from all of a block's past.
@@ -240,16 +300,52 @@ class Observer:
         self._passes = passes
         return passes
 
+    def _passes_to_continue(self) -> Passes:
+        passes = self._passes
+        self._passes = None  # which stays so if the caller is interrupted
+        if passes is None or len(self) - passes.length > _MOST_CAUGHT_UP:
+            return Passes(self._candidates, self._history, len(self), self.time_limit)
+        return passes
+
+    def _caught_up_in(self, context: int | None) -> tuple[Passes, Rows]:
+        """In a context of the last block, or else in that of the announced trial, with its rows."""
+        whole = self._whole()
+        problems = {name: model.problem(whole) for name, model in self._candidates.models.items()}
+        shapes = [problem.step.shape for problem in problems.values()]
+        if shapes != self._shapes:
+            self._passes = None
+        self._shapes = shapes
+        passes = self._passes_to_continue()
+        situations = next(iter(problems.values())).situations
+        situation_of = situations.turn_situation[situations.turn].tolist()
+        for trial in range(passes.length, len(self)):
+            passes.enter(situation_of[trial], problems)
+            passes.take(problems, trial)
+        if context is None:
+            passes.enter(situation_of[-1], problems)
+        else:
+            passes.enter(
+                whole.situations().tolist().index([self._log.last_block, context]), problems
+            )
+        self._passes = passes
+        return passes, {
+            name: each.rows[each.row_of[-1:]].ravel() for name, each in problems.items()
+        }
+
     def predict(
-        self, *, offered: Iterable[Any] | None = None, inputs: Mapping[str, Any] | None = None
+        self,
+        *,
+        offered: Iterable[Any] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        context: Any = None,
     ) -> xr.Dataset:
         """The demonstrator's next trial, as `Posterior.predict` gives it.
 
         Parameters
         ----------
-        offered, inputs
-            As in `Posterior.predict`. Before the learner's first trial of a block, they are also
-            taken for those of any earlier play.
+        offered, inputs, context
+            As in `Posterior.predict`. Before the learner's first trial of a block, the first two
+            are also taken for those of any earlier play.
 
         Returns
         -------
@@ -261,35 +357,62 @@ class Observer:
             if "offered" not in self._log.columns:
                 self._add_column("offered", np.ones(len(self.arms), bool))
         if not len(self):
-            for name in {name for model in models.values() for name in model.inputs}:
-                self._add_column(f"input_{name}", np.asarray((inputs or {}).get(name, 0), float))
+            self._add_inputs(inputs or {})
         rows = self._plain_rows
-        if rows is None or inputs or "offered" in self._log.columns:
+        if rows is None or inputs or context is not None or "offered" in self._log.columns:
             past = self.trials
-            rows = {
-                name: next_row(model, past, self._log.last_block, offered, inputs)
-                for name, model in models.items()
-            }
+            block = self._log.last_block
+            trials = [next_trial(m, past, block, offered, inputs, context) for m in models.values()]
+            if past.contexts:
+                self._announce(trials[0])
+                passes, rows = self._caught_up_in(None)
+                return prediction(self.arms, passes.predict(rows))
+            rows = {name: next_row(model, trials[0]) for name, model in models.items()}
             self._plain_rows = None if inputs else rows
-        if (offered is not None or inputs) and self._awaits_design(self._log.last_block):
-            self._announce(offered, inputs)
+            if (offered is not None or inputs) and self._awaits_design(block):
+                self._announce(trials[0])
         return prediction(self.arms, self._caught_up().predict(rows))
 
-    def beliefs(self) -> pd.Series:
+    def _add_inputs(self, like: Mapping[str, Any]) -> None:
+        """Before any trial, give the log a column for each input that a learner reads."""
+        own = ("context", "stage") if self._no_trials.contexts else ()
+        for name in {name for model in self._candidates.models.values() for name in model.inputs}:
+            if name not in own:
+                self._add_column(f"input_{name}", np.asarray(like.get(name, 0), float))
+
+    def beliefs(self, context: Any = None) -> pd.Series:
         """The mean and sd of each parameter, state and arm mean now, and which arm is best.
 
         With several learners, `p_learner[name]` replaces the parameters and states.
+
+        Parameters
+        ----------
+        context
+            One that the last block has shown. By default it is the last trial's.
 
         Returns
         -------
         Series
             Named as the columns of `observer_regressors` are, without `observer_`.
         """
-        single, by_arm = self._caught_up().beliefs()
+        if self._no_trials.contexts or context is not None:
+            single, by_arm = self._caught_up_in(self._shown_context(context))[0].beliefs()
+        else:
+            single, by_arm = self._caught_up().beliefs()
         by_name = {
             f"{name}[{arm}]": v[i] for name, v in by_arm.items() for i, arm in enumerate(self.arms)
         }
         return pd.Series(single | by_name)
+
+    def _shown_context(self, context: Any) -> int:
+        past = self.trials
+        shown = [c for block, c in past.situations().tolist() if block == self._log.last_block]
+        names = [past.contexts[each] for each in shown] if past.contexts and len(past) else []
+        if context is None and past.context and past.context[-1] is not None:
+            context = past.context[-1]
+        if context is None or label(context) not in names:
+            raise InputError(f"Give a `context` that this block has shown. It has {names[:12]}.")
+        return past.contexts.index(label(context))
 
     def save(self, path: PathName) -> None:
         """Write an HDF5 file from which `load` resumes.
@@ -318,7 +441,10 @@ def _choosing(choice: Any, arms: tuple[str, ...]) -> Trials:
 def observer_from(dataset: xr.Dataset) -> Observer:
     trials, attrs = trials_from(hdf5.arrays_of(dataset)), dataset.attrs
     limits = {"tolerance": attrs.get("tolerance"), "time_limit": attrs["time_limit"]}
-    observer = Observer(Candidates.from_attributes(attrs), trials.arms, **limits)
+    stages = np.array(trials.context_stages)
+    by_stage = [np.array(trials.contexts)[stages == stage].tolist() for stage in np.unique(stages)]
+    candidates = Candidates.from_attributes(attrs)
+    observer = Observer(candidates, trials.arms, contexts=by_stage or None, **limits)
     for row, block in enumerate(trials.block_index.tolist()):
         observer._append(trials, row, trials.blocks[block], is_checked=True)
     return observer

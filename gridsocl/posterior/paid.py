@@ -1,5 +1,9 @@
-"""What the arms paid, and paid on average, on each trial: under one learner, or a mixture."""
+"""What the arms paid, and paid on average, on each trial: under one learner, or a mixture.
 
+Given the name of a further `outcome`, each function is about that in place of the reward.
+"""
+
+import heapq
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,6 +13,7 @@ import xarray as xr
 from gridsocl import engine
 from gridsocl.data import Trials
 from gridsocl.engine import Curve, Marginal, Smoother
+from gridsocl.errors import InputError
 from gridsocl.posterior.mixtures import mixed_moments
 
 _FIELDS = ["mean", "sd", "hdi_low", "hdi_high"]
@@ -23,27 +28,52 @@ class HiddenReward(NamedTuple):
     paying_mean: list[tuple[float, Marginal]]  # a mixture
 
 
-def _under_one_learner(trials: Trials, smoother: Smoother) -> Iterator[HiddenReward]:
-    hidden = trials.reward_hidden
+def _listed_values(problem: engine.Problem, outcome: str | None) -> tuple[float, ...]:
+    if outcome is None:
+        return problem.bandit.family.values()
+    if outcome not in problem.model.outcomes:
+        known = list(problem.model.outcomes)
+        raise InputError(f"The model has no further outcome {outcome!r}; it has {known}.")
+    return problem.model.outcomes[outcome].listed
+
+
+def _under_one_learner(
+    trials: Trials, smoother: Smoother, outcome: str | None
+) -> Iterator[HiddenReward]:
+    """In the order of the trials, since learners can differ in how they group them into blocks."""
     problem = smoother.problem
-    for block in np.unique(trials.block_index[hidden]).tolist():
+    listed = np.array(_listed_values(problem, outcome))
+    hidden = trials.outcome_hidden(outcome or "reward")
+    field = 1 if outcome is None else 2 + list(problem.model.outcomes).index(outcome)
+    origin = problem.model.origin if outcome is None else 0.0
+
+    def in_block(block: int) -> Iterator[HiddenReward]:
+        wanted = np.flatnonzero(hidden & (problem.situations.block == block))
         paths = smoother.paths(block)
-        members = problem.trials_of(block)
-        filled = members[problem.is_hidden[members]]
-        wanted = np.flatnonzero(hidden[filled])
-        for slot, parts in zip(wanted, smoother.paying_means(block, wanted), strict=True):
-            values = problem.model.origin + paths.fillings[1, problem.n_earlier + slot]
-            yield HiddenReward(int(filled[slot]), values, paths.weight, parts)
+        slots = smoother.hidden_slots(wanted)
+        paying = smoother.paying_means(wanted, outcome)
+        for trial, slot, parts in zip(wanted.tolist(), slots, paying, strict=True):
+            values = origin + paths.fillings[field, slot]
+            if len(
+                listed
+            ):  # Adding the origin back can miss the user's number by a rounding error.
+                values = listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, values)]
+            yield HiddenReward(trial, values, paths.weight, parts)
+
+    blocks = np.unique(problem.situations.block[hidden]).tolist()
+    return heapq.merge(*map(in_block, blocks), key=lambda reward: reward.trial)
 
 
 def hidden_rewards(
-    trials: Trials, weights: np.ndarray, smoothers: Sequence[Smoother]
+    trials: Trials, weights: np.ndarray, smoothers: Sequence[Smoother], outcome: str | None = None
 ) -> Iterator[HiddenReward]:
-    """Each in turn, a block at a time, mixed over the learners' fits."""
+    """Each in turn, mixed over the learners' fits."""
     if len(smoothers) == 1:  # which spares copying its paths for every trial
-        yield from _under_one_learner(trials, smoothers[0])
+        yield from _under_one_learner(trials, smoothers[0], outcome)
         return
-    for found in zip(*(_under_one_learner(trials, each) for each in smoothers), strict=True):
+    for found in zip(
+        *(_under_one_learner(trials, each, outcome) for each in smoothers), strict=True
+    ):
         pairs = list(zip(weights.tolist(), found, strict=True))
         yield HiddenReward(
             found[0].trial,
@@ -54,28 +84,31 @@ def hidden_rewards(
 
 
 def rewards_table(
-    trials: Trials, weights: np.ndarray, smoothers: Sequence[Smoother], mass: float
+    trials: Trials,
+    weights: np.ndarray,
+    smoothers: Sequence[Smoother],
+    mass: float,
+    outcome: str | None,
 ) -> xr.Dataset:
     """As `Posterior.rewards` gives it."""
-    family = smoothers[0].problem.bandit.family
+    problem = smoothers[0].problem
+    is_discrete = bool(_listed_values(problem, outcome))
+    is_discrete |= outcome is None and problem.bandit.family.is_discrete
     names = _FIELDS + [f"expected_{name}" for name in _FIELDS]
     table = np.empty((len(names), len(trials)))
-    for reward in hidden_rewards(trials, weights, smoothers):
-        of_reward = _describe_reward(reward, family, mass)
+    for reward in hidden_rewards(trials, weights, smoothers, outcome):
+        of_reward = _describe_reward(reward, is_discrete, mass)
         table[:, reward.trial] = *of_reward, *describe_mixture(reward.paying_mean, mass)
-    rows = np.flatnonzero(trials.reward_hidden)
+    rows = np.flatnonzero(trials.outcome_hidden(outcome or "reward"))
     fields = {name: ("trial", column[rows]) for name, column in zip(names, table, strict=True)}
     return xr.Dataset(fields, trials.coordinates(rows)).drop_vars("arm")
 
 
-def _describe_reward(
-    reward: HiddenReward, family: engine.RewardFamily, mass: float
-) -> tuple[float, ...]:
+def _describe_reward(reward: HiddenReward, is_discrete: bool, mass: float) -> tuple[float, ...]:
     marginal = Marginal.of_sample(reward.values, reward.weight)
-    if not family.is_discrete:
+    if not is_discrete:
         return marginal.mean, marginal.sd, *marginal.curve.shortest_interval(mass)
-    units, which = np.unique(np.rint(family.in_units(reward.values)), return_inverse=True)
-    values = np.where(units == 1, family.one, family.from_units(units))
+    values, which = np.unique(reward.values, return_inverse=True)
     chances = np.bincount(which, reward.weight) / reward.weight.sum()
     likeliest = np.argsort(-chances, kind="stable")
     inside = values[likeliest[: np.searchsorted(np.cumsum(chances[likeliest]), mass) + 1]]
@@ -93,37 +126,55 @@ def describe_mixture(parts: Sequence[tuple[float, Marginal]], mass: float) -> tu
 
 
 def means_table(
-    trials: Trials, weights: np.ndarray, smoothers: Sequence[Smoother], mass: float
+    trials: Trials,
+    weights: np.ndarray,
+    smoothers: Sequence[Smoother],
+    mass: float,
+    outcome: str | None,
 ) -> xr.Dataset:
     """As `Posterior.means` gives it."""
     levels = [(1 - mass) / 2, (1 + mass) / 2]
     names = ["mean", "sd", "low", "high"]
-    if not smoothers[0].problem.bandit.family.values():
+    if not _listed_values(smoothers[0].problem, outcome):
         names += ["reward_low", "reward_high"]
-    table = np.empty((6, len(trials), len(trials.arms)))
-    for block in np.unique(trials.block_index).tolist():
+    situations = smoothers[0].problem.situations
+    table = np.full((6, len(situations.turn_trial), len(trials.arms)), np.nan)
+    paying = {situation for situation, _ in trials.mean_names().values()}
+    for situation in np.unique(situations.turn_situation).tolist():
+        if trials.feedback is not None and situation not in paying:
+            continue
         moments = []
         means = []
         rewards = []
         for weight, smoother in zip(weights.tolist(), smoothers, strict=True):
-            of_mean, of_reward = engine.draw_by_trial(smoother, block)
-            moments.append(_moments_of_means(smoother, block, of_mean))
+            of_mean, of_reward = engine.draw_by_turn(smoother, situation, outcome)
+            moments.append(_moments_of_means(smoother, situation, outcome, of_mean))
             means.append((weight, of_mean))
             rewards.append((weight, of_reward))
-        rows = trials.block_index == block
-        table[:2, rows] = mixed_moments(weights, *np.swapaxes(moments, 0, 1))
-        table[2:4, rows] = np.quantile(_mixed_draws(means), levels, axis=2)
-        table[4:, rows] = np.quantile(_mixed_draws(rewards), levels, axis=2)
+        turns = situations.turn_situation == situation
+        table[:2, turns] = mixed_moments(weights, *np.swapaxes(moments, 0, 1))
+        table[2:4, turns] = np.quantile(_mixed_draws(means), levels, axis=2)
+        table[4:, turns] = np.quantile(_mixed_draws(rewards), levels, axis=2)
+    table = table[:, situations.turn]
+    table[:, situations.n_possible > 1] = np.nan  # The context of those trials was not seen.
     fields = {name: (("trial", "arm"), values) for name, values in zip(names, table, strict=False)}
     return xr.Dataset(fields, trials.coordinates())
 
 
-def _moments_of_means(smoother: Smoother, block: int, draws: np.ndarray) -> np.ndarray:
-    """[(mean, sd), trial, arm]. The fit has them exactly for steady means, in one row."""
-    if smoother.problem.process.is_steady:
-        exact = [(mean.mean, mean.sd) for mean in smoother.solution.means[block]]
-        return np.transpose(exact)[:, None]
-    return np.array([draws.mean(axis=2), draws.std(axis=2)])
+def _moments_of_means(
+    smoother: Smoother, situation: int, outcome: str | None, draws: np.ndarray
+) -> np.ndarray:
+    """[(mean, sd), turn, arm]. Steady means have them without draws, in one row."""
+    if outcome:
+        block, place = smoother.problem.situations.where(situation)
+        ends = smoother.ends(block)
+        means = ends.further_means(outcome, place)
+        exact = [means.moments(arm, ends.weight) for arm in range(draws.shape[1])]
+    elif smoother.problem.process.is_steady:
+        exact = [(mean.mean, mean.sd) for mean in smoother.solution.means[situation]]
+    else:
+        return np.array([draws.mean(axis=2), draws.std(axis=2)])
+    return np.transpose(exact)[:, None]
 
 
 def _mixed_draws(parts: list[tuple[float, np.ndarray]]) -> np.ndarray:

@@ -48,6 +48,7 @@ class Passes:
             name: engine.Forward(partial(history, name), length, time_limit)
             for name in candidates.models
         }
+        self._places = dict.fromkeys(candidates.models, 0)  # of the situation that was entered
         self._log_weights = dict(zip(candidates.models, np.log(candidates.prior), strict=True))
 
         def evidence(name: str) -> float:
@@ -77,9 +78,15 @@ class Passes:
         weights = [math.exp(self._log_weights[name]) for name in self._asked]
         return np.array(weights) / sum(weights)
 
-    def enter(self, block: int) -> None:
-        """Make `block` the one that the next trial, and the beliefs, are in."""
-        for forward in self._forwards.values():
+    def enter(self, situation: int, problems: Mapping[str, engine.Problem] | None = None) -> None:
+        """Make `situation` the one that the next trial, and the beliefs, are in.
+
+        With contexts, `problems` must say where each learner keeps it.
+        """
+        for name, forward in self._forwards.items():
+            block = situation
+            if problems:
+                block, self._places[name] = problems[name].situations.where(situation)
             forward.enter(block)
 
     def take(self, problems: Mapping[str, engine.Problem], trial: int) -> float:
@@ -93,18 +100,25 @@ class Passes:
         self.length += 1
         return self._weigh(score)
 
-    def chances(self, rows: Rows, is_checked: bool) -> np.ndarray:
-        """The probability of each choice on the next trial.
+    def chances(self, rows: Rows, is_checked: bool, with_time: bool = False) -> np.ndarray:
+        """The probability of each choice on the next trial, and perhaps of its time.
 
         Every learner is asked, since the log of a tiny chance can rest on an unlikely one. If it
         `is_checked`, a learner that gives NaN is refused.
         """
         parts = []
         for name, forward in self._forwards.items():
-            parts.append(forward.paths.chances(rows[name]))
+            parts.append(forward.paths.chances(rows[name], with_time))
             if is_checked:
                 forward.check_chances(parts[-1], rows[name])
-        return mixed(np.exp(list(self._log_weights.values())), parts)
+        return mixed(self._weights_at(rows, list(self._forwards)), parts)
+
+    def _weights_at(self, rows: Rows, names: list[str]) -> np.ndarray:
+        """Of some learners. A context that a hidden choice led to tells of them too."""
+        weights = np.exp([self._log_weights[name] for name in names])
+        if len(names) > 1:
+            weights *= [self._forwards[name].paths.chance_of_context(rows[name]) for name in names]
+        return weights / weights.sum()
 
     def predict(self, rows: Rows) -> engine.Prediction:
         """The next trial's choice and reward."""
@@ -113,11 +127,12 @@ class Passes:
             forward = self._forwards[name]
             parts.append(forward.paths.predict(rows[name]))
             forward.check_chances(parts[-1].chances, rows[name])
-        return mixed_prediction(self._weights, parts)
+        return mixed_prediction(self._weights_at(rows, self._asked), parts)
 
     def beliefs(self) -> Beliefs:
         """The observer's means and sds. Parameters and states are for a model given alone."""
         paths = [self._forwards[name].paths for name in self._asked]
+        places = [self._places[name] for name in self._asked]
         if self._candidates.is_averaged:
             single = {
                 f"p_learner[{name}]": math.exp(self._log_weights.get(name, -math.inf))
@@ -125,23 +140,23 @@ class Passes:
             }
             by_arm: dict[str, np.ndarray] = {}
         else:
-            single, by_arm = _of_learner(paths[0], self._candidates.first)
+            single, by_arm = _of_learner(paths[0], places[0], self._candidates.first)
         if self._candidates.has_earlier:
             counts = np.transpose([each.earlier_moments() for each in paths])
             single["earlier"], single["earlier_sd"] = map(
                 float, mixed_moments(self._weights, *counts)
             )
-        means, sds = zip(*(each.mean_moments() for each in paths), strict=True)
+        means, sds = zip(*map(engine.WeightedPaths.mean_moments, paths, places), strict=True)
         by_arm["mu"], by_arm["mu_sd"] = mixed_moments(self._weights, means, sds)
-        by_arm["p_best"] = mixed(self._weights, [each.best() for each in paths])
+        by_arm["p_best"] = mixed(self._weights, list(map(engine.WeightedPaths.best, paths, places)))
         return single, by_arm
 
 
-def _of_learner(paths: engine.WeightedPaths, model: Model) -> Beliefs:
+def _of_learner(paths: engine.WeightedPaths, place: int, model: Model) -> Beliefs:
     single: dict[str, float] = {}
     by_arm: dict[str, np.ndarray] = {}
     for name, (mean, sd) in zip(model.free, paths.parameter_moments().T, strict=True):
         single |= {name: mean, f"{name}_sd": sd}
-    for name, (mean, sd) in zip(model.rule.graph.states, paths.state_moments(), strict=True):
+    for name, (mean, sd) in zip(model.rule.graph.states, paths.state_moments(place), strict=True):
         by_arm |= {name: mean, f"{name}_sd": sd}
     return single, by_arm

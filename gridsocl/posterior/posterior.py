@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,14 @@ from gridsocl.files import PathName
 from gridsocl.model import Distribution, Model, for_user
 from gridsocl.posterior.modes import joint_mode
 from gridsocl.posterior.queries import TrialQueries, check_mass
-from gridsocl.posterior.records import Record, same_record, solution_record, trials_record
+from gridsocl.posterior.records import (
+    Record,
+    same_record,
+    solution_from,
+    solution_record,
+    trials_from,
+    trials_record,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -86,13 +93,17 @@ class Posterior(TrialQueries):
     @property
     def methods(self) -> dict[str, str]:
         """For each block with hidden trials: "enumerated", which is exact, or "sampled"."""
-        return {self.trials.blocks[block]: name for block, name in self.solution.methods.items()}
+        block_of = self.trials.situations()[:, 0]
+        # Where a block's contexts differ, "sampled" sorts last, and so stands.
+        pairs = sorted((block_of[each], name) for each, name in self.solution.methods.items())
+        return {self.trials.blocks[block]: name for block, name in pairs}
 
     @property
     def parameters(self) -> list[str]:
         """The learner's parameters, `earlier` if the model has it, and then each `mu[arm]`.
 
-        If there are blocks, the last two are `earlier[block]` and `mu[block,arm]`.
+        If there are blocks, the last two are `earlier[block]` and `mu[block,arm]`. A context
+        comes before the arm, as in `mu[context,arm]`.
         """
         return [*self.model.distributions, *self._earlier, *self._mean_names]
 
@@ -168,7 +179,7 @@ class Posterior(TrialQueries):
             name: Marginal.fixed(prior) if isinstance(prior, float) else next(free)
             for name, prior in self.model.distributions.items()
         }
-        of_arms = {name: means[block][arm] for name, (block, arm) in self._mean_names.items()}
+        of_arms = {name: means[where][arm] for name, (where, arm) in self._mean_names.items()}
         return learner | self._earlier | of_arms
 
     def _marginal(self, name: str) -> Marginal:
@@ -403,11 +414,18 @@ class Posterior(TrialQueries):
         axes = [free.index(name) for name in dims if name in free]
         mass = np.bincount(group, engine.mass_on_nodes(solution, axes), math.prod(shape))
         means = [name for name in self._mean_names if name in nodes]
-        for block in dict.fromkeys(self._mean_names[name][0] for name in means):
-            here = [name for name in means if self._mean_names[name][0] == block]
+        situations = list(dict.fromkeys(self._mean_names[name][0] for name in means))
+        blocks = self._problem.situations.block_of[situations].tolist()
+        if any(blocks.count(block) > 1 for block in self._problem.hidden_blocks):
+            raise InputError(
+                "Hidden trials tie these contexts' means. For their joint, use `draws`."
+            )
+        means.sort(key=lambda name: situations.index(self._mean_names[name][0]))
+        for situation in situations:
+            here = [name for name in means if self._mean_names[name][0] == situation]
             arms = [self._mean_names[name][1] for name in here]
             kept = [nodes[name] for name in here]
-            factor = engine.means_by_group(self._smoother, block, arms, kept, group, len(mass))
+            factor = engine.means_by_group(self._smoother, situation, arms, kept, group, len(mass))
             factor = factor.reshape(len(factor), *[1] * (mass.ndim - 1), *factor.shape[1:])
             mass = mass.reshape(*mass.shape, *[1] * len(here)) * factor
         return mass.reshape(*shape, *mass.shape[1:]), dims + means
@@ -436,7 +454,9 @@ class Posterior(TrialQueries):
         return plot_overview(self)
 
     def _record(self, is_joined: bool = True) -> Record:
-        return trials_record(self.trials) | solution_record(self.solution, self.model, is_joined)
+        over = "situation" if self.trials.contexts else "block"
+        of_solution = solution_record(self.solution, self.model, is_joined, over)
+        return trials_record(self.trials) | of_solution
 
     def save(self, path: PathName) -> None:
         """Write an HDF5 file that `load` reads.
@@ -462,3 +482,11 @@ class Posterior(TrialQueries):
     def _repr_html_(self) -> str:
         title = headline(self.log_evidence, self.error)
         return f"<p>Posterior: {title}</p>{self.summary()._repr_html_()}"
+
+
+def posterior_from(arrays: Mapping[str, np.ndarray], model: Model) -> Posterior:
+    """From the arrays of its record. Raises ValueError or KeyError if they do not fit together."""
+    posterior = Posterior(trials_from(arrays), model, solution_from(arrays, model))
+    if len(posterior.solution.means) != len(posterior.trials.situations()):
+        raise ValueError("its trials do not match its posterior")
+    return posterior

@@ -9,16 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine, hdf5
-from gridsocl.data import Trials, label
+from gridsocl.data import HIDDEN, Trials, label
 from gridsocl.engine import Solution
-from gridsocl.errors import InputError, LimitError
+from gridsocl.errors import InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
 from gridsocl.posterior import paid, watching
-from gridsocl.posterior.prediction import next_row, prediction
+from gridsocl.posterior.drawing import draws_table
+from gridsocl.posterior.labels import by_situation
+from gridsocl.posterior.prediction import appended, next_row, next_trial, prediction
 
 _ALONE = np.ones(1)  # the weights of a mixture of one learner
-_MAX_DRAWN = 1 << 28  # numbers
 
 
 def check_mass(mass: float) -> float:
@@ -50,26 +51,45 @@ class TrialQueries:
         return engine.Smoother(self._problem, self.solution.in_order())
 
     def _state(self, state: str, after: bool, mass: float | None = None) -> dict[str, np.ndarray]:
-        """Over [trial, arm]. A missed trial sees the state that it left alone."""
+        """Over [trial, arm]. A missed trial sees the state that it left alone.
+
+        It is the state in the trial's own context, whichever that was.
+        """
         graph, n_arms = self.model.rule.graph, len(self.trials.arms)
         if state not in graph.states:
             raise InputError(f"The learner has no state {state!r}; it has {list(graph.states)}.")
-        index, rows = graph.states.index(state), self._problem.row_of - (not after)
+        index = graph.states.index(state)
+        rows = self._problem.row_of
+        tally = self._smoother.tally
         origin = self.model.assumptions.origin_of(index)
-        moments = self._smoother.tally.states[rows, index * n_arms : (index + 1) * n_arms]
+        own = slice(index * n_arms, (index + 1) * n_arms)
+        if after:
+            moments = tally.states[rows, own]
+        elif tally.states_before.size:
+            moments = tally.states_before[rows, own]
+        else:
+            moments = tally.states[rows - 1, own]
         fields = dict(zip(("mean", "sd"), _mean_and_sd(moments, origin), strict=True))
         if mass is not None:
             levels = (1 - check_mass(mass)) / 2, (1 + mass) / 2
             fields["low"], fields["high"] = (
                 origin + self._smoother.quantiles(index, levels)[:, rows]
             )
+        for values in fields.values():
+            values[self._lacks_context] = np.nan
         return fields
+
+    @cached_property
+    def _lacks_context(self) -> np.ndarray:
+        """The missed trials that do not say which context they were in."""
+        index = self.trials.context_index
+        return self.trials.missed & (False if index is None else index == HIDDEN)
 
     def beliefs(self, mass: float | None = 0.94, state: str | None = None) -> xr.Dataset:
         """The learner's belief, or another `state`, after each trial's update, over (trial, arm).
 
         Holds `mean`, `sd`, and the central interval `low` to `high`, which comes from stratified
-        draws. `mass=None` skips the interval.
+        draws. `mass=None` skips the interval. With contexts, each trial has that in its own.
 
         Parameters
         ----------
@@ -108,7 +128,52 @@ class TrialQueries:
         chosen[trials.missed] = np.nan
         return xr.DataArray(chosen, trials.coordinates(), ("trial", "arm"), "probability")
 
-    def rewards(self, mass: float = 0.94) -> xr.Dataset:
+    def contexts(self) -> xr.DataArray:
+        """The probability that each trial was in each context. A missed one with none has NaN.
+
+        Returns
+        -------
+        DataArray
+            Over (trial, context). A context that was seen has a probability of 1.
+        """
+        trials = self.trials
+        if trials.context_index is None:
+            raise InputError("These trials have no contexts.")
+        found = np.equal.outer(trials.context_index, np.arange(len(trials.contexts))) * 1.0
+        for trial in np.flatnonzero(trials.context_hidden).tolist():
+            found[trial] = self._smoother.places_reached(trial)
+        found[self._lacks_context] = np.nan
+        coords = trials.coordinates() | {"context": list(trials.contexts)}
+        del coords["arm"]
+        return xr.DataArray(found, coords, ("trial", "context"), "probability")
+
+    def transitions(self) -> xr.Dataset:
+        """The `mean` and `sd` of the chance that a choice leads to each context of the next stage.
+
+        Returns
+        -------
+        Dataset
+            Over (context, arm, next_context), and over block too if there are several.
+        """
+        trials = self.trials
+        if trials.stage_index is None:
+            raise InputError("These trials have no stages.")
+        stages = np.array(trials.context_stages)
+        blocks = range(len(trials.blocks))
+        found = np.stack([self._smoother.ends(b).transition_moments() for b in blocks], axis=1)
+        coords = {
+            "block": list(trials.blocks),
+            "context": list(trials.contexts),
+            "arm": list(trials.arms),
+            "next_context": list(trials.contexts),
+        }
+        fields = {"mean": (list(coords), found[0]), "sd": (list(coords), found[1])}
+        table = xr.Dataset(fields, coords).isel(
+            context=stages < stages[-1], next_context=stages > 0
+        )
+        return table if len(blocks) > 1 else table.squeeze("block", drop=True)
+
+    def rewards(self, mass: float = 0.94, outcome: str | None = None) -> xr.Dataset:
         """Each hidden reward's `mean`, `sd`, `hdi_low` and `hdi_high`, over trial.
 
         The same fields with the prefix `expected_` describe the mean of the arm that paid it.
@@ -117,30 +182,35 @@ class TrialQueries:
         ----------
         mass
             What the shortest intervals hold.
+        outcome
+            A further outcome, to take the reward's place.
 
         Returns
         -------
         Dataset
             One entry for each trial whose reward was hidden.
         """
-        return paid.rewards_table(self.trials, _ALONE, [self._smoother], check_mass(mass))
+        return paid.rewards_table(self.trials, _ALONE, [self._smoother], check_mass(mass), outcome)
 
-    def means(self, mass: float = 0.94) -> xr.Dataset:
+    def means(self, mass: float = 0.94, outcome: str | None = None) -> xr.Dataset:
         """What each arm paid on average on each trial, over (trial, arm).
 
         Holds `mean`, `sd` and the central interval `low` to `high`. With Gaussian rewards,
-        `reward_low` to `reward_high` is the interval for one reward.
+        `reward_low` to `reward_high` is the interval for one reward. With contexts, each trial has
+        those of its own, or NaN if that was hidden or never gives feedback.
 
         Parameters
         ----------
         mass
             What the intervals hold.
+        outcome
+            A further outcome, to take the reward's place.
 
         Returns
         -------
         Dataset
         """
-        return paid.means_table(self.trials, _ALONE, [self._smoother], check_mass(mass))
+        return paid.means_table(self.trials, _ALONE, [self._smoother], check_mass(mass), outcome)
 
     def regressor_columns(self, mass: float | None = 0.94) -> dict[str, np.ndarray]:
         """The columns that `regressors` adds to the trials, as plain arrays.
@@ -160,14 +230,21 @@ class TrialQueries:
         tally = self._smoother.tally
         rows = self._problem.row_of
         acted = np.where(trials.own, 1.0, np.nan)
+        fed = acted if trials.feedback is None else np.where(trials.feedback, acted, np.nan)
+        of_outcomes = [
+            name
+            for name, output in graph.regressors
+            if graph.reads([output], "reward") or {*graph.inputs_of([output])} & {*trials.outcomes}
+        ]
         table: dict[str, Any] = {"missed": trials.missed}
         for column, (name, arm) in enumerate(self._problem.step.regressors):
             mean, sd = _mean_and_sd(tally.regressors[rows, column])
             of_arm = "" if arm is None else f"[{trials.arms[arm]}]"
-            table[f"{name}{of_arm}"] = mean * acted
-            table[f"{name}_sd{of_arm}"] = sd * acted
+            is_defined = fed if name in of_outcomes else acted
+            table[f"{name}{of_arm}"] = mean * is_defined
+            table[f"{name}_sd{of_arm}"] = sd * is_defined
         table["p_chosen"] = tally.chance_of_choice[rows] * acted
-        by_arm = {"p_choose": tally.chance[rows]}
+        by_arm = {"p_choose": np.where(self._lacks_context[:, None], np.nan, tally.chance[rows])}
         for state in graph.states:
             interval = mass if state == graph.belief else None
             for when, level in (("before", None), ("after", interval)):
@@ -221,6 +298,7 @@ class TrialQueries:
         *,
         offered: Iterable[Any] | None = None,
         inputs: Mapping[str, Any] | None = None,
+        context: Any = None,
     ) -> xr.Dataset:
         """The next trial of the last block, or of `block`, with these offers and inputs.
 
@@ -235,6 +313,8 @@ class TrialQueries:
             The arms on offer. By default, all that the block has offered.
         inputs
             A value for each input that the learner chooses by.
+        context
+            The one that it is in, unless the next stage has only one.
 
         Returns
         -------
@@ -246,26 +326,32 @@ class TrialQueries:
         1.0
         """
         index = self._block_index(block)
-        row = next_row(self.model, self.trials, index, offered, inputs)
-        return prediction(self.trials.arms, self._smoother.ends(index).predict(row))
+        trial = next_trial(self.model, self.trials, index, offered, inputs, context)
+        if not trial.contexts:
+            row = next_row(self.model, trial)
+            return prediction(self.trials.arms, self._smoother.ends(index).predict(row))
+        problem = self.model.problem(appended(self.trials, trial))
+        smoother = self._smoother
+        if len(problem.situations) > len(self._problem.situations):  # It is new to the block.
+            smoother = engine.Smoother(problem.first(len(self.trials)), smoother.solution)
+        ends = smoother.ends(int(problem.situations.block[-1]))
+        return prediction(self.trials.arms, ends.predict(problem.rows[problem.row_of[-1]]))
 
     def best_arm(self) -> xr.DataArray:
-        """The probability that each arm has the highest mean, over arm or (block, arm).
+        """The probability that each arm has the highest mean, over arm and any blocks and contexts.
 
         Where payoffs change, that is on the block's last trial.
 
         Returns
         -------
         DataArray
-            An arm that its block never offered has 0.
+            An arm that its block never offered has 0. A context that a block lacks has NaN.
         """
-        blocks = self.trials.blocks
-        best = xr.DataArray(
-            [self._smoother.ends(block).best() for block in range(len(blocks))],
-            {"block": list(blocks), "arm": list(self.trials.arms)},
-            name="probability",
-        )
-        return best if len(blocks) > 1 else best.squeeze("block", drop=True)
+        situations = self._problem.situations
+        places = map(situations.where, range(len(situations)))
+        best = np.array([self._smoother.ends(block).best(place) for block, place in places])
+        dims, values, coords = by_situation(self.trials, best)
+        return xr.DataArray(values, coords, dims, "probability")
 
     @cached_property
     def _scores(self) -> np.ndarray:
@@ -279,7 +365,8 @@ class TrialQueries:
         Parameters
         ----------
         part
-            "choice" for the score of the choice, or "reward" for that of the rewards given it.
+            "choice" for the score of the choice and its time, given any context that was seen; or
+            "reward" for the rest, which is the outcomes and the transition.
 
         Returns
         -------
@@ -299,7 +386,8 @@ class TrialQueries:
         """Draws over (chain, draw), in up to four chains as ArviZ expects.
 
         Holds the learner's parameters, `mu`, any `earlier`, and where trials were hidden, `choice`
-        (the arm's position) and `reward` over `hidden_trial`.
+        (the arm's position) and `reward` over `hidden_trial`. Those trials also have any
+        `outcome_<name>`, and with stages the position of the `context_reached`.
 
         Parameters
         ----------
@@ -317,48 +405,7 @@ class TrialQueries:
         >>> posterior.draws(40)["alpha"].shape
         (4, 10)
         """
-        trials, problem = self.trials, self._problem
-        each = (
-            len(self.model.free)
-            + len(trials.blocks) * len(trials.arms)
-            + 2 * len(problem.hidden_rows)
-        )
-        each += (
-            len(trials)
-            * len(trials.arms)
-            * (self.model.payoffs != "steady" or trials.payoffs is not None)
-        )
-        if size < 1:
-            raise InputError("Ask for at least one draw.")
-        if size * int(each) > _MAX_DRAWN:
-            raise LimitError(
-                f"The limit is {_MAX_DRAWN // each:,} draws of this posterior, not {size:,}."
-            )
-        values, blocks = engine.draw_posterior(self._smoother, size, np.random.default_rng(seed))
-        chains, free = 4 if size % 4 == 0 else 1, dict(zip(self.model.free, values, strict=True))
-        coords = {"chain": range(chains), "draw": range(size // chains), "arm": list(trials.arms)}
-        fields: dict[str, Any] = {
-            name: ((), free[name] if name in free else np.full(size, prior))
-            for name, prior in self.model.distributions.items()
-        }
-        means = np.stack([block.means[-1].T for block in blocks], axis=1)
-        fields["mu"] = ("arm",), means[:, 0]
-        if len(blocks) > 1:
-            fields["mu"], coords["block"] = (("block", "arm"), means), list(trials.blocks)
-        if self.model.earlier:
-            earlier = np.column_stack([block.earlier for block in blocks])
-            fields["earlier"] = (("block",), earlier) if len(blocks) > 1 else ((), earlier[:, 0])
-        if len(rows := np.flatnonzero(problem.is_hidden)):
-            coords["hidden_trial"] = trials.number[rows].tolist()
-            fillings = np.hstack([block.fillings for block in blocks])
-            choice, reward = fillings[:, np.argsort(np.argsort(problem.row_of[rows]))]
-            fields["choice"] = ("hidden_trial",), choice.T.astype(np.int8)
-            fields["reward"] = ("hidden_trial",), reward.T + problem.model.origin
-        shaped = {
-            name: (("chain", "draw", *dims), data.reshape(chains, -1, *data.shape[1:]))
-            for name, (dims, data) in fields.items()
-        }
-        return xr.Dataset(shaped, coords)
+        return draws_table(self.trials, self.model, self._smoother, size, seed)
 
     def save_draws(self, path: PathName, size: int = 4000, seed: int = 0) -> None:
         """Write `draws` as a netCDF file for `arviz.from_netcdf`.

@@ -5,17 +5,26 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gridsocl.data import TASK_FIELDS, Trials
+from gridsocl.data import NAMED_FIELDS, TASK_FIELDS, Trials
 from gridsocl.engine import Array, CountMarginal, Marginal, Solution
 from gridsocl.model import Distribution, Model
 
 Record = dict[str, tuple[tuple[str, ...], Array]]  # name: (dimensions, values)
 _MOST_DENSE = 1 << 23
 
+# The arrays of trials, but for their numbers and those by name, and the type of each.
+_KINDS: dict[str, type] = {"choice_index": np.intp, "reward": float, "block_index": np.intp}
+_KINDS |= {"missed": bool, "context_index": np.intp, "stage_index": np.intp, **TASK_FIELDS}
+
 # A parameter with one of these names, or any name that the solution uses, is stored under another.
-_TAKEN = {"arm", "block", "trial", "choice_index", "block_index", "reward", "missed", *TASK_FIELDS}
+_TAKEN = {"arm", "block", "trial", "context", "context_stage", "situation", *_KINDS}
 _TAKEN |= {"probability", "point", "point_node"}
-_ESCAPE = "parameter "  # no parameter's own name holds a space
+ESCAPE = "parameter "  # no parameter's own name holds a space
+
+
+def is_taken(name: str) -> bool:
+    """Whether the name could be that of an array of the trials."""
+    return name in _TAKEN or name.startswith(tuple(NAMED_FIELDS.values()))
 
 
 def trials_record(trials: Trials) -> Record:
@@ -23,6 +32,9 @@ def trials_record(trials: Trials) -> Record:
         "arm": (("arm",), np.array(trials.arms)),
         "block": (("block",), np.array(trials.blocks)),
     }
+    if trials.contexts:
+        record["context"] = ("context",), np.array(trials.contexts)
+        record["context_stage"] = ("context",), np.array(trials.context_stages)
     for name, values in trials.arrays().items():
         stored = values.astype(np.int8) if values.dtype == bool else values
         record["trial" if name == "number" else name] = ("trial", "arm")[: values.ndim], stored
@@ -30,19 +42,34 @@ def trials_record(trials: Trials) -> Record:
 
 
 def trials_from(arrays: Mapping[str, Array]) -> Trials:
-    kinds = {"choice_index": np.intp, "reward": float, "block_index": np.intp, "missed": bool}
-    kinds |= dict(zip(TASK_FIELDS, (bool, float, bool, float, bool), strict=True))
+    named = {
+        part: {
+            k.removeprefix(prefix): v.astype(float)
+            for k, v in arrays.items()
+            if k.startswith(prefix)
+        }
+        for part, prefix in NAMED_FIELDS.items()
+    }
     trials = Trials.from_arrays(
         arms=tuple(map(str, arrays["arm"])),
         blocks=tuple(map(str, arrays["block"])),
+        contexts=tuple(map(str, arrays.get("context", ()))),
+        context_stages=tuple(map(int, arrays.get("context_stage", ()))),
         number=arrays["trial"].copy(),
-        inputs={k[6:]: v.astype(float) for k, v in arrays.items() if k.startswith("input_")},
-        **{name: arrays[name].astype(kind) for name, kind in kinds.items() if name in arrays},
+        **named,
+        **{name: arrays[name].astype(kind) for name, kind in _KINDS.items() if name in arrays},
     )
     shapes = {(len(trials),), (len(trials), len(trials.arms))}
-    is_sound = all(values.shape in shapes for values in trials.arrays().values())
-    is_sound &= bool(np.isin(trials.choice_index, range(-1, len(trials.arms))).all())
-    if not (is_sound and np.isin(trials.block_index, range(len(trials.blocks))).all()):
+    positions = [
+        (trials.choice_index, range(-1, len(trials.arms))),
+        (trials.block_index, range(len(trials.blocks))),
+        (trials.context_index, range(-1, len(trials.contexts))),
+        (trials.stage_index, trials.context_stages),
+    ]
+    if not (
+        all(values.shape in shapes for values in trials.arrays().values())
+        and all(index is None or np.isin(index, allowed).all() for index, allowed in positions)
+    ):
         raise ValueError("its trials do not fit together")
     return trials
 
@@ -85,23 +112,28 @@ def _earlier_from(arrays: Mapping[str, Array], block: int) -> Marginal:
 
 def _stored_names(model: Model, record: Record, is_joined: bool) -> dict[str, str]:
     """Each parameter's name in a file: its own, unless that could mean something else there."""
-    taken = _TAKEN.union(record, *(dims for dims, _ in record.values()))
+    taken = set(record).union(*(dims for dims, _ in record.values()))
     return {
-        name: _ESCAPE + name if is_joined or name in taken or name.startswith("input_") else name
+        name: ESCAPE + name if is_joined or name in taken or is_taken(name) else name
         for name in model.distributions
     }
 
 
-def solution_record(solution: Solution, model: Model, is_joined: bool = True) -> Record:
-    """Unless it `is_joined` with others, a grid's mass is laid out over the parameters."""
+def solution_record(
+    solution: Solution, model: Model, is_joined: bool = True, over: str = "block"
+) -> Record:
+    """Unless it `is_joined` with others, a grid's mass is laid out over the parameters.
+
+    `over` names the dimension of the situations, which are the blocks unless there are contexts.
+    """
     solution, means = solution.in_order(), [mean for block in solution.means for mean in block]
     blocks, shape = len(solution.means), [len(axis.values) for axis in solution.axes]
     record = _marginals_record("axis", ("free_parameter",), (len(shape),), solution.axes)
-    record |= _marginals_record("mu", ("block", "arm"), (blocks, len(means) // blocks), means)
+    record |= _marginals_record("mu", (over, "arm"), (blocks, len(means) // blocks), means)
     if solution.earlier:
         record |= _marginals_record("earlier", ("block",), (blocks,), solution.earlier)
     record["method"] = (
-        ("block",),
+        (over,),
         np.array([solution.methods.get(b, "seen") for b in range(blocks)]),
     )
     for name in ("log_evidence", "error", "branches", "has_settled"):
@@ -130,18 +162,16 @@ def solution_from(arrays: Mapping[str, Array], model: Model) -> Solution:
     priors = [model.distributions[name] for name in model.free]
     arms, mass = [model.mean_distribution(str(arm)) for arm in arrays["arm"]], arrays["probability"]
     if len(arrays["axis"]) != len(priors) or arrays["mu"].shape[:2] != (
-        len(arrays["block"]),
+        len(arrays["method"]),
         len(arms),
     ):
         raise ValueError("its model does not match its posterior")
     axes = [_marginal_from(arrays, "axis", (index,), prior) for index, prior in enumerate(priors)]
     means = [
         [_marginal_from(arrays, "mu", (block, arm), prior) for arm, prior in enumerate(arms)]
-        for block in range(len(arrays["block"]))
+        for block in range(len(arrays["method"]))
     ]
-    values = {
-        name: arrays.get(_ESCAPE + name, arrays.get(name, ())) for name in model.distributions
-    }
+    values = {name: arrays.get(ESCAPE + name, arrays.get(name, ())) for name in model.distributions}
     nodes = scattered = None
     if "point_node" in arrays:
         nodes = arrays["point_node"].copy()

@@ -1,21 +1,30 @@
-"""Seeded demonstrators, and hiding their trials."""
+"""A seeded demonstrator, with the truth behind its trials."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from gridsocl import engine
-from gridsocl.data import HIDDEN, MAX_ARMS, MAX_ROWS, Trials, check_arms, label
+from gridsocl.data import Trials, label
 from gridsocl.errors import InputError
 from gridsocl.model import Model
+from gridsocl.posterior import designs
+from gridsocl.posterior.playing import (
+    Seed,
+    World,
+    as_trials,
+    blanked,
+    draw_earlier,
+    own_priors,
+    play_arrays,
+)
 
-Seed = int | Sequence[int] | np.random.Generator
-Selection = int | float | Iterable[int]
+_MOST_TRIES = 100  # to draw a learner that stays valid
+_SUM_SLACK = 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,11 @@ class Simulation:
     parameters: dict[str, float]  # named as in `Posterior.summary`
     model: Model
     _means: np.ndarray
-    _earlier_play: np.ndarray  # [(choice, reward), each block's rows of earlier play]
+    _earlier_play: np.ndarray  # [field, each block's rows of earlier play]
 
     @cached_property
     def means(self) -> xr.DataArray:
-        """Each arm's true mean on each trial."""
+        """Each arm's true mean on each trial, in that trial's context."""
         return xr.DataArray(self._means, self.trials.coordinates(), ("trial", "arm"))
 
     @cached_property
@@ -67,6 +76,9 @@ def simulate(
     offered: Any = None,
     forgone: bool = False,
     inputs: Mapping[str, Any] | None = None,
+    contexts: int | Iterable[Any] | None = None,
+    outcomes: Mapping[str, Any] | None = None,
+    deadline: Any = None,
     seed: Seed = 0,
     **parameters: float,
 ) -> Simulation:
@@ -78,16 +90,29 @@ def simulate(
         The learner, and how the arms pay.
     trials
         The number in each block; or `Trials` whose design is copied: the arms, blocks, misses,
-        offers, watched choices, known payoffs, inputs, and which forgone rewards are shown.
+        offers, watched choices, known payoffs, inputs, which forgone rewards are shown, the
+        contexts, stages, feedback and deadlines. A later stage's context is drawn afresh, with
+        chances like the design's own unless the model gives them. An outcome that is the same
+        whatever is chosen keeps the design's values, unless you give its means or chances.
     arms, blocks
         The arms' names or their number, and the number of blocks.
     mu
-        A mean for each arm, a mapping from arm, or an array over [block, arm] or [trial, arm].
+        A mean for each arm, a mapping from arm, or an array over [block, arm] or [trial, arm]. With
+        contexts: an array over [context, arm] or [block, context, arm], or a mapping from context.
     offered
         How many arms are on offer, drawn afresh for each trial; or the offers, as in `Trials`.
     forgone
         Whether the other offers' rewards are shown.
     inputs
+        As in `Trials`.
+    contexts
+        Their names or their number, in a random and balanced order; or a list of them for each
+        stage. By default, a model's `transitions` give the stages.
+    outcomes
+        The truth of each further outcome, by name: its means if it is Gaussian, laid out as `mu`
+        is, or else the chance of each of its values along one more axis. A reward with more than
+        two values takes its chances here too, as "reward".
+    deadline
         As in `Trials`.
     seed
         The same seed gives the same trials.
@@ -104,274 +129,205 @@ def simulate(
     <Trials: 20 trials, arms A, B; 0 hidden choices, 0 hidden rewards, 0 missed>
     """
     rng = np.random.default_rng(seed)
-    design = trials if isinstance(trials, Trials) else _design(model, trials, arms, blocks, mu)
+    if isinstance(trials, Trials):
+        if contexts is not None:
+            raise InputError(
+                "A design has its own contexts. Give `contexts` with a number of trials."
+            )
+        design = trials
+    else:
+        contexts = designs.contexts_for(model) if contexts is None else contexts
+        arms = designs.arms_for(model, mu, contexts is not None) if arms is None else arms
+        design = designs.new_design(trials, arms, blocks, contexts, rng)
     design = design.with_inputs(model.inputs)
     if offered is not None or forgone or inputs:
-        design = _with_task(design, offered, forgone, inputs, rng)
+        design = designs.with_task(design, offered, forgone, inputs, rng)
+    if deadline is not None:
+        design = designs.with_deadline(design, deadline)
+    if design.contexts:
+        design.check()
+    if design.deadline is not None and deadline is not None and not model.rule.graph.is_timed:
+        raise InputError(
+            f"The learner {model.learner!r} has no response times to set a deadline on."
+        )
+    given = dict(outcomes or {})
+    if unknown := set(given) - set(own_priors(model)):
+        raise InputError(f"`outcomes` can set {list(own_priors(model))}, not {min(unknown)!r}.")
+    if model.rewards.outcome and mu is not None:
+        given["reward"] = _as_truth(model, design, mu)
+    design = _without_values(design, model, given)
+
     changed = model.replace(**parameters) if parameters else model
     priors = {name: changed.distributions.get(name, changed.q0) for name in model.distributions}
-    truth = {name: float(_draw(prior, rng, 1)[0]) for name, prior in priors.items()}
     if settings := {name: value for name, value in parameters.items() if name not in model.free}:
         model = model.replace(**settings)
-    means = _means(model, design, mu, rng)
-    free = np.reshape([truth[name] for name in model.free], (-1, 1))
-    precisions = _precisions(model, design, rng)
-    earlier = _earlier_counts(model, design, 1, rng)
-    played = play_arrays(model, design, free, means[None], rng, precisions, earlier)
-    if model.earlier:
-        truth |= dict(zip(design.earlier_names(), earlier[0].tolist(), strict=True))
-    last = {block: trial for trial, block in enumerate(design.block_index.tolist())}
-    truth |= {n: float(means[last[b], a]) for n, (b, a) in design.mean_names().items() if b in last}
-    return Simulation(_as_trials(design, played)[0], truth, model, means, played.earlier_play[0])
+    for _ in range(_MOST_TRIES):
+        truth = {name: _draw(prior, rng) for name, prior in priors.items()}
+        world = _world(model, design, mu, given, rng)
+        free = np.reshape([truth[name] for name in model.free], (-1, 1))
+        played = play_arrays(model, design, free, world, rng)
+        if played.is_valid[0]:
+            truth |= _truth_of(model, design, world)
+            trials = as_trials(model, design, played, 0)
+            return Simulation(trials, truth, model, played.means[0], played.earlier_play[0])
+    raise InputError(f"The learner's `is_valid` ruled out all of {_MOST_TRIES} tries to play it.")
 
 
-def showing(design: Trials) -> Trials:
-    """The design with a forgone reward for every arm that would have one if it were not chosen."""
-    if design.forgone is None:
-        return design
-    is_chosen = design.choice_index[:, None] == np.arange(len(design.arms))
-    is_shown = ~np.isnan(design.forgone)
-    is_shown |= is_chosen & is_shown.any(axis=1, keepdims=True)
-    return design.replace(
-        forgone=np.where(is_shown, np.nanmax(design.forgone, initial=-np.inf), np.nan)
+def _without_values(design: Trials, model: Model, given: Mapping[str, Any]) -> Trials:
+    """With each of the model's outcomes, and none of the learner's own values of those `given`."""
+    outcomes = {name: design.outcomes.get(name, design.reward * np.nan) for name in model.outcomes}
+    for name in set(given) - {"reward"}:
+        outcomes[name] = np.where(design.own, np.nan, outcomes[name])
+    reward = np.where(design.own, np.nan, design.reward) if "reward" in given else design.reward
+    return design.replace(reward=reward, outcomes=outcomes)
+
+
+def _world(
+    model: Model, design: Trials, mu: Any, given: Mapping[str, Any], rng: np.random.Generator
+) -> World:
+    """For one run."""
+    truths = {}
+    for index, (name, outcome) in enumerate(own_priors(model).items()):
+        if name in given:
+            truths[name] = _given_truths(name, outcome, design, given[name])
+        else:
+            problem = model.problem(design if outcome.is_common else blanked(model, design))
+            truths[name] = engine.draw_truths(problem, index, 1, rng, is_informed=outcome.is_common)
+    if model.rewards.outcome:
+        means = model.rewards.outcome.mean_of(truths["reward"])
+    else:
+        means = _means(model, design, mu, rng)[None]
+    return World(
+        means, _precisions(model, design, rng), draw_earlier(model, design, 1, rng), truths
     )
 
 
-class Played(NamedTuple):
-    """What some simulated learners did."""
-
-    choice: np.ndarray  # [run, trial], as in `choice_index`
-    paid: np.ndarray  # [run, trial, arm]: what each arm would have paid
-    earlier_play: np.ndarray  # [run, (choice, reward), each block's rows of it], as in the engine
-
-
-def play_arrays(
-    model: Model,
-    design: Trials,
-    free: np.ndarray,
-    means: np.ndarray,
-    rng: np.random.Generator,
-    precisions: Any = None,
-    earlier: np.ndarray | None = None,
-) -> Played:
-    """Play learners at `free[parameter, run]`, with arm `means[run, trial, arm]`.
-
-    Unless the rewards' `precisions` are given, a sigma in doubt is like that of the design's own.
-    Unless the counts `earlier[run, block]` are, they come from their prior.
-    """
-    family = model.assumptions.family
-
-    def paid_at(means: np.ndarray, precisions: Any) -> np.ndarray:
-        noise = engine.draw_noise(family, means.shape, rng)
-        return engine.rewards_from(family, noise, family.in_units(means), precisions)
-
-    if precisions is None and model.assumptions.sigma:
-        precisions = engine.draw_precisions(model.problem(design), len(means), rng)
-    precisions = np.broadcast_to(1.0 if precisions is None else precisions, means.shape)
-    paid = paid_at(means, precisions)
-    design = showing(design)  # whose rewards say only what is shown
-    blank = {
-        "reward": design.reward * 0 + family.offset,
-        "forgone": None if design.forgone is None else design.forgone * 0 + family.offset,
-    }
-    problem = model.problem(design.replace(**blank))
-    draws = None
-    if model.earlier:
-        counts = _earlier_counts(model, design, len(means), rng) if earlier is None else earlier
-        by_block = np.ones((len(means), len(design.blocks), 1, len(design.arms)))
-        by_block[:, design.block_index, 0] = precisions
-        earlier_paid = paid_at(engine.earlier_means(problem, means, rng), by_block)
-        draws = engine.EarlierDraws(counts, earlier_paid)
-    choices, earlier_play = engine.play_design(problem, free, paid, draws, rng)
-    return Played(np.nan_to_num(choices, nan=HIDDEN).astype(np.intp), paid, earlier_play)
-
-
-def play(
-    model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
-) -> list[Trials]:
-    """The trials of learners at `free[parameter, run]`, with arm `means[run, trial, arm]`."""
-    return _as_trials(design, play_arrays(model, design, free, means, rng))
-
-
-def _as_trials(design: Trials, played: Played) -> list[Trials]:
-    found = []
-    shown = showing(design).forgone
-    is_paid = design.own | ~np.isnan(design.reward)
-    for choice, paid in zip(played.choice, played.paid, strict=True):
-        parts = {"reward": np.where(is_paid, paid[np.arange(len(design)), choice], np.nan)}
-        if shown is not None:
-            is_other = choice[:, None] != np.arange(len(design.arms))
-            parts["forgone"] = np.where(is_other & ~np.isnan(shown), paid, np.nan)
-        found.append(design.replace(choice_index=choice, **parts))
-    return found
-
-
-def _earlier_counts(
-    model: Model, design: Trials, runs: int, rng: np.random.Generator
-) -> np.ndarray:
-    """[run, block]: draws of how many trials were played before the block."""
-    shape = runs, len(design.blocks)
-    if model.earlier is None:
-        return np.zeros(shape, int)
-    return rng.choice(list(model.earlier), shape, p=list(model.earlier.values()))
+def _truth_of(model: Model, design: Trials, world: World) -> dict[str, float]:
+    """The rest of the summary's rows. Means that change are those of their last turn."""
+    truth = {}
+    if model.earlier and world.earlier is not None:
+        truth |= dict(zip(design.earlier_names(), world.earlier[0].tolist(), strict=True))
+    last = {situation: turn for turn, situation in enumerate(design.turns()[1].tolist())}
+    for name, (situation, arm) in design.mean_names().items():
+        if situation in last:
+            truth[name] = float(world.means[0, last[situation], arm])
+    return truth
 
 
 def _precisions(model: Model, design: Trials, rng: np.random.Generator) -> np.ndarray | None:
-    """[trial, arm], from a sigma that is drawn for each arm of each block, if it has a prior."""
+    """[turn, arm], from a sigma that is drawn for each arm of each situation, if it has a prior."""
     prior = model.assumptions.sigma
     if prior is None:
         return None
-    sigmas = prior.value(rng.standard_normal((len(design.blocks), len(design.arms))))
-    return (model.assumptions.family.unit / sigmas[design.block_index]) ** 2
+    sigmas = prior.value(rng.standard_normal((len(design.situations()), len(design.arms))))
+    return (model.assumptions.family.unit / sigmas[design.turns()[1]]) ** 2
 
 
-def _draw(prior: Any, rng: np.random.Generator, size: int) -> np.ndarray:
-    return (
-        np.full(size, prior)
-        if isinstance(prior, float)
-        else prior.for_engine.value(rng.standard_normal(size))
-    )  # type: ignore[union-attr]
-
-
-def _lettered(count: int) -> list[Any]:
-    """A, B, C and so on, or numbers if there are too many."""
-    return (
-        list(ascii_uppercase[:count]) if count <= len(ascii_uppercase) else [*range(1, count + 1)]
-    )
-
-
-def _design(model: Model, trials: int, arms: Any, blocks: int, mu: Any) -> Trials:
-    for name, count in (("trials", trials), ("blocks", blocks)):
-        if not isinstance(count, int | np.integer):
-            raise InputError(f"`{name}` is a whole number, not {count!r}.")
-    if trials < 0 or blocks < 1 or trials * blocks > MAX_ROWS:
-        raise InputError(f"Simulate 0 to {MAX_ROWS:,} trials, in at least one block.")
-    if arms is None:
-        arms = mu if mu is not None else model.mean_distributions
-        if not isinstance(arms, Mapping):
-            arms = 2 if mu is None or np.ndim(mu) == 0 else np.shape(mu)[-1]
-    if isinstance(arms, int | np.integer):
-        if not 2 <= arms <= MAX_ARMS:
-            raise InputError(f"A bandit has 2 to {MAX_ARMS} arms, not {arms:,}.")
-        arms = _lettered(int(arms))
-    if not isinstance(arms, Iterable):
-        raise InputError(f"`arms` is a count or a list of names, not {arms!r}.")
-    size = trials * blocks
-    return Trials.from_arrays(
-        arms=check_arms(arms),
-        blocks=tuple(str(block + 1) for block in range(blocks)),
-        choice_index=np.full(size, HIDDEN),
-        reward=np.full(size, np.nan),
-        block_index=np.repeat(np.arange(blocks), trials),
-        missed=np.zeros(size, bool),
-        number=np.arange(1, size + 1),
-    )
-
-
-def _with_task(
-    design: Trials,
-    offered: Any,
-    forgone: bool,
-    inputs: Mapping[str, Any] | None,
-    rng: np.random.Generator,
-) -> Trials:
-    shape, unseen = (len(design), len(design.arms)), [None] * len(design)
-    if isinstance(offered, int):
-        offered = rng.random(shape).argsort(axis=1) < offered
-    given = Trials(unseen, unseen, design.arms, blank="unseen", offered=offered, inputs=inputs)
-    design = design.replace(inputs={**design.inputs, **given.inputs})
-    if offered is not None:
-        design = design.replace(offered=given.offered)
-    if forgone:
-        on_offer = np.ones(shape, bool) if design.offered is None else design.offered
-        design = design.replace(forgone=np.where(on_offer & ~design.missed[:, None], 0.0, np.nan))
-    return design
+def _draw(prior: Any, rng: np.random.Generator) -> float:
+    if isinstance(prior, float):
+        return prior
+    return float(prior.for_engine.value(rng.standard_normal(1))[0])
 
 
 def _means(model: Model, design: Trials, mu: Any, rng: np.random.Generator) -> np.ndarray:
-    """[trial, arm]."""
-    shape, by_trial = (len(design.blocks), len(design.arms)), (len(design), len(design.arms))
+    """[turn, arm]."""
     if mu is None and design.payoffs is not None:
         return model.schedule(design)
     if mu is None:
         bandit = model.bandit(design.arms)
-        process = model.assumptions.process
-        return process.simulate(bandit, design.block_index, len(design.blocks), rng)
-    if isinstance(mu, Mapping):
-        mu = [{label(arm): v for arm, v in mu.items()}.get(arm, np.nan) for arm in design.arms]
-    means = np.asarray(mu, float)
-    if means.shape not in ((), shape, shape[1:], by_trial) or not np.isfinite(means).all():
-        raise InputError(f"`mu` needs a finite mean for each of the arms {list(design.arms)}.")
+        count = len(design.situations())
+        return model.assumptions.process.simulate(bandit, design.turns()[1], count, rng)
+    means = _by_turn("`mu`", design, mu, ())
     low, high = model.assumptions.family.mean_bounds()
     if ((means < low) | (means > high)).any():
         raise InputError(f"An arm's mean lies between {low:g} and {high:g}.")
-    return (
-        means
-        if means.shape == by_trial != shape
-        else np.broadcast_to(means, shape)[design.block_index]
-    )
+    return means
 
 
-def censor(
-    trials: Trials,
-    *,
-    choices: Selection = 0,
-    rewards: Selection = 0,
-    both: Selection = 0,
-    seed: Seed = 0,
-) -> Trials:
-    """A copy with some of the learner's choices, some rewards, or both, hidden.
+class _ByTurn(NamedTuple):
+    """A truth that has been laid out already."""
 
-    Parameters
-    ----------
-    trials
-        What to hide from.
-    choices, rewards, both
-        A list of trial numbers, a count, or a fraction as a float. Counts and fractions pick at
-        random among the trials that are still fully seen.
-    seed
-        For those picks.
-
-    Returns
-    -------
-    Trials
-
-    Examples
-    --------
-    >>> gs.censor(gs.Trials("ABB", [0, 1, 1]), choices=[2]).choice
-    ['A', None, 'B']
-    """
-    rng = np.random.default_rng(seed)
-    choice, reward = trials.choice_index.copy(), trials.reward.copy()
-    requests = [(choices, True, False), (rewards, False, True), (both, True, True)]
-    for wanted, hides_choice, hides_reward in sorted(requests, key=lambda r: np.isscalar(r[0])):
-        if isinstance(wanted, Iterable):
-            numbers = list(wanted)
-            if absent := set(numbers) - set(trials.number.tolist()):
-                raise InputError(f"There is no trial {min(absent)} to hide.")
-            rows = np.flatnonzero(np.isin(trials.number, numbers) & trials.own)
-        else:
-            seen = np.flatnonzero((choice != HIDDEN) & ~np.isnan(reward) & trials.own)
-            count = round(wanted * trials.own.sum()) if isinstance(wanted, float) else wanted
-            if not 0 <= count <= len(seen):
-                raise InputError(f"Cannot hide {count} trials: {len(seen)} are fully seen.")
-            rows = rng.choice(seen, count, replace=False)
-        if hides_choice:
-            choice[rows] = HIDDEN
-        if hides_reward:
-            reward[rows] = np.nan
-    return hidden_as(trials, choice == HIDDEN, np.isnan(reward))
+    values: np.ndarray
 
 
-def hidden_as(trials: Trials, choices: np.ndarray, rewards: np.ndarray) -> Trials:
-    """A copy with the marked choices and rewards hidden."""
-    parts = {"choice_index": np.where(choices, HIDDEN, trials.choice_index)}
-    if trials.forgone is not None:
-        # Which arms have a forgone reward would give the choice away.
-        on_offer = np.ones(trials.forgone.shape, bool) if trials.offered is None else trials.offered
-        is_pair = on_offer & (on_offer.sum(axis=1, keepdims=True) == 2)
-        other = np.where(is_pair, np.fmax.reduce(trials.forgone, axis=1, keepdims=True), np.nan)
-        parts["forgone"] = np.where(
-            (choices & (trials.choice_index != HIDDEN))[:, None], other, trials.forgone
+def _as_truth(model: Model, design: Trials, mu: Any) -> _ByTurn:
+    """`mu` as what `outcomes` takes, for a reward with a prior of its own."""
+    means = _means(model, design, mu, np.random.default_rng(0))
+    values = model.reward_values
+    if not values:
+        return _ByTurn(means)
+    if len(values) > 2:
+        raise InputError(
+            "A mean does not say how often each of several rewards is paid. In place of `mu`, give "
+            "their chances as outcomes={'reward': ...}."
         )
-    return trials.replace(reward=np.where(rewards, np.nan, trials.reward), **parts)
+    higher = model.assumptions.family.in_units(means)
+    return _ByTurn(np.stack([1 - higher, higher], axis=-1))
+
+
+def _given_truths(name: str, outcome: engine.Outcome, design: Trials, given: Any) -> np.ndarray:
+    """As [part, one run, turn, arm]."""
+    what = f"The outcome {name!r}"
+    last_axes = (len(outcome.listed),) if outcome.listed else ()
+    values = (
+        given.values if isinstance(given, _ByTurn) else _by_turn(what, design, given, last_axes)
+    )
+    if outcome.is_common and (values != values[:, :1]).any():
+        raise InputError(f"{what} is the same whatever is chosen, so its arms cannot differ.")
+    if isinstance(outcome, engine.Continuous):
+        return np.array([values, np.full(values.shape, outcome.sigma)])[:, None]
+    if (values < 0).any() or (np.abs(values.sum(axis=2) - 1) > _SUM_SLACK).any():
+        raise InputError(f"{what} needs chances of {list(outcome.listed)} that sum to 1.")
+    return np.moveaxis(values, 2, 0)[:, None]
+
+
+def _by_turn(what: str, design: Trials, given: Any, last_axes: tuple[int, ...]) -> np.ndarray:
+    """[turn, arm, ...], from any of the layouts that `simulate` takes for `mu`."""
+    each = f"{last_axes[0]} chances" if last_axes else "a finite mean"
+    where = f", in each of the contexts {list(design.contexts[:12])}" if design.contexts else ""
+    wanted = f"{what} needs {each} for each of the arms {list(design.arms)}{where}."
+    by_arm = (len(design.arms), *last_axes)
+
+    def in_order(values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        named = {label(arm): value for arm, value in values.items()}
+        return [named[arm] for arm in design.arms]
+
+    try:
+        if isinstance(given, Mapping) and design.contexts and _has_contexts(given, design):
+            named = {label(c): np.broadcast_to(in_order(v), by_arm) for c, v in given.items()}
+            # A context that never gives feedback needs none, and any will do for it.
+            paying = {design.situations()[each, 1] for each, _ in design.mean_names().values()}
+            stand_in = next(iter(named.values()))
+            given = [
+                named[name] if index in paying else named.get(name, stand_in)
+                for index, name in enumerate(design.contexts)
+            ]
+        values = np.asarray(in_order(given), float)
+    except (KeyError, TypeError, ValueError):
+        raise InputError(wanted) from None
+    trial, situation = design.turns()
+    block, context = design.situations()[situation].T
+    n_blocks = len(design.blocks)
+    layouts: dict[tuple[int, ...], Any] = {
+        (len(design), *by_arm): trial,
+        (n_blocks, *by_arm): block,
+    }
+    if design.contexts:  # Where two layouts have one shape, the later is taken.
+        layouts[len(design.contexts), *by_arm] = context
+        layouts[n_blocks, len(design.contexts), *by_arm] = block, context
+    if not np.isfinite(values).all() or values.shape not in (*layouts, by_arm, last_axes):
+        raise InputError(wanted)
+    if values.shape in layouts:
+        return values[layouts[values.shape]]
+    return np.broadcast_to(values, (len(trial), *by_arm))
+
+
+def _has_contexts(given: Mapping[Any, Any], design: Trials) -> bool:
+    """Whether a mapping's keys are contexts. Where they could be the arms too, its values tell."""
+    keys = set(map(label, given))
+    if keys != set(design.arms):
+        return True
+    first = next(iter(given.values()))
+    return keys <= set(design.contexts) and (isinstance(first, Mapping) or np.ndim(first) > 0)

@@ -2,27 +2,41 @@
 
 import copy
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gridsocl.data import Trials
+from gridsocl.data import NAMED_FIELDS, Trials
 from gridsocl.errors import InputError
 
 _WHEN_ABSENT = {"offered": True, "forgone": np.nan, "watched": False, "by_observer": False}
+_WHEN_ABSENT |= {"feedback": True, "rt": np.nan, "deadline": np.inf}
 _FIRST_CAPACITY = 64  # rows; it then doubles
 
 
 class TrialLog:
     """A trial is a mapping from the names in `Trials.arrays` to its own values."""
 
-    def __init__(self, arms: tuple[str, ...]) -> None:
-        self.arms = arms
+    def __init__(self, like: Trials) -> None:
+        """An empty log, with the labels and columns of some trials."""
         self.size = 0
-        self.columns = Trials([], [], arms).arrays()
+        self.columns = like[:0].arrays()
         self.last_block = 0
         self.last_label = "1"
+        self._labels = {
+            name: getattr(like, name) for name in ("arms", "contexts", "context_stages")
+        }
         self._blocks: dict[str, int] = {}
+
+    @classmethod
+    def of(cls, trials: Trials) -> "TrialLog":
+        """A log that holds these trials."""
+        log = cls(trials)
+        log.size = len(trials)
+        log.columns = trials.arrays()
+        log._blocks = {name: index for index, name in enumerate(trials.blocks)}
+        return log
 
     def index_of(self, block: str) -> int:
         """A block's position, or the one that it would get."""
@@ -31,7 +45,7 @@ class TrialLog:
     def check(self, trial: Mapping[str, Any]) -> None:
         """Raise `InputError` unless the trial has the columns that the others have."""
         if self.size and (odd := (self.columns.keys() ^ trial.keys()) - _WHEN_ABSENT.keys()):
-            raise InputError(f"Give {min(odd).removeprefix('input_')} on every trial, or on none.")
+            raise InputError(f"Give {_field_of(min(odd))[1]} on every trial, or on none.")
         for name in trial.keys() & self.columns.keys():
             if trial[name].shape != self.columns[name].shape[1:]:
                 raise InputError(
@@ -59,15 +73,12 @@ class TrialLog:
 
     def trials(self, start: int, stop: int) -> Trials:
         """A view of some trials, with all the blocks."""
-        arrays = {}
-        inputs = {}
+        fields: dict[str, Any] = {part: {} for part in NAMED_FIELDS}
         for name, column in self.columns.items():
-            if name.startswith("input_"):
-                inputs[name.removeprefix("input_")] = column[start:stop]
-            else:
-                arrays[name] = column[start:stop]
+            part, key = _field_of(name)
+            (fields[part] if part else fields)[key] = column[start:stop]
         blocks = tuple(self._blocks) or (self.last_label,)
-        return Trials.from_arrays(arms=self.arms, blocks=blocks, inputs=inputs, **arrays)
+        return Trials.from_arrays(blocks=blocks, **self._labels, **fields)
 
     def followed_by(self, trial: Mapping[str, Any], block: str) -> Trials:
         """A copy of all the trials, and one more that is not kept."""
@@ -76,6 +87,15 @@ class TrialLog:
             log.add_column(name, trial[name])
         log.append(trial, block)
         return log.trials(0, log.size)
+
+
+@cache
+def _field_of(name: str) -> tuple[str | None, str]:
+    """For a name in `Trials.arrays`: the field that holds it by name, if any, and its own name."""
+    for part, prefix in NAMED_FIELDS.items():
+        if name.startswith(prefix):
+            return part, name.removeprefix(prefix)
+    return None, name
 
 
 def trial_at(trials: Trials, row: int) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What an observer knows after each trial, having seen only the past."""
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine
-from gridsocl.data import Trials
+from gridsocl.data import HIDDEN, Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
@@ -23,14 +24,30 @@ class _Step(NamedTuple):
 
     chances: np.ndarray  # of each choice, beforehand
     score: float  # the log probability of all that it showed
-    choice_score: float  # of its choice, or 0 if that was hidden or another's
+    choice_score: float  # of its choice and time, or 0 if those were hidden or another's
     passes: Passes  # which have now taken it
 
 
-def _shows_a_reward(trials: Trials) -> np.ndarray:
-    if trials.forgone is None:
-        return ~np.isnan(trials.reward)
-    return ~np.isnan(trials.reward) | ~np.isnan(trials.forgone).all(axis=1)
+def _shows_an_outcome(trials: Trials, model: Model) -> np.ndarray:
+    """A transition counts as one."""
+    shown = [trials.reward, *(trials.outcomes[name] for name in model.outcomes)]
+    if trials.forgone is not None:
+        shown += list(trials.forgone.T)
+    found = ~np.isnan(shown).all(axis=0)
+    if trials.stage_index is not None:
+        found |= (trials.stage_index > 0) & trials.own & ~trials.context_hidden
+    return found
+
+
+def _shows_a_response(trials: Trials, model: Model) -> np.ndarray:
+    """A choice of the learner's, or for one with times, a time or that it met a deadline or not."""
+    found = trials.own & ~trials.choice_hidden
+    if model.rule.graph.is_timed:
+        if trials.rt is not None:
+            found |= ~np.isnan(trials.rt)
+        if trials.deadline is not None:
+            found |= trials.deadline < np.inf
+    return found
 
 
 def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
@@ -42,16 +59,24 @@ def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
 
     passes = Passes(candidates, history, 0, engine.tuning.TIME_LIMIT)
     is_own = trials.own
-    is_scored = is_own & ~trials.choice_hidden
-    shows_something = is_scored | _shows_a_reward(trials)
-    for trial, block in enumerate(trials.block_index.tolist()):
+    is_late = trials.late
+    is_timed = candidates.first.rule.graph.is_timed
+    is_scored = _shows_a_response(trials, candidates.first)
+    shows_something = is_scored | _shows_an_outcome(trials, candidates.first)
+    situations = next(iter(problems.values())).situations
+    for trial, situation in enumerate(situations.turn_situation[situations.turn].tolist()):
         rows = {name: each.rows[each.row_of[trial]] for name, each in problems.items()}
-        passes.enter(block)
+        passes.enter(situation, problems)
         chances = passes.chances(rows, is_checked=is_own[trial])
         choice_score = 0.0
-        if is_scored[trial]:
-            choice_score = np.log(max(chances[trials.choice_index[trial]], _LEAST_CHANCE))
+        if is_scored[trial] and is_own[trial]:
+            of_response = passes.chances(rows, False, with_time=True) if is_timed else chances
+            choice = trials.choice_index[trial]
+            chance = of_response.sum() if choice == HIDDEN else of_response[choice]
+            choice_score = math.log(max(chance, _LEAST_CHANCE))
         score = passes.take(problems, trial)
+        if is_scored[trial] and is_late[trial]:
+            choice_score = score
         yield _Step(chances, score if shows_something[trial] else 0.0, choice_score, passes)
 
 
@@ -76,7 +101,8 @@ def observer_columns(trials: Trials, model: Model | Candidates) -> dict[str, np.
         raise InputError("There are no trials to observe.")
     singles = []
     by_arms = []
-    for step in _follow(trials, Candidates.of(model, trials)):
+    candidates = Candidates.of(model, trials)
+    for step in _follow(trials, candidates):
         single, by_arm = step.passes.beliefs()
         surprises = {
             "choice_surprise": -step.choice_score,
@@ -86,8 +112,17 @@ def observer_columns(trials: Trials, model: Model | Candidates) -> dict[str, np.
         by_arms.append({"p_choose": step.chances} | by_arm)
     numbers = {name: np.array([row[name] for row in singles]) for name in singles[0]}
     vectors = {name: np.array([row[name] for row in by_arms]) for name in by_arms[0]}
-    numbers["choice_surprise"][~trials.own | trials.choice_hidden] = np.nan
-    numbers["reward_surprise"][~_shows_a_reward(trials)] = np.nan
+    numbers["choice_surprise"][~_shows_a_response(trials, candidates.first)] = np.nan
+    numbers["reward_surprise"][~_shows_an_outcome(trials, candidates.first)] = np.nan
+    if trials.context_index is not None:
+        is_unknown = trials.context_index == HIDDEN
+        _, situation_of = trials.turns()
+        situation = situation_of[candidates.first.problem(trials).situations.turn]
+        never_pays = ~np.isin(situation, [each for each, _ in trials.mean_names().values()])
+        for name, values in vectors.items():
+            values[is_unknown & trials.missed if name == "p_choose" else is_unknown] = np.nan
+            if name in ("mu", "mu_sd", "p_best"):
+                values[never_pays] = np.nan
     columns = numbers | trials.columns_by_arm(vectors)
     return {f"observer_{name}": values for name, values in columns.items()}
 
@@ -114,6 +149,7 @@ def observer_regressors(
         the trial: each parameter, state and arm mean with its sd, and `observer_p_best[arm]`.
         With several learners, `observer_p_learner[name]` replaces the parameters and states.
         With earlier play, `observer_earlier` is the number of trials before this block.
+        With contexts, what is by arm is for the trial's own, and is NaN if that was hidden.
 
     Examples
     --------

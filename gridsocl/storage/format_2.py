@@ -12,6 +12,7 @@ import xarray as xr
 
 from gridsocl import engine
 from gridsocl.model import as_rule
+from gridsocl.posterior import ESCAPE, is_taken
 
 
 def with_current_model(dataset: xr.Dataset) -> xr.Dataset:
@@ -25,6 +26,18 @@ def with_current_model(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign_attrs(model=json.dumps(model))
 
 
+def with_free_names(dataset: xr.Dataset) -> xr.Dataset:
+    """A parameter was stored under its own name, which may now be that of an array of trials."""
+    parameters = json.loads(dataset.attrs.get("model", "{}")).get("priors", ())
+    names = {
+        prefix + name: prefix + ESCAPE + name
+        for name in filter(is_taken, parameters)
+        for prefix in ("", "fit_", "shape_")
+        if prefix + name in dataset.variables and not name.startswith("input_")
+    }
+    return dataset.rename(names)
+
+
 def _most_arms(dataset: xr.Dataset) -> int:
     """Of one learner's trials, or of those of a cohort or group."""
     if "shape_arm" in dataset:
@@ -33,12 +46,26 @@ def _most_arms(dataset: xr.Dataset) -> int:
 
 
 def _current_graph(rule: dict[str, Any]) -> engine.Graph:
-    stored = engine.Graph.from_data(rule["graph"] | {"belief": None, "regressors": []})
     if rule["is_built_in"]:
         today = as_rule(rule["name"]).graph
-        if replace(today, nodes=today.rule_nodes, belief=None, regressors=()) == stored:
+        outputs = (*today.start, today.choose, *today.learn, *today.watch)
+        as_then = json.loads(
+            json.dumps(today.to_data() | {"nodes": today.nodes[: max(outputs) + 1]})
+        )
+        if all(as_then[name] == value for name, value in rule["graph"].items()):
             return today
+    stored = _with_contexts(rule["graph"] | {"belief": None, "regressors": []})
     return _with_regressors(stored) if stored.states else stored
+
+
+def _with_contexts(data: dict[str, Any]) -> engine.Graph:
+    """Each context has its own states, which a trial without feedback leaves as they are."""
+    nodes = list(data["nodes"])
+    states = [["state", index] for index in range(len(data["states"]))]
+    nodes += [state for state in states if state not in nodes]
+    unchanged = [nodes.index(state) for state in states]
+    added = {"without_feedback": unchanged, "scopes": ["own"] * len(states), "checks": []}
+    return engine.Graph.from_data(data | added | {"nodes": nodes})
 
 
 def _with_regressors(graph: engine.Graph) -> engine.Graph:

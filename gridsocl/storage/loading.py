@@ -14,9 +14,8 @@ from gridsocl.posterior import (
     Posterior,
     averages_from,
     observer_from,
+    posterior_from,
     separated,
-    solution_from,
-    trials_from,
 )
 from gridsocl.storage import format_1, format_2
 
@@ -27,7 +26,7 @@ def _posterior(arrays: dict[str, Any], dataset: xr.Dataset) -> Posterior:
     model = Model.from_json(dataset.attrs["model"])
     if dataset.attrs["format_version"] == 1:
         arrays = format_1.posterior_arrays(arrays, model)
-    return Posterior(trials_from(arrays), model, solution_from(arrays, model))
+    return posterior_from(arrays, model)
 
 
 def _cohort(dataset: xr.Dataset) -> CohortFit:
@@ -92,7 +91,7 @@ def load(path: PathName) -> Any:
         if dataset.attrs["format_version"] == 1:
             dataset = format_1.with_current_models(dataset)
         elif dataset.attrs["format_version"] == 2:
-            dataset = format_2.with_current_model(dataset)
+            dataset = format_2.with_current_model(format_2.with_free_names(dataset))
         return _READERS[dataset.attrs["gridsocl_kind"]](dataset)
     except _DAMAGE as error:
         raise InputError(f"{damaged}: {error}") from None

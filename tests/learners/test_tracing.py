@@ -11,6 +11,7 @@ from scipy.special import softmax as bound_elsewhere
 
 import gridsocl as gs
 from gridsocl import engine
+from gridsocl.engine.base.layout import TaskShape
 from gridsocl.engine.learner import Step, softmaxes
 from gridsocl.engine.learner.interpreter import Interpreter, Trial
 
@@ -73,7 +74,7 @@ IDIOMS = [
 def test_an_idiom_means_what_it_means_in_numpy(idiom):
     function = eval(f"lambda q, c, r, a: {idiom}", globals() | {"renamed": bound_elsewhere})
     graph = gs.Model(updating(function)).rule.graph
-    learn = Interpreter(Step(graph, 3, True, (), True), graph.learn)
+    learn = Interpreter(Step(graph, TaskShape(3, True, (), True)), graph.learn)
     rng = np.random.default_rng(1)
     for choice in rng.integers(3, size=20):
         q, reward, alpha = rng.normal(0, 1.5, 3), rng.normal(size=1)[0], rng.random(1)[0]

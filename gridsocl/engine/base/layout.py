@@ -6,6 +6,7 @@ slot has one meaning. Memory that is never touched costs nothing, so there is no
 """
 
 import threading
+from itertools import accumulate
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -16,12 +17,21 @@ MAX_LANES: Final = 1 << 16
 STRIDE: Final = MAX_LANES + 72  # not a power of two, at which rows would evict each other
 _CACHE_LINE = 8  # numbers
 
-# A row's columns. Offers, inputs and forgone rewards follow. What was hidden is NaN.
+# A row's columns. Offers, inputs, forgone rewards and further outcomes follow. What was hidden is
+# NaN. A *series* is one arm in one context, and its number is context × arms + arm.
 KIND: Final = 0
-CHOICE: Final = 1
+CHOICE: Final = 1  # an arm
 REWARD: Final = 2
 COUNTDOWN: Final = 3  # on the rows of earlier play, ..., 3, 2, 1; on any other, 0
-FIRST_EXTRA: Final = 4
+CONTEXT: Final = 4  # the first that the row may be in
+N_POSSIBLE: Final = 5  # how many contexts from there it may be in, which is 1 if that was seen
+LED_FROM: Final = 6  # the series whose choice led to this row's context, or FIRST_STAGE
+NO_FEEDBACK: Final = 7  # 1 if the choice brought no outcome, by design
+TIME: Final = 8  # the response time
+DEADLINE: Final = 9  # infinite if there is none
+FIRST_EXTRA: Final = 10
+
+FIRST_STAGE: Final = -1.0
 
 # Kinds of row.
 START: Final = 0
@@ -30,10 +40,13 @@ WATCHED: Final = 2
 HIDDEN: Final = 3
 MISSED: Final = 4
 BY_OBSERVER: Final = 5  # the observer's own trial, which the learner takes no part in
+LATE: Final = 6  # the learner had not chosen by the deadline
 
 # What the open step is asked to do.
 CHOOSE: Final = 0
 LEARN: Final = 1
+WEIGH: Final = 2  # CHOOSE, jointly with the row's response time or with meeting its deadline
+DRAW_TIME: Final = 3
 
 # In place of a choice, on a row of earlier play from before a lane's learner began.
 NOT_STARTED: Final = -1.0
@@ -41,85 +54,122 @@ NOT_STARTED: Final = -1.0
 # Slots that a step reads or writes. The log probability of the choices is TOTAL - log(PRODUCT).
 TOTAL: Final = 0
 PRODUCT: Final = 1
-CHOSEN: Final = 2  # the position of the arm that this lane chose, or NOT_STARTED
+CHOSEN: Final = 2  # the series that this lane chose, or NOT_STARTED
 PAID: Final = 3  # the reward that it got
 
 # Slots that a particle keeps from trial to trial.
-WEIGHT: Final = 4
+WEIGHT: Final = 4  # which the open step sets to 0 if the learner becomes invalid
 LOG_TWIST: Final = 5  # how much more than its weight says it will matter later
 PATH: Final = 6  # which of the drawn paths of changing means it follows
 POINT: Final = 7  # for `Forward`: which parameter point it has
 EARLIER: Final = 8  # how many trials its learner played before the block
+PREVIOUS: Final = 9  # the series that it chose on the stage before
 
-# Slots that the particle filter fills within one hidden trial.
-ONE: Final = 9  # always 1, which is every reward's precision when sigma is known
-GATHERED: Final = 10  # values on their way from parents to children
-NOISE: Final = 11  # a Sobol coordinate, uniform or normal
-CHANCE_SUM: Final = 12  # over the arms that a hidden choice may have been
-TWISTED_WEIGHT: Final = 13
-PAID_IN_UNITS: Final = 14
-CHOSEN_COUNT: Final = 15  # the chosen arm's conjugate distribution, precision and tilt
-CHOSEN_TOTAL: Final = 16
-CHOSEN_PRECISION: Final = 17
-CHOSEN_TILT: Final = 18
-TWIST_SCORE: Final = 19  # as in `TwistedDraw`
-TWIST_INFORMATION: Final = 20
-BEST_FIT: Final = 21  # the highest of a branch's `reward_fits`
-CHILD_FIT: Final = 22  # the probability of a child's rewards
-ROUNDED_TOTAL: Final = 23  # an arm's total of rewards, in steps
-FROM_PEAK: Final = 24  # TOTAL, less the highest in the particle's run
-LEVEL_LEFT: Final = 25  # of the noise that picks a hidden choice, after the arms so far
+# Slots that are filled within one trial.
+ONE: Final = 10  # always 1, which is every reward's precision when sigma is known
+GATHERED: Final = 11  # values on their way from parents to children
+NOISE: Final = 12  # a Sobol coordinate, uniform or normal
+CHANCE_SUM: Final = 13  # over the options that a hidden choice may have been
+TWISTED_WEIGHT: Final = 14
+PAID_IN_UNITS: Final = 15
+CHOSEN_COUNT: Final = 16  # the chosen arm's conjugate distribution, precision and tilt
+CHOSEN_TOTAL: Final = 17
+CHOSEN_PRECISION: Final = 18
+CHOSEN_TILT: Final = 19
+TWIST_SCORE: Final = 20  # as in `TwistedDraw`
+TWIST_INFORMATION: Final = 21
+BEST_FIT: Final = 22  # the highest of a branch's `option_fits`
+CHILD_FIT: Final = 23  # the probability of a child's outcomes
+ROUNDED_TOTAL: Final = 24  # an arm's total of rewards, in steps
+FROM_PEAK: Final = 25  # TOTAL, less the highest in the particle's run
+LEVEL_LEFT: Final = 26  # of the noise that picks a hidden choice, after the options so far
+RADIUS: Final = 27  # of a Student draw by the polar method
+CHOSEN_ARM: Final = 28  # in a replay: CHOSEN, without its context
+DRAWN_TIME: Final = 29  # in a simulation: the response time whose quantile is in NOISE
 
 # What a step remembers from call to call, in `learner.beta_draws`. It is no lane's own.
-POSITION: Final = 26  # of a lane at which a call starts, from which the step finds its memo
-FIRST_MEMO: Final = 27
+POSITION: Final = 30  # of a lane at which a call starts, from which the step finds its memo
+FIRST_MEMO: Final = 31
 MEMO_SLOTS: Final = 20
 
-# Each arm's chance: the learner's, and on a hidden choice then times that of the rewards seen.
+# An *option* is one arm in one of the contexts that a row may be in. Each has a chance: the
+# learner's, and on a hidden choice then times that of all that the row showed.
 FIRST_CHANCE: Final = FIRST_MEMO + MEMO_SLOTS  # then come the slots that `Layout` gives
 
 
 class Layout(NamedTuple):
-    """The first slot of each group. All but the parameters have a slot for each arm."""
+    """Sizes, the first slot of each group, and the first column of each group in a row."""
 
     n_arms: int
+    n_contexts: int  # whose states and means lie side by side in a lane
+    n_series: int
+
+    further: int  # the value of each outcome but the reward
+    present: int  # the present context's own states, as [state, arm], while a step runs
     parameters: int  # which end with q0 and the reward scale
-    states: int  # as [state, arm]
-    counts: int  # of the mean's conjugate distribution
+    states: int  # as `learner.slots` places them
+    counts: int  # by series, of the mean's conjugate distribution
     totals: int
     precisions: int  # of a reward, where sigma is in doubt
     latent: int  # for `Forward`: a changing mean on its prior's normal scale
-    reward_fits: int  # the probability of a trial's seen rewards, if the arm was chosen
-    own_chances: int  # the learner's, kept while an arm is relabelled
-    means: int  # the mean's posterior mean at the end of a block
+    statistics: int  # as `outcomes.Statistics` places them
+    option_fits: int  # by option: the probability of what a trial showed, if it was chosen
+    own_chances: int  # by arm: the learner's, kept while an arm is relabelled
+    means: int  # by series: the mean's posterior mean at the end of a block
     variances: int  # and its variance
     slots: int  # how many there are in all
-    offered: int  # the first column of the offers, or 0 if every arm is always on offer
-    forgone: int  # of the forgone rewards, or 0
 
-    @classmethod
-    def of(
-        cls, n_arms: int, n_parameters: int, n_states: int, offered: int, forgone: int
-    ) -> "Layout":
-        """`n_parameters` counts q0 and the reward scale."""
-        parameters = FIRST_CHANCE + n_arms
-        states = parameters + n_parameters
-        counts = states + n_states * n_arms
-        return cls(
-            n_arms=n_arms,
-            parameters=parameters,
-            states=states,
-            counts=counts,
-            totals=counts + n_arms,
-            precisions=counts + 2 * n_arms,
-            latent=counts + 3 * n_arms,
-            reward_fits=counts + 4 * n_arms,
-            own_chances=counts + 5 * n_arms,
-            means=counts + 6 * n_arms,
-            variances=counts + 7 * n_arms,
-            slots=counts + 8 * n_arms,
-            offered=offered,
-            forgone=forgone,
+    offered: int  # the first column of the offers, or 0 if every arm is always on offer
+    inputs: int
+    forgone: int  # or 0 if none is shown
+    outcomes: int
+    columns: int  # how many there are in all
+
+
+class TaskShape(NamedTuple):
+    """All that a learner's compiled code depends on, but for the learner."""
+
+    n_arms: int
+    has_offers: bool = False
+    widths: tuple[int, ...] = ()  # by input: 1 for one number a trial, and else `n_arms`
+    has_forgone: bool = False
+    n_contexts: int = 1  # as in `Layout`
+    most_possible: int = 1  # the most contexts that a row may be in
+    further: tuple[str, ...] = ()  # the names of the outcomes but the reward
+    n_statistics: int = 0
+    may_lack_feedback: bool = False
+    has_deadline: bool = False
+
+    def layout(self, n_parameters: int, n_states: int, n_present: int) -> Layout:
+        """Each argument counts slots. The parameters include q0 and the reward scale."""
+        n_options = self.most_possible * self.n_arms
+        n_series = self.n_contexts * self.n_arms
+        sizes = {
+            "further": len(self.further),
+            "present": n_present,
+            "parameters": n_parameters,
+            "states": n_states,
+            **dict.fromkeys(("counts", "totals", "precisions", "latent"), n_series),
+            "statistics": self.n_statistics,
+            "option_fits": n_options,
+            "own_chances": self.n_arms,
+            **dict.fromkeys(("means", "variances"), n_series),
+            "slots": 0,
+        }
+        firsts = accumulate(sizes.values(), initial=FIRST_CHANCE + n_options)
+        inputs = FIRST_EXTRA + self.has_offers * self.n_arms
+        forgone = inputs + sum(self.widths)
+        outcomes = forgone + self.has_forgone * self.n_arms
+        return Layout(
+            n_arms=self.n_arms,
+            n_contexts=self.n_contexts,
+            n_series=n_series,
+            **dict(zip(sizes, firsts, strict=False)),
+            offered=FIRST_EXTRA if self.has_offers else 0,
+            inputs=inputs,
+            forgone=forgone if self.has_forgone else 0,
+            outcomes=outcomes,
+            columns=outcomes + len(self.further),
         )
 
 

@@ -37,14 +37,20 @@ def assemble(
     Solution
     """
     seen = likelihood.seen
-    n_arms = likelihood.problem.n_arms
-    by_block = [hidden_means.get(block, row) for block, row in enumerate(seen.marginals)]
-    means = [marginals[:n_arms] for marginals in by_block]
-    earlier = [count for marginals in by_block for count in marginals[n_arms:]]
+    problem = likelihood.problem
+    situations = problem.situations
+    means = seen.marginals[: len(situations)]
+    earlier = []
+    for block, marginals in sorted(hidden_means.items()):
+        for situation, place in situations.of_block(block).items():
+            means[situation] = marginals[place * problem.n_arms : (place + 1) * problem.n_arms]
+        earlier += marginals[problem.step.layout.n_series :]
     methods = {}
-    for index, block in enumerate(likelihood.problem.hidden_blocks):
+    for index, block in enumerate(problem.hidden_blocks):
         is_listed = not particles or likelihood.filter.counts[index] <= FEWEST_PARTICLES_IN_A_RUN
-        methods[block] = "enumerated" if is_listed else "sampled"
+        methods |= dict.fromkeys(
+            situations.of_block(block), "enumerated" if is_listed else "sampled"
+        )
     log_evidence = float(log_total + seen.log_evidence)
     whole_error = float(error + seen.error)
     return Solution(*points, means, log_evidence, whole_error, methods, particles, earlier=earlier)

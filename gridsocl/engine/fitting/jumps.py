@@ -1,7 +1,7 @@
 """Finds the parameters in which a learner's likelihood may jump, or its queries have kinks.
 
 A graph is a list of nodes `(operation, *operands)`, where an operand is an earlier node's position.
-`choose`, `start`, `learn` and `watch` name its outputs.
+Its `rule_outputs` decide the choices.
 
 A threshold, an argmax or a rounding makes the likelihood discontinuous in each parameter that feeds
 it. The grid needs far closer nodes along those, and another estimate of its error.
@@ -16,7 +16,13 @@ A kink is any switch, seamless or not: an absolute value, a maximum, a minimum o
 
 from functools import lru_cache
 
-from gridsocl.engine.learner.graph import COMPARISONS, NUMBERED_LEAVES, Graph
+from gridsocl.engine.learner.graph import (
+    COMPARISONS,
+    NUMBERED_LEAVES,
+    OVER_CONTEXTS,
+    SWITCHES,
+    Graph,
+)
 
 # Continuous operations. Any other that depends on a parameter is a jump.
 _WITHIN_AN_ARM = {
@@ -25,9 +31,8 @@ _WITHIN_AN_ARM = {
 }
 _ACROSS_ARMS = {
     *("sum", "max", "min", "dot", "softmax", "softmax_of_all", "thompson"),
-    *("reverse", "take", "stack"),
+    *("reverse", "take", "stack", "row", "diffusion", *OVER_CONTEXTS),
 }
-_SWITCHES = {"abs", "floor", "max", "min", "maximum", "minimum", *COMPARISONS}
 _ZERO_AT_ZERO = {"neg", "abs", "sqrt", "tanh", "div", "each"}  # in their first operand
 
 # A simplified expression is a number, and equal numbers are equal expressions.
@@ -54,7 +59,7 @@ def jumping_parameters(graph: Graph, free: tuple[int, ...]) -> frozenset[int]:
 def kinked_parameters(graph: Graph, free: tuple[int, ...], first_node: int) -> frozenset[int]:
     """Those of the `free` parameters that feed a switch, among the nodes from `first_node` on."""
     nodes = list(zip(graph.nodes, _dependencies(graph, free), strict=True))[first_node:]
-    return frozenset().union(*(depends for node, depends in nodes if node[0] in _SWITCHES))
+    return frozenset().union(*(depends for node, depends in nodes if node[0] in SWITCHES))
 
 
 def _dependencies(graph: Graph, free: tuple[int, ...]) -> list[set[int]]:
@@ -72,7 +77,7 @@ def _dependencies(graph: Graph, free: tuple[int, ...]) -> list[set[int]]:
                 depends.append(set())
             else:
                 depends.append(set().union(*(depends[operand] for operand in operands)))
-        updates = zip(graph.start, graph.learn, graph.watch, strict=True)
+        updates = map(graph.sources_of, range(len(graph.states)))
         of_states = [set().union(*(depends[node] for node in nodes)) for nodes in updates]
     return depends
 
@@ -85,8 +90,7 @@ def _is_seamless(graph: Graph, comparison: int, depends: list[set[int]]) -> bool
     if_false = _simplified(graph, known | {comparison: _ZERO}, numbers)
     # One arm's comparison says nothing of another's values, so it must be settled before they mix.
     mixed = [operand for node in graph.nodes if node[0] in _ACROSS_ARMS for operand in node[1:]]
-    outputs = [graph.choose, *graph.start, *graph.learn, *graph.watch]
-    return all(if_true[node] == if_false[node] for node in (*mixed, *outputs))
+    return all(if_true[node] == if_false[node] for node in (*mixed, *graph.rule_outputs))
 
 
 def _at_boundary(graph: Graph, comparison: int, depends: list[set[int]]) -> dict[int, int]:

@@ -145,5 +145,6 @@ def check_possible(log_total: float) -> None:
     if not log_total > _NO_CHANCE:
         raise NoChanceError(
             "The learner gives the choices no chance at all, at any value of its parameters. Add "
-            "lapses, or check the rewards against the prior on mu."
+            "lapses, or check the rewards against the prior on mu, the response times against "
+            "that on the delay, and any `is_valid`."
         )

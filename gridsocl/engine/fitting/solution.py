@@ -33,14 +33,14 @@ class Solution:
         Positions on the axes, or None.
     scattered : [axis, point]
         Values, or None.
-    means : [block][arm]
+    means : [situation][arm]
         The marginal of each arm's mean.
     log_evidence
         Of all that was seen.
     error
         Covers the log evidence in nats, and each mean and sd in sds.
     methods
-        How each block with hidden trials was summed: "enumerated" or "sampled".
+        By situation, how any hidden trials of its block were summed: "enumerated" or "sampled".
     branches
         How many particles were run in all, or 0 if none were. A query needs about as many.
     has_settled

@@ -7,6 +7,7 @@ from gridsocl.engine.hidden.filter import (
     Twists,
     power_of_two,
 )
+from gridsocl.engine.hidden.held import Held
 from gridsocl.engine.hidden.particles import (
     DIMENSIONS_USED,
     IS_SAMPLING,
@@ -18,5 +19,5 @@ from gridsocl.engine.hidden.particles import (
 )
 from gridsocl.engine.hidden.paths import Paths, PathSampler
 from gridsocl.engine.hidden.relabelling import first_rows, is_relabelled, relabel
-from gridsocl.engine.hidden.trial import hidden_trial, keep_even, seen_reward
+from gridsocl.engine.hidden.trial import hidden_trial, keep_even, seen_further, seen_reward
 from gridsocl.engine.hidden.twisting import learn_twist

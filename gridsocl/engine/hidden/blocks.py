@@ -20,6 +20,7 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel, select
+from gridsocl.engine.hidden.options import first_series, n_options
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
     PARTICLES,
@@ -55,12 +56,9 @@ CENTRE: Final = 8  # near the mean, which is measured from it so that its square
 
 NO_ARM: Final = -1
 
-# Fields of a history. The last two, as in `TwistedDraw`, are there only to learn a twist from.
+# Fields of a history. The rest are those of `Task.recorded`, which start with the choice.
 PARENT: Final = 0
 CHOICE: Final = 1
-REWARD: Final = 2
-SCORE: Final = 3
-INFORMATION: Final = 4
 
 
 class Blocks(NamedTuple):
@@ -68,21 +66,22 @@ class Blocks(NamedTuple):
 
     rows: Array
     bounds: Array  # of each block's rows
-    arms: Array  # [block, arm, column]
-    precisions: Array  # [block, arm, (τ, the probability up to it), node]
-    nodes: Array  # [block, arm, (mean, log prior), node]
-    means: Array  # [stop, arm, path] for particles to follow; there are no paths of steady means
+    arms: Array  # [block, series, column]
+    precisions: Array  # [block, series, (τ, the probability up to it), node]
+    nodes: Array  # [block, series, (mean, log prior), node]
+    means: Array  # [stop, series, path] for particles to follow; steady means have no paths
     stops: Array  # [stop, (its row, the arm that is named there or else NO_ARM)]
     first_stop: Array  # by block
     first_seen: Array | None  # [block, arm]: the row that names it, if arms are relabelled
     tilts: Array  # [row, arm], or of no arms
     earlier: Array  # [(a count of earlier trials, the prior probability up to it), count]
+    statistics: Array  # [block, slot], given the seen values whose series are known
 
     @classmethod
     def of(
         cls, problem: Problem, rows: Sequence[Array], starts: Sequence[Sequence[ArmStart]]
     ) -> "Blocks":
-        """From each block's rows and each of its arms' start, with no paths of means or tilts."""
+        """From each block's rows and the start of each of its series, with no paths of means or tilts."""
         shape = len(starts), len(starts[0])
         flat = [start for block in starts for start in block]
         n_nodes = [len(start.nodes.means) if start.nodes else 0 for start in flat]
@@ -126,6 +125,7 @@ class Blocks(NamedTuple):
             first_seen=first_seen,
             tilts=np.zeros((bounds[-1], 0)),
             earlier=np.array([earlier.counts, earlier.chances.cumsum()]),
+            statistics=problem.seen_statistics.T[problem.hidden_blocks].copy(),
         )
 
     def named_at(self, block: int) -> Array:
@@ -171,10 +171,10 @@ def _list_earlier(runs: Runs, table: Array) -> None:
 
 
 @helper
-def _add_seen_rewards(task: Task, runs: Runs, arm: int, start: Array) -> None:
-    counts = runs.lanes[task.layout.counts + arm]
-    totals = runs.lanes[task.layout.totals + arm]
-    precisions = runs.lanes[precision_slot(task, arm)]
+def _add_seen_rewards(task: Task, runs: Runs, series: int, start: Array) -> None:
+    counts = runs.lanes[task.layout.counts + series]
+    totals = runs.lanes[task.layout.totals + series]
+    precisions = runs.lanes[precision_slot(task, series)]
     seen_count = start[SEEN_COUNT]
     seen_total = start[SEEN_TOTAL]
     for i in range(lanes_with_means(task, runs)):
@@ -212,26 +212,28 @@ def _start(task: Task, blocks: Blocks, block: int, runs: Runs, values: Array) ->
             first_path = sequences.mix(runs.seeds[run], block) % n_paths
             for i in range(count):
                 lanes[at.PATH, run * count + i] = (first_path + i) % n_paths
-    for arm in range(layout.n_arms):
-        start = blocks.arms[block, arm]
+    for series in range(layout.n_series):
+        start = blocks.arms[block, series]
         if task.draws_sigma:
-            precisions = lanes[layout.precisions + arm, :size]
-            table = blocks.precisions[block, arm]
+            precisions = lanes[layout.precisions + series, :size]
+            table = blocks.precisions[block, series]
             _draw_nodes(task, runs, table, int(start[N_PRECISIONS]), precisions)
-        vecmath.fill(lanes[layout.counts + arm, :size], start[PRIOR_COUNT])
-        vecmath.fill(lanes[layout.totals + arm, :size], start[PRIOR_TOTAL])
+        vecmath.fill(lanes[layout.counts + series, :size], start[PRIOR_COUNT])
+        vecmath.fill(lanes[layout.totals + series, :size], start[PRIOR_TOTAL])
         if blocks.first_seen is None:
-            _add_seen_rewards(task, runs, arm, start)
+            _add_seen_rewards(task, runs, series, start)
+    for slot in range(blocks.statistics.shape[1]):
+        vecmath.fill(lanes[layout.statistics + slot, :size], blocks.statistics[block, slot])
 
 
 @helper
-def _follow_means(task: Task, runs: Runs, means: Array) -> None:
-    """Each particle takes its path's `means[arm, path]` as a certainty."""
+def _follow_means(task: Task, runs: Runs, means: Array, first: int, count: int) -> None:
+    """For some series, each particle takes its path's `means[series, path]` as a certainty."""
     paths = runs.lanes[at.PATH]
-    for arm in range(task.layout.n_arms):
-        totals = runs.lanes[task.layout.totals + arm]
+    for series in range(first, first + count):
+        totals = runs.lanes[task.layout.totals + series]
         for i in range(lanes_in_use(runs)):
-            totals[i] = CERTAIN * means[arm, np.uint32(np.int32(paths[i]))]
+            totals[i] = CERTAIN * means[series, np.uint32(np.int32(paths[i]))]
 
 
 @helper
@@ -250,15 +252,12 @@ def _name_arm(
 
 
 @helper
-def _record(runs: Runs, out: Array) -> None:
+def _record(task: Task, runs: Runs, out: Array) -> None:
     """Fill `out`, one stop's part of a history."""
     size = lanes_in_use(runs)
     vecmath.copy(runs.parents[:size], out[PARENT])
-    vecmath.copy(runs.lanes[at.CHOSEN, :size], out[CHOICE])
-    vecmath.copy(runs.lanes[at.PAID, :size], out[REWARD])
-    if len(out) > SCORE:
-        vecmath.copy(runs.lanes[at.TWIST_SCORE, :size], out[SCORE])
-        vecmath.copy(runs.lanes[at.TWIST_INFORMATION, :size], out[INFORMATION])
+    for field in range(len(task.recorded)):
+        vecmath.copy(runs.lanes[task.recorded[field], :size], out[CHOICE + field])
 
 
 @lean_kernel
@@ -280,10 +279,13 @@ def run_block(
         if row > taken:
             score_rows(task.seen_step, runs.lanes, lanes_in_use(runs), rows[taken:row])
             weigh_scores(runs)
-        if blocks.means.shape[2]:
-            _follow_means(task, runs, blocks.means[stop])
         if row == len(rows):
+            if blocks.means.shape[2]:
+                _follow_means(task, runs, blocks.means[stop], 0, task.layout.n_series)
             break
+        if blocks.means.shape[2]:
+            first = first_series(task, rows[row])
+            _follow_means(task, runs, blocks.means[stop], first, n_options(task, rows[row]))
         if is_twisted:
             trials_since = row - taken + (named == NO_ARM)  # A relabelling is no trial.
             remaining = _TWIST_MEMORY**trials_since
@@ -295,11 +297,11 @@ def run_block(
             _name_arm(task, blocks, block, runs, row, blocks.first_seen)
             taken = row
         if len(out):
-            _record(runs, out[stop - blocks.first_stop[block]])
+            _record(task, runs, out[stop - blocks.first_stop[block]])
 
 
 @kernel
-def trace_back(history: Array, named_at: Array, lanes: Array, n_arms: int) -> Array:
+def trace_back(history: Array, named_at: Array, lanes: Array, n_series: int) -> Array:
     """What led to the particles in `lanes`, as [field but PARENT, hidden trial, path].
 
     `named_at` is as `Blocks.named_at` gives it. Choices are given by the arms' final names.
@@ -309,10 +311,10 @@ def trace_back(history: Array, named_at: Array, lanes: Array, n_arms: int) -> Ar
         trial += named == NO_ARM
     traced = np.empty((history.shape[1] - 1, trial, len(lanes)))
     ancestors = lanes.copy()
-    final_names = np.empty((len(lanes), n_arms))
+    final_names = np.empty((len(lanes), n_series))
     for path in range(len(lanes)):
-        for arm in range(n_arms):
-            final_names[path, arm] = arm
+        for series in range(n_series):
+            final_names[path, series] = series
     for stop in range(len(history) - 1, -1, -1):
         named = named_at[stop]
         trial -= named == NO_ARM

@@ -29,6 +29,7 @@ from gridsocl.engine.hidden.blocks import (
     run_block,
     trace_back,
 )
+from gridsocl.engine.hidden.held import Held
 from gridsocl.engine.hidden.particles import (
     DIMENSIONS_USED,
     IS_SAMPLING,
@@ -43,6 +44,7 @@ from gridsocl.engine.payoffs import (
     Carried,
     PathMeans,
     SeenMeans,
+    Steady,
     check_possible_for_some_arm,
     no_rewards,
     with_rewards,
@@ -60,6 +62,8 @@ BRIEF_SECONDS = tuning.SECONDS_PER_CALL / 10  # less work does not repay startin
 # The cost model: seconds for one particle, beside the learner's step.
 _SECONDS_PER_HIDDEN_TRIAL = 1.9e-9
 _SECONDS_PER_HIDDEN_TRIAL_AND_ARM = 0.25e-9
+_SECONDS_PER_FURTHER_SLOT = 0.08e-9  # of other contexts and of statistics, to resample it
+_SECONDS_PER_OUTCOME = 3e-9  # with statistics, whose loops do not run in vectors
 _STEPS_PER_BLOCK = 8  # starting and correcting a block costs about as much as this many steps
 _LISTED_SHARE = 1 / 3  # branches multiply as they go, so on average this share of them is there
 
@@ -79,9 +83,9 @@ class Sampled(NamedTuple):
 
     log_likelihood: Array
     variance: Array  # the relative variance of the likelihood, had the run had one particle
-    moments: Array  # [run, block, arm, 2]: of the means in units, about fixed centres
-    samples: Array  # [sample, block, arm, (count, total)]
-    # With earlier play, those two have one more place after the arms, for its count.
+    moments: Array  # [run, block, series, 2]: of the means in units, about fixed centres
+    samples: Array  # [sample, block, series, field], as `sum_sampled` gives them
+    # With earlier play, those two have one more place after the series, for its count.
     sample_of: Array  # each sample's run
 
 
@@ -93,7 +97,7 @@ class Twists(NamedTuple):
 class Listing(NamedTuple):
     """Every branch of one block."""
 
-    means: PathMeans
+    means: list[PathMeans]  # by place
     factors: Array  # that correct their weights to the real priors
     earlier: Array  # each one's count of earlier trials
 
@@ -107,24 +111,40 @@ def run_seeds(seed: int, runs: Array) -> Array:
     return (seed << _BITS_OF_RUNS) + SEEDS_PER_RUN * runs
 
 
+def hides_reward(rows: Array) -> Array:
+    """Whether each row is a hidden trial with a reward that was not seen."""
+    is_unpaid = np.isnan(rows[:, at.REWARD]) & (rows[:, at.NO_FEEDBACK] == 0)
+    return (rows[:, at.KIND] == at.HIDDEN) & is_unpaid
+
+
 class ParticleFilter:
     """A `block` here counts among the hidden blocks. `indices` gives its place among them all."""
 
     def __init__(self, problem: Problem, seen: SeenMeans) -> None:
         self.problem = problem
         self.indices = problem.hidden_blocks
-        self.means = [seen.block(index) for index in self.indices]
+        self.situations = problem.situations.at[self.indices].tolist()  # [block][place]
+        self.means = [list(map(seen.block, by_place)) for by_place in self.situations]
         self.task = Task.of(problem, () if problem.process.is_steady else (at.PATH,))
         rows = [problem.block_rows(index) for index in self.indices]
         # Each block's hidden trials, among its own, which start with those of earlier play.
         self.hidden = [np.flatnonzero(part[1:, at.KIND] == at.HIDDEN) for part in rows]
-        starts = [self._arm_starts(block) for block in range(len(rows))]
+        places = range(problem.situations.n_places)
+        starts = [
+            [start for place in places for start in self._arm_starts(block, place)]
+            for block in range(len(rows))
+        ]
         self.blocks = Blocks.of(problem, rows, starts)
         self._seen_marginals = seen.marginals
         if not problem.process.is_steady:
             self.redraw_means(_USUAL_PATHS_OF_MEANS, 0)
 
         per_hidden = _SECONDS_PER_HIDDEN_TRIAL + _SECONDS_PER_HIDDEN_TRIAL_AND_ARM * problem.n_arms
+        layout = self.task.layout
+        usual_slots = (len(problem.model.graph.states) + 2) * problem.n_arms
+        per_hidden += _SECONDS_PER_FURTHER_SLOT * (layout.n_contexts - 1) * usual_slots
+        per_hidden += _SECONDS_PER_FURTHER_SLOT * problem.statistics.size
+        per_hidden += _SECONDS_PER_OUTCOME * len(self.task.outcomes)
         self.block_seconds = [  # for one particle
             problem.step.seconds * (len(part) + len(hidden) + _STEPS_PER_BLOCK)
             + per_hidden * len(hidden)
@@ -135,66 +155,100 @@ class ParticleFilter:
     def _hidden_rows(self, block: int) -> Array:
         return self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
 
-    def _arm_starts(self, block: int) -> list[ArmStart]:
+    def _arm_starts(self, block: int, place: int) -> list[ArmStart]:
         problem = self.problem
         bandit = problem.bandit
-        index = self.indices[block]
-        strays = problem.strays(index)
-        if len(strays) and problem.process.is_steady and not bandit.family.values():
+        layout = self.task.layout
+        rows = self._hidden_rows(block)
+        if layout.n_contexts > 1:
+            past_first = place - rows[:, at.CONTEXT]
+            rows = rows[(past_first >= 0) & (past_first < rows[:, at.N_POSSIBLE])]
+        choices = rows[:, at.CHOICE]
+        is_hidden = np.isnan(choices)
+        unsure = rows[is_hidden | (rows[:, at.N_POSSIBLE] > 1)]
+        strays = unsure[:, at.REWARD]
+        if layout.forgone:
+            strays = np.append(strays, unsure[:, layout.forgone : layout.outcomes])
+        strays = self.task.family.in_units(strays[~np.isnan(strays)])
+        if len(strays) and isinstance(problem.process, Steady) and not bandit.family.values():
             ends = np.array([strays.min(), strays.max()])
             summaries = with_rewards(bandit.family, no_rewards(2), np.arange(2), ends)
             check_possible_for_some_arm(bandit, list(range(bandit.n_arms)), summaries)
-        choices = self._hidden_rows(block)[:, at.CHOICE]
-        is_hidden = np.isnan(choices)
         known = np.bincount(choices[~is_hidden].astype(int), minlength=bandit.n_arms)
         most_hidden = (known + is_hidden.sum()).tolist()
-        return [self.means[block].arm_start(a, strays, most) for a, most in enumerate(most_hidden)]
+        means = self.means[block][place]
+        return [means.arm_start(arm, strays, most) for arm, most in enumerate(most_hidden)]
 
     def redraw_means(self, count: int, seed: int) -> None:
         """Draw the paths of means that particles follow. With one draw, runs share its error."""
-        affordable = _MOST_MEANS // (self.problem.n_arms * len(self.blocks.rows))
+        affordable = _MOST_MEANS // (self.task.layout.n_series * len(self.blocks.rows))
         self.means_drawn = min(count, max(affordable, _FEWEST_PATHS_OF_MEANS)), seed
-        paths = [self.followed(b, np.append(hidden, -1)) for b, hidden in enumerate(self.hidden)]
+        paths = []
+        for block, by_place in enumerate(self.means):
+            places = range(len(by_place))
+            paths.append(
+                np.hstack([self.followed(block, p, self._turns(block, p)) for p in places])
+            )
         self.blocks = self.blocks._replace(means=np.vstack(paths))
 
-    def followed(self, block: int, trials: Array | None) -> Array:
-        """The paths that particles now follow, as [trial, arm, path] in units."""
+    def _turns(self, block: int, place: int) -> Array:
+        """Among a place's own turns: the latest at each hidden trial, and then its last."""
+        turns = self.hidden[block]
+        if self.task.layout.n_contexts > 1:
+            hidden = self.problem.trials_of(self.indices[block])[turns]
+            own = self.problem.situations.trials_of(self.situations[block][place])
+            turns = np.searchsorted(own, hidden, side="right") - 1
+        return np.append(turns, -1)
+
+    def followed(self, block: int, place: int, turns: Array | None) -> Array:
+        """The paths that particles now follow in one place, as [turn, arm, path] in units."""
         count, seed = self.means_drawn
-        return self.means[block].paths(count, seed * len(self.indices) + block, trials)
+        own_seed = (seed * len(self.indices) + block) * len(self.means[block]) + place
+        return self.means[block][place].paths(count, own_seed, turns)
 
     def run(
-        self, block: int, values: Array, runs: Runs, n_rows: int = 0, tilts: Array | None = None
+        self,
+        block: int,
+        values: Array,
+        runs: Runs,
+        recorded: Array | None = None,
+        tilts: Array | None = None,
     ) -> Array:
-        """Filter one block at `values[:, run]`, and return the first `n_rows` of its history."""
-        n_stops = len(self.blocks.named_at(block)) if n_rows else 0
-        history = np.empty((n_stops, n_rows, len(runs.seeds) * runs.limit))
+        """Filter one block at `values[:, run]`, and return the history of the `recorded` slots."""
+        task = self.task if recorded is None else self.task._replace(recorded=recorded)
+        n_stops = 0 if recorded is None else len(self.blocks.named_at(block))
+        history = np.empty((n_stops, 1 + len(task.recorded), len(runs.seeds) * runs.limit))
         blocks = self.blocks if tilts is None else self.blocks._replace(tilts=tilts)
-        run_block(self.task, blocks, block, runs, np.ascontiguousarray(values.T), history)
+        run_block(task, blocks, block, runs, np.ascontiguousarray(values.T), history)
         return history
 
     def traced(self, block: int, history: Array, lanes: Array) -> Array:
         """What led to the particles in these `lanes`, from the history of their `run`."""
-        return trace_back(history, self.blocks.named_at(block), lanes, self.problem.n_arms)
+        return trace_back(history, self.blocks.named_at(block), lanes, self.task.layout.n_series)
 
     def new_runs(self, seeds: Array, limit: int) -> Runs:
         return Runs.of(seeds, at.scratch_lanes(self.task.layout), limit)
 
-    def carried(self, runs: Runs, lanes: Array | slice) -> Carried:
-        """A copy of what the particles in these lanes carry about the means."""
-        layout = self.task.layout
-        counts = np.array(runs.lanes[layout.counts : layout.totals, lanes])
-        totals = np.array(runs.lanes[layout.totals : layout.precisions, lanes])
-        precisions = np.broadcast_to(1.0, counts.shape)
-        if self.task.draws_sigma:
-            precisions = np.array(runs.lanes[layout.precisions : layout.latent, lanes])
-        return Carried(counts, totals, precisions)
+    def held(self, runs: Runs, lanes: Array | slice) -> Held:
+        """A copy of what the particles in these lanes hold about the outcomes."""
+        return Held.in_lanes(self.task, runs.lanes, lanes).copy()
+
+    def given(self, block: int, held: Held, rounding: float) -> list[PathMeans]:
+        """By place: the means on the paths that hold this."""
+        return [
+            means.given(held.at(self.problem, place), rounding)
+            for place, means in enumerate(self.means[block])
+        ]
 
     def needs_correction(self, block: int) -> bool:
         return not self.blocks.arms[block, :, IS_EXACT].all()
 
-    def corrections(self, block: int, means: PathMeans) -> Array:
+    def corrections(self, block: int, means: list[PathMeans]) -> Array:
         """What takes the weights of the paths with these `means` to the real priors."""
-        logs = means.log_corrections() + self.blocks.arms[block, :, LOG_FACTOR].sum()
+        logs = (
+            sum(each.log_corrections() for each in means)
+            + self.blocks.arms[block, :, LOG_FACTOR].sum()
+        )
         return np.exp(np.minimum(logs, MOST_LOG_CORRECTION))
 
     # Listing every branch.
@@ -202,16 +256,12 @@ class ParticleFilter:
     def _may_list(self, block: int) -> bool:
         """A quick test, which spares the attempt where there is no hope."""
         hidden = self._hidden_rows(block)
-        n_unpaid = np.isnan(hidden[:, at.REWARD]).sum()
         is_relabelled = self.blocks.first_seen is not None
         if self.problem.process.is_random or self.task.draws_sigma or is_relabelled:
             return False
-        if not self.task.n_values:
-            return n_unpaid == 0 and len(hidden) < _MOST_LISTED_TRIALS
-        most = _MOST_LISTED_TRIALS if self.task.layout.offered else _MOST_LISTED_DISCRETE_TRIALS
-        return n_unpaid * math.log(self.task.n_values) <= math.log(at.MAX_LANES) and (
-            len(hidden) <= most
-        )
+        is_discrete = self.task.n_values and not self.task.layout.offered
+        most = _MOST_LISTED_DISCRETE_TRIALS if is_discrete else _MOST_LISTED_TRIALS
+        return len(hidden) <= most and self.problem.log_fillings(hidden) <= math.log(at.MAX_LANES)
 
     def _list(self, block: int) -> Listing | None:
         if not self._may_list(block):
@@ -220,13 +270,13 @@ class ParticleFilter:
         medians = [prior.median for prior in model.free_priors]
         values = model.with_constants(np.reshape(medians, (-1, 1)))
         hidden = self._hidden_rows(block)
-        dimensions_per_trial = 2 if np.isnan(hidden[:, at.REWARD]).any() else 1
+        dimensions_per_trial = 1 + hides_reward(hidden).any() + len(model.outcomes)
         for limit in (_FIRST_LISTING, at.MAX_LANES):
             runs = self.new_runs(np.zeros(1, np.int64), limit)
             self.run(block, values, runs)
             if not runs.progress[IS_SAMPLING]:
                 count = runs.progress[PARTICLES]
-                means = self.means[block].given(self.carried(runs, slice(count)), _NO_ROUNDING)
+                means = self.given(block, self.held(runs, slice(count)), _NO_ROUNDING)
                 factors = np.ones(count) * self.corrections(block, means)
                 return Listing(means, factors, runs.lanes[at.EARLIER, :count].copy())
             if runs.progress[DIMENSIONS_USED] > _MOST_DOUBLINGS * dimensions_per_trial:
@@ -268,7 +318,7 @@ class ParticleFilter:
         return np.concatenate([logs for logs, _ in found]), [mass for _, mass in found]
 
     def exact_marginals(self, masses: list[tuple[float, Array]]) -> dict[int, list[Marginal]]:
-        """By the block's index: each arm's mean, and then the count of any earlier trials.
+        """By the block's index: the mean of each series, and then the count of any earlier trials.
 
         They are from all that `exact` has given.
         """
@@ -276,11 +326,13 @@ class ParticleFilter:
         mass = sum(math.exp(log_scale - top) * part for log_scale, part in masses)
         weights = np.split(mass, np.cumsum(self.counts, dtype=int)[:-1])
         found = {}
-        for index, listing, weight in zip(self.indices, self.listings, weights, strict=True):
+        for block, (listing, weight) in enumerate(zip(self.listings, weights, strict=True)):
             assert listing is not None
+            index = self.indices[block]
             found[index] = [
-                listing.means.marginal(arm, weight) if len(before.values) > 1 else before
-                for arm, before in enumerate(self._seen_marginals[index])
+                means.marginal(arm, weight) if len(before.values) > 1 else before
+                for means, situation in zip(listing.means, self.situations[block], strict=True)
+                for arm, before in enumerate(self._seen_marginals[situation])
             ]
             if self.problem.n_earlier:
                 found[index].append(self.problem.model.earlier.marginal(listing.earlier, weight))
@@ -291,9 +343,8 @@ class ParticleFilter:
     @cached_property
     def can_twist(self) -> bool:
         """Only hidden rewards are twisted, and only where they tell of a steady mean."""
-        rows = self.blocks.rows
-        has_hidden_reward = np.isnan(rows[rows[:, at.KIND] == at.HIDDEN, at.REWARD]).any()
-        return self.problem.process.is_steady and bool(has_hidden_reward)
+        has_hidden_reward = hides_reward(self.blocks.rows).any()
+        return isinstance(self.problem.process, Steady) and bool(has_hidden_reward)
 
     def sampled(
         self,
@@ -350,22 +401,27 @@ class ParticleFilter:
         """As `exact_marginals`, with the pooled `moments` and the samples' shapes."""
         family = self.problem.bandit.family
         n_arms = self.problem.n_arms
-        found = {}
+        n_series = self.task.layout.n_series
+        found: dict[int, list[Marginal]] = {}
         for block, index in enumerate(self.indices):
-            counts, totals = samples[:, block, :n_arms].T
-            carried = Carried(counts, totals, np.broadcast_to(1.0, counts.shape))
-            means = self.means[block].given(carried, _SHAPE_ROUNDING)
-            found[index] = list(self._seen_marginals[index])
-            for arm, before in enumerate(found[index]):
-                if len(before.values) > 1:
-                    first, second = moments[block, arm].tolist()
-                    mean = float(family.from_units(self.blocks.arms[block, arm, CENTRE] + first))
-                    sd = family.unit * math.sqrt(max(second - first**2, 0))
-                    found[index][arm] = means.marginal(arm, weight)._replace(mean=mean, sd=sd)
+            found[index] = []
+            for place, situation in enumerate(self.situations[block]):
+                fields = samples[:, block, place * n_arms : (place + 1) * n_arms].T
+                known_sigma = np.broadcast_to(1.0, fields[0].shape)
+                carried = Carried(fields[0], fields[1], known_sigma, statistics=fields)
+                means = self.means[block][place].given(carried, _SHAPE_ROUNDING)
+                for arm, marginal in enumerate(self._seen_marginals[situation]):
+                    if len(marginal.values) > 1:
+                        series = place * n_arms + arm
+                        first, second = moments[block, series].tolist()
+                        mean = family.from_units(self.blocks.arms[block, series, CENTRE] + first)
+                        sd = family.unit * math.sqrt(max(second - first**2, 0))
+                        marginal = means.marginal(arm, weight)._replace(mean=float(mean), sd=sd)
+                    found[index].append(marginal)
             if self.problem.n_earlier:
-                shape = self.problem.model.earlier.marginal(samples[:, block, n_arms, 0], weight)
+                shape = self.problem.model.earlier.marginal(samples[:, block, n_series, 0], weight)
                 if len(shape.values) > 1:
-                    first, second = moments[block, n_arms].tolist()
+                    first, second = moments[block, n_series].tolist()
                     shape = shape._replace(mean=first, sd=math.sqrt(max(second - first**2, 0)))
                 found[index].append(shape)
         return found

@@ -19,6 +19,7 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, helper, inline, lean_kernel, select
 from gridsocl.engine.base.resampling import resample
+from gridsocl.engine.outcomes import Continuous
 from gridsocl.engine.problem import Problem
 from gridsocl.engine.rewards import RewardFamily
 
@@ -37,6 +38,14 @@ SAMPLE_SEED: Final = 2
 DITHER_SEED: Final = 3
 
 
+# Columns of `Task.outcomes`.
+COLUMN: Final = 0  # of the row
+VALUE_SLOT: Final = 1
+FIRST_STATISTIC: Final = 2
+N_VALUES: Final = 3  # or 0 for a Gaussian outcome
+IS_COMMON: Final = 4
+
+
 class Task(NamedTuple):
     """What stays the same on every trial."""
 
@@ -48,6 +57,11 @@ class Task(NamedTuple):
     draws_sigma: bool
     is_listing: bool  # whether every branch is sure to fit, and only the weights are wanted
     carried: Array  # the slots that a child takes from its parent, but for the parameters
+    recorded: Array  # the slots that a history keeps, after each particle's parent
+    outcomes: Array  # [outcome, column], of those that have statistics
+    outcome_values: Array  # [outcome, value]; for a Gaussian one, its centre and spare freedom
+    first_further: int  # among the outcomes: 1 if the reward is the first of them, and else 0
+    transitions: int  # the first slot of their statistics, or 0 if there are no stages
     sobol: Array
     normals: Array
 
@@ -60,6 +74,11 @@ class Task(NamedTuple):
         carried = range(layout.states, layout.latent if draws_sigma else layout.precisions)
         if problem.n_earlier:
             more_carried = (*more_carried, at.EARLIER)
+        if problem.has_stages:
+            more_carried = (*more_carried, at.PREVIOUS)
+        statistics = range(layout.statistics, layout.option_fits)
+        outcomes, outcome_values = _outcome_tables(problem)
+        first_transition = layout.statistics + problem.statistics.first[-1]
         return cls(
             seen_step=step.seen,
             open_step=step.open,
@@ -68,10 +87,37 @@ class Task(NamedTuple):
             n_values=len(family.values()),
             draws_sigma=draws_sigma,
             is_listing=False,
-            carried=np.array([*carried, *more_carried]),
+            carried=np.array([*carried, *statistics, *more_carried]),
+            recorded=np.array([at.CHOSEN, at.PAID, *range(layout.further, layout.present)]),
+            outcomes=outcomes,
+            outcome_values=outcome_values,
+            first_further=len(outcomes) - len(problem.model.outcomes),
+            transitions=first_transition if problem.has_stages else 0,
             sobol=sequences.sobol(),
             normals=sequences.normal_quantiles(),
         )
+
+
+def _outcome_tables(problem: Problem) -> tuple[Array, Array]:
+    """`Task.outcomes` and `Task.outcome_values`."""
+    layout = problem.step.layout
+    kinds = problem.statistics.outcomes
+    table = np.zeros((len(kinds), IS_COMMON + 1), np.int64)
+    values = np.zeros((len(kinds), max([2, *(len(kind.listed) for kind in kinds)])))
+    for index, kind in enumerate(kinds):
+        further = index - (len(kinds) - len(problem.model.outcomes))
+        is_reward = further < 0
+        origin = problem.model.origin if is_reward else 0.0
+        table[index, COLUMN] = at.REWARD if is_reward else layout.outcomes + further
+        table[index, VALUE_SLOT] = at.PAID if is_reward else layout.further + further
+        table[index, FIRST_STATISTIC] = layout.statistics + problem.statistics.first[index]
+        table[index, N_VALUES] = len(kind.listed)
+        table[index, IS_COMMON] = kind.is_common
+        if isinstance(kind, Continuous):
+            values[index, :2] = kind.centre - origin, kind.spare_freedom
+        else:
+            values[index, : len(kind.listed)] = np.subtract(kind.listed, origin)
+    return table, values
 
 
 class Runs(NamedTuple):
@@ -119,8 +165,8 @@ def lanes_with_means(task: Task, runs: Runs) -> int:
 
 
 @inline
-def precision_slot(task: Task, arm: int) -> int:
-    return task.layout.precisions + arm if task.draws_sigma else at.ONE
+def precision_slot(task: Task, series: int) -> int:
+    return task.layout.precisions + series if task.draws_sigma else at.ONE
 
 
 @inline
@@ -272,46 +318,3 @@ def draw_noise(task: Task, runs: Runs, is_normal: bool) -> None:
             for i in range(count):
                 noise[i] = (np.int32(points[i] ^ shift) + jitter) * (1 / sequences.LEVELS)
     runs.progress[DIMENSIONS_USED] += 1
-
-
-@helper
-def weigh_reward(task: Task, lanes: Array, arm: int, reward: float, out: Array) -> None:
-    """Multiply `out` by each particle's probability of the arm paying `reward`."""
-    family = task.family
-    units = (reward - family.offset) / family.unit
-    counts = lanes[task.layout.counts + arm]
-    totals = lanes[task.layout.totals + arm]
-    precisions = lanes[precision_slot(task, arm)]
-    for i in range(len(out)):
-        out[i] *= family.predictive(units, counts[i], totals[i], precisions[i])
-
-
-@helper
-def _was_passed_over(layout: at.Layout, row: Array, arm: int) -> bool:
-    """Whether the arm's forgone reward shows that it was not chosen.
-
-    If every offer has a forgone reward, they say nothing about the choice.
-    """
-    if math.isnan(row[layout.forgone + arm]):
-        return False
-    for other in range(layout.n_arms):
-        is_offered = not layout.offered or row[layout.offered + other] > 0
-        if is_offered and math.isnan(row[layout.forgone + other]):
-            return True
-    return False
-
-
-@helper
-def weigh_seen_rewards(task: Task, lanes: Array, row: Array, chosen: int, out: Array) -> None:
-    """Multiply `out` by the probability of the row's seen rewards, if `chosen` was its choice."""
-    if task.layout.forgone and _was_passed_over(task.layout, row, chosen):
-        vecmath.fill(out, 0.0)
-        return
-    for arm in range(task.layout.n_arms):
-        reward = math.nan
-        if arm == chosen:
-            reward = row[at.REWARD]
-        elif task.layout.forgone:
-            reward = row[task.layout.forgone + arm]
-        if not math.isnan(reward):
-            weigh_reward(task, lanes, arm, reward, out)

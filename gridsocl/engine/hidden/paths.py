@@ -12,7 +12,6 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn, thin
 from gridsocl.engine.base.threads import in_threads
-from gridsocl.engine.hidden.blocks import REWARD
 from gridsocl.engine.hidden.filter import (
     BRIEF_SECONDS,
     LANES_WITH_HISTORY,
@@ -21,8 +20,8 @@ from gridsocl.engine.hidden.filter import (
     ParticleFilter,
     power_of_two,
 )
+from gridsocl.engine.hidden.held import Held
 from gridsocl.engine.hidden.particles import PARTICLES, SEEDS_PER_RUN
-from gridsocl.engine.payoffs import Carried
 
 _FEWEST_PARTICLES = 128  # a run's paths are biased by about one over its particles
 _PARTICLES_PER_PATH = 2  # at the least, as picking from no more would repeat many
@@ -40,28 +39,31 @@ class Paths(NamedTuple):
 
     point: Array  # the parameter point that it is at
     weight: Array
-    fillings: Array  # [(choice, reward), hidden row, path], with the rows of earlier play first
-    states: Array  # [state and arm, path]: the learner's, at the end
-    counts: Array  # [arm, path], as in `Carried`
+    # [(series, reward, further outcomes), hidden row, path], with the rows of earlier play first
+    fillings: Array
+    states: Array  # [slot, path]: the learner's, at the end
+    counts: Array  # these four are as in `Held`
     totals: Array
     precisions: Array
+    statistics: Array
     followed: Array  # the path of changing means that it follows
     earlier: Array  # how many trials its learner played before the block
 
     @classmethod
-    def with_nothing_hidden(cls, point: Array, weight: Array) -> "Paths":
-        """There is then one path at each point, which holds nothing more."""
+    def with_nothing_hidden(cls, point: Array, weight: Array, statistics: Array) -> "Paths":
+        """There is then one path at each point, which holds only the seen `statistics[slot]`."""
         nothing = np.zeros((0, len(point)))
         fillings = np.zeros((2, *nothing.shape))
         zeros = np.zeros_like(point)
-        return cls(point, weight, fillings, nothing, nothing, nothing, nothing, zeros, zeros)
+        seen = np.broadcast_to(statistics[:, None], (len(statistics), len(point)))
+        return cls(point, weight, fillings, nothing, nothing, nothing, nothing, seen, zeros, zeros)
 
     def take(self, picks: Array | slice) -> "Paths":
         return Paths(*(field[..., picks] for field in self))
 
     @property
-    def carried(self) -> Carried:
-        return Carried(self.counts, self.totals, self.precisions)
+    def held(self) -> Held:
+        return Held(self.counts, self.totals, self.precisions, self.statistics)
 
 
 class PathSampler:
@@ -125,7 +127,9 @@ class PathSampler:
         particle_filter = self._filter
         block = self._block
         runs = particle_filter.new_runs(seed + SEEDS_PER_RUN * np.arange(len(points)), limit)
-        history = particle_filter.run(block, self._values[:, points], runs, REWARD + 1)
+        history = particle_filter.run(
+            block, self._values[:, points], runs, particle_filter.task.recorded
+        )
         count = runs.progress[PARTICLES]
         used = slice(len(points) * count)
         weight = runs.lanes[at.WEIGHT, used].reshape(-1, count)
@@ -133,9 +137,7 @@ class PathSampler:
         if is_listed and listing:
             weight = weight * listing.factors
         elif particle_filter.needs_correction(block):
-            means = particle_filter.means[block].given(
-                particle_filter.carried(runs, used), _ROUNDING
-            )
+            means = particle_filter.given(block, particle_filter.held(runs, used), _ROUNDING)
             weight = weight * particle_filter.corrections(block, means).reshape(-1, count)
         weight = weight + 1e-300
         weight = (weight * (shares / weight.sum(axis=1))[:, None]).ravel()
@@ -147,16 +149,14 @@ class PathSampler:
         else:
             kept, kept_weight = thin(weight, 1.0, offset)
         layout = particle_filter.task.layout
-        counts, totals, precisions, _ = particle_filter.carried(runs, kept)
+        held = particle_filter.held(runs, kept)
         fillings = particle_filter.traced(block, history, kept)
         return Paths(
             point=points[kept // count],
             weight=kept_weight,
             fillings=fillings,
             states=runs.lanes[layout.states : layout.counts, kept],
-            counts=counts,
-            totals=totals,
-            precisions=precisions,
+            **held._asdict(),
             followed=runs.lanes[at.PATH, kept].astype(int),
             earlier=(fillings[0, : particle_filter.problem.n_earlier] != at.NOT_STARTED).sum(
                 axis=0

@@ -43,6 +43,7 @@ def is_relabelled(problem: Problem) -> bool:
         and problem.model.graph.treats_arms_alike
         and not (layout.offered or layout.forgone or problem.n_arms in problem.step.widths)
         and problem.process.is_steady
+        and not (problem.statistics.size or problem.model.graph.checks)
         and all(other == prior for other in bandit.priors)
         and not isinstance(prior, float)
         and bandit.family.is_conjugate(prior)
@@ -125,10 +126,10 @@ def relabel(
         vecmath.scale(chances, (first_seen[arm] >= now) / n_unseen)
         if first_seen[arm] >= now:
             _weigh_rewards(task, runs, rows, arm, prior, chances)
-    if weigh_and_resample(task, runs, math.nan, twists):
+    if weigh_and_resample(task, runs, math.nan, layout.n_arms, twists):
         for arm in range(layout.n_arms):
             inherit(runs, layout.own_chances + arm)
-    draw_choices(task, runs)
+    draw_choices(task, runs, 0, layout.n_arms)
 
     for arm in range(layout.n_arms):
         if arm != named and first_seen[arm] >= now:

@@ -2,8 +2,8 @@
 
 This is the fully adapted step of Pitt and Shephard (1999). A particle is first weighed by the
 probability of what the trial showed, summed over its possible children, and the particles are
-resampled. Each then draws a hidden choice from its posterior given the trial's seen rewards, and a
-hidden reward from its conjugate proposal. With `tilts`, the reward is twisted toward the values
+resampled. Each then draws its option from its posterior given what the trial showed, and each
+hidden outcome from its prediction. With `tilts`, the reward is twisted toward the values
 that suit later choices, and the weight makes up for it (see `twisting`).
 """
 
@@ -12,6 +12,14 @@ import math
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, helper, select
+from gridsocl.engine.hidden.options import (
+    draws_from_family,
+    first_series,
+    known_option,
+    n_options,
+    weigh_option,
+)
+from gridsocl.engine.hidden.outcomes import draw_values, is_hidden
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
     Runs,
@@ -23,25 +31,24 @@ from gridsocl.engine.hidden.particles import (
     normalise,
     precision_slot,
     resample_if_uneven,
-    weigh_seen_rewards,
 )
 
 
 @helper
-def weigh_and_resample(task: Task, runs: Runs, choice: float, is_twisted: bool) -> bool:
-    """Weigh each particle by its chance of the `choice`, or of any if that is NaN, and resample.
+def weigh_and_resample(task: Task, runs: Runs, choice: float, count: int, is_twisted: bool) -> bool:
+    """Weigh each particle by its chance of the `choice` among `count` options, and resample.
 
-    Returns whether it resampled. If the choice is NaN, the particles are ready for `draw_choices`.
+    Returns whether it resampled. A choice of NaN is any, and leaves them ready for `draw_choices`.
     """
     size = lanes_in_use(runs)
     is_choice_hidden = math.isnan(choice)
     if is_choice_hidden:
         sums = runs.lanes[at.CHANCE_SUM, :size]
         vecmath.fill(sums, 0.0)
-        for arm in range(task.layout.n_arms):
-            of_arm = runs.lanes[at.FIRST_CHANCE + arm]
+        for option in range(count):
+            of_option = runs.lanes[at.FIRST_CHANCE + option]
             for i in range(size):
-                sums[i] += of_arm[i]
+                sums[i] += of_option[i]
     chances = runs.lanes[at.CHANCE_SUM if is_choice_hidden else at.FIRST_CHANCE + int(choice)]
     weight = runs.lanes[at.WEIGHT]
     for i in range(size):
@@ -52,14 +59,17 @@ def weigh_and_resample(task: Task, runs: Runs, choice: float, is_twisted: bool) 
     runs.progress[IS_SAMPLING] = 1
     if is_choice_hidden and has_resampled:
         inherit(runs, at.CHANCE_SUM)
-        for arm in range(task.layout.n_arms):
-            inherit(runs, at.FIRST_CHANCE + arm)
+        for option in range(count):
+            inherit(runs, at.FIRST_CHANCE + option)
     return has_resampled
 
 
 @helper
-def draw_choices(task: Task, runs: Runs) -> None:
-    """The choice is the number of arms whose chances, added up, stay below the noise's level."""
+def draw_choices(task: Task, runs: Runs, first: int, count: int) -> None:
+    """Fill CHOSEN with one of `count` series from `first`.
+
+    It passes each option whose chance, added to those before, stays below the noise's level.
+    """
     size = lanes_in_use(runs)
     chosen = runs.lanes[at.CHOSEN]
     noise = runs.lanes[at.NOISE]
@@ -68,9 +78,9 @@ def draw_choices(task: Task, runs: Runs) -> None:
     draw_noise(task, runs, False)
     for i in range(size):
         left[i] = noise[i] * sums[i]
-        chosen[i] = 0.0
-    for arm in range(task.layout.n_arms - 1):
-        chances = runs.lanes[at.FIRST_CHANCE + arm]
+        chosen[i] = first
+    for option in range(count - 1):
+        chances = runs.lanes[at.FIRST_CHANCE + option]
         for i in range(size):
             left[i] -= chances[i]
             chosen[i] += select(left[i] > 0, 1.0, 0.0)
@@ -85,47 +95,49 @@ def _hold_back(runs: Runs, row: Array) -> None:
 
 
 @helper
-def _copy_where_chosen(runs: Runs, arm: int, source: int, target: int) -> None:
+def _copy_where_chosen(runs: Runs, series: int, source: int, target: int) -> None:
     chosen = runs.lanes[at.CHOSEN]
     values = runs.lanes[source]
     out = runs.lanes[target]
-    position = float(arm)
+    position = float(series)
     for i in range(lanes_in_use(runs)):
         out[i] = select(chosen[i] == position, values[i], out[i])
 
 
 @helper
-def _slots_of_chosen_arm(task: Task, runs: Runs, choice: float) -> tuple[int, int, int]:
-    """Where each particle has the count, total and precision of the arm that it chose."""
+def _slots_of_chosen_arm(task: Task, runs: Runs, row: Array) -> tuple[int, int, int]:
+    """Where each particle has the count, total and precision of the series that it chose."""
     layout = task.layout
-    if not math.isnan(choice):
-        arm = int(choice)
-        return layout.counts + arm, layout.totals + arm, precision_slot(task, arm)
-    for arm in range(layout.n_arms):
-        _copy_where_chosen(runs, arm, layout.counts + arm, at.CHOSEN_COUNT)
-        _copy_where_chosen(runs, arm, layout.totals + arm, at.CHOSEN_TOTAL)
+    first = first_series(task, row)
+    if not math.isnan(known_option(row)):
+        series = first + int(row[at.CHOICE])
+        return layout.counts + series, layout.totals + series, precision_slot(task, series)
+    for series in range(first, first + n_options(task, row)):
+        _copy_where_chosen(runs, series, layout.counts + series, at.CHOSEN_COUNT)
+        _copy_where_chosen(runs, series, layout.totals + series, at.CHOSEN_TOTAL)
         if task.draws_sigma:
-            _copy_where_chosen(runs, arm, layout.precisions + arm, at.CHOSEN_PRECISION)
+            _copy_where_chosen(runs, series, layout.precisions + series, at.CHOSEN_PRECISION)
     return at.CHOSEN_COUNT, at.CHOSEN_TOTAL, at.CHOSEN_PRECISION if task.draws_sigma else at.ONE
 
 
 @helper
-def _set_tilts(task: Task, runs: Runs, choice: float, tilts: Array) -> None:
+def _set_tilts(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     chosen = runs.lanes[at.CHOSEN]
     out = runs.lanes[at.CHOSEN_TILT]
-    for arm in range(task.layout.n_arms):
-        if arm == choice or math.isnan(choice):
-            position = float(arm)
+    for option in range(n_options(task, row)):
+        arm = option % task.layout.n_arms
+        if arm == row[at.CHOICE] or math.isnan(row[at.CHOICE]):
+            position = float(first_series(task, row) + option)
             tilt = task.family.tilt_parameter(tilts[arm])
             for i in range(lanes_in_use(runs)):
                 out[i] = select(chosen[i] == position, tilt, out[i])
 
 
 @helper
-def _draw_rewards(task: Task, runs: Runs, choice: float, tilts: Array) -> None:
+def _draw_rewards(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     family = task.family
     lanes = runs.lanes
-    count_slot, total_slot, precision_at = _slots_of_chosen_arm(task, runs, choice)
+    count_slot, total_slot, precision_at = _slots_of_chosen_arm(task, runs, row)
     counts = lanes[count_slot]
     totals = lanes[total_slot]
     precisions = lanes[precision_at]
@@ -136,7 +148,7 @@ def _draw_rewards(task: Task, runs: Runs, choice: float, tilts: Array) -> None:
         for i in range(lanes_in_use(runs)):
             paid[i] = family.draw(noise[i], counts[i], totals[i], precisions[i])
         return
-    _set_tilts(task, runs, choice, tilts)
+    _set_tilts(task, runs, row, tilts)
     for i in range(lanes_in_use(runs)):
         tilt = lanes[at.CHOSEN_TILT, i]
         drawn = family.draw_twisted(noise[i], counts[i], totals[i], precisions[i], tilt)
@@ -150,19 +162,23 @@ def _draw_rewards(task: Task, runs: Runs, choice: float, tilts: Array) -> None:
 
 @helper
 def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
-    """Give each of the limit of particles one child, with its CHOSEN and PAID_IN_UNITS."""
-    choice = row[at.CHOICE]
-    is_choice_hidden = math.isnan(choice)
-    if is_choice_hidden:
-        for arm in range(task.layout.n_arms):
-            chances = runs.lanes[at.FIRST_CHANCE + arm, : lanes_in_use(runs)]
-            weigh_seen_rewards(task, runs.lanes, row, arm, chances)
-    weigh_and_resample(task, runs, choice, len(tilts) > 0)
-    if is_choice_hidden:
-        draw_choices(task, runs)
+    """Give each of the limit of particles one child, with its choice and outcomes."""
+    choice = known_option(row)
+    first = first_series(task, row)
+    count = n_options(task, row)
+    for option in range(count):
+        if option == choice or math.isnan(choice):
+            chances = runs.lanes[at.FIRST_CHANCE + option, : lanes_in_use(runs)]
+            weigh_option(task, runs.lanes, row, option, chances)
+    weigh_and_resample(task, runs, choice, count, len(tilts) > 0)
+    if math.isnan(choice):
+        draw_choices(task, runs, first, count)
         if row[at.COUNTDOWN]:  # as it is only in earlier play
             _hold_back(runs, row)
     else:
-        vecmath.fill(runs.lanes[at.CHOSEN, : lanes_in_use(runs)], choice)
-    if math.isnan(row[at.REWARD]):
-        _draw_rewards(task, runs, choice, tilts)
+        vecmath.fill(runs.lanes[at.CHOSEN, : lanes_in_use(runs)], first + choice)
+    if draws_from_family(task, row):
+        _draw_rewards(task, runs, row, tilts)
+    for outcome in range(len(task.outcomes)):
+        if is_hidden(task, outcome, row):
+            draw_values(task, runs, outcome)

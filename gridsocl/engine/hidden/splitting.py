@@ -1,13 +1,12 @@
-"""A hidden trial, summed exactly: each branch splits into a child for every choice and reward.
+"""A hidden trial, summed exactly: each branch splits into a child for every option and outcome.
 
-    a child's weight = its parent's × P(choice | learner) × P(the trial's rewards | earlier ones)
+    a child's weight = its parent's × P(choice | learner) × P(context and outcomes | earlier ones)
 
-A seen reward whose arm is known is left out of the last factor, since a fit counts it apart. That
+The last factor is that of `options`, times the chance of each hidden outcome's value. That
 factor does not depend on the parameters, so every run has the same children. A branch whose learner
 has not started its earlier play has one child, which is the same as itself.
 """
 
-import math
 from typing import Final
 
 import numpy as np
@@ -15,15 +14,18 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, helper, inline
+from gridsocl.engine.hidden.options import draws_from_family, first_series, n_options, weigh_option
+from gridsocl.engine.hidden.outcomes import is_hidden, listed_chance
 from gridsocl.engine.hidden.particles import (
+    N_VALUES,
     PARTICLES,
+    VALUE_SLOT,
     Runs,
     Task,
     has_started,
     lanes_in_use,
     lanes_with_means,
     normalise,
-    weigh_seen_rewards,
 )
 
 # A child is dropped if its rewards are this unlikely beside a sibling's. That is 12 sds, and no
@@ -32,30 +34,55 @@ _NEGLIGIBLE: Final = 1e-35
 
 
 @helper
-def _weigh_choices(task: Task, runs: Runs, row: Array) -> None:
-    """For the first run, fill `reward_fits` and BEST_FIT. An arm that was not chosen gets 0."""
-    layout = task.layout
-    choice = row[at.CHOICE]
+def _n_fillings(task: Task, row: Array) -> int:
+    """How many ways there are to fill in the row's hidden outcomes, or 0 if they have no list."""
+    count = task.n_values if draws_from_family(task, row) else 1
+    for outcome in range(len(task.outcomes)):
+        if is_hidden(task, outcome, row):
+            count = min(count * task.outcomes[outcome, N_VALUES], 2 * at.MAX_LANES)
+    return count
+
+
+@helper
+def _weigh_options(task: Task, runs: Runs, row: Array) -> None:
+    """For the first run, fill `option_fits` and BEST_FIT."""
     best = runs.lanes[at.BEST_FIT, : runs.progress[PARTICLES]]
     vecmath.fill(best, 0.0)
-    for arm in range(layout.n_arms):
-        fits = runs.lanes[layout.reward_fits + arm, : len(best)]
-        if math.isnan(choice):
-            vecmath.fill(fits, row[layout.offered + arm] if layout.offered else 1.0)
-            weigh_seen_rewards(task, runs.lanes, row, arm, fits)
-        else:
-            vecmath.fill(fits, 1.0 if arm == choice else 0.0)
+    for option in range(n_options(task, row)):
+        fits = runs.lanes[task.layout.option_fits + option, : len(best)]
+        vecmath.fill(fits, 1.0)
+        weigh_option(task, runs.lanes, row, option, fits)
         for i in range(len(best)):
             best[i] = max(best[i], fits[i])
 
 
-@helper
-def _list_children(task: Task, runs: Runs, row: Array) -> int:
-    """Write the first run's children, and return their number; or 0 if they pass the limit."""
-    layout = task.layout
+@inline
+def _fill_in(task: Task, runs: Runs, row: Array, filling: int, child: int) -> float:
+    """Write a child's hidden outcomes, and return their probability.
+
+    `filling` has a digit for each of them, which is the position of its value.
+    """
     lanes = runs.lanes
-    is_reward_hidden = math.isnan(row[at.REWARD])
-    children_per_arm = task.n_values if is_reward_hidden else 1
+    parent = runs.parents[child]
+    series = int(lanes[at.CHOSEN, child])
+    chance = 1.0
+    for outcome in range(len(task.outcomes)):
+        if is_hidden(task, outcome, row):
+            filling, digit = divmod(filling, task.outcomes[outcome, N_VALUES])
+            lanes[task.outcomes[outcome, VALUE_SLOT], child] = task.outcome_values[outcome, digit]
+            chance *= listed_chance(task, lanes, outcome, series, digit, parent)
+    lanes[at.PAID_IN_UNITS, child] = filling
+    if draws_from_family(task, row):
+        count = lanes[task.layout.counts + series, parent]
+        total = lanes[task.layout.totals + series, parent]
+        chance *= task.family.predictive(float(filling), count, total, 1.0)
+    return chance
+
+
+@helper
+def _list_children(task: Task, runs: Runs, row: Array, n_fillings: int) -> int:
+    """Write the first run's children, and return their number; or 0 if they pass the limit."""
+    lanes = runs.lanes
     n_children = 0
     for parent in range(runs.progress[PARTICLES]):
         if not has_started(lanes, parent, row):
@@ -68,23 +95,18 @@ def _list_children(task: Task, runs: Runs, row: Array) -> int:
             n_children += 1
             continue
         best = lanes[at.BEST_FIT, parent]
-        for arm in range(layout.n_arms):
-            fit = lanes[layout.reward_fits + arm, parent]
-            is_only_child = best == 0 and arm == 0  # a branch with no chance keeps its place
+        for option in range(n_options(task, row)):
+            fit = lanes[task.layout.option_fits + option, parent]
+            is_only_child = best == 0 and option == 0  # a branch with no chance keeps its place
             if not (fit > _NEGLIGIBLE * best or is_only_child):
                 continue
-            count = lanes[layout.counts + arm, parent]
-            total = lanes[layout.totals + arm, parent]
-            for value in range(children_per_arm):
+            for filling in range(n_fillings):
                 if n_children == runs.limit:
                     return 0
                 runs.parents[n_children] = parent
-                lanes[at.CHOSEN, n_children] = arm
-                lanes[at.PAID_IN_UNITS, n_children] = value
-                lanes[at.CHILD_FIT, n_children] = fit
-                if is_reward_hidden:
-                    chance = task.family.predictive(float(value), count, total, 1.0)
-                    lanes[at.CHILD_FIT, n_children] = fit * chance
+                lanes[at.CHOSEN, n_children] = first_series(task, row) + option
+                chance = _fill_in(task, runs, row, filling, n_children)
+                lanes[at.CHILD_FIT, n_children] = fit * chance
                 n_children += 1
     return n_children
 
@@ -98,28 +120,35 @@ def _spread(parents: Array, out: Array) -> None:
 
 @helper
 def split(task: Task, runs: Runs, row: Array) -> bool:
-    """Give each branch every child, with its CHOSEN and PAID_IN_UNITS. Returns whether they fit."""
-    _weigh_choices(task, runs, row)
-    n_children = _list_children(task, runs, row)
+    """Give each branch every child, with its choice and outcomes. Returns whether they fit."""
+    n_fillings = _n_fillings(task, row)
+    if not n_fillings:
+        return False
+    _weigh_options(task, runs, row)
+    n_children = _list_children(task, runs, row, n_fillings)
     if not n_children:
         return False
     lanes = runs.lanes
     n_parents = runs.progress[PARTICLES]
+    first_chance = at.FIRST_CHANCE - first_series(task, row)
     # The first run's lanes are the template for every run's, and are overwritten with themselves.
     for run in range(len(runs.seeds)):
         for child in range(np.uint32(n_children)):
             parent = np.uint32(run * n_parents + runs.parents[child])
             lane = np.uint32(run * n_children + child)
-            arm = lanes[at.CHOSEN, child]
+            series = lanes[at.CHOSEN, child]
             chance = 1.0
-            if arm != at.NOT_STARTED:
-                chance = lanes[np.uint32(at.FIRST_CHANCE + np.int32(arm)), parent]
+            if series != at.NOT_STARTED:
+                chance = lanes[np.uint32(first_chance + np.int32(series)), parent]
             lanes[at.GATHERED, lane] = (
                 lanes[at.WEIGHT, parent] * chance * lanes[at.CHILD_FIT, child]
             )
             runs.parents[lane] = parent
-            lanes[at.CHOSEN, lane] = arm
+            lanes[at.CHOSEN, lane] = series
             lanes[at.PAID_IN_UNITS, lane] = lanes[at.PAID_IN_UNITS, child]
+        for outcome in range(len(task.outcomes)):
+            values = lanes[task.outcomes[outcome, VALUE_SLOT]]
+            vecmath.copy(values[:n_children], values[run * n_children :])
     runs.progress[PARTICLES] = n_children
     vecmath.copy(lanes[at.GATHERED, : lanes_in_use(runs)], lanes[at.WEIGHT])
     normalise(runs)
@@ -128,7 +157,7 @@ def split(task: Task, runs: Runs, row: Array) -> bool:
         for slot in range(layout.parameters, layout.states):
             _spread(runs.parents[: lanes_in_use(runs)], lanes[slot])
         for slot in task.carried:
-            is_of_means = layout.counts <= slot < layout.precisions
+            is_of_means = layout.counts <= slot < layout.option_fits
             size = lanes_with_means(task, runs) if is_of_means else lanes_in_use(runs)
             _spread(runs.parents[:size], lanes[slot])
     return True

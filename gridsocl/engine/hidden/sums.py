@@ -16,10 +16,12 @@ from gridsocl.engine.base.jit import Array, helper, kernel, reduction
 from gridsocl.engine.base.resampling import draw_into
 from gridsocl.engine.hidden import blocks as in_blocks
 from gridsocl.engine.hidden.blocks import Blocks, has_earlier_play, run_block
+from gridsocl.engine.hidden.outcomes import fill_moments
 from gridsocl.engine.hidden.particles import (
     DIMENSIONS_USED,
     DITHER_SEED,
     IS_SAMPLING,
+    N_VALUES,
     PARTICLES,
     SAMPLE_SEED,
     Runs,
@@ -56,12 +58,12 @@ class _Corrector(NamedTuple):
 
 
 @helper
-def _round_totals(task: Task, runs: Runs, arm: int, prior_total: float, rounding: float) -> None:
+def _round_totals(task: Task, runs: Runs, series: int, prior_total: float, rounding: float) -> None:
     """Fill ROUNDED_TOTAL. Totals round up or down in turn, since many may be the very same."""
-    counts = runs.lanes[task.layout.counts + arm]
-    totals = runs.lanes[task.layout.totals + arm]
+    counts = runs.lanes[task.layout.counts + series]
+    totals = runs.lanes[task.layout.totals + series]
     out = runs.lanes[at.ROUNDED_TOTAL]
-    offset = sequences.uniform(runs.seeds[0] + DITHER_SEED, arm)
+    offset = sequences.uniform(runs.seeds[0] + DITHER_SEED, series)
     for i in range(lanes_in_use(runs)):
         dither = np.int32(i) * _DITHER_STEP + offset
         steps = (totals[i] - prior_total) / task.family.total_step(counts[i], rounding)
@@ -70,16 +72,19 @@ def _round_totals(task: Task, runs: Runs, arm: int, prior_total: float, rounding
 
 @helper
 def _correct(
-    task: Task, blocks: Blocks, block: int, arm: int, runs: Runs, corrector: _Corrector
+    task: Task, blocks: Blocks, block: int, series: int, runs: Runs, corrector: _Corrector
 ) -> None:
-    """Correct the weights for one arm, and fill in each particle's `means` and `variances`."""
+    """Correct the weights for one series, and fill in each particle's `means` and `variances`."""
+    if task.first_further:
+        fill_moments(task, runs, series)
+        return
     layout = task.layout
     family = task.family
-    start = blocks.arms[block, arm]
-    counts = runs.lanes[layout.counts + arm]
-    totals = runs.lanes[layout.totals + arm]
-    means = runs.lanes[layout.means + arm]
-    variances = runs.lanes[layout.variances + arm]
+    start = blocks.arms[block, series]
+    counts = runs.lanes[layout.counts + series]
+    totals = runs.lanes[layout.totals + series]
+    means = runs.lanes[layout.means + series]
+    variances = runs.lanes[layout.variances + series]
     if start[in_blocks.IS_EXACT]:
         for i in range(lanes_in_use(runs)):
             means[i], variances[i] = family.conjugate_moments(counts[i], totals[i])
@@ -87,10 +92,12 @@ def _correct(
 
     proposal = Proposal(start[in_blocks.PRIOR_COUNT], start[in_blocks.PRIOR_TOTAL], False)
     n_nodes = int(start[in_blocks.N_NODES])
-    nodes = MeanNodes(blocks.nodes[block, arm, 0, :n_nodes], blocks.nodes[block, arm, 1, :n_nodes])
-    label = block * layout.n_arms + arm
+    nodes = MeanNodes(
+        blocks.nodes[block, series, 0, :n_nodes], blocks.nodes[block, series, 1, :n_nodes]
+    )
+    label = block * layout.n_series + series
     rounded = runs.lanes[at.ROUNDED_TOTAL]
-    _round_totals(task, runs, arm, proposal.total, corrector.rounding)
+    _round_totals(task, runs, series, proposal.total, corrector.rounding)
     for i in range(lanes_in_use(runs)):
         place = int(rounded[i]) + int(counts[i] * _COUNT_STRIDE) + label * _ARM_STRIDE
         entry = corrector.remembered[place & (_REMEMBERED - 1)]
@@ -133,12 +140,12 @@ def _start_batch(runs: Runs, first: int, n_lanes: int) -> Runs:
 
 
 @helper
-def _mean_moments(task: Task, runs: Runs, arm: int, centre: float, out: Array) -> None:
-    """Fill `out[run]` with the first two moments of the arm's mean about `centre`."""
+def _mean_moments(task: Task, runs: Runs, series: int, centre: float, out: Array) -> None:
+    """Fill `out[run]` with the first two moments of the series' mean about `centre`."""
     count = runs.progress[PARTICLES]
     weight = runs.lanes[at.WEIGHT]
-    means = runs.lanes[task.layout.means + arm]
-    variances = runs.lanes[task.layout.variances + arm]
+    means = runs.lanes[task.layout.means + series]
+    variances = runs.lanes[task.layout.variances + series]
     for run in range(len(runs.seeds)):
         own = slice(run * count, (run + 1) * count)
         out[run, 0], out[run, 1] = _moments_about(weight[own], means[own], variances[own], centre)
@@ -172,17 +179,20 @@ def _moments_about(
 
 @helper
 def _keep_samples(task: Task, runs: Runs, block: int, picks: Array, out: Array) -> None:
-    """Fill `out[run, sample, arm]` with the counts and totals of a few resampled particles."""
+    """Fill `out[run, sample, series]` with what a few resampled particles know of its mean."""
+    first = task.layout.statistics if task.first_further else task.layout.counts
+    n_series = task.layout.n_series
     count = runs.progress[PARTICLES]
     for run in range(len(runs.seeds)):
         offset = sequences.uniform(runs.seeds[run] + SAMPLE_SEED, block)
         draw_into(runs.lanes[at.WEIGHT, run * count : (run + 1) * count], offset, picks)
         for sample in range(len(picks)):
             lane = run * count + picks[sample]
-            for arm in range(task.layout.n_arms):
-                out[run, sample, arm, 0] = runs.lanes[task.layout.counts + arm, lane]
-                out[run, sample, arm, 1] = runs.lanes[task.layout.totals + arm, lane]
-            if out.shape[2] > task.layout.n_arms:
+            for series in range(n_series):
+                for field in range(out.shape[3]):
+                    slot = first + field * n_series + series
+                    out[run, sample, series, field] = runs.lanes[slot, lane]
+            if out.shape[2] > n_series:
                 out[run, sample, -1, 0] = runs.lanes[at.EARLIER, lane]
 
 
@@ -192,14 +202,18 @@ def sum_sampled(
 ) -> tuple[Array, Array]:
     """Add to `runs.log_likelihood` an estimate at each of `values[run, parameter]`.
 
-    Returns the means' first two moments about their centres, as [run, block, arm, 2], and some of
-    the last particles, as [run, sample, block, arm, (count, total)]. With earlier play, both have
-    one more place after the arms, for the count of earlier trials.
+    Returns the means' first two moments about their centres, as [run, block, series, 2], and some of
+    the last particles, as [run, sample, block, series, field]. The fields are a count and a total,
+    or the statistics of a reward that has those. With earlier play, both have
+    one more place after the series, for the count of earlier trials.
     """
-    n_blocks, n_arms = blocks.arms.shape[:2]
-    n_places = n_arms + has_earlier_play(blocks)
-    moments = np.empty((len(runs.seeds), n_blocks, n_places, 2))
-    samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_places, 2))
+    n_blocks, n_series = blocks.arms.shape[:2]
+    n_quantities = n_series + has_earlier_play(blocks)
+    moments = np.empty((len(runs.seeds), n_blocks, n_quantities, 2))
+    n_fields = 2
+    if task.first_further:
+        n_fields = 1 + max(task.outcomes[0, N_VALUES], 2)
+    samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_quantities, n_fields))
     picks = np.empty(n_samples, np.int64)
     corrector = _Corrector(
         rounding, np.empty((_REMEMBERED, _COLUMNS)), np.empty(blocks.nodes.shape[3])
@@ -212,19 +226,19 @@ def sum_sampled(
         batch = _start_batch(runs, first, _LANES_PER_BATCH)
         for block in range(n_blocks):
             run_block(task, blocks, block, batch, values[first:], no_history)
-            for arm in range(n_arms):
-                _correct(task, blocks, block, arm, batch, corrector)
+            for series in range(n_series):
+                _correct(task, blocks, block, series, batch, corrector)
             normalise(batch)
             count = batch.progress[PARTICLES]
             if batch.progress[IS_SAMPLING]:
                 for run in range(len(batch.seeds)):
                     weight = batch.lanes[at.WEIGHT, run * count : (run + 1) * count]
                     batch.variance[run] += vecmath.dot(weight, weight) * count - 1
-            for arm in range(n_arms):
-                centre = blocks.arms[block, arm, in_blocks.CENTRE]
-                _mean_moments(task, batch, arm, centre, moments[first:, block, arm])
+            for series in range(n_series):
+                centre = blocks.arms[block, series, in_blocks.CENTRE]
+                _mean_moments(task, batch, series, centre, moments[first:, block, series])
             if has_earlier_play(blocks):
-                _earlier_moments(batch, moments[first:, block, n_arms])
+                _earlier_moments(batch, moments[first:, block, n_series])
             if n_samples:
                 _keep_samples(task, batch, block, picks, samples[first:, :, block])
         first += len(batch.seeds)

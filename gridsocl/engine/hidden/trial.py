@@ -1,8 +1,8 @@
 """One trial of the particle filter.
 
-On a hidden trial the learner gives each arm a chance, every particle gets children with a choice
-and a reward filled in, and each child learns from its own. Branches split while all their children
-fit (`splitting`), and are sampled from then on (`sampling`).
+On a hidden trial the learner gives each option a chance, every particle gets children with a choice
+and its outcomes filled in, and each child learns from its own. Branches split while all their
+children fit (`splitting`), and are sampled from then on (`sampling`).
 """
 
 import math
@@ -10,9 +10,26 @@ import math
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, call_step, helper, lean_kernel, select
+from gridsocl.engine.hidden.options import (
+    draws_from_family,
+    first_series,
+    known_option,
+    n_options,
+    weigh_reward,
+)
+from gridsocl.engine.hidden.outcomes import (
+    add_transition,
+    add_value,
+    is_hidden,
+    is_transition_hidden,
+    weigh_transition,
+    weigh_value,
+)
 from gridsocl.engine.hidden.particles import (
+    COLUMN,
     DIMENSIONS_USED,
     IS_SAMPLING,
+    VALUE_SLOT,
     Runs,
     Task,
     lanes_in_use,
@@ -20,7 +37,6 @@ from gridsocl.engine.hidden.particles import (
     normalise,
     precision_slot,
     resample_if_uneven,
-    weigh_reward,
 )
 from gridsocl.engine.hidden.sampling import sample
 from gridsocl.engine.hidden.splitting import split
@@ -35,7 +51,8 @@ def _update_means(task: Task, runs: Runs, row: Array) -> None:
     choice = row[at.CHOICE]
     chosen = runs.lanes[at.CHOSEN]
     paid = runs.lanes[at.PAID_IN_UNITS]
-    for arm in range(layout.n_arms):
+    for option in range(n_options(task, row)):
+        arm = option % layout.n_arms
         if arm != choice and not math.isnan(choice):
             continue  # its forgone reward has a known arm, so it is counted with the seen rewards
         n_forgone = 0.0
@@ -43,25 +60,65 @@ def _update_means(task: Task, runs: Runs, row: Array) -> None:
         if layout.forgone and not math.isnan(row[layout.forgone + arm]):
             n_forgone = 1.0
             forgone = (row[layout.forgone + arm] - family.offset) / family.unit
-        counts = runs.lanes[layout.counts + arm]
-        totals = runs.lanes[layout.totals + arm]
-        precisions = runs.lanes[precision_slot(task, arm)]
-        position = float(arm)
+        series = first_series(task, row) + option
+        counts = runs.lanes[layout.counts + series]
+        totals = runs.lanes[layout.totals + series]
+        precisions = runs.lanes[precision_slot(task, series)]
+        position = float(series)
         for i in range(lanes_with_means(task, runs)):
             is_chosen = chosen[i] == position
             counts[i] += precisions[i] * select(is_chosen, 1.0, n_forgone)
             totals[i] += precisions[i] * select(is_chosen, paid[i], forgone)
 
 
+@helper
+def _take_reward(task: Task, runs: Runs, row: Array) -> None:
+    """For a reward that has a family: fill PAID, and update the means unless the fit has."""
+    family = task.family
+    paid = runs.lanes[at.PAID, : lanes_in_use(runs)]
+    units = runs.lanes[at.PAID_IN_UNITS, : len(paid)]
+    if draws_from_family(task, row):
+        for i in range(len(paid)):
+            paid[i] = family.as_reward(units[i])
+    else:
+        vecmath.fill(paid, row[at.REWARD])
+        vecmath.fill(units, (row[at.REWARD] - family.offset) / family.unit)
+    is_counted = not math.isnan(known_option(row) + row[at.REWARD])
+    if not (is_counted or row[at.NO_FEEDBACK]):
+        _update_means(task, runs, row)
+
+
+@helper
+def _take_outcome(task: Task, runs: Runs, row: Array, outcome: int) -> None:
+    """The same for one of `Task.outcomes`."""
+    layout = task.layout
+    lanes = runs.lanes
+    values = lanes[task.outcomes[outcome, VALUE_SLOT], : lanes_in_use(runs)]
+    is_series_known = not math.isnan(known_option(row))
+    if not is_hidden(task, outcome, row):
+        vecmath.fill(values, row[task.outcomes[outcome, COLUMN]])
+        if is_series_known or row[at.NO_FEEDBACK]:
+            return
+    adds_forgone = outcome < task.first_further and layout.forgone > 0 and not is_series_known
+    first = first_series(task, row)
+    for i in range(lanes_with_means(task, runs)):
+        chosen = int(lanes[at.CHOSEN, i])
+        if chosen != at.NOT_STARTED:
+            add_value(task, lanes, outcome, chosen, values[i], i)
+        if adds_forgone:
+            for arm in range(layout.n_arms):
+                if first + arm != chosen and not math.isnan(row[layout.forgone + arm]):
+                    add_value(task, lanes, outcome, first + arm, row[layout.forgone + arm], i)
+
+
 @lean_kernel
 def hidden_trial(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     """Take the particles through `row`. `tilts` has a twist for each arm's reward, or is empty."""
-    family = task.family
     lanes = runs.lanes
-    reward = row[at.REWARD]
-    call_step(task.open_step, lanes, whole_vectors(lanes_in_use(runs)), row, at.CHOOSE)
-    can_list = task.n_values > 0 or not math.isnan(reward)
-    has_split = can_list and not runs.progress[IS_SAMPLING] and split(task, runs, row)
+    if task.transitions and not math.isnan(row[at.LED_FROM]):
+        vecmath.fill(lanes[at.PREVIOUS, : lanes_in_use(runs)], row[at.LED_FROM])
+    call_step(task.open_step, lanes, whole_vectors(lanes_in_use(runs)), row, at.WEIGH)
+    has_split = not runs.progress[IS_SAMPLING] and split(task, runs, row)
     if not has_split:
         sample(task, runs, row, tilts)
     size = lanes_in_use(runs)
@@ -69,31 +126,55 @@ def hidden_trial(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
         vecmath.fill(lanes[at.TWIST_SCORE, :size], 0.0)
         vecmath.fill(lanes[at.TWIST_INFORMATION, :size], 0.0)
 
-    paid = lanes[at.PAID, :size]
-    units = lanes[at.PAID_IN_UNITS, :size]
-    if math.isnan(reward):
-        for i in range(size):
-            paid[i] = family.as_reward(units[i])
-    else:
-        vecmath.fill(paid, reward)
-        vecmath.fill(units, (reward - family.offset) / family.unit)
-    _update_means(task, runs, row)
+    if not task.first_further:
+        _take_reward(task, runs, row)
+    for outcome in range(len(task.outcomes)):
+        _take_outcome(task, runs, row, outcome)
+    if is_transition_hidden(task, row):
+        for i in range(lanes_with_means(task, runs)):
+            add_transition(task, lanes, int(lanes[at.CHOSEN, i]) // task.layout.n_arms, i)
+    if task.transitions:
+        vecmath.copy(lanes[at.CHOSEN, :size], lanes[at.PREVIOUS])
     call_step(task.open_step, lanes, whole_vectors(size), row, at.LEARN)
 
 
 @lean_kernel
-def seen_reward(task: Task, runs: Runs, arm: int, reward: float) -> None:
-    """Take in a reward whose arm is known. A fit does this once for all particles, beforehand."""
+def seen_reward(task: Task, runs: Runs, series: int, reward: float) -> None:
+    """Take in a reward whose series is known. A fit does this once for all particles, ahead."""
     size = lanes_in_use(runs)
-    weigh_reward(task, runs.lanes, arm, reward, runs.lanes[at.WEIGHT, :size])
+    weigh_reward(task, runs.lanes, series, reward, runs.lanes[at.WEIGHT, :size])
     normalise(runs)
+    if task.first_further:
+        for i in range(size):
+            add_value(task, runs.lanes, 0, series, reward, i)
+        return
     units = (reward - task.family.offset) / task.family.unit
-    counts = runs.lanes[task.layout.counts + arm]
-    totals = runs.lanes[task.layout.totals + arm]
-    precisions = runs.lanes[precision_slot(task, arm)]
+    counts = runs.lanes[task.layout.counts + series]
+    totals = runs.lanes[task.layout.totals + series]
+    precisions = runs.lanes[precision_slot(task, series)]
     for i in range(size):
         counts[i] += precisions[i]
         totals[i] += precisions[i] * units
+
+
+@lean_kernel
+def seen_further(task: Task, runs: Runs, row: Array) -> None:
+    """The same for the row's further outcomes, and for the transition that led to it."""
+    lanes = runs.lanes
+    weight = lanes[at.WEIGHT, : lanes_in_use(runs)]
+    if task.transitions and row[at.LED_FROM] >= 0 and not is_transition_hidden(task, row):
+        vecmath.fill(lanes[at.PREVIOUS, : len(weight)], row[at.LED_FROM])
+        weigh_transition(task, lanes, int(row[at.CONTEXT]), weight)
+        for i in range(len(weight)):
+            add_transition(task, lanes, int(row[at.CONTEXT]), i)
+    for outcome in range(task.first_further, len(task.outcomes)):
+        value = row[task.outcomes[outcome, COLUMN]]
+        if not math.isnan(value + known_option(row)):
+            series = first_series(task, row) + int(row[at.CHOICE])
+            weigh_value(task, lanes, outcome, series, value, weight)
+            for i in range(len(weight)):
+                add_value(task, lanes, outcome, series, value, i)
+    normalise(runs)
 
 
 @lean_kernel

@@ -14,15 +14,16 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
-from gridsocl.engine.hidden.blocks import INFORMATION
 from gridsocl.engine.hidden.filter import (
     LANES_WITH_HISTORY,
     MOST_HISTORY,
     ParticleFilter,
+    hides_reward,
     run_seeds,
 )
 from gridsocl.engine.hidden.particles import PARTICLES
 
+_RECORDED = np.array([at.CHOSEN, at.TWIST_SCORE, at.TWIST_INFORMATION])
 _PATHS_PER_RUN = 16  # more would mostly share their ancestors
 _SHRINKAGE_RUNS = 3  # few paths say little, so this many runs' worth of no tilt are added
 _MOST_TILT = 2.5  # in sds or log odds; beyond it the weights that undo it grow wild
@@ -45,17 +46,17 @@ def learn_twist(
             some = values[:, first : first + runs_per_call]
             numbers = first + np.arange(some.shape[1])
             runs = particle_filter.new_runs(run_seeds(seed, numbers), particles)
-            history = particle_filter.run(block, some, runs, INFORMATION + 1, before)
+            history = particle_filter.run(block, some, runs, _RECORDED, before)
             weight = runs.lanes[at.WEIGHT, : len(numbers) * runs.progress[PARTICLES]]
             weight = weight.reshape(len(numbers), -1) + 1e-300  # A run may have no chance.
             weight = weight / weight.sum(axis=1, keepdims=True)
             survivors = drawn(weight.ravel(), len(numbers) * paths_per_run)
             traced.append(particle_filter.traced(block, history, survivors))
-        choices, _, scores, information = np.concatenate(traced, axis=2)
+        choices, scores, information = np.concatenate(traced, axis=2)
 
         rows = blocks.bounds[block] + 1 + hidden
-        was_drawn = np.isnan(blocks.rows[rows, at.REWARD])[:, None] & (choices != at.NOT_STARTED)
-        arms = np.where(was_drawn, choices, 0).astype(int)
+        was_drawn = hides_reward(blocks.rows[rows])[:, None] & (choices != at.NOT_STARTED)
+        arms = np.where(was_drawn, choices, 0).astype(int) % n_arms
         cells = (np.arange(len(rows))[:, None] * n_arms + arms).ravel()
         total_score, total_information = (
             np.bincount(cells, np.where(was_drawn, values_by_path, 0).ravel(), len(rows) * n_arms)

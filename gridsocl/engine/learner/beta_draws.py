@@ -177,7 +177,7 @@ def thompson_chances(wins: Any, losses: Any, offered: Any) -> Array:
     by_arm = [np.array(values, float) for values in np.broadcast_arrays(wins, losses, offered)]
     if by_arm[0].ndim != 1 or len(by_arm[0]) > _MOST_ARMS:
         raise InputError(f"`thompson` takes wins and losses for each of up to {_MOST_ARMS} arms.")
-    layout = at.Layout.of(n_arms=0, n_parameters=0, n_states=0, offered=0, forgone=0)
+    layout = at.TaskShape(n_arms=0).layout(n_parameters=0, n_states=0, n_present=0)
     return _chances(at.scratch_lanes(layout).ravel(), *by_arm)
 
 

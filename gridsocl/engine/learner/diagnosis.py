@@ -8,11 +8,13 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.learner.graph import TABLE
 from gridsocl.engine.learner.interpreter import Interpreter
 from gridsocl.engine.learner.source import LEAST_CHANCE, SLACK
 from gridsocl.engine.learner.step import Step
 
-_ADVICE = "If it is right, narrow the priors to where it holds."
+_ADVICE = "If it is right, narrow the priors to where it holds, or say where in `is_valid`."
+_METHODS = {at.START: "start", at.WATCHED: "watch", at.SEEN: "learn", at.HIDDEN: "learn"}
 
 
 def _fault_in(chances: Array, offered: Array) -> str:
@@ -35,16 +37,19 @@ def explain(step: Step, rows: Array, values: Array) -> str:
     layout = step.layout
     point = ", ".join(f"{n} = {v:.4g}" for n, v in zip(graph.parameters, values, strict=False))
     good_reward = values[-2] + values[-1]
-    updates = {at.START: graph.start, at.WATCHED: graph.watch}
-    updates |= dict.fromkeys((at.SEEN, at.HIDDEN), graph.learn)
-    updaters = {kind: Interpreter(step, outputs) for kind, outputs in updates.items()}
+    updaters = {method: Interpreter(step, outputs) for method, outputs in graph.updates.items()}
     choose = Interpreter(step, [graph.choose])
-    states = np.zeros((len(graph.states), layout.n_arms))
+    kept = np.zeros(layout.counts - layout.states)  # the states, as they lie in a lane
     first_nan: int | None = None
+
+    def slots_in(context: int) -> list[Array]:
+        """Where each state is in `kept`, as the learner sees it in a context."""
+        pairs = zip(step.slots.by_context, graph.scopes, strict=True)
+        return [slots if scope == TABLE else slots[context] for slots, scope in pairs]
 
     def run(interpreter: Interpreter, row: Array) -> dict[int, Array]:
         nonlocal first_nan
-        found = interpreter(values, states, row)
+        found = interpreter(values, [kept[slots] for slots in slots_in(int(row[at.CONTEXT]))], row)
         if first_nan is None:
             first_nan = next((node for node in found if np.isnan(found[node]).any()), None)
         return found
@@ -64,10 +69,12 @@ def explain(step: Step, rows: Array, values: Array) -> str:
                     f"The learner's probabilities {fault} at {point}. "
                     f"See {graph.place(at_fault)}. {_ADVICE}"
                 )
-        if kind in updates:
-            found = run(updaters[kind], row)
-            for state, output in enumerate(updates[kind]):
-                states[state] = found[output]
+        method = "without_feedback" if row[at.NO_FEEDBACK] else _METHODS.get(kind)
+        if kind in _METHODS and method:
+            found = run(updaters[method], row)
+            for context in range(layout.n_contexts) if kind == at.START else [int(row[at.CONTEXT])]:
+                for slots, output in zip(slots_in(context), graph.updates[method], strict=True):
+                    kept[slots] = found[output]
     return (
         f"The learner's probabilities are negative, NaN or do not sum to 1 at {point}, for some "
         f"ways that the trials may go. See {graph.place(graph.choose)}. {_ADVICE}"

@@ -6,7 +6,10 @@ number. Any other node's arguments are the positions of earlier nodes. `beta * q
     0: ("parameter", 1)    1: ("state", 0)    2: ("mul", 0, 1)
 
 A node's value is one number, or one for each arm, and the two broadcast as they do in NumPy. Truth
-is 1 and falsehood is 0.
+is 1 and falsehood is 0. A *table* is such a value for each context.
+
+A state's scope says what it is when the trials have contexts: OWN has a copy for each, of which
+methods see the present one; SHARED is one for all; and TABLE is seen whole.
 """
 
 import hashlib
@@ -14,6 +17,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 Node = tuple[Any, ...]
@@ -24,10 +28,23 @@ SETTINGS = ("q0", "reward_scale")
 TRIAL_FIELDS = ("chosen", "reward", "reward_shown", "forgone", "forgone_shown", "offered", "arm")
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 REDUCTIONS = ("sum", "max", "min")  # over the arms
+OVER_CONTEXTS = {f"{name}_of_contexts": name for name in REDUCTIONS}
+
+OWN = "own"
+SHARED = "shared"
+TABLE = "table"
+CONTEXT_INPUT = "context"  # the input that holds the present context's position
+
+# The methods that give each state a value.
+UPDATES = ("start", "learn", "watch", "without_feedback")
 
 # How many nodes each operation takes. `stack` makes a value for each arm from as many numbers.
 ARITY = {
     **dict.fromkeys((*SETTINGS, *TRIAL_FIELDS, "n_arms"), 0),
+    "contexts": 0,  # a table of their positions
+    **dict.fromkeys(OVER_CONTEXTS, 1),
+    "row": 2,  # a table's value in one context
+    "diffusion": 4,  # the chances of the two arms on offer, from drift, boundary, delay and start
     **dict.fromkeys(("neg", "abs", "floor", "exp", "log", "sqrt"), 1),
     **dict.fromkeys(("tanh", "logistic", "normal_cdf", *REDUCTIONS), 1),
     **dict.fromkeys(("add", "sub", "mul", "div", "pow", "maximum", "minimum", *COMPARISONS), 2),
@@ -41,7 +58,9 @@ ARITY = {
     "where": 3,
 }
 
-_KINKS = ("abs", "floor", "max", "min", "maximum", "minimum", *COMPARISONS)
+# The operations that switch from one expression to another, with a kink or a jump.
+SWITCHES = {"abs", "floor", "max", "min", "maximum", "minimum", *COMPARISONS}
+SWITCHES |= {"max_of_contexts", "min_of_contexts"}
 
 
 def operands(node: Node) -> tuple[int, ...]:
@@ -60,7 +79,7 @@ def needed_by(nodes: list[Node] | tuple[Node, ...], outputs: Iterable[int]) -> s
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Outputs are positions in `nodes`. `start`, `learn` and `watch` have one for each state."""
+    """Outputs are positions in `nodes`. Each of the `UPDATES` has one for each state."""
 
     parameters: tuple[str, ...]
     states: tuple[str, ...]
@@ -70,6 +89,10 @@ class Graph:
     choose: int
     learn: tuple[int, ...]
     watch: tuple[int, ...]
+    without_feedback: tuple[int, ...]
+    scopes: tuple[str, ...]  # by state
+    # If the learner can be invalid: whether the states are valid now, and after each of `UPDATES`.
+    checks: tuple[int, ...]
     belief: str | None  # the state that the learner declares to hold its beliefs about the arms
     regressors: tuple[tuple[str, int], ...]  # each one's name and output
     places: dict[int, str] = field(default_factory=dict)  # the user's line behind each node
@@ -90,16 +113,18 @@ class Graph:
             states=names["states"],
             inputs=names["inputs"],
             nodes=tuple(nodes),
-            start=tuple(map(int, data["start"])),
             choose=int(data["choose"]),
-            learn=tuple(map(int, data["learn"])),
-            watch=tuple(map(int, data["watch"])),
+            **{method: tuple(map(int, data[method])) for method in UPDATES},  # type: ignore[arg-type]
+            scopes=tuple(map(str, data["scopes"])),
+            checks=tuple(map(int, data["checks"])),
             belief=data["belief"],
             regressors=tuple((str(name), int(output)) for name, output in data["regressors"]),
         )
         outputs = (*graph.rule_outputs, *(output for _, output in graph.regressors))
         if (
-            {len(graph.start), len(graph.learn), len(graph.watch)} != {len(graph.states)}
+            set(map(len, [*graph.updates.values(), graph.scopes])) != {len(graph.states)}
+            or not set(graph.scopes) <= {OWN, SHARED, TABLE}
+            or len(graph.checks) not in (0, 1 + len(UPDATES))
             or not all(0 <= output < len(nodes) for output in outputs)
             or graph.belief not in (None, *graph.states)
         ):
@@ -142,14 +167,13 @@ class Graph:
                 moved.append(add(node[0], *(moved[old] for old in operands(node))))
             else:
                 moved.append(add(*node))
+        outputs = self.updates | {"checks": self.checks}
         return replace(
             self,
             parameters=(*self.parameters, *names),
             nodes=tuple(nodes),
-            start=tuple(moved[old] for old in self.start),
             choose=moved[self.choose],
-            learn=tuple(moved[old] for old in self.learn),
-            watch=tuple(moved[old] for old in self.watch),
+            **{name: tuple(moved[old] for old in olds) for name, olds in outputs.items()},  # type: ignore[arg-type]
             regressors=tuple((name, moved[old]) for name, old in self.regressors),
             places={moved[old]: place for old, place in self.places.items()},
         )
@@ -159,9 +183,22 @@ class Graph:
         return self.places.get(position, "its stored rule")
 
     @property
+    def updates(self) -> dict[str, tuple[int, ...]]:
+        """Each state's new value, by method."""
+        return {method: getattr(self, method) for method in UPDATES}
+
+    def check_after(self, method: str) -> int | None:
+        """The output that says whether the states that `method` gives are valid."""
+        return self.checks[1 + UPDATES.index(method)] if self.checks else None
+
+    def sources_of(self, state: int) -> list[int]:
+        """The outputs that are written to a state."""
+        return [outputs[state] for outputs in self.updates.values()]
+
+    @property
     def rule_outputs(self) -> tuple[int, ...]:
         """The outputs that decide the choices, which are all but the regressors."""
-        return (*self.start, self.choose, *self.learn, *self.watch)
+        return (self.choose, *chain(*self.updates.values()), *self.checks)
 
     @property
     def rule_nodes(self) -> tuple[Node, ...]:
@@ -176,11 +213,37 @@ class Graph:
         """Whether the outputs are computed from a leaf or an operation with one of these names."""
         return any(self.nodes[position][0] in names for position in self.needed_by(outputs))
 
+    def inputs_of(self, outputs: Iterable[int]) -> list[str]:
+        """The inputs that the outputs are computed from."""
+        needed = (self.nodes[position] for position in sorted(self.needed_by(outputs)))
+        return [self.inputs[node[1]] for node in needed if node[0] == "input"]
+
     @cached_property
     def inputs_of_choice(self) -> list[str]:
         """The inputs that `choose` reads."""
-        needed = (self.nodes[position] for position in sorted(self.needed_by([self.choose])))
-        return [self.inputs[node[1]] for node in needed if node[0] == "input"]
+        return self.inputs_of([self.choose])
+
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether a choice comes with its response time."""
+        return self.nodes[self.choose][0] == "diffusion"
+
+    @cached_property
+    def has_table(self) -> bool:
+        """Whether the learner sees the contexts side by side, and so knows them by position."""
+        return TABLE in self.scopes
+
+    @cached_property
+    def ties_contexts(self) -> bool:
+        """Whether what happens in one context can bear on the choices in another."""
+        return any(scope != OWN for scope in self.scopes)
+
+    @cached_property
+    def least_contexts(self) -> int:
+        """The fewest that the learner is written for."""
+        picks = [self.nodes[node[2]] for node in self.nodes if node[0] == "row"]
+        taken = [int(pick[1]) for pick in picks if pick[0] == "constant"]
+        return max([1, *(row + 1 if row >= 0 else -row for row in taken)])
 
     @cached_property
     def arm_counts(self) -> tuple[int, ...]:
@@ -195,7 +258,7 @@ class Graph:
     @cached_property
     def treats_arms_alike(self) -> bool:
         """Whether nothing in the rule tells one arm from another by its position."""
-        return not self.reads(self.rule_outputs, "arm", "take", "stack", "reverse")
+        return not self.reads(self.rule_outputs, "arm", "take", "stack", "reverse", "diffusion")
 
     @cached_property
     def watches(self) -> bool:
@@ -216,7 +279,7 @@ class Graph:
     def is_smooth(self) -> bool:
         """Whether nothing that depends on a parameter passes through a kink or a jump."""
         dependent = self._depending_on_parameters()
-        return not any(self.nodes[position][0] in _KINKS for position in dependent)
+        return not any(self.nodes[position][0] in SWITCHES for position in dependent)
 
     def _depending_on_parameters(self) -> set[int]:
         """A state depends on whatever is written to it, so this repeats until nothing is added."""
@@ -227,7 +290,7 @@ class Graph:
             for position, node in enumerate(nodes):
                 sources = operands(node)
                 if node[0] == "state":
-                    sources = (self.start[node[1]], self.learn[node[1]], self.watch[node[1]])
+                    sources = tuple(self.sources_of(node[1]))
                 if not dependent.isdisjoint(sources):
                     dependent.add(position)
             if len(dependent) == known:
@@ -244,10 +307,9 @@ class Graph:
         of_states = [at_start[output] for output in self.start]
         shifts = _shifts(self.rule_nodes, of_states)
         if (
-            shifts[self.choose] != _STILL
+            any(shifts[output] != _STILL for output in (self.choose, *self.checks))
             or not set(of_states) <= {_STILL, _ALONG}
-            or [shifts[output] for output in self.learn] != of_states
-            or [shifts[output] for output in self.watch] != of_states
+            or any([shifts[o] for o in outputs] != of_states for outputs in self.updates.values())
         ):
             return None
         return tuple(shift == _ALONG for shift in of_states)

@@ -4,7 +4,7 @@ It runs the very lines that `loop` writes for the compiled step, so it shows wha
 compute, optimisations included.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from scipy import special
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.learner import wiener
 from gridsocl.engine.learner.beta_draws import thompson_chances
 from gridsocl.engine.learner.graph import Graph
-from gridsocl.engine.learner.loop import Loop
+from gridsocl.engine.learner.loop import Loop, Value
 from gridsocl.engine.learner.step import Step
 
 _IN_NUMPY = {
@@ -29,6 +30,7 @@ _IN_NUMPY = {
     "select": lambda condition, first, second: np.float64(first if condition else second),
     "thompson": lambda _lanes, *by_arm: thompson_chances(*by_arm),
     "chance_of": lambda _lanes, chances, arm: chances[arm],
+    "chance_ever": wiener.chance_ever_in_numpy,
     "inf": np.inf,
     "nan": np.nan,
 }
@@ -54,31 +56,37 @@ class Interpreter:
     """Computes some outputs of a step's graph, and every node that they need."""
 
     def __init__(self, step: Step, outputs: Iterable[int]) -> None:
-        loop = Loop(step.graph, step.layout, step.widths, is_watching=True)
+        loop = Loop(step.slots, is_watching=True)
         for output in outputs:
             loop.value(output)
-        self._layout = step.layout
-        values = [
-            f"{position}: [{', '.join(value)}]"
-            if isinstance(value, list)
-            else f"{position}: {value}"
-            for position, value in loop.values.items()
-        ]
+        self._slots = step.slots
+        values = [f"{position}: {_as_list(value)}" for position, value in loop.values.items()]
         lines = [*loop.before, *loop.inside, f"values = {{{', '.join(values)}}}"]
         self._code = compile("\n".join(lines), "<step>", "exec")
 
-    def __call__(self, parameters: Array, states: Array, row: Array) -> dict[int, Any]:
+    def __call__(self, parameters: Array, states: Sequence[Array], row: Array) -> dict[int, Any]:
         """Each node's number, or list of them, by its position and in the order of computing.
 
-        `parameters` end with q0 and the reward scale, and `states` is over [state, arm].
+        `parameters` end with q0 and the reward scale. `states` are as the learner sees them. A
+        table is a list with a list for each context.
         """
-        slots = dict(enumerate(parameters, self._layout.parameters))
-        slots |= dict(enumerate(states.flat, self._layout.states))
+        slots = dict(enumerate(parameters, self._slots.layout.parameters))
+        for own, state in zip(self._slots.seen_by_step, states, strict=True):
+            slots |= dict(zip(np.ravel(own).tolist(), state.flat, strict=True))
         lanes = {slot * at.STRIDE: value for slot, value in slots.items()}
         scope: dict[str, Any] = _IN_NUMPY | {"lanes": lanes, "rows": row, "row": 0, "i": 0}
+        scope["context"] = row[at.CONTEXT]
         with np.errstate(all="ignore"):
             exec(self._code, scope)
         return scope["values"]
+
+
+def _as_list(value: Value) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, tuple):
+        value = [row if isinstance(row, list) else [row] for row in value]  # type: ignore[misc]
+    return f"[{', '.join(map(_as_list, value))}]"
 
 
 def settles_at_reward(graph: Graph, state: int) -> bool:
@@ -87,7 +95,7 @@ def settles_at_reward(graph: Graph, state: int) -> bool:
     This is judged on a few seeded trials, with rewards of both signs.
     """
     n_arms = graph.arm_counts[0]
-    step = Step(graph, n_arms, True, (1,) * len(graph.inputs), True)
+    step = Step(graph, at.TaskShape(n_arms, True, (1,) * len(graph.inputs), True))
     learn = Interpreter(step, [graph.learn[state]])
     rng = np.random.default_rng(0)
 
@@ -97,7 +105,7 @@ def settles_at_reward(graph: Graph, state: int) -> bool:
         states[state, 0] = held
         inputs = tuple(rng.uniform(0.2, 0.8, len(graph.inputs)))
         trial = Trial(0, reward, np.ones(n_arms), np.full(n_arms, np.nan), inputs)
-        return np.ravel(learn(parameters, states, trial.as_row())[graph.learn[state]])[0]
+        return np.ravel(learn(parameters, list(states), trial.as_row())[graph.learn[state]])[0]
 
     return all(
         np.isclose(learned(held, held), held) and learned(held, held + 1) > held

@@ -12,17 +12,22 @@ Every line assigns one operation on scalars to a new variable. For `beta * q` on
 The loop has no branch, so LLVM runs it in vectors. A variable that differs between lanes is named
 v0, v1, ... One that depends on the row alone is named r0, r1, ..., and is computed before the loop.
 
+A table's contexts are unrolled too. Of any other state that each context has a copy of, the loop
+sees the present context's, which `source` moves into place around it.
+
 The source holds only templates from this file and numbers. No text from a user or a file is in it.
 """
 
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.learner.graph import SETTINGS, Graph, operands
+from gridsocl.engine.learner.graph import CONTEXT_INPUT, OVER_CONTEXTS, SETTINGS, TABLE, operands
+from gridsocl.engine.learner.slots import Slots
 from gridsocl.errors import InputError
 
-Value = str | list[str]  # a variable or a number, or one for each arm
+# A variable or a number; a list with one for each arm; or a tuple with either for each context.
+Value = str | list[str] | tuple[Any, ...]
 
 ZERO = "0.0"
 ONE = "1.0"
@@ -54,12 +59,18 @@ _TEMPLATES = {
     "larger": "select({0} > {1}, {0}, {1})",
     "smaller": "select({0} < {1}, {0}, {1})",
     "exp_below": "exp_below({0})",
+    # These are of `wiener`.
+    "log_density": "log_density({0}, {1}, {2}, {3})",
+    "chance_ever": "chance_ever({0}, {1}, {2})",
+    "chance_by": "chance_by({0}, {1}, {2}, {3})",
+    "chance_after": "chance_after({0}, {1}, {2}, {3})",
+    "time_at": "time_at({0}, {1}, {2}, {3})",
     # Run as plain Python, a division of two constants would raise where NumPy gives inf.
     "div_once": "float64({0}) / {1}",
 }
 # The time that an operation takes, in additions. It serves to forecast the time of a fit.
 _COSTS = {"div": 4, "sqrt": 6, "exp_below": 16, "exp": 20, "log": 28, "logistic": 25, "tanh": 26}
-_COSTS |= {"pow": 58, "normal_cdf": 45}
+_COSTS |= {"pow": 58, "normal_cdf": 45, "log_density": 130, "chance_ever": 60}
 _THOMPSON_COST_PER_ARM = 500  # it also keeps its loop from running in vectors
 _FOLDS = {"sum": "add", "max": "maximum", "min": "minimum"}
 _WHOLE_POWERS = {"1.0": 1, "2.0": 2, "3.0": 3, "4.0": 4}  # are quicker as products
@@ -70,38 +81,48 @@ def number(value: float) -> str:
     return f"({value!r})" if value < 0 else repr(float(value))
 
 
+class Passage(NamedTuple):
+    """A diffusion's way to one arm's boundary, in the terms of `wiener`."""
+
+    drift: str
+    boundary: str
+    distance: str
+
+
+class Diffusion(NamedTuple):
+    """A diffusion between the two arms on offer."""
+
+    is_first: list[str]  # by arm: whether it is the first of them
+    first: Passage
+    second: Passage
+    delay: str
+
+
 class Loop:
     """One pass over the lanes. Ask for `value`s, `store` them, and then take the `lines`.
 
-    `widths` has each input's number of columns. An open loop takes the choice and the reward from
-    each lane, and any other from the row. A watching one allows for a reward that was not shown.
+    An open loop takes the choice and the outcomes from each lane, and any other from the row. A
+    watching one allows for a reward that was not shown.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        layout: at.Layout,
-        widths: tuple[int, ...],
-        *,
-        is_open: bool = False,
-        is_watching: bool = False,
-    ) -> None:
-        self.graph = graph
-        self.layout = layout
-        self.arms = range(layout.n_arms)
+    def __init__(self, slots: Slots, *, is_open: bool = False, is_watching: bool = False) -> None:
+        self.slots = slots
+        self.graph = slots.graph
+        self.layout = slots.layout
+        self.arms = range(self.layout.n_arms)
         self.before: list[str] = []  # the lines ahead of the loop
         self.inside: list[str] = []
         self.values: dict[int, Value] = {}  # of the nodes that are written so far, by position
         self.cost = 0  # for one lane, in additions
-        self._widths = widths
         self._is_open = is_open
         self._is_watching = is_watching
-        self._stores: list[str] = []  # come last, so that every read is of the old state
+        self._stores: dict[str, str] = {}  # come last, so that every read is of the old state
         self._variables: dict[str, str] = {}  # by expression, so that each is computed once
 
     def lines(self) -> list[str]:
         """The whole loop, as source."""
-        body = [*self.inside, *self._stores] or ["pass"]
+        stores = [f"{target} = {value}" for target, value in self._stores.items()]
+        body = [*self.inside, *stores] or ["pass"]
         return [*self.before, "for i in range(n):", *(f"    {line}" for line in body)]
 
     # Single lines.
@@ -129,8 +150,13 @@ class Loop:
         """Write one of the lane's slots, unless it already holds the value."""
         target = f"lanes[i + {slot * at.STRIDE}]"
         if self._variables.get(target) != value:
-            self._stores.append(f"{target} = {value}")
+            self._stores[target] = value
             self.cost += 1
+
+    def combine(self, slot: int, operation: str, value: str) -> None:
+        """Update a slot by an operation with `value`, after any earlier such update."""
+        so_far = self._stores.get(f"lanes[i + {slot * at.STRIDE}]") or self.slot(slot)
+        self.store(slot, self.do(operation, so_far, value))
 
     def do(self, operation: str, *scalars: str) -> str:
         """One operation. The shortcuts give the very value that the operation would."""
@@ -138,6 +164,8 @@ class Loop:
             return scalars[1] if scalars[0] == ONE else scalars[0]
         if operation == "where" and scalars[0] in (ZERO, ONE):
             return scalars[1] if scalars[0] == ONE else scalars[2]
+        if operation == "where" and scalars[1] == scalars[2]:
+            return scalars[1]
         if operation == "pow" and scalars[1] in _WHOLE_POWERS:
             return self.fold("mul", [scalars[0]] * _WHOLE_POWERS[scalars[1]])
         varies = any(scalar.startswith("v") for scalar in scalars)
@@ -148,21 +176,35 @@ class Loop:
 
     # Over the arms.
 
-    def each(self, value: Value) -> list[str]:
+    def each(self, value: Any) -> list[str]:
         """The value for each arm."""
         return value if isinstance(value, list) else [value] * len(self.arms)
+
+    def rows(self, value: Value) -> tuple[Any, ...]:
+        """The value in each context."""
+        return value if isinstance(value, tuple) else (value,) * self.layout.n_contexts
 
     def map(self, operation: str, *values: Value) -> Any:
         """An operation on each arm's values, or a single one if none of them differs by arm."""
         if all(isinstance(value, str) for value in values):
             return self.do(operation, *map(str, values))
+        if any(isinstance(value, tuple) for value in values):
+            by_context = zip(*map(self.rows, values), strict=True)
+            return tuple(self.map(operation, *row) for row in by_context)
         return [self.do(operation, *row) for row in zip(*map(self.each, values), strict=True)]
 
-    def fold(self, operation: str, value: Value) -> str:
+    def fold(self, operation: str, value: Value) -> Any:
         """Reduce over the arms. A single number is left as it is."""
         if isinstance(value, str):
             return value
+        if isinstance(value, tuple):
+            return tuple(self.fold(operation, row) for row in value)
         return reduce(lambda left, right: self.do(operation, left, right), value)
+
+    def holds(self, position: int) -> str:
+        """1 if a node is true throughout, and else 0."""
+        by_context = self.fold("mul", self.map("not_equal", self.value(position), ZERO))
+        return self.fold("mul", list(by_context) if isinstance(by_context, tuple) else by_context)
 
     def on_offer(self, preferences: Value) -> list[str]:
         """The preferences, with -inf for the arms that are not on offer."""
@@ -195,7 +237,10 @@ class Loop:
         if name in SETTINGS:
             return self.slot(layout.parameters + len(self.graph.parameters) + SETTINGS.index(name))
         if name == "state":
-            return [self.slot(self.slot_of_state(argument, arm)) for arm in self.arms]
+            rows = tuple(list(map(self.slot, row)) for row in self.slots.seen_by_step[argument])
+            return rows if self.graph.scopes[argument] == TABLE else rows[0]
+        if name == "contexts":
+            return tuple(map(number, range(layout.n_contexts)))
         if name == "input":
             return self._input(argument)
         if name == "offered":
@@ -203,7 +248,7 @@ class Loop:
                 self.column(layout.offered + arm) if layout.offered else ONE for arm in self.arms
             ]
         if name == "chosen":
-            choice = self.slot(at.CHOSEN) if self._is_open else self.column(at.CHOICE)
+            choice = self._own_choice() if self._is_open else self.column(at.CHOICE)
             return self.map("equal", choice, self.leaf("arm"))
         paid, is_shown = self._reward() if name.startswith("reward") else self._forgone()
         if name.endswith("_shown"):
@@ -211,14 +256,34 @@ class Loop:
         # A reward that was not shown reads as q0.
         return paid if is_shown == ONE else self.map("where", is_shown, paid, self.leaf("q0"))
 
-    def slot_of_state(self, state: int, arm: int) -> int:
-        return self.layout.states + state * len(self.arms) + arm
+    def _context(self) -> str:
+        """The one that the loop is run for, among those that the row may be in."""
+        return self._assign("float64(context)", varies=False)
+
+    def _own_choice(self) -> str:
+        """The lane's arm, which is out of range if it chose in another context, or not at all."""
+        if self.layout.n_contexts == 1:
+            return self.slot(at.CHOSEN)
+        first_series = self.do("mul", self._context(), number(len(self.arms)))
+        return self.do("sub", self.slot(at.CHOSEN), first_series)
+
+    def takes_part(self) -> str:
+        """Of an open loop: 1 if the lane chose an arm in this context, and else 0."""
+        has_started = self.do("less", number(at.NOT_STARTED), self._own_choice())
+        if self.slots.shape.most_possible == 1:
+            return has_started
+        is_here = self.do("less", self._own_choice(), number(len(self.arms)))
+        return self.do("mul", has_started, is_here)
 
     def _input(self, index: int) -> Value:
-        first = at.FIRST_EXTRA + sum(self._widths[:index])
-        if self.layout.offered:
-            first += len(self.arms)
-        columns = [self.column(first + arm) for arm in range(self._widths[index])]
+        shape = self.slots.shape
+        name = self.graph.inputs[index]
+        if self._is_open and name in shape.further:
+            return self.slot(self.layout.further + shape.further.index(name))
+        if name == CONTEXT_INPUT and shape.most_possible > 1:  # The row's own may be hidden.
+            return self._context()
+        first = self.layout.inputs + sum(shape.widths[:index])
+        columns = [self.column(first + arm) for arm in range(shape.widths[index])]
         return columns if len(columns) > 1 else columns[0]
 
     def _reward(self) -> tuple[Value, Value]:
@@ -240,6 +305,13 @@ class Loop:
         values = [self.value(argument) for argument in arguments]
         if operation in _FOLDS:
             return self.fold(_FOLDS[operation], values[0])
+        if operation in OVER_CONTEXTS:
+            combine = _FOLDS[OVER_CONTEXTS[operation]]
+            return reduce(lambda left, right: self.map(combine, left, right), self.rows(values[0]))
+        if operation == "row":
+            return self._row(position)
+        if operation == "diffusion":
+            return self._eventual_chances(self.diffusion(position))
         if operation == "each":
             return self.each(values[0])
         if operation == "reverse":
@@ -257,12 +329,77 @@ class Loop:
         if operation == "take":
             arm = int(self.graph.nodes[arguments[1]][1])
             self._require(-len(self.arms) <= arm < len(self.arms), position)
+            if isinstance(values[0], tuple):
+                return tuple(self.each(row)[arm] for row in values[0])
             return self.each(values[0])[arm]
         if operation == "stack":
             scalars = [value for value in values if isinstance(value, str)]
             self._require(len(scalars) == len(values) == len(self.arms), position)
             return scalars
         return self.map(operation, *values)
+
+    def _row(self, position: int) -> Value:
+        _, table, index = self.graph.nodes[position]
+        rows = self.rows(self.value(table))
+        operation, *arguments = self.graph.nodes[index]
+        if operation == "constant":
+            context = int(arguments[0])
+            if not -len(rows) <= context < len(rows):
+                raise InputError(
+                    f"The learner, in {self.graph.place(position)}, is written for at least "
+                    f"{self.graph.least_contexts} contexts, and the trials have {len(rows)}."
+                )
+            return rows[context]
+        picked = rows[0]
+        for context in range(1, len(rows)):
+            is_present = self.map("equal", self.value(index), number(context))
+            picked = self.map("where", is_present, rows[context], picked)
+        return picked
+
+    def diffusion(self, position: int) -> Diffusion:
+        """The parts of a diffusion node.
+
+        A drift by arm is the first offer's less the second's. Any other part is their average.
+        """
+        drift, *others = (self.value(part) for part in operands(self.graph.nodes[position]))
+        offered = self.leaf("offered")
+        is_first = [ONE, *[ZERO] * (len(self.arms) - 1)]
+        if self.layout.offered:
+            none_yet = ONE
+            for arm in self.arms:
+                is_first[arm] = self.do("mul", none_yet, offered[arm])
+                none_yet = self.do("sub", none_yet, is_first[arm])
+        is_second = self.map("where", is_first, ZERO, offered)
+
+        def pair(value: Value) -> tuple[str, str]:
+            return self.pick(is_first, value), self.pick(is_second, value)
+
+        if isinstance(drift, list):
+            drift = self.do("sub", *pair(drift))
+        boundary, delay, start = (
+            part if isinstance(part, str) else self.do("mul", "0.5", self.do("add", *pair(part)))
+            for part in others
+        )
+        first = Passage(str(drift), boundary, self.do("sub", ONE, start))
+        second = Passage(self.do("neg", str(drift)), boundary, start)
+        return Diffusion(is_first, first, second, delay)
+
+    def pick(self, is_wanted: list[str], value: Value) -> str:
+        """The value of the one arm that is marked."""
+        values = self.each(value)
+        picked = values[0]
+        for arm in self.arms[1:]:
+            picked = self.do("where", is_wanted[arm], values[arm], picked)
+        return picked
+
+    def by_arm(self, diffusion: Diffusion, first: str, second: str) -> list[str]:
+        """A value for each of a diffusion's arms, and 0 for those that are not on offer."""
+        either = self.map("where", diffusion.is_first, first, second)
+        return self.map("where", self.leaf("offered"), either, ZERO)
+
+    def _eventual_chances(self, diffusion: Diffusion) -> list[str]:
+        first = self.do("chance_ever", *diffusion.first)
+        return self.by_arm(diffusion, first, self.do("chance_ever", *diffusion.second))
 
     def _softmax(self, preferences: Value) -> Value:
         weights = self.map("exp_below", self.below_peak(preferences))

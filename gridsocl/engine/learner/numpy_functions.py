@@ -1,7 +1,7 @@
 """NumPy's and SciPy's functions, written in the graph's few operations.
 
-Each takes symbols and means what the real function means on an array with one dimension. To support
-another, add it to `_COMPOSITES`, and to the idioms in the tests.
+Each takes symbols and means what the real function means on an array over the arms, or on a table.
+To support another, add it to `_COMPOSITES`, and to the idioms in the tests.
 """
 
 import math
@@ -46,14 +46,31 @@ def _as_number(x: Any) -> Any:
 
 def _over_arms(reduce: Callable[[Any], Any]) -> Callable[..., Any]:
     """There is one axis, and a number broadcasts like an array of one, so neither option acts."""
-    return lambda x, axis=None, *, keepdims=False: reduce(x)
+
+    def function(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        if x.is_table:
+            raise InputError("A table can be reduced only by sum, mean, max and min.")
+        return reduce(x)
+
+    return function
 
 
 def _reduction(operation: str) -> Callable[..., Any]:
-    return _over_arms(lambda x: x.recorder.apply(operation, x))
+    """A table's first axis is the contexts, and its second, if it has one, is the arms."""
+
+    def function(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        if not x.is_table:
+            return x.recorder.apply(operation, x)
+        if axis != 0:
+            x = x.recorder.apply(operation, x)
+        return x.recorder.apply(f"{operation}_of_contexts", x) if axis in (0, None) else x
+
+    return function
 
 
-def _mean(x: Any) -> Any:
+def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if x.is_table:
+        return x.sum(axis) / x.recorder.apply("where", x, 1, 1).sum(axis)
     return x.recorder.apply("each", x).sum() / x.recorder.make("n_arms")
 
 
@@ -109,7 +126,7 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
-    if x.is_by_arm:
+    if x.is_by_arm and not x.is_table:
         filled = x.recorder.apply("each", fill_value)
     else:
         filled = x.recorder.apply("where", x, fill_value, fill_value)  # in an input's own shape
@@ -152,7 +169,7 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("sum", "add.reduce"), _reduction("sum")),
     **dict.fromkeys(("max", "amax", "maximum.reduce"), _reduction("max")),
     **dict.fromkeys(("min", "amin", "minimum.reduce"), _reduction("min")),
-    "mean": _over_arms(_mean),
+    "mean": _mean,
     "var": _over_arms(_variance),
     "std": _over_arms(lambda x: np.sqrt(_variance(x))),
     "ptp": _over_arms(lambda x: x.max() - x.min()),

@@ -7,18 +7,23 @@ Both start every trial from the same states, so rounding does not build up.
 """
 
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.layout import TaskShape
 from gridsocl.engine.learner.blame import SUPPORTED, first_line, refusal
-from gridsocl.engine.learner.graph import SETTINGS, Graph
+from gridsocl.engine.learner.graph import CONTEXT_INPUT, SETTINGS, TABLE, UPDATES, Graph
 from gridsocl.engine.learner.interpreter import Interpreter, Trial
 from gridsocl.engine.learner.offers import on_offer
+from gridsocl.engine.learner.scopes import scope_and_value
 from gridsocl.engine.learner.step import Step
 from gridsocl.engine.learner.tracing import Fields, with_values
 from gridsocl.errors import InputError
+
+States = list[Array]  # as the learner sees them
 
 _TRIALS = 5  # in a history: enough for most of three arms to be learned about
 # The last trials of a history start from states scattered this widely. They stand for what a long
@@ -85,10 +90,15 @@ def _stages(learner: Any, graph: Graph) -> list["_Stage"]:
     shapes.append((n_arms, (n_arms,) * n_inputs))
     for wide in range(n_inputs):
         shapes.append((n_arms, tuple(n_arms if i == wide else 1 for i in range(n_inputs))))
+    # A table has more contexts than arms, so that NumPy refuses to take one axis for the other.
+    n_contexts = max(graph.least_contexts, n_arms + 1) if graph.has_table else 1
+    is_context = [graph.has_table and name == CONTEXT_INPUT for name in graph.inputs]
     stages = []
     for count, widths in dict.fromkeys(shapes):
-        with suppress(InputError):
-            stages.append(_Stage(learner, Step(graph, count, True, widths, True)))
+        if all(width == 1 for width in compress(widths, is_context)):
+            with suppress(InputError):
+                shape = TaskShape(count, True, widths, True, n_contexts)
+                stages.append(_Stage(learner, Step(graph, shape)))
     return stages
 
 
@@ -100,14 +110,20 @@ class _Stage:
         self._learner = learner
         self._graph = graph
         self._n_arms = step.layout.n_arms
-        self._widths = step.widths
+        self._widths = step.shape.widths
+        self._n_contexts = step.layout.n_contexts
+        table = self._n_contexts, self._n_arms
+        self._shapes = {
+            name: table if scope == TABLE else (self._n_arms,)
+            for name, scope in zip(graph.states, graph.scopes, strict=True)
+        }
         self._outputs = {
-            "start": dict(zip(graph.states, graph.start, strict=True)),
             "choose": {"the probabilities": graph.choose},
             "regressors": dict(graph.regressors),
-            "learn": dict(zip(graph.states, graph.learn, strict=True)),
-            "watch": dict(zip(graph.states, graph.watch, strict=True)),
+            "is_valid": {"the truth": graph.checks[0]} if graph.checks else {},
         }
+        for method, outputs in graph.updates.items():
+            self._outputs[method] = dict(zip(graph.states, outputs, strict=True))
         self._interpreters = {
             name: Interpreter(step, outputs.values()) for name, outputs in self._outputs.items()
         }
@@ -117,14 +133,17 @@ class _Stage:
         values = np.array([*point, _Q0, _REWARD_SCALE])
         names = (*self._graph.parameters, *SETTINGS)
         learner = with_values(self._learner, dict(zip(names, values, strict=True)))
-        states = np.zeros((len(self._graph.states), self._n_arms))
+        states = [np.zeros(shape) for shape in self._shapes.values()]
         states = self._compare(learner, "start", values, states, self._draw_trial(rng))
         for t in range(_TRIALS + _FAR_TRIALS):
             if t >= _TRIALS:
-                states = rng.normal(0, _FAR_SD, states.shape)
+                states = [rng.normal(0, _FAR_SD, state.shape) for state in states]
             trial = self._draw_trial(rng)
             self._compare(learner, "choose", values, states, trial)
             self._compare(learner, "regressors", values, states, trial)
+            if self._graph.checks:
+                self._compare(learner, "is_valid", values, states, trial)
+            self._compare(learner, "without_feedback", values, states, trial)
             states = self._compare(learner, "learn", values, states, trial)
             if self._graph.watches or t == 0:
                 watched = self._draw_trial(rng)
@@ -142,9 +161,14 @@ class _Stage:
         choice = int(rng.integers(self._n_arms))
         is_chosen = np.arange(self._n_arms) == choice
         offered = is_chosen | (rng.random(self._n_arms) < 0.7)
+        if self._graph.is_timed:  # A diffusion is between two arms.
+            offered = is_chosen | np.roll(is_chosen, 1)
         is_shown = offered & ~is_chosen & (rng.random(self._n_arms) < 0.7)
         paid = numbers(self._n_arms)
         inputs = [np.abs(numbers(width)) for width in self._widths]
+        if self._graph.has_table and CONTEXT_INPUT in self._graph.inputs:
+            context = rng.integers(self._n_contexts, size=1).astype(float)
+            inputs[self._graph.inputs.index(CONTEXT_INPUT)] = context
         return Trial(
             choice=choice,
             reward=paid[choice],
@@ -167,29 +191,42 @@ class _Stage:
             "forgone_shown": ~np.isnan(trial.forgone),
         }
 
-    def _in_python(self, learner: Any, name: str, states: Array, trial: Trial) -> dict[str, Any]:
+    def _in_python(self, learner: Any, name: str, states: States, trial: Trial) -> dict[str, Any]:
         """What a method gives, by the names in `_outputs`."""
         method = getattr(learner, name)
-        held = dict(zip(self._graph.states, states.copy().view(_Numbers), strict=True))
-        fields = {k: np.array(v, float).view(_Numbers) for k, v in self._fields_of(trial).items()}
+        copies = (state.copy().view(_Numbers) for state in states)
+        held = dict(zip(self._graph.states, copies, strict=True))
+        fields: dict[str, Any] = {
+            key: np.array(value, float).view(_Numbers)
+            for key, value in self._fields_of(trial).items()
+        }
+        if self._graph.has_table:
+            fields["contexts"] = np.arange(self._n_contexts, dtype=float)[:, None].view(_Numbers)
+        if self._graph.has_table and CONTEXT_INPUT in fields:
+            context = fields[CONTEXT_INPUT] = int(fields[CONTEXT_INPUT])
+            fields["in_context"] = np.eye(self._n_contexts)[:, [context]].view(_Numbers)
         try:
             if name == "start":
-                result = method()
+                result = {key: scope_and_value(value)[1] for key, value in method().items()}
+            elif name == "is_valid":
+                result = {"the truth": np.all(method(Fields(held.__getitem__)))}
             else:
                 with on_offer(trial.offered):
                     result = method(Fields(held.__getitem__), Fields(fields.__getitem__))
             if name == "choose":
                 result = {"the probabilities": result}
+            shapes = self._shapes if name in UPDATES else {}
             found = {
-                key: np.broadcast_to(np.array(v, float), self._n_arms) for key, v in result.items()
+                key: np.broadcast_to(np.array(value, float), shapes.get(key, self._n_arms))
+                for key, value in result.items()
             }
         except Exception as error:
             raise _CannotRun(refusal(type(learner).__name__, method, error)) from None
-        updated = found if name in ("learn", "watch") else {}
+        updated = found if name in UPDATES else {}
         for (state, now), before in zip(held.items(), states, strict=True):
             if state not in updated and not np.array_equal(now, before, equal_nan=True):
                 raise self._refusal(method, f"`{name}` changes `state.{state}` in place.")
-        if name in ("learn", "watch"):
+        if name in UPDATES:
             return dict(zip(self._graph.states, states, strict=True)) | found
         if name == "choose" and self._graph.nodes[self._graph.choose][0] == "softmax":
             # Here the graph has already rescaled the probabilities to the arms on offer.
@@ -197,8 +234,8 @@ class _Stage:
         return found
 
     def _compare(
-        self, learner: Any, name: str, values: Array, states: Array, trial: Trial
-    ) -> Array:
+        self, learner: Any, name: str, values: Array, states: States, trial: Trial
+    ) -> States:
         """Run one method both ways. Returns the states that it leaves."""
         range_errors: list[str] = []
         with np.errstate(
@@ -212,7 +249,8 @@ class _Stage:
             if range_errors and self._graph.reads([output], "softmax", "softmax_of_all"):
                 continue  # The graph's softmax stays exact where exp overflows or underflows.
             expected = in_python[key]
-            traced = np.broadcast_to(in_graph[output], self._n_arms)
+            traced = np.all(in_graph[output]) * 1.0 if name == "is_valid" else in_graph[output]
+            traced = np.broadcast_to(traced, expected.shape)
             if not _agree(expected, traced):
                 raise self._refusal(
                     getattr(learner, name),
@@ -221,10 +259,11 @@ class _Stage:
                     "place, as `+=` does, or keep anything outside the states. A learner can use "
                     f"{SUPPORTED}.",
                 )
-        if name in ("choose", "regressors"):
+        if name not in UPDATES:
             return states
-        new = np.reshape([in_python[state] for state in self._graph.states], states.shape)
-        return np.where(np.isfinite(new), new, states)  # Nothing more would show after a NaN.
+        pairs = zip((in_python[state] for state in self._graph.states), states, strict=True)
+        # Nothing more would show after a NaN.
+        return [np.where(np.isfinite(new), new, old) for new, old in pairs]
 
     def _refusal(self, method: Any, reason: str) -> InputError:
         name = type(self._learner).__name__

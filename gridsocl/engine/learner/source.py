@@ -10,9 +10,17 @@ The log probability of a softmax choice c is
 
 The seen step adds the first term to the slot TOTAL and multiplies the sum into PRODUCT, so that one
 log serves for many trials.
+
+A learner whose update would leave it invalid keeps its old states, so that no NaN spreads, and its
+lane loses all its likelihood.
+
+Each step runs once for each context that the row may be in. Where a lane holds several contexts,
+that one's own states are copied to the slots `present` before, and back after. So the cost of a row
+does not depend on the other contexts, and the loops' addresses stay constants.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +28,9 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import select, wide_vectors
-from gridsocl.engine.learner import beta_draws
-from gridsocl.engine.learner.graph import Graph
-from gridsocl.engine.learner.loop import ONE, ZERO, Loop, Value, number
+from gridsocl.engine.learner import beta_draws, wiener
+from gridsocl.engine.learner.loop import ONE, ZERO, Diffusion, Loop, Passage, Value, number
+from gridsocl.engine.learner.slots import Slots
 
 # The globals of a step's source.
 NAMES = {
@@ -33,6 +41,11 @@ NAMES = {
     "normal_cdf": vecmath.normal_cdf,
     "thompson": beta_draws.work_out,
     "chance_of": beta_draws.chance_of,
+    "log_density": wiener.log_density,
+    "chance_ever": wiener.chance_ever,
+    "chance_by": wiener.chance_by,
+    "chance_after": wiener.chance_after,
+    "time_at": wiener.time_at,
     "sqrt": np.sqrt,
     "floor": np.floor,
     "float64": np.float64,
@@ -58,8 +71,17 @@ def _odds_of_less_liked(loop: Loop, gap: str) -> str:
     return loop.do("exp_below", loop.do("neg", loop.do("abs", gap)))
 
 
+def _if_valid(loop: Loop, value: Value, otherwise: Value) -> Any:
+    """A learner that starts out invalid has no likelihood, and must not add a NaN to that."""
+    if not loop.graph.checks:
+        return value
+    return loop.map("where", loop.holds(loop.graph.checks[0]), value, otherwise)
+
+
 def _chances(loop: Loop) -> list[str]:
     """The probabilities among the arms on offer, or NaN if the learner's are not probabilities."""
+    if loop.graph.is_timed:
+        return loop.each(loop.value(loop.graph.choose))
     preferences = _preferences(loop)
     if preferences is None:
         return _among_offers(loop, loop.each(loop.value(loop.graph.choose)))
@@ -96,40 +118,129 @@ def _among_offers(loop: Loop, given: list[str]) -> list[str]:
 
 def _of_choice(loop: Loop, values: list[str]) -> str:
     """The chosen arm's value."""
-    chosen = loop.leaf("chosen")
-    picked = values[0]
-    for arm in loop.arms[1:]:
-        picked = loop.do("where", chosen[arm], values[arm], picked)
-    return picked
+    return loop.pick(loop.leaf("chosen"), values)
 
 
-def _score(loop: Loop) -> None:
-    """Add the row's choice to the log probability, as log_numerator - log(denominator)."""
+def _add_score(loop: Loop, log_numerator: str, denominator: str = ONE) -> None:
+    loop.combine(at.TOTAL, "add", _if_valid(loop, log_numerator, ZERO))
+    loop.combine(at.PRODUCT, "mul", _if_valid(loop, denominator, ONE))
+
+
+def _score_choice(loop: Loop) -> None:
     preferences = _preferences(loop)
     if preferences is None:
-        log_numerator = loop.do("log", _of_choice(loop, _chances(loop)))
-        denominator = ONE
+        _add_score(loop, loop.do("log", _of_choice(loop, _chances(loop))))
     elif len(preferences) == 2:
         sign = loop.do("where", loop.leaf("chosen")[0], ONE, number(-1.0))
         lead_of_choice = loop.do("mul", sign, loop.do("sub", *preferences))
-        log_numerator = loop.do("smaller", lead_of_choice, ZERO)
         denominator = loop.do("add", ONE, _odds_of_less_liked(loop, lead_of_choice))
+        _add_score(loop, loop.do("smaller", lead_of_choice, ZERO), denominator)
     else:
         gaps = loop.below_peak(preferences)
-        log_numerator = _of_choice(loop, gaps)
-        denominator = loop.fold("add", loop.map("exp_below", gaps))
-    loop.store(at.TOTAL, loop.do("add", loop.slot(at.TOTAL), log_numerator))
-    loop.store(at.PRODUCT, loop.do("mul", loop.slot(at.PRODUCT), denominator))
+        _add_score(loop, _of_choice(loop, gaps), loop.fold("add", loop.map("exp_below", gaps)))
 
 
-def _update(loop: Loop, outputs: tuple[int, ...], condition: str = ONE) -> None:
-    """Store a new value for each state, in the lanes where the condition holds."""
-    for state, output in enumerate(outputs):
-        for arm, value in enumerate(loop.each(loop.value(output))):
-            slot = loop.slot_of_state(state, arm)
-            if condition != ONE:
-                value = loop.do("where", condition, value, loop.slot(slot))
-            loop.store(slot, value)
+# A choice with its time. A row may show the time, or only that it met or passed a deadline.
+
+_HAS_TIME = f"rows[row + {at.TIME}] == rows[row + {at.TIME}]"
+_HAS_DEADLINE = f"rows[row + {at.DEADLINE}] < inf"
+
+
+def _chosen_passage(loop: Loop, diffusion: Diffusion) -> Passage:
+    is_first = _of_choice(loop, diffusion.is_first)
+    pairs = zip(diffusion.first, diffusion.second, strict=True)
+    return Passage(*(loop.do("where", is_first, *pair) for pair in pairs))
+
+
+def _at_time(loop: Loop, function: str, column: int, passage: Passage) -> str:
+    """One of `wiener`'s functions, at a time in the row, less the delay."""
+    delay = loop.diffusion(loop.graph.choose).delay
+    return loop.do(function, loop.do("sub", loop.column(column), delay), *passage)
+
+
+def _score_time(loop: Loop) -> None:
+    passage = _chosen_passage(loop, loop.diffusion(loop.graph.choose))
+    _add_score(loop, _at_time(loop, "log_density", at.TIME, passage))
+
+
+def _score_in_time(loop: Loop) -> None:
+    passage = _chosen_passage(loop, loop.diffusion(loop.graph.choose))
+    _add_score(loop, loop.do("log", _at_time(loop, "chance_by", at.DEADLINE, passage)))
+
+
+def _score_late(loop: Loop) -> None:
+    _, *passages, _ = loop.diffusion(loop.graph.choose)
+    later = [_at_time(loop, "chance_after", at.DEADLINE, each) for each in passages]  # type: ignore[arg-type]
+    _add_score(loop, loop.do("log", loop.do("add", *later)))
+
+
+def _densities(loop: Loop) -> list[str]:
+    """Of each arm, jointly with the row's time."""
+    diffusion = loop.diffusion(loop.graph.choose)
+    first = loop.do("exp", _at_time(loop, "log_density", at.TIME, diffusion.first))
+    second = loop.do("exp", _at_time(loop, "log_density", at.TIME, diffusion.second))
+    return loop.by_arm(diffusion, first, second)
+
+
+def _chances_in_time(loop: Loop) -> list[str]:
+    diffusion = loop.diffusion(loop.graph.choose)
+    first = _at_time(loop, "chance_by", at.DEADLINE, diffusion.first)
+    second = _at_time(loop, "chance_by", at.DEADLINE, diffusion.second)
+    return loop.by_arm(diffusion, first, second)
+
+
+def _draw_time(loop: Loop) -> None:
+    diffusion = loop.diffusion(loop.graph.choose)
+    passage = loop.do("time_at", loop.slot(at.NOISE), *_chosen_passage(loop, diffusion))
+    time = loop.do("add", diffusion.delay, passage)
+    loop.store(at.DRAWN_TIME, loop.do("where", loop.takes_part(), time, loop.slot(at.DRAWN_TIME)))
+
+
+# Updates.
+
+
+def _store_states(loop: Loop, method: str, condition: str) -> None:
+    """Store the method's new value for each state, in the lanes where the condition holds."""
+    for slots, output in zip(loop.slots.seen_by_step, loop.graph.updates[method], strict=True):
+        for row, values in zip(slots, loop.rows(loop.value(output)), strict=False):
+            for slot, value in zip(row, loop.each(values), strict=True):
+                if condition != ONE:
+                    value = loop.do("where", condition, value, loop.slot(slot))
+                loop.store(slot, value)
+
+
+def _is_valid_after(loop: Loop, method: str) -> str:
+    check = loop.graph.check_after(method)
+    return ONE if check is None else loop.holds(check)
+
+
+def _update(loop: Loop, method: str) -> Loop:
+    """For the seen step. Returns the loop."""
+    is_valid = _is_valid_after(loop, method)
+    _store_states(loop, method, ONE if method == "start" else is_valid)
+    if is_valid != ONE:
+        loop.combine(at.TOTAL, "add", loop.do("where", is_valid, ZERO, "(-inf)"))
+    return loop
+
+
+def _own_update(slots: Slots, method: str) -> Loop:
+    """For the open step."""
+    loop = Loop(slots, is_open=True)
+    is_valid = _is_valid_after(loop, method)
+    _store_states(loop, method, loop.do("mul", loop.takes_part(), is_valid))
+    if is_valid != ONE:
+        loop.combine(at.WEIGHT, "mul", loop.do("where", loop.takes_part(), is_valid, ONE))
+    return loop
+
+
+def _updates_by_feedback(slots: Slots) -> dict[str, str]:
+    """The method for each kind of own trial, by the end of the condition that picks it."""
+    if not slots.shape.may_lack_feedback:
+        return {"": "learn"}
+    return {f" and rows[row + {at.NO_FEEDBACK}] != 0": "without_feedback", "": "learn"}
+
+
+# Whole steps.
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -144,38 +255,101 @@ def _cases(loops: dict[str, Loop]) -> list[str]:
     return lines
 
 
+def _copy(count: int, source: str, target: str) -> list[str]:
+    """Lines that copy `count` slots."""
+    return [
+        f"for slot in range({count}):",
+        f"    source = ({source} + slot) * {at.STRIDE}",
+        f"    target = ({target} + slot) * {at.STRIDE}",
+        "    for i in range(n):",
+        "        lanes[i + target] = lanes[i + source]",
+    ]
+
+
+def _in_each_context(slots: Slots, body: list[str]) -> list[str]:
+    """`body`, for each context that the row may be in. They go from the last to the first."""
+    layout = slots.layout
+    if layout.n_contexts == 1:
+        return body
+    size = layout.parameters - layout.present
+    kept = f"{slots.first_own} + context * {size}"
+    inside = [
+        "context = first + possible",
+        *_copy(size, kept, str(layout.present)),
+        *body,
+        *_copy(size, str(layout.present), kept),
+    ]
+    return [
+        f"first = int(rows[row + {at.CONTEXT}])",
+        f"for possible in range(int(rows[row + {at.N_POSSIBLE}]) - 1, -1, -1):",
+        *_indented(inside),
+    ]
+
+
 def _function(body: list[str]) -> str:
     return "\n".join(["def step(lanes, n, rows, mode):", *_indented(["wide_vectors()", *body]), ""])
 
 
-def seen_source(graph: Graph, layout: at.Layout, widths: tuple[int, ...]) -> tuple[str, int]:
+def seen_source(slots: Slots) -> tuple[str, int]:
     """The seen step, and its cost for one lane and trial, in additions."""
-    start = Loop(graph, layout, widths)
-    _update(start, graph.start)
-    seen = Loop(graph, layout, widths)
-    _score(seen)
-    _update(seen, graph.learn)
-    loops = {f"kind == {at.SEEN}": seen, f"kind == {at.START}": start}
+    graph = slots.graph
+    scorers: dict[str, Callable[[Loop], None]] = {}
+    if graph.is_timed:
+        scorers[f" and {_HAS_TIME}"] = _score_time
+        if slots.shape.has_deadline:
+            scorers[f" and {_HAS_DEADLINE}"] = _score_in_time
+    scorers[""] = _score_choice
+    loops = {}
+    for if_fed, method in _updates_by_feedback(slots).items():
+        for if_timed, score in scorers.items():
+            loop = Loop(slots)
+            score(loop)
+            loops[f"kind == {at.SEEN}{if_fed}{if_timed}"] = _update(loop, method)
+    cost = max(loop.cost for loop in loops.values()) + 2 * slots.n_present
+    loops[f"kind == {at.START}"] = _update(Loop(slots), "start")
     if graph.watches:
-        watched = Loop(graph, layout, widths, is_watching=True)
-        _update(watched, graph.watch)
-        loops[f"kind == {at.WATCHED}"] = watched
-    columns_by_arm = bool(layout.offered) + bool(layout.forgone)
-    row_width = at.FIRST_EXTRA + layout.n_arms * columns_by_arm + sum(widths)
-    each_row = [f"row = t * {row_width}", f"kind = rows[row + {at.KIND}]", *_cases(loops)]
-    return _function(["for t in range(mode):", *_indented(each_row)]), seen.cost
+        loops[f"kind == {at.WATCHED}"] = _update(Loop(slots, is_watching=True), "watch")
+    if graph.is_timed and slots.shape.has_deadline:
+        loops[f"kind == {at.LATE}"] = late = Loop(slots)
+        _score_late(late)
+    each_row = [
+        f"row = t * {slots.layout.columns}",
+        f"kind = rows[row + {at.KIND}]",
+        *_in_each_context(slots, _cases(loops)),
+    ]
+    return _function(["for t in range(mode):", *_indented(each_row)]), cost
 
 
-def open_source(graph: Graph, layout: at.Layout, widths: tuple[int, ...]) -> str:
-    """The open step, whose `mode` is CHOOSE or LEARN."""
-    choose = Loop(graph, layout, widths, is_open=True)
-    for arm, chance in enumerate(_chances(choose)):
-        choose.store(at.FIRST_CHANCE + arm, chance)
-    learn = Loop(graph, layout, widths, is_open=True)
-    has_started = learn.do("not_equal", learn.slot(at.CHOSEN), number(at.NOT_STARTED))
-    _update(learn, graph.learn, has_started)
-    loops = {f"mode == {at.CHOOSE}": choose, f"mode == {at.LEARN}": learn}
-    return _function(["row = 0", *_cases(loops)])
+def _giving_chances(slots: Slots, chances: Callable[[Loop], list[str]]) -> Loop:
+    loop = Loop(slots, is_open=True)
+    alike = ZERO
+    if slots.graph.checks:
+        alike = loop.map("div", loop.leaf("offered"), loop.fold("add", loop.leaf("offered")))
+    for arm, chance in enumerate(_if_valid(loop, chances(loop), alike)):
+        loop.store(at.FIRST_CHANCE + arm, chance)
+    return loop
+
+
+def open_source(slots: Slots) -> str:
+    """The open step, whose `mode` is CHOOSE, WEIGH, LEARN or DRAW_TIME."""
+    loops = {}
+    for if_fed, method in _updates_by_feedback(slots).items():
+        loops[f"mode == {at.LEARN}{if_fed}"] = _own_update(slots, method)
+    if slots.graph.is_timed:
+        loops[f"mode == {at.DRAW_TIME}"] = timing = Loop(slots, is_open=True)
+        _draw_time(timing)
+        is_weighing = f"mode == {at.WEIGH} and "
+        loops[is_weighing + _HAS_TIME] = _giving_chances(slots, _densities)
+        if slots.shape.has_deadline:
+            loops[is_weighing + _HAS_DEADLINE] = _giving_chances(slots, _chances_in_time)
+    gives_chances = f"mode == {at.CHOOSE} or mode == {at.WEIGH}"
+    loops[gives_chances] = _giving_chances(slots, _chances)
+    body = _cases(loops)
+    if slots.shape.most_possible > 1:  # Each context's chances make way for the one before it.
+        n_arms = slots.layout.n_arms
+        moving = _copy(n_arms, str(at.FIRST_CHANCE), f"{at.FIRST_CHANCE} + possible * {n_arms}")
+        body += [f"if {gives_chances}:", *_indented(moving)]
+    return _function(["row = 0", *_in_each_context(slots, body)])
 
 
 class Regressor(NamedTuple):
@@ -209,22 +383,22 @@ class _OnUsersScale(Loop):
         return self._plus_origin(paid), is_shown
 
 
-def report_source(
-    graph: Graph, layout: at.Layout, widths: tuple[int, ...]
-) -> tuple[str, list[Regressor]]:
+def report_source(slots: Slots) -> tuple[str, list[Regressor]]:
     """The report step, and what it writes.
 
     It uses slots beyond the layout's. The caller puts the rewards' origin in the first of them, and
     the step writes a regressor to each that follows.
     """
-    loop = _OnUsersScale(graph, layout, widths, is_open=True)
+    loop = _OnUsersScale(slots, is_open=True)
     values: dict[Regressor, str] = {}
-    for name, output in graph.regressors:
+    for name, output in slots.graph.regressors:
         value = loop.value(output)
         if isinstance(value, str):
             values[Regressor(name, None)] = value
         else:
             values |= {Regressor(name, arm): value[arm] for arm in loop.arms}
-    for slot, variable in enumerate(values.values(), layout.slots + 1):
+    for slot, variable in enumerate(values.values(), slots.layout.slots + 1):
+        if slots.shape.most_possible > 1:
+            variable = loop.do("where", loop.takes_part(), variable, loop.slot(slot))
         loop.store(slot, variable)
-    return _function(["row = 0", *loop.lines()]), list(values)
+    return _function(["row = 0", *_in_each_context(slots, loop.lines())]), list(values)

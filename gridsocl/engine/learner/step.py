@@ -14,7 +14,8 @@ from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, call_step, compile_step, helper, inline, lean_kernel
 from gridsocl.engine.base.tuning import LANES_IN_CACHE, NANOSECONDS_PER_OPERATION
 from gridsocl.engine.learner import source
-from gridsocl.engine.learner.graph import SETTINGS, Graph
+from gridsocl.engine.learner.graph import Graph
+from gridsocl.engine.learner.slots import Slots
 
 # A softmax's denominator is at most the number of arms, and 64 ** 128 is still finite.
 _ROWS_PER_LOG = 128
@@ -34,28 +35,12 @@ class Step:
     `seen`, `open` and `report` are addresses for `call_step`, each compiled when first asked for.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        n_arms: int,
-        has_offers: bool,
-        widths: tuple[int, ...],
-        has_forgone: bool,
-    ) -> None:
-        """`widths` has 1 for an input that is one number a trial, and `n_arms` otherwise."""
-        offered = 0
-        forgone = 0
-        first_input = at.FIRST_EXTRA
-        if has_offers:
-            offered = at.FIRST_EXTRA
-            first_input += n_arms
-        if has_forgone:
-            forgone = first_input + sum(widths)
-        n_parameters = len(graph.parameters) + len(SETTINGS)
+    def __init__(self, graph: Graph, shape: at.TaskShape) -> None:
         self.graph = graph
-        self.widths = widths
-        self.layout = at.Layout.of(n_arms, n_parameters, len(graph.states), offered, forgone)
-        self._seen_source, self.operations = source.seen_source(graph, self.layout, widths)
+        self.shape = shape
+        self.slots = Slots(graph, shape)
+        self.layout = self.slots.layout
+        self._seen_source, self.operations = source.seen_source(self.slots)
         self.seconds = 1e-9 * NANOSECONDS_PER_OPERATION * self.operations  # a lane and trial
 
     @cached_property
@@ -66,11 +51,11 @@ class Step:
     @cached_property
     def open(self) -> int:
         """The step that chooses, or learns from each lane's own choice and reward."""
-        return _address(source.open_source(self.graph, self.layout, self.widths))
+        return _address(source.open_source(self.slots))
 
     @cached_property
     def _report(self) -> tuple[str, list[source.Regressor]]:
-        return source.report_source(self.graph, self.layout, self.widths)
+        return source.report_source(self.slots)
 
     @property
     def regressors(self) -> list[source.Regressor]:

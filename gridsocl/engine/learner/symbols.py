@@ -12,7 +12,7 @@ import numpy as np
 
 from gridsocl.engine.learner import numpy_functions
 from gridsocl.engine.learner.blame import SUPPORTED, describe_line, is_learners
-from gridsocl.engine.learner.graph import COMPARISONS, REDUCTIONS, Node, operands
+from gridsocl.engine.learner.graph import COMPARISONS, OVER_CONTEXTS, REDUCTIONS, Node, operands
 from gridsocl.errors import InputError
 
 _GIVE_EACH_ARM = (
@@ -27,8 +27,11 @@ _GIVE_EACH_ARM = (
     "softmax",
     "thompson",
     "reverse",
+    "diffusion",
 )
 _IN_PLACE = "An array is not changed in place. Make a new one, as with `np.where`."
+_ROW_OF_TABLE = "Take one context's row of it, as in `state.q[trial.context]` or `state.q[0]`."
+_NOT_FOR_TABLES = ("stack", "dot", "thompson", "diffusion", "reverse", "softmax_of_all")
 _GIVE_ONE_NUMBER = (*REDUCTIONS, "take", "dot")
 # NumPy gives booleans if these are given nothing else.
 _KEEP_BOOLEANS = ("mul", "maximum", "minimum", "max", "min", "abs", "reverse", "stack", "each")
@@ -41,6 +44,8 @@ class Recorder:
         self.nodes: list[Node] = []
         self.places: list[str] = []  # the line that first computed each node
         self.is_by_arm: list[bool] = []  # False too for an input, which only the data can tell
+        self.is_table: list[bool] = []
+        self.tables: set[Node] = {("contexts",)}  # the leaves that are tables
         self.learned_from: dict[str, set[int]] = {}  # the nodes behind each state's update
         self._positions: dict[Node, int] = {}
         self._caller: FrameType | None = None
@@ -70,6 +75,9 @@ class Recorder:
                 self.is_by_arm[position] for position in operands(node)
             )
             self.is_by_arm.append(operation in _GIVE_EACH_ARM or inherits)
+            keeps_contexts = operation not in ("row", *OVER_CONTEXTS)
+            of_table = any(self.is_table[position] for position in operands(node))
+            self.is_table.append(node in self.tables or (keeps_contexts and of_table))
         return Symbol(self, self._positions[node], is_boolean)
 
     def apply(self, operation: str, *values: Any) -> "Symbol":
@@ -77,13 +85,15 @@ class Recorder:
         symbols = [self.lift(value) for value in values]
         positions = [symbol.position for symbol in symbols]
         are_boolean = [symbol.is_boolean for symbol in symbols]
+        if operation in _NOT_FOR_TABLES and any(symbol.is_table for symbol in symbols):
+            raise InputError(f"This takes no table. {_ROW_OF_TABLE}")
         if operation == "add" and all(are_boolean):  # NumPy's True + True is True.
             return self.make("maximum", *positions, is_boolean=True)
         if operation == "dot" and all(are_boolean):
             return self.make("dot", *positions) != 0
         if operation == "div":
             top, bottom = (self.nodes[position] for position in positions)
-            if top[0] == "exp" and bottom == ("sum", positions[0]):
+            if top[0] == "exp" and bottom == ("sum", positions[0]) and not symbols[0].is_table:
                 # exp(x) / exp(x).sum() has the same value in this form, which cannot overflow.
                 return self.make("softmax_of_all", self._unshifted(top[1]))
         if operation == "softmax":
@@ -92,9 +102,9 @@ class Recorder:
                 return Symbol(self, outer[1])  # It already sums to one over the offers.
         is_boolean = (
             operation in COMPARISONS
-            or (operation in _KEEP_BOOLEANS and all(are_boolean))
+            or (OVER_CONTEXTS.get(operation, operation) in _KEEP_BOOLEANS and all(are_boolean))
             or (operation == "where" and all(are_boolean[1:]))
-            or (operation == "take" and are_boolean[0])
+            or (operation in ("take", "row") and are_boolean[0])
         )
         return self.make(operation, *positions, is_boolean=is_boolean)
 
@@ -147,11 +157,17 @@ class Symbol:
         self.position = position
         self.is_boolean = is_boolean
         self.is_arm = False  # whether it is sure to be the index of an arm
+        self.is_context = False  # or of a context
 
     @property
     def is_by_arm(self) -> bool:
         """Whether it is known to have a value for each arm."""
         return self.recorder.is_by_arm[self.position]
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it has a value, or one for each arm, in each context."""
+        return self.recorder.is_table[self.position]
 
     __add__ = _operator("add")
     __sub__ = _operator("subtract")
@@ -216,13 +232,26 @@ class Symbol:
     )
     size = shape = property(__len__)
 
-    def __getitem__(self, arm: Any) -> "Symbol":
+    def __getitem__(self, index: Any) -> "Symbol":
+        if not self.is_table:
+            return self._of_arm(index)
+        context, arm = index if isinstance(index, tuple) else (index, slice(None))
+        row = self if _is_all(context) else self._of_context(context)
+        return row if arm is None or _is_all(arm) else row._of_arm(arm)
+
+    def _of_context(self, context: Any) -> "Symbol":
+        if not (context.is_context if isinstance(context, Symbol) else _is_whole(context)):
+            raise InputError(f"A table's contexts cannot be indexed so. {_ROW_OF_TABLE}")
+        return self.recorder.apply("row", self, context)
+
+    def _of_arm(self, arm: Any) -> "Symbol":
         if isinstance(arm, slice) and (arm.start, arm.stop, arm.step) == (None, None, -1):
             return self.recorder.apply("reverse", self)
         if isinstance(arm, Symbol) and arm.is_arm:
-            picked = self.recorder.apply("where", self.recorder.make("arm") == arm, self, 0).sum()
+            only = self.recorder.apply("where", self.recorder.make("arm") == arm, self, 0)
+            picked = only.sum(axis=-1)
             return picked != 0 if self.is_boolean else picked
-        if isinstance(arm, bool) or not isinstance(arm, int | np.integer):
+        if not _is_whole(arm):
             raise InputError(
                 "Only a whole number or an `argmax` can index the arms. For the chosen arm's "
                 "value, write `(trial.chosen * x).sum()`."
@@ -231,7 +260,7 @@ class Symbol:
 
     def __array__(self, *_: Any, **__: Any) -> Any:
         """Lets `np.array([p, 1 - p])` hold numbers. It would take all the arms for one element."""
-        if self.is_by_arm:
+        if self.is_by_arm or self.is_table:
             raise InputError(
                 "This turns a value for each arm into a plain array, which cannot be traced. Leave "
                 "out `np.array` or `np.asarray`, or write `x.copy()`. "
@@ -247,6 +276,14 @@ class Symbol:
 
     def __array_function__(self, function: Any, _types: Any, values: Any, options: Any) -> Any:
         return numpy_functions.call(function.__name__, self.recorder, values, options)
+
+
+def _is_all(index: Any) -> bool:
+    return isinstance(index, slice) and index == slice(None)
+
+
+def _is_whole(index: Any) -> bool:
+    return isinstance(index, int | np.integer) and not isinstance(index, bool)
 
 
 def symbol_in(value: Any) -> Symbol | None:

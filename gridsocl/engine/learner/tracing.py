@@ -7,13 +7,24 @@ from functools import partial
 from typing import Any, NoReturn
 
 from gridsocl.engine.learner.blame import first_line, refusal
-from gridsocl.engine.learner.graph import SETTINGS, TRIAL_FIELDS, Graph, Node, needed_by, operands
+from gridsocl.engine.learner.graph import (
+    CONTEXT_INPUT,
+    SETTINGS,
+    TABLE,
+    TRIAL_FIELDS,
+    Graph,
+    Node,
+    needed_by,
+    operands,
+)
 from gridsocl.engine.learner.offers import on_offer
+from gridsocl.engine.learner.scopes import scope_and_value
 from gridsocl.engine.learner.softmaxes import scipy_taking_symbols
 from gridsocl.engine.learner.symbols import Recorder, Symbol
 from gridsocl.errors import InputError
 
 _KNOWN_BEFORE_CHOOSING = ("offered", "arm", "n_arms")
+_KNOWN_WITHOUT_FEEDBACK = (*_KNOWN_BEFORE_CHOOSING, "chosen")
 
 
 class Fields:
@@ -59,6 +70,7 @@ class _Tracer:
         self.name = type(learner).__name__
         self.parameters = parameters
         self.states: list[str] = []
+        self.scopes: list[str] = []
         self.inputs: list[str] = []
         self.recorder = Recorder()
         symbols = {name: self.recorder.make("parameter", i) for i, name in enumerate(parameters)}
@@ -66,17 +78,21 @@ class _Tracer:
         self.learner = with_values(learner, symbols)
 
     def graph(self) -> Graph:
-        start = self._call("start", partial(self._by_name, "start"))
-        self.states = list(start)
+        start = self._call("start", self._first_states)
         choose = self._call("choose", self._chances)
         learn = self._new_states("learn")
         watch = self._new_states("watch")
+        without_feedback = self._new_states("without_feedback")
+        checks = self._checks([start, learn, watch, without_feedback])
         for name, output in learn.items():
             self.recorder.learned_from[name] = needed_by(self.recorder.nodes, [output])
         belief = self._belief()
         regressors = {}
         if belief:
-            of_chosen_arm = (self.recorder.make("chosen") * self._state(belief)).sum()
+            believed = self._state(belief)
+            if believed.is_table:
+                believed = believed[self._input(CONTEXT_INPUT)]
+            of_chosen_arm = (self.recorder.make("chosen") * believed).sum()
             regressors[f"{belief}_chosen"] = of_chosen_arm.position
         regressors |= self._call("regressors", partial(self._by_name, "regressors"))
 
@@ -86,6 +102,8 @@ class _Tracer:
         choose_at = kept.position_of(choose)
         learn_at = tuple(map(kept.position_of, learn.values()))
         watch_at = tuple(map(kept.position_of, watch.values()))
+        without_feedback_at = tuple(map(kept.position_of, without_feedback.values()))
+        checks_at = tuple(map(kept.position_of, checks))
         regressors_at = tuple((name, kept.position_of(old)) for name, old in regressors.items())
         return Graph(
             parameters=self.parameters,
@@ -95,20 +113,26 @@ class _Tracer:
             choose=choose_at,
             learn=learn_at,
             watch=watch_at,
+            without_feedback=without_feedback_at,
+            scopes=tuple(self.scopes),
+            checks=checks_at,
             belief=belief,
             regressors=regressors_at,
             nodes=tuple(kept.nodes),
             places={new: self.recorder.places[old] for old, new in kept.positions.items()},
         )
 
-    def _call(self, name: str, interpret: Callable[[Any], Any]) -> Any:
-        """Trace a method, and `interpret` its result. Any mistake is refused with its line."""
+    def _call(self, name: str, interpret: Callable[[Any], Any], *arguments: Any) -> Any:
+        """Trace a method, and `interpret` its result. Any mistake is refused with its line.
+
+        Unless it is given `arguments`, any method but `start` gets the states and the trial.
+        """
         method = getattr(self.learner, name)
         self.recorder.enter(first_line(method))
         attributes = dict(vars(self.learner))
         try:
-            if name == "start":
-                result = method()
+            if name == "start" or arguments:
+                result = method(*arguments)
             else:
                 with on_offer(self.recorder.make("offered")):
                     result = method(Fields(self._state), Fields(partial(self._trial, name)))
@@ -132,14 +156,33 @@ class _Tracer:
                     f"`choose` cannot read `trial.{name}`, which is known only after the choice. "
                     "Keep what it needs of the last trial in a state."
                 )
+            if method == "without_feedback" and name not in _KNOWN_WITHOUT_FEEDBACK:
+                raise InputError(f"There is no `trial.{name}` on a trial without feedback.")
             return self.recorder.make(name)
+        if name == "contexts" and TABLE in self.scopes:
+            return self.recorder.make("contexts")
+        if name == "in_context" and TABLE in self.scopes:
+            return 1.0 * (self.recorder.make("contexts") == self._input(CONTEXT_INPUT))
+        return self._input(name)
+
+    def _input(self, name: str) -> Symbol:
         if name not in self.inputs:
             self.inputs.append(name)
-        return self.recorder.make("input", self.inputs.index(name))
+        symbol = self.recorder.make("input", self.inputs.index(name))
+        symbol.is_context = name == CONTEXT_INPUT
+        return symbol
 
     def _chances(self, result: Any) -> int:
         chances = self.recorder.lift(result)
-        operation, *arguments = self.recorder.nodes[chances.position]
+        _refuse_table("The result of `choose`", chances)
+        nodes = self.recorder.nodes
+        operation, *arguments = nodes[chances.position]
+        parts = needed_by(nodes, operands(nodes[chances.position]))
+        if any(nodes[part][0] == "diffusion" for part in parts):
+            raise InputError(
+                "`choose` must return `gs.diffusion` as it is. Anything that is made from it, such "
+                "as a mixture with lapses, has no response time."
+            )
         if operation == "softmax_of_all" and chances.is_by_arm:
             # The result of `choose` is rescaled to the arms on offer, which makes these two equal.
             return self.recorder.make("softmax", *arguments).position
@@ -148,16 +191,50 @@ class _Tracer:
     def _by_name(self, method: str, result: Any) -> dict[str, int]:
         if not isinstance(result, Mapping):
             raise InputError(f"`{method}` must return a dict from each name to its value.")
-        for name in result:
-            if method in ("learn", "watch") and name not in self.states:
+        found = {}
+        for name, value in result.items():
+            is_update = method not in ("start", "regressors")
+            if is_update and name not in self.states:
                 raise InputError(_no_such_state(name, self.states))
             if not (isinstance(name, str) and name.isidentifier()):
                 raise InputError(f"{name!r} must be a name such as `q` or `last_choice`.")
-        return {name: self.recorder.lift(value).position for name, value in result.items()}
+            symbol = self.recorder.lift(value)
+            if not (is_update and self._state(name).is_table):
+                _refuse_table(f"`{name}`", symbol)
+            found[name] = symbol.position
+        return found
+
+    def _first_states(self, result: Any) -> dict[str, int]:
+        """Also notes the states' names and scopes."""
+        if isinstance(result, Mapping):
+            declared = {name: scope_and_value(value) for name, value in result.items()}
+            self.states = list(declared)
+            self.scopes = [scope for scope, _ in declared.values()]
+            result = {name: value for name, (_, value) in declared.items()}
+        tables = [index for index, scope in enumerate(self.scopes) if scope == TABLE]
+        self.recorder.tables |= {("state", index) for index in tables}
+        return self._by_name("start", result)
 
     def _new_states(self, method: str) -> dict[str, int]:
         changed = self._call(method, partial(self._by_name, method))
         return {name: self._state(name).position for name in self.states} | changed
+
+    def _checks(self, updates: list[dict[str, int]]) -> list[int]:
+        """`is_valid` of the states as they are, and after each update; or none if it is True."""
+
+        def check(positions: dict[str, int]) -> int:
+            def read(name: str) -> Symbol:
+                old = self._state(name)
+                new = Symbol(self.recorder, positions[name])
+                # A single number that a method gives to a state stands for all its values.
+                return self.recorder.apply("where", old, new, new)
+
+            return self._call("is_valid", self.recorder.lift, Fields(read)).position
+
+        now = self._call("is_valid", self.recorder.lift, Fields(self._state)).position
+        if self.recorder.nodes[now] == ("constant", 1.0):
+            return []
+        return [now, *map(check, updates)]
 
     def _belief(self) -> str | None:
         # A learner may use the name `belief` for a parameter or a method of its own.
@@ -168,6 +245,14 @@ class _Tracer:
             return None
         problem = _no_such_state(str(declared), self.states)
         raise InputError(f"The learner {self.name} sets `belief` to {declared!r}. {problem}")
+
+
+def _refuse_table(what: str, value: Symbol) -> None:
+    if value.is_table:
+        raise InputError(
+            f"{what} is a table here, and must have one value for each arm. Take the present "
+            "context's row, as in `state.q[trial.context]`."
+        )
 
 
 class _Pruned:

@@ -93,7 +93,10 @@ class KnownBlock(BlockMeans):
 
     def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
         """One path stands for them all."""
-        return self._schedule[slice(None) if trials is None else trials, :, None]
+        if trials is None:
+            return self._schedule[..., None]
+        # Trial -1 is the last, which a block has even before its first.
+        return np.vstack([self._schedule, self._last])[trials, :, None]
 
     def carried(self, count: int, rng: np.random.Generator) -> Carried:
         arms = range(self.bandit.n_arms)

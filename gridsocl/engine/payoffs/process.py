@@ -16,7 +16,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -41,6 +41,7 @@ class Carried(NamedTuple):
     totals: Array
     precisions: Array  # τ
     latent: Array | None = None  # a changing mean on its prior's normal scale, once it has moved
+    statistics: Array | None = None  # [field, arm, particle], of a reward that is an `Outcome`
 
 
 class ArmStart(NamedTuple):
@@ -81,6 +82,14 @@ class PathMeans(ABC):
         """The mean and sd."""
         marginal = self.marginal(arm, weight)
         return marginal.mean, marginal.sd
+
+    def reward_moments(self, arm: int, weight: Array) -> tuple[float, float]:
+        """The mean and variance of one reward."""
+        family = self.bandit.family
+        mean, sd = self.moments(arm, weight)
+        dispersion: Any = self.precisions(arm, weight).dispersion
+        variance = family.variance(family.in_units(mean), (sd / family.unit) ** 2, dispersion)  # type: ignore[arg-type]
+        return mean, float(variance) * family.unit**2
 
     @abstractmethod
     def precisions(self, arm: int, weight: Array) -> Precisions:

@@ -9,11 +9,12 @@ placed again by a rough fit of the past. That happens at ever longer intervals, 
 linearly with the trials.
 
 Until a block has a hidden trial, its means are independent of the learner, and the payoff process
-follows them exactly. From then on the choices tell of them too, and the particles carry them.
+follows them exactly. From then on the choices tell of them too, and the particles carry them. They
+always carry the statistics of further outcomes and of transitions.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -27,6 +28,7 @@ from gridsocl.engine.hidden import (
     DIMENSIONS_USED,
     IS_SAMPLING,
     PARTICLES,
+    Held,
     Runs,
     Task,
     first_rows,
@@ -35,6 +37,7 @@ from gridsocl.engine.hidden import (
     keep_even,
     normalise,
     relabel,
+    seen_further,
     seen_reward,
     take_scores,
 )
@@ -125,17 +128,17 @@ class Forward:
         self._layout = layout
         carried: tuple[int, ...] = (at.POINT,)
         if problem.process.is_random:
-            carried += tuple(range(layout.latent, layout.latent + layout.n_arms))
+            carried += tuple(range(layout.latent, layout.statistics))
         self._task = Task.of(problem, carried)
         self._lanes = at.new_lanes(layout.slots)
         self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, particles, has_one_point=False)
-        self._seen: dict[int, BlockMeans] = {}  # by block: the means given the seen rewards
+        self._seen: dict[int, list[BlockMeans]] = {}  # by block and place: given the seen rewards
         self._block: int | None = None  # the one that the lanes are in
-        self._has_offered = np.zeros(problem.n_arms, bool)  # in that block
+        self._has_offered = np.zeros((layout.n_contexts, problem.n_arms), bool)  # in that block
         self._is_relabelled = is_relabelled(problem)
         self._is_unseen = np.zeros(problem.n_arms, bool)  # in that block, if arms are relabelled
         self._carries_means = False  # whether the particles do, in that block
-        self._has_latent = False  # whether the slots `latent` are filled
+        self._has_latent = [False] * layout.n_contexts  # whether a place's `latent` is filled
         self._has_points = False
         self._placed_at = 0  # the length when the points were last placed
         self._tried_at = 0  # and when that was last tried
@@ -148,25 +151,25 @@ class Forward:
     def _fit(self, length: int, time_limit: float) -> tuple[Likelihood, Solution]:
         """A fit of the first `length` trials that is good enough to place points by."""
         problem = self._history(length)
-        hidden_rewards = np.isnan(problem.hidden_rows[:, at.REWARD])
-        can_list = self._task.n_values > 0 or not hidden_rewards.any()
+        n_hidden = len(problem.hidden_rows)
+        can_list = not n_hidden or math.isfinite(problem.log_fillings(problem.hidden_rows))
         must_sample = problem.process.is_random or self._task.draws_sigma
         is_cheap = (
             len(problem.model.free) <= _MOST_CHEAP_PARAMETERS
-            and len(hidden_rewards) <= _MOST_CHEAP_HIDDEN
+            and n_hidden <= _MOST_CHEAP_HIDDEN
             and can_list
             and not (problem.hidden_blocks and must_sample)
         )
         # The means bear on the points only through hidden trials, and their own error is no reason
         # to refuse.
-        seen = SeenMeans(0.0, 0.0, [], self._seen.__getitem__)
+        seen = SeenMeans(0.0, 0.0, [], [].__getitem__)
         if problem.hidden_blocks:
             seen = replace(problem.seen_means(), error=0.0)
         likelihood = Likelihood(problem, _FINE if is_cheap else _ROUGH, seen)
         # Among many arms, even a few hidden trials can have too many branches to list.
         tolerance = _FINE if is_cheap and likelihood.is_listed else _ROUGH
         # Moments take the points into the tails, which the states' sds need.
-        with_moments = is_cheap or len(hidden_rewards) <= _MOST_CHEAP_HIDDEN
+        with_moments = is_cheap or n_hidden <= _MOST_CHEAP_HIDDEN
         is_short = length <= _LONGEST_SHORT_PAST
         fewest_cells = self._runs.limit // _PARTICLES_PER_EARLY_CELL if is_short else 0
         return likelihood, solve(likelihood, tolerance, time_limit, with_moments, fewest_cells)
@@ -188,8 +191,9 @@ class Forward:
             return
         problem = self._history(self.length)
         is_current = self._placed_at == self.length
-        has_every_block = self._likelihood.problem.n_blocks == problem.n_blocks
-        likelihood = self._likelihood if is_current and has_every_block else None
+        fitted = self._likelihood.problem
+        is_whole = np.array_equal(fitted.situations.at, problem.situations.at)
+        likelihood = self._likelihood if is_current and is_whole else None
         smoother = Smoother(problem, replace(self._solution, mass=self._point_mass), likelihood)
         paths = smoother.paths(block, most=int(_PATHS_SHARE * self._runs.limit))
         paths = paths.take(slice(self._runs.limit))
@@ -215,51 +219,60 @@ class Forward:
         self._lanes[at.EARLIER, self._used] = paths.earlier
         self._lanes[layout.parameters : layout.states, self._used] = smoother.values_of(paths)
         self._lanes[layout.states : layout.counts, self._used] = smoother.states_of(block, paths)
+        self._lanes[layout.statistics : layout.option_fits, self._used] = paths.statistics
         if self._carries_means:
-            self._seen[block] = smoother.seen_means(block)
-            self._start_carrying(paths.carried)
+            self._seen[block] = list(smoother.seen_means(block))
+            self._lanes[at.PREVIOUS, self._used] = paths.fillings[0, -1]
+            places = range(layout.n_contexts)
+            self._start_carrying([paths.held.at(problem, place) for place in places])
         elif block not in self._seen:
             tolerance = problem.process.tolerance(problem.bandit, None)
             empty = problem.process.start(problem.bandit, tolerance)
-            self._seen[block] = empty.after(problem.observations.of_block(block, problem.n_arms))
+            self._seen[block] = [
+                empty.after(problem.observations.of_block(situation, problem.n_arms))
+                for situation in problem.situations.at[block].tolist()
+            ]
         normalise(self._runs)
         self._forget_paths()
 
     # The means that particles carry.
 
-    def _carried(self) -> Carried:
-        layout = self._layout
-        lanes = self._lanes[:, self._used]
-        counts = lanes[layout.counts : layout.totals]
-        precisions = np.broadcast_to(1.0, counts.shape)
-        if self._task.draws_sigma:
-            precisions = lanes[layout.precisions : layout.latent]
-        latent = lanes[layout.latent : layout.latent + layout.n_arms] if self._has_latent else None
-        return Carried(counts, lanes[layout.totals : layout.precisions], precisions, latent)
+    def _latent(self, place: int) -> Array:
+        first = self._layout.latent + place * self._layout.n_arms
+        return self._lanes[first : first + self._layout.n_arms, self._used]
 
-    def _carry(self, carried: Carried) -> None:
-        layout = self._layout
-        lanes = self._lanes[:, self._used]
-        lanes[layout.counts : layout.totals] = carried.counts
-        lanes[layout.totals : layout.precisions] = carried.totals
-        if self._task.draws_sigma:
-            lanes[layout.precisions : layout.latent] = carried.precisions
-        self._has_latent = carried.latent is not None
-        if self._has_latent:
-            lanes[layout.latent : layout.latent + layout.n_arms] = carried.latent
+    def _carried(self, place: int) -> Carried:
+        """As views of the lanes."""
+        carried = Held.in_lanes(self._task, self._lanes, self._used).at(self._problem, place)
+        return carried._replace(latent=self._latent(place)) if self._has_latent[place] else carried
 
-    def _start_carrying(self, carried: Carried) -> None:
+    def _carry(self, place: int, carried: Carried) -> None:
+        in_lanes = self._carried(place)
+        in_lanes.counts[:] = carried.counts
+        in_lanes.totals[:] = carried.totals
+        if self._task.draws_sigma:
+            in_lanes.precisions[:] = carried.precisions
+        if in_lanes.statistics is not None:
+            in_lanes.statistics[:] = carried.statistics
+        self._has_latent[place] = carried.latent is not None
+        if self._has_latent[place]:
+            self._latent(place)[:] = carried.latent
+
+    def _start_carrying(self, by_place: list[Carried]) -> None:
         """The lanes' weights go from the real priors to the proposals, under which they run on."""
         self._carries_means = True
-        self._carry(carried)
-        logs = self._means().log_corrections()
+        for place, carried in enumerate(by_place):
+            self._carry(place, carried)
+        logs = sum(means.log_corrections() for means in self._means())
         self._lanes[at.WEIGHT, self._used] *= np.exp(np.minimum(np.min(logs) - logs, 0))
         normalise(self._runs)
 
-    def _means(self) -> PathMeans:
+    def _means(self) -> list[PathMeans]:
         assert self._block is not None
         seen = self._seen[self._block]
-        return seen.given(self._carried(), _ROUNDING) if self._carries_means else seen
+        if not self._carries_means:
+            return list(seen)
+        return [means.given(self._carried(place), _ROUNDING) for place, means in enumerate(seen)]
 
     # The posterior now.
 
@@ -273,18 +286,23 @@ class Forward:
         means = self._means()
         weight = self._lanes[at.WEIGHT, self._used]
         log_total = float(self._runs.log_likelihood[0])
-        logs = means.log_corrections()
-        if isinstance(logs, np.ndarray):
+        if not self._carries_means:
+            log_total += sum(each.log_evidence for each in self._seen[self._block])  # type: ignore[index]
+        elif isinstance(logs := sum(each.log_corrections() for each in means), np.ndarray):
             weight = weight * np.exp(logs - logs.max())
             log_total += logs.max() + math.log(weight.sum() + 1e-300)
             weight /= weight.sum() + 1e-300
-        if isinstance(means, BlockMeans):
-            log_total += means.log_evidence
-        values = self._lanes[layout.parameters : layout.states]
-        states = self._lanes[layout.states : layout.counts]
-        earlier = self._lanes[at.EARLIER]
         paths = WeightedPaths(
-            self._problem, weight, values, states, means, self._has_offered, earlier, self._lanes
+            problem=self._problem,
+            weight=weight,
+            values=self._lanes[layout.parameters : layout.states],
+            states=self._lanes[layout.states : layout.counts],
+            means=means,
+            statistics=self._lanes[layout.statistics : layout.option_fits],
+            has_offered=self._has_offered,
+            earlier=self._lanes[at.EARLIER],
+            previous=self._lanes[at.PREVIOUS],
+            lanes=self._lanes,
         )
         return paths, log_total
 
@@ -299,17 +317,21 @@ class Forward:
             assert self._block is not None
             layout = self._layout
             lanes = self._lanes[:, self._used]
-            lane = np.isnan(self.paths.weights_by_choice(row)[0]).argmax()
+            lane = np.isnan(self.paths.weights_by_choice(row)).any(axis=0).argmax()
             rows = np.vstack([self._history(self.length).block_rows(self._block), row])
             values = lanes[layout.parameters : layout.states, lane]
             raise InputError(explain(self._problem.step, rows, values))
 
     # Taking a trial.
 
-    def take(self, row: Array, payouts: Payouts) -> float:
-        """Add the next trial of the block that was entered, and return its log probability."""
+    def take(self, row: Array, payouts: Mapping[int, Payouts]) -> float:
+        """Add the next trial of the block that was entered, and return its log probability.
+
+        `payouts` are as `Problem.payouts` gives them.
+        """
         block = self._block
         assert block is not None
+        seen = self._seen[block]
         kind = row[at.KIND]
         self.length += 1
         self._runs.seeds[0] = self.length
@@ -326,23 +348,31 @@ class Forward:
         if self._carries_means and not self._problem.process.is_steady:
             if self._problem.process.is_random:
                 keep_even(self._task, self._runs)
-            self._carry(self._seen[block].advanced(self._carried(), payouts, self._rng))
+            for place, paid in payouts.items():
+                self._carry(place, seen[place].advanced(self._carried(place), paid, self._rng))
         if kind == at.HIDDEN:
             hidden_trial(self._task, self._runs, row, _NO_TILTS)
             normalise(self._runs)
         else:
             advance(self._task.seen_step, self._lanes, self._runs.progress[PARTICLES], row[None])
             take_scores(self._runs)
-        if self._carries_means:
-            family = self._task.family
-            for arm in np.flatnonzero(~np.isnan(payouts.rewards[0])).tolist():
-                seen_reward(self._task, self._runs, arm, family.from_units(payouts.rewards[0, arm]))
-        self._seen[block] = self._seen[block].after(payouts)
-        if self._layout.offered and kind != at.MISSED:
-            self._has_offered |= row[self._layout.offered :][: self._layout.n_arms] > 0
+        if self._problem.has_stages or self._problem.model.outcomes:
+            seen_further(self._task, self._runs, row)
+        for place, paid in payouts.items():
+            if self._carries_means:
+                self._take_rewards(place, paid.rewards[0])
+            seen[place] = seen[place].after(paid)
+            if self._layout.offered and kind != at.MISSED:
+                self._has_offered[place] |= row[self._layout.offered : self._layout.inputs] > 0
 
         self._forget_paths()
         return self._renew_points(self._now[1] - before)
+
+    def _take_rewards(self, place: int, rewards: Array) -> None:
+        """`rewards` are by arm and in units, with NaN for those not seen."""
+        for arm in np.flatnonzero(~np.isnan(rewards)).tolist():
+            reward = self._task.family.from_units(rewards[arm])
+            seen_reward(self._task, self._runs, place * len(rewards) + arm, reward)
 
     def _relabel(self, row: Array) -> None:
         """Only the choice picks the arm to rename. Its reward is then taken as any other is."""
@@ -365,7 +395,7 @@ class Forward:
         if self._problem.process.is_random or self._task.draws_sigma:
             keep_even(self._task, self._runs)
             count = self._runs.limit
-        self._start_carrying(self._seen[self._block].carried(count, self._rng))
+        self._start_carrying([means.carried(count, self._rng) for means in self._seen[self._block]])
         self._forget_paths()
 
     # Keeping the points where the posterior is.

@@ -14,6 +14,7 @@ from scipy import sparse
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.fitting.solution import Solution
+from gridsocl.engine.outcomes import OwnPrior
 from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
 
 _INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
@@ -50,7 +51,7 @@ def mass_on_nodes(solution: Solution, axes: list[int]) -> Array:
 
 
 def means_by_group(
-    smoother: Smoother, block: int, arms: list[int], nodes: list[Array], group: Array, size: int
+    smoother: Smoother, situation: int, arms: list[int], nodes: list[Array], group: Array, size: int
 ) -> Array:
     """[group, node of the first arm, ...]: the joint of the `arms`' means, within each group.
 
@@ -58,15 +59,21 @@ def means_by_group(
     marginal that are wanted.
     """
     problem = smoother.problem
-    marginals = [smoother.solution.means[block][arm] for arm in arms]
+    block, place = problem.situations.where(situation)
+    marginals = [smoother.solution.means[situation][arm] for arm in arms]
     masses = [marginal.mass[kept] for marginal, kept in zip(marginals, nodes, strict=True)]
-    if block not in problem.hidden_blocks and problem.process.has_independent_arms:
+    is_common = isinstance(problem.process, OwnPrior) and problem.process.outcome.is_common
+    if (
+        block not in problem.hidden_blocks
+        and problem.process.has_independent_arms
+        and not is_common
+    ):
         return reduce(np.multiply.outer, masses, np.ones(size))
 
     ends = smoother.ends(block)
     picks = drawn(ends.weight, MOST_PATHS)
     levels = np.random.default_rng(0).random((problem.n_arms, MOST_PATHS))
-    means = ends.means.draw(picks, levels)
+    means = ends.means[place].draw(picks, levels)
     nearest = []
     for arm, marginal, kept in zip(arms, marginals, nodes, strict=True):
         values = marginal.values[kept]

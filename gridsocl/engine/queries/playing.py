@@ -1,7 +1,8 @@
 """Simulation: the learner plays a problem's design, once for each of many simulated *runs*.
 
-All that is random is drawn beforehand: what every arm would pay on every trial, and a uniform level
-u for each choice. The choice is then the arm at which the cumulative probability passes u.
+All that is random is drawn beforehand: what every arm would give on every turn, and uniform levels
+for each row's context, choice and response time. Each is then taken where its cumulative
+probability passes its level.
 """
 
 from typing import Any, Final, NamedTuple
@@ -12,7 +13,7 @@ from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, call_step, helper, inline, kernel
 from gridsocl.engine.base.tuning import LANES_IN_CACHE
-from gridsocl.engine.learner import Step, explain, whole_vectors
+from gridsocl.engine.learner import explain, whole_vectors
 from gridsocl.engine.payoffs.followed import ChangingProcess
 from gridsocl.engine.problem import Problem
 from gridsocl.errors import InputError
@@ -21,121 +22,187 @@ _ONE_ROW: Final = 1  # for the seen step, which can take many
 _MOST_LATENT = 8.0  # a given mean on its prior's bound has no finite latent value
 
 
-class _Runs(NamedTuple):
-    values: Array  # [parameter slot, run]
-    payouts: Array  # [run, row, arm]: what each arm would pay
-    levels: Array  # [run, row]: uniform numbers, which decide the choices; NaN before it starts
+class Chance(NamedTuple):
+    """All that is random in some runs, but for what the learner does."""
 
-
-class EarlierDraws(NamedTuple):
-    """All that is random in the runs' earlier play, but for their choices."""
-
-    counts: Array  # [run, block]
-    paid: Array  # [run, block, earlier row, arm]: what each arm would pay
+    # [outcome, run, turn, arm]: the reward and then each further outcome, if the arm is chosen.
+    # After the turns come the rows of earlier play, block by block.
+    given: Array
+    transitions: Array  # [run, block, series, next context], or empty if there are no stages
+    earlier: Array  # [run, block]: how many trials were played before it
 
 
 class Played(NamedTuple):
-    """What the runs chose."""
+    """What the runs did."""
 
-    choices: Array  # [run, trial]
-    earlier_play: Array  # [run, (choice, reward), row of earlier play], as `Paths.fillings` has it
+    series: Array  # [run, trial]; NaN on a trial that was missed or ran past its deadline
+    times: Array  # [run, trial]
+    earlier_play: Array  # [run, field, row of earlier play], as `Paths.fillings` has it
+    is_valid: Array  # [run]: False if the learner kept some states, because the new were invalid
+
+
+class _Design(NamedTuple):
+    seen: int  # the addresses of the learner's steps
+    open: int
+    layout: at.Layout
+    rows: Array
+    turns: Array  # by row: that of its first possible context, in `Chance.given`
+    blocks: Array  # by row
+
+
+class _Runs(NamedTuple):
+    values: Array  # [parameter slot, run]
+    given: Array  # as in `Chance`, with rewards measured from the origin
+    transitions: Array
+    choice_levels: Array  # [run, row]; NaN before the learner starts
+    context_levels: Array  # the same, or empty if there are no stages
+    time_levels: Array  # or empty if the learner has no response times
 
 
 @helper
-def _fill_row(design: Array, payouts: Array, first_forgone: int, out: Array) -> None:
-    """Write to `out` a row of the design, with one run's payouts for the rewards that it shows."""
-    vecmath.copy(design, out)
-    if first_forgone:
-        for arm in range(len(payouts)):
-            if not np.isnan(design[first_forgone + arm]):
-                out[first_forgone + arm] = payouts[arm]
-    if design[at.KIND] == at.WATCHED and not np.isnan(design[at.REWARD]):
-        out[at.REWARD] = payouts[int(design[at.CHOICE])]
+def _fill_row(design: _Design, runs: _Runs, t: int, run: int, out: Array) -> None:
+    """Write to `out` a row of the design, with one run's values for the outcomes that it shows."""
+    layout = design.layout
+    given = runs.given[:, run, design.turns[t]]
+    vecmath.copy(design.rows[t], out)
+    if layout.forgone:
+        for arm in range(layout.n_arms):
+            if not np.isnan(out[layout.forgone + arm]):
+                out[layout.forgone + arm] = given[0, arm]
+    if out[at.KIND] == at.WATCHED and not np.isnan(out[at.REWARD]):
+        out[at.REWARD] = given[0, int(out[at.CHOICE])]
 
 
 @inline
-def _arm_at(level: float, lanes: Array, lane: int, n_arms: int) -> int:
-    """The last possible arm whose stretch of probability starts by `level`, or else -1."""
-    chosen = -1
+def _at_level(level: float, chances: Array) -> int:
+    """The last possible position whose stretch of probability starts by `level`, or else -1."""
+    found = -1
     left = level
-    for arm in range(n_arms):
-        chance = lanes[at.FIRST_CHANCE + arm, lane]
-        if left >= 0 and chance > 0:
-            chosen = arm
-        left -= chance
-    return chosen
+    for position in range(len(chances)):
+        if left >= 0 and chances[position] > 0:
+            found = position
+        left -= chances[position]
+    return found
+
+
+@inline
+def _choose(design: _Design, runs: _Runs, lanes: Array, t: int, run: int, lane: int) -> None:
+    """Give one lane its context, its choice and what that brings. CHOSEN is NaN on a fault."""
+    layout = design.layout
+    first = int(design.rows[t, at.CONTEXT])
+    possible = 0
+    if design.rows[t, at.N_POSSIBLE] > 1 and lanes[at.CHOSEN, lane] >= 0:
+        chances = runs.transitions[run, design.blocks[t], int(lanes[at.CHOSEN, lane])]
+        possible = _at_level(runs.context_levels[run, t], chances) - first
+    first_chance = at.FIRST_CHANCE + possible * layout.n_arms
+    arm = _at_level(
+        runs.choice_levels[run, t], lanes[first_chance : first_chance + layout.n_arms, lane]
+    )
+    lanes[at.CHOSEN, lane] = (first + possible) * layout.n_arms + arm if arm >= 0 else np.nan
+    if np.isnan(runs.choice_levels[run, t]):
+        lanes[at.CHOSEN, lane] = at.NOT_STARTED
+    given = runs.given[:, run, design.turns[t] + possible, arm]
+    lanes[at.PAID, lane] = given[0]
+    for outcome in range(1, len(given)):
+        lanes[layout.further + outcome - 1, lane] = given[outcome]
 
 
 @kernel
-def _play_batches(
-    seen: int, open_step: int, layout: at.Layout, lanes: Array, rows: Array, runs: _Runs, batch: int
-) -> Array:
-    """`seen` and `open_step` are the addresses of the learner's compiled steps."""
-    choices = np.empty(runs.levels.shape)
-    row = np.empty(rows.shape[1])
-    for first in range(0, len(choices), batch):
-        count = min(batch, len(choices) - first)
+def _play_batches(design: _Design, lanes: Array, runs: _Runs, batch: int) -> tuple:
+    """The series and the times as [run, row], and whether each run stayed valid.
+
+    A series is NOT_STARTED if the learner did not choose, and NaN if its probabilities are.
+    """
+    series = np.empty(runs.choice_levels.shape)
+    times = np.empty(runs.time_levels.shape)
+    is_valid = np.empty(len(series), np.bool_)
+    row = np.empty(design.rows.shape[1])
+    for first in range(0, len(series), batch):
+        count = min(batch, len(series) - first)
+        some = slice(first, first + count)
         size = whole_vectors(count)
         for slot in range(len(runs.values)):
-            vecmath.copy(runs.values[slot, first : first + count], lanes[layout.parameters + slot])
-        for t in range(len(rows)):
-            _fill_row(rows[t], runs.payouts[first, t], layout.forgone, row)
-            if row[at.KIND] != at.SEEN and row[at.KIND] != at.HIDDEN:
-                vecmath.fill(choices[first : first + count, t], row[at.CHOICE])
-                call_step(seen, lanes, size, row, _ONE_ROW)
+            vecmath.copy(runs.values[slot, some], lanes[design.layout.parameters + slot])
+        vecmath.fill(lanes[at.TOTAL, :size], 0.0)
+        vecmath.fill(lanes[at.WEIGHT, :size], 1.0)
+        for t in range(len(design.rows)):
+            _fill_row(design, runs, t, first, row)
+            kind = row[at.KIND]
+            if kind != at.SEEN and kind != at.HIDDEN and kind != at.LATE:
+                anothers = row[at.CONTEXT] * design.layout.n_arms + row[at.CHOICE]
+                vecmath.fill(series[some, t], at.NOT_STARTED if kind == at.MISSED else anothers)
+                call_step(design.seen, lanes, size, row, _ONE_ROW)
                 continue
-            call_step(open_step, lanes, size, row, at.CHOOSE)
+            call_step(design.open, lanes, size, row, at.CHOOSE)
             for lane in range(count):
-                run = first + lane
-                chosen = _arm_at(runs.levels[run, t], lanes, lane, layout.n_arms)
-                choices[run, t] = chosen if chosen >= 0 else np.nan
-                if np.isnan(runs.levels[run, t]):
-                    choices[run, t] = at.NOT_STARTED
-                lanes[at.CHOSEN, lane] = choices[run, t]
-                lanes[at.PAID, lane] = runs.payouts[run, t, chosen]
-            call_step(open_step, lanes, size, row, at.LEARN)
-    return choices
+                _choose(design, runs, lanes, t, first + lane, lane)
+            if times.size:
+                vecmath.copy(runs.time_levels[some, t], lanes[at.NOISE])
+                call_step(design.open, lanes, size, row, at.DRAW_TIME)
+                for lane in range(count):
+                    times[first + lane, t] = lanes[at.DRAWN_TIME, lane]
+                    if lanes[at.DRAWN_TIME, lane] > row[at.DEADLINE]:
+                        lanes[at.CHOSEN, lane] = at.NOT_STARTED
+            vecmath.copy(lanes[at.CHOSEN, :count], series[some, t])
+            call_step(design.open, lanes, size, row, at.LEARN)
+        for lane in range(count):
+            is_valid[first + lane] = lanes[at.WEIGHT, lane] > 0 and lanes[at.TOTAL, lane] == 0
+    return series, times, is_valid
 
 
-def _play(step: Step, rows: Array, runs: _Runs) -> Array:
-    """The choices as [run, row]. A choice is NaN where the learner's probabilities are."""
-    # Forgone and watched rewards reach the learner through the row, which a batch would share.
-    rows_differ = step.layout.forgone or (rows[:, at.KIND] == at.WATCHED).any()
-    batch = 1 if rows_differ else LANES_IN_CACHE
-    lanes = at.scratch_lanes(step.layout)
-    return _play_batches(step.seen, step.open, step.layout, lanes, rows, runs, batch)
+def _design_of(problem: Problem) -> _Design:
+    step = problem.step
+    turns = np.zeros(len(problem.rows), np.intp)
+    turns[problem.row_of] = problem.situations.turn
+    earlier_rows = problem.earlier_rows.ravel()
+    turns[earlier_rows] = len(problem.situations.turn_trial) + np.arange(len(earlier_rows))
+    blocks = np.repeat(np.arange(problem.n_blocks), np.diff(problem.bounds))
+    return _Design(step.seen, step.open, step.layout, problem.rows, turns, blocks)
 
 
-def play_design(
-    problem: Problem,
-    free: Array,
-    paid: Array,
-    earlier: EarlierDraws | None,
-    rng: np.random.Generator,
-) -> Played:
-    """The choices of learners at `free[:, run]`, whose `earlier` play is None if there is none.
-
-    `paid[run, trial, arm]` is what each arm would pay. Others' trials and misses stay as they are.
-    """
-    n_runs, n_trials, n_arms = paid.shape
-    payouts = np.zeros((n_runs, len(problem.rows), n_arms))
-    payouts[:, problem.row_of] = paid - problem.model.origin
-    levels = np.zeros((n_runs, len(problem.rows)))
-    levels[:, problem.row_of] = rng.random((n_runs, n_trials))
-    rows = problem.earlier_rows
-    if earlier:
-        payouts[:, rows] = earlier.paid - problem.model.origin
-        has_started = earlier.counts[..., None] >= problem.rows[rows, at.COUNTDOWN]
+def _runs_of(problem: Problem, free: Array, chance: Chance, rng: np.random.Generator) -> _Runs:
+    shape = free.shape[1], len(problem.rows)
+    given = np.zeros((*chance.given.shape[:2], max(chance.given.shape[2], 1), problem.n_arms))
+    given[:, :, : chance.given.shape[2]] = chance.given  # A block's first row has a turn to read.
+    given[0] -= problem.model.origin
+    levels = np.zeros(shape)
+    levels[:, problem.row_of] = rng.random((len(levels), len(problem.row_of)))
+    if problem.n_earlier:
+        rows = problem.earlier_rows
+        has_started = chance.earlier[..., None] >= problem.rows[rows, at.COUNTDOWN]
         levels[:, rows] = np.where(has_started, rng.random(has_started.shape), np.nan)
-    values = problem.model.with_constants(free)
-    choices = _play(problem.step, problem.rows, _Runs(values, payouts, levels))
-    has_failed = np.isnan(choices[:, problem.rows[:, at.KIND] != at.MISSED]).any(axis=1)
+    return _Runs(
+        values=problem.model.with_constants(free),
+        given=given,
+        transitions=np.ascontiguousarray(chance.transitions),
+        choice_levels=levels,
+        context_levels=rng.random(shape if problem.has_stages else (0, 0)),
+        time_levels=rng.random(shape if problem.model.graph.is_timed else (0, 0)),
+    )
+
+
+def play_design(problem: Problem, free: Array, chance: Chance, rng: np.random.Generator) -> Played:
+    """What learners at `free[:, run]` do. Others' trials and misses stay as they are.
+
+    The problem's later stages must have their contexts hidden, as those are drawn afresh.
+    """
+    design = _design_of(problem)
+    runs = _runs_of(problem, free, chance, rng)
+    # Forgone and watched rewards reach the learner through the row, which a batch would share.
+    rows_differ = design.layout.forgone or (problem.rows[:, at.KIND] == at.WATCHED).any()
+    batch = 1 if rows_differ else LANES_IN_CACHE
+    series, times, is_valid = _play_batches(design, at.scratch_lanes(design.layout), runs, batch)
+    has_failed = np.isnan(series).any(axis=1)
     if has_failed.any():
-        raise InputError(explain(problem.step, problem.rows, values[:, has_failed.argmax()]))
-    earlier_choices = choices[:, rows.ravel()]
-    arms = earlier_choices[..., None].astype(np.intp)
-    earlier_rewards = np.take_along_axis(payouts[:, rows.ravel()], arms, axis=2)[..., 0]
-    return Played(choices[:, problem.row_of], np.stack([earlier_choices, earlier_rewards], axis=1))
+        raise InputError(explain(problem.step, problem.rows, runs.values[:, has_failed.argmax()]))
+
+    rows = problem.earlier_rows.ravel()
+    arms = series[None, :, rows, None].astype(np.intp)
+    outcomes = np.take_along_axis(runs.given[:, :, design.turns[rows]], arms, axis=3)[..., 0]
+    earlier_play = np.vstack([series[None, :, rows], outcomes]).swapaxes(0, 1)
+    own = np.where(series == at.NOT_STARTED, np.nan, series)[:, problem.row_of]
+    times = times[:, problem.row_of] if times.size else np.full(own.shape, np.nan)
+    return Played(own, times, earlier_play, is_valid)
 
 
 def earlier_means(problem: Problem, means: Array, rng: np.random.Generator) -> Array:

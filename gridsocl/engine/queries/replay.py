@@ -1,6 +1,6 @@
 """Takes weighted paths through the learner again, and tallies what it did on each row.
 
-A path is a parameter point with one way of filling in the hidden choices and rewards. Given a path,
+A path is a parameter point with one way of filling in the hidden trials. Given a path,
 everything that the learner computes is known, so the posterior mean of any such quantity f is
 
     E[f | data] = sum over paths of weight * f(path),
@@ -14,7 +14,7 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, call_step, helper, lean_kernel, reduction
+from gridsocl.engine.base.jit import Array, call_step, helper, lean_kernel, reduction, select
 from gridsocl.engine.base.threads import in_threads, slices
 from gridsocl.engine.base.tuning import LANES_IN_CACHE
 from gridsocl.engine.learner import Step, whole_vectors
@@ -23,9 +23,13 @@ _TALLY_COST = 3  # the time to replay and tally a trial, in times the time to sc
 
 
 class Tally(NamedTuple):
-    """Posterior means on each row. "Moments" are the mean, and then the mean of the square."""
+    """Posterior means on each row. "Moments" are the mean, and then the mean of the square.
+
+    States and chances are those in the context that each path was in on the row.
+    """
 
     states: Array  # [row, state and arm, moments], after the row, from the problem's origin
+    states_before: Array  # the same before it; with one context they are the last row's, and absent
     chance: Array  # [row, arm]: the learner's probability of choosing the arm
     chosen: Array  # [row, arm]: the probability that it did
     chance_of_choice: Array  # [row]: its probability of choosing as it did
@@ -34,8 +38,7 @@ class Tally(NamedTuple):
 
 class _Paths(NamedTuple):
     values: Array  # [parameter slot, path]
-    choices: Array  # [hidden row, path]
-    rewards: Array  # [hidden row, path]
+    fillings: Array  # as in `Paths`
     weight: Array  # [path]
 
 
@@ -46,12 +49,13 @@ class _Learner(NamedTuple):
     open: int
     report: int  # 0 if no regressor is wanted
     layout: at.Layout
+    state_slots: Array  # as `Slots.by_context`
 
 
 class _Trace(NamedTuple):
     """Where one state is written down for every path."""
 
-    first_slot: int
+    state: int
     values: Array  # [row, arm, path]
 
 
@@ -68,10 +72,10 @@ def _add_moments(weight: Array, values: Array, out: Array) -> None:
 
 
 @reduction
-def _add_choice(weight: Array, lanes: Array, arm: int, row: int, out: Tally) -> None:
+def _add_choice(
+    weight: Array, chances: Array, choices: Array, arm: int, row: int, out: Tally
+) -> None:
     """Add to `out` what the lanes say of one arm on one row."""
-    chances = lanes[at.FIRST_CHANCE + arm]
-    choices = lanes[at.CHOSEN]
     chance = 0.0
     chosen = 0.0
     chance_if_chosen = 0.0
@@ -86,14 +90,66 @@ def _add_choice(weight: Array, lanes: Array, arm: int, row: int, out: Tally) -> 
 
 
 @helper
+def _copy_where_reached(
+    lanes: Array, size: int, first_series: int, source: int, target: int
+) -> None:
+    """Copy a slot, in the lanes whose context is the one that starts at this series, or later."""
+    for i in range(size):
+        has_reached = lanes[at.CHOSEN, i] >= first_series
+        lanes[target, i] = select(has_reached, lanes[source, i], lanes[target, i])
+
+
+@helper
+def _state_slot(
+    learner: _Learner, lanes: Array, size: int, row: Array, state: int, arm: int
+) -> int:
+    """A slot that has one arm's state in each lane's own context on the row."""
+    first = int(row[at.CONTEXT])
+    slots = learner.state_slots[state, :, arm]
+    if row[at.N_POSSIBLE] == 1 or row[at.KIND] == at.START:
+        return learner.layout.states + slots[first]
+    for context in range(first, first + int(row[at.N_POSSIBLE])):
+        source = learner.layout.states + slots[context]
+        _copy_where_reached(lanes, size, context * learner.layout.n_arms, source, at.GATHERED)
+    return at.GATHERED
+
+
+@helper
+def _add_states(learner: _Learner, lanes: Array, weight: Array, row: Array, out: Array) -> None:
+    n_arms = learner.layout.n_arms
+    for state in range(len(learner.state_slots)):
+        for arm in range(n_arms):
+            slot = _state_slot(learner, lanes, len(weight), row, state, arm)
+            _add_moments(weight, lanes[slot], out[state * n_arms + arm])
+
+
+@helper
+def _keep_own_context(lanes: Array, size: int, row: Array, n_arms: int) -> None:
+    """Fill CHOSEN_ARM, and leave the first chances with those in each lane's own context."""
+    for possible in range(1, int(row[at.N_POSSIBLE])):
+        first_series = (int(row[at.CONTEXT]) + possible) * n_arms
+        for arm in range(n_arms):
+            slot = at.FIRST_CHANCE + arm
+            _copy_where_reached(lanes, size, first_series, slot + possible * n_arms, slot)
+    for i in range(size):
+        series = lanes[at.CHOSEN, i]
+        lanes[at.CHOSEN_ARM, i] = series - n_arms * np.floor((series + 0.5) / n_arms)
+
+
+@helper
 def _tally_before_learning(
     learner: _Learner, lanes: Array, weight: Array, rows: Array, t: int, out: Tally
 ) -> None:
     size = whole_vectors(len(weight))
     row = rows[t]
     call_step(learner.open, lanes, size, row, at.CHOOSE)
+    has_contexts = learner.layout.n_contexts > 1
+    if has_contexts:
+        _keep_own_context(lanes, size, row, learner.layout.n_arms)
+        _add_states(learner, lanes, weight, row, out.states_before[t])
+    choices = lanes[at.CHOSEN_ARM if has_contexts else at.CHOSEN]
     for arm in range(learner.layout.n_arms):
-        _add_choice(weight, lanes, arm, t, out)
+        _add_choice(weight, lanes[at.FIRST_CHANCE + arm], choices, arm, t, out)
     if learner.report and (row[at.KIND] == at.SEEN or row[at.KIND] == at.HIDDEN):
         call_step(learner.report, lanes, size, row, 0)
         first_regressor = learner.layout.slots + 1
@@ -119,12 +175,19 @@ def _replay(
             row = rows[t]
             kind = row[at.KIND]
             if kind == at.HIDDEN:
-                vecmath.copy(paths.choices[hidden_so_far, batch], lanes[at.CHOSEN])
-                vecmath.copy(paths.rewards[hidden_so_far, batch], lanes[at.PAID])
+                vecmath.copy(paths.fillings[0, hidden_so_far, batch], lanes[at.CHOSEN])
+                vecmath.copy(paths.fillings[1, hidden_so_far, batch], lanes[at.PAID])
+                for outcome in range(len(paths.fillings) - 2):
+                    values = paths.fillings[2 + outcome, hidden_so_far, batch]
+                    vecmath.copy(values, lanes[layout.further + outcome])
                 hidden_so_far += 1
             else:
-                vecmath.fill(lanes[at.CHOSEN, :size], row[at.CHOICE])
+                series = row[at.CONTEXT] * layout.n_arms + row[at.CHOICE]
+                vecmath.fill(lanes[at.CHOSEN, :size], series)
                 vecmath.fill(lanes[at.PAID, :size], row[at.REWARD])
+                for outcome in range(layout.columns - layout.outcomes):
+                    value = row[layout.outcomes + outcome]
+                    vecmath.fill(lanes[layout.further + outcome, :size], value)
             if is_tallied and kind != at.START:
                 _tally_before_learning(learner, lanes, weight, rows, t, out)
             if kind == at.HIDDEN or kind == at.SEEN:
@@ -132,21 +195,26 @@ def _replay(
             else:
                 call_step(learner.seen, lanes, size, row, 1)
             if is_tallied:
-                for slot in range(out.states.shape[1]):
-                    _add_moments(weight, lanes[layout.states + slot], out.states[t, slot])
+                _add_states(learner, lanes, weight, row, out.states[t])
             for arm in range(out_trace.values.shape[1]):
-                state = lanes[out_trace.first_slot + arm, : len(weight)]
-                vecmath.copy(state, out_trace.values[t, arm, first:])
+                slot = _state_slot(learner, lanes, size, row, out_trace.state, arm)
+                vecmath.copy(lanes[slot, : len(weight)], out_trace.values[t, arm, first:])
 
 
 def _as_paths(values: Array, fillings: Array, weight: Array) -> _Paths:
-    return _Paths(*map(np.ascontiguousarray, (values, fillings[0], fillings[1], weight)))
+    return _Paths(*map(np.ascontiguousarray, (values, fillings, weight)))
+
+
+def _as_learner(step: Step, report: int = 0) -> _Learner:
+    return _Learner(step.seen, step.open, report, step.layout, step.slots.by_context)
 
 
 def _empty_tally(step: Step, n_rows: int) -> Tally:
     n_arms = step.layout.n_arms
+    n_states = len(step.graph.states) * n_arms
     return Tally(
-        states=np.zeros((n_rows, len(step.graph.states) * n_arms, 2)),
+        states=np.zeros((n_rows, n_states, 2)),
+        states_before=np.zeros((n_rows, n_states if step.layout.n_contexts > 1 else 0, 2)),
         chance=np.zeros((n_rows, n_arms)),
         chosen=np.zeros((n_rows, n_arms)),
         chance_of_choice=np.zeros(n_rows),
@@ -164,14 +232,14 @@ def tally_paths(
 ) -> Tally:
     """Posterior means on each row.
 
-    The paths have parameters `values[slot, path]`, and `fillings[(choice, reward), hidden row,
-    path]`. The regressors are tallied only if `origin` says what the rows' rewards are measured
-    from. They come out on the user's own scale.
+    The paths have parameters `values[slot, path]`, and `fillings` as in `Paths`. The regressors
+    are tallied only if `origin` says what the rows' rewards are measured from. They come out on
+    the user's own scale.
     """
     rows = np.ascontiguousarray(rows)
     weight = weight / weight.sum()
     has_regressors = origin is not None and len(step.regressors) > 0
-    learner = _Learner(step.seen, step.open, step.report if has_regressors else 0, step.layout)
+    learner = _as_learner(step, step.report if has_regressors else 0)
     no_trace = _Trace(0, np.empty((0, 0, 0), np.float32))
     # The report step reads the origin from the slot after the layout's, and writes beyond that.
     origin_slot = step.layout.slots
@@ -198,11 +266,11 @@ def trace_state(step: Step, rows: Array, values: Array, fillings: Array, state: 
     layout = step.layout
     n_paths = values.shape[1]
     trace = _Trace(
-        first_slot=layout.states + state * layout.n_arms,
+        state=state,
         values=np.empty((len(rows), layout.n_arms, n_paths), np.float32),
     )
     _replay(
-        _Learner(step.seen, step.open, 0, layout),
+        _as_learner(step),
         at.scratch_lanes(layout),
         np.ascontiguousarray(rows),
         _as_paths(values, fillings, np.ones(n_paths)),

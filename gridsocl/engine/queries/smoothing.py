@@ -16,7 +16,7 @@ from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.resampling import drawn, thin
 from gridsocl.engine.fitting import Likelihood, Solution
 from gridsocl.engine.hidden import Paths, PathSampler
-from gridsocl.engine.payoffs import BlockMeans, PathMeans
+from gridsocl.engine.payoffs import BlockMeans, PathMeans, Steady
 from gridsocl.engine.placing import tail_gain
 from gridsocl.engine.problem import Problem
 from gridsocl.engine.queries.replay import Tally, tally_paths, trace_state
@@ -91,10 +91,10 @@ class Smoother:
             self._likelihood = Likelihood(self.problem)
         return self._likelihood
 
-    def seen_means(self, block: int) -> BlockMeans:
-        """A block's means given its seen rewards alone."""
+    def seen_means(self, block: int) -> list[BlockMeans]:
+        """By place: a block's means given its seen rewards alone."""
         if block not in self.problem.hidden_blocks:
-            return self.likelihood.seen.block(block)
+            return list(map(self.likelihood.seen.block, self.problem.situations.at[block].tolist()))
         return self.likelihood.filter.means[self.problem.hidden_blocks.index(block)]
 
     # Paths.
@@ -129,7 +129,8 @@ class Smoother:
             paths = paths._replace(point=points[paths.point])
         else:
             lightest = 1.0 if len(wanted) > size else _LIGHTEST_KEPT
-            paths = Paths.with_nothing_hidden(*thin(wanted * size, lightest, 0.5))
+            points, shares = thin(wanted * size, lightest, 0.5)
+            paths = Paths.with_nothing_hidden(points, shares, problem.seen_statistics[:, block])
         weight = paths.weight / gain[paths.point]
         paths = paths._replace(weight=weight / weight.sum())
         if most is None:
@@ -139,7 +140,8 @@ class Smoother:
     def paths_at(self, block: int, points: Array, rng: np.random.Generator) -> Paths:
         """One path at each of `points`, in their order."""
         if block not in self.problem.hidden_blocks:
-            return Paths.with_nothing_hidden(points, np.ones(len(points)))
+            statistics = self.problem.seen_statistics[:, block]
+            return Paths.with_nothing_hidden(points, np.ones(len(points)), statistics)
         distinct, counts = np.unique(points, return_counts=True)
         # The points may have been picked by the same even steps as their paths will be, which in
         # this order would tie each path to its point's place among the cells.
@@ -158,7 +160,7 @@ class Smoother:
         return self.problem.model.with_constants(self.solution.values[:, paths.point])
 
     def states_of(self, block: int, paths: Paths) -> Array:
-        """[state and arm, path], at the end of the block."""
+        """[slot, path], at the end of the block."""
         if block in self.problem.hidden_blocks:
             return paths.states
         step = self.problem.step
@@ -173,10 +175,12 @@ class Smoother:
             parts.append(lanes[layout.states : layout.counts, : some.shape[1]].copy())
         return np.hstack(parts)
 
-    def means_of(self, block: int, paths: Paths) -> PathMeans:
-        """The arms' means on the block's last trial."""
-        seen = self.seen_means(block)
-        return seen.given(paths.carried, _ROUNDING) if block in self.problem.hidden_blocks else seen
+    def means_of(self, block: int, paths: Paths) -> list[PathMeans]:
+        """By place: the arms' means on their last turn."""
+        if block not in self.problem.hidden_blocks:
+            return list(self.seen_means(block))
+        among_hidden = self.problem.hidden_blocks.index(block)
+        return self.likelihood.filter.given(among_hidden, paths.held, _ROUNDING)
 
     def ends(self, block: int) -> WeightedPaths:
         """The posterior at the end of a block."""
@@ -188,8 +192,10 @@ class Smoother:
                 self.values_of(paths),
                 self.states_of(block, paths),
                 self.means_of(block, paths),
+                paths.statistics,
                 self.problem.has_offered(block),
                 paths.earlier,
+                paths.fillings[0, -1] if paths.fillings.size else None,
             )
         return self._ends[block]
 
@@ -254,41 +260,65 @@ class Smoother:
     # The arms on each trial.
 
     def means_on(
-        self, block: int, paths: Paths, trials: Array | None, rng: np.random.Generator
+        self, situation: int, paths: Paths, turns: Array | None, rng: np.random.Generator
     ) -> Array:
-        """A draw of the means on each path, as [trial, arm, path]. Steady ones have one row.
+        """A draw of the means on each path, as [turn, arm, path]. Steady ones have one row.
 
-        `trials` are positions among the block's own, or None for them all.
+        The paths are of the situation's block. `turns` are among its own, or None for them all.
         """
         problem = self.problem
+        block, place = problem.situations.where(situation)
         size = len(paths.point)
+        is_hidden = block in problem.hidden_blocks
         if problem.process.is_steady:
             levels = rng.random((problem.n_arms, size))
-            if block not in problem.hidden_blocks:  # The fit has these means' marginals already.
-                pairs = zip(self.solution.means[block], levels, strict=True)
+            if not is_hidden and isinstance(problem.process, Steady):
+                # The fit has these means' marginals already.
+                pairs = zip(self.solution.means[situation], levels, strict=True)
                 return np.array([[marginal.curve.quantile(level) for marginal, level in pairs]])
-            return self.means_of(block, paths).draw(np.arange(size), levels)[None]
+            return self.means_of(block, paths)[place].draw(np.arange(size), levels)[None]
         if problem.n_earlier:
-            own = np.arange(len(problem.trials_of(block))) if trials is None else trials
-            trials = problem.n_earlier + own
-        if block in problem.hidden_blocks:
-            followed = self.likelihood.filter.followed(problem.hidden_blocks.index(block), trials)
-            units = followed[..., paths.followed]
+            own = np.arange(len(problem.trials_of(block))) if turns is None else turns
+            turns = problem.n_earlier + own
+        if is_hidden:
+            among_hidden = problem.hidden_blocks.index(block)
+            units = self.likelihood.filter.followed(among_hidden, place, turns)[..., paths.followed]
         else:
-            units = self.seen_means(block).paths(size, int(rng.integers(1 << 20)), trials)
+            units = self.seen_means(block)[place].paths(size, int(rng.integers(1 << 20)), turns)
         return problem.bandit.family.from_units(np.broadcast_to(units, (*units.shape[:2], size)))
 
-    def paying_means(self, block: int, wanted: Array) -> list[list[tuple[float, Marginal]]]:
-        """For the `wanted` of the block's hidden trials: the chosen arm's mean, as a mixture."""
+    def hidden_slots(self, trials: Array) -> Array:
+        """Where some hidden trials of one block are in its `Paths.fillings`."""
+        problem = self.problem
+        is_in_block = problem.situations.block == problem.situations.block[trials[0]]
+        hidden = np.flatnonzero(problem.is_hidden & is_in_block)
+        return problem.n_earlier + np.searchsorted(hidden, trials)
+
+    def places_reached(self, trial: int) -> Array:
+        """The probability that a hidden trial was in each place."""
+        paths = self.paths(int(self.problem.situations.block[trial]))
+        (series,) = paths.fillings[0, self.hidden_slots(np.array([trial]))].astype(int)
+        places = series // self.problem.n_arms
+        return np.bincount(places, paths.weight, self.problem.situations.n_places)
+
+    def paying_means(
+        self, trials: Array, outcome: str | None = None
+    ) -> list[list[tuple[float, Marginal]]]:
+        """For those trials: the chosen arm's mean reward, or further `outcome`, as a mixture."""
+        problem = self.problem
+        block = int(problem.situations.block[trials[0]])
         paths = self.paths(block)
-        choices = paths.fillings[0, self.problem.n_earlier + wanted].astype(int)
-        if not self.problem.process.is_steady:
-            hidden = np.flatnonzero(self.problem.is_hidden[self.problem.trials_of(block)])
-            by_trial = self.means_on(block, paths, hidden[wanted], np.random.default_rng(0))
-            paying = np.take_along_axis(by_trial, choices[:, None], axis=1)[:, 0]
+        choices = paths.fillings[0, self.hidden_slots(trials)].astype(int)
+        if outcome is None and not problem.process.is_steady:
+            paying = self._changing_means(block, trials, choices)
             return [[(1.0, Marginal.of_sample(values, paths.weight))] for values in paying]
 
-        means = self.ends(block).means
+        def marginal(series: int, weight: Array) -> Marginal:
+            place, arm = divmod(series, problem.n_arms)
+            ends = self.ends(block)
+            means = ends.means[place] if outcome is None else ends.further_means(outcome, place)
+            return means.marginal(arm, weight)
+
         found = []
         unconditional: dict[int, Marginal] = {}  # which every trial with a known choice shares
         for chosen in choices:
@@ -296,11 +326,26 @@ class Smoother:
             likeliest = int(shares.argmax())
             if shares[likeliest] > _SURE:
                 if likeliest not in unconditional:
-                    unconditional[likeliest] = means.marginal(likeliest, paths.weight)
+                    unconditional[likeliest] = marginal(likeliest, paths.weight)
                 found.append([(1.0, unconditional[likeliest])])
             else:
-                arms = np.flatnonzero(shares > 1 - _SURE).tolist()
-                weights = [paths.weight * (chosen == arm) for arm in arms]
-                pairs = zip(arms, weights, strict=True)
-                found.append([(shares[arm], means.marginal(arm, weight)) for arm, weight in pairs])
+                possible = np.flatnonzero(shares > 1 - _SURE).tolist()
+                found.append(
+                    [(shares[s], marginal(s, paths.weight * (chosen == s))) for s in possible]
+                )
+        return found
+
+    def _changing_means(self, block: int, trials: Array, choices: Array) -> Array:
+        """[trial, path]: the mean of the series in `choices[trial, path]`."""
+        situations = self.problem.situations
+        places, arms = np.divmod(choices, self.problem.n_arms)
+        found = np.empty(choices.shape)
+        for place in np.unique(places).tolist():
+            is_there = places == place
+            some = is_there.any(axis=1)
+            situation = int(situations.at[block, place])
+            turns = np.searchsorted(situations.trials_of(situation), trials[some])
+            means = self.means_on(situation, self.paths(block), turns, np.random.default_rng(0))
+            paying = np.take_along_axis(means, arms[some, None], axis=1)[:, 0]
+            found[is_there] = paying[is_there[some]]
         return found

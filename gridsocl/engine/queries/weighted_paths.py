@@ -11,7 +11,7 @@ states, and a distribution for the arms' means. Any answer is an average over th
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, call_step, kernel, lean_kernel
 from gridsocl.engine.base.marginal import moments
 from gridsocl.engine.learner import score_rows, whole_vectors
+from gridsocl.engine.outcomes import OutcomeMeans
 from gridsocl.engine.payoffs import PathMeans
 from gridsocl.engine.problem import Problem
 
@@ -39,8 +40,8 @@ def advance(seen_step: int, lanes: Array, count: int, rows: Array) -> None:
 
 
 @lean_kernel
-def _choose(open_step: int, lanes: Array, count: int, row: Array) -> None:
-    call_step(open_step, lanes, whole_vectors(count), row, at.CHOOSE)
+def _choose(open_step: int, lanes: Array, count: int, row: Array, mode: int) -> None:
+    call_step(open_step, lanes, whole_vectors(count), row, mode)
 
 
 @kernel
@@ -65,50 +66,82 @@ class WeightedPaths:
     problem: Problem  # for its model and its shape of task, and not for its trials
     weight: Array  # sums to one
     values: Array  # [parameter slot, path]
-    states: Array  # [state and arm, path]
-    means: PathMeans
-    has_offered: Array  # by arm, in this block
+    states: Array  # [slot, path]
+    means: list[PathMeans]  # by place
+    statistics: Array  # [slot, path]
+    has_offered: Array  # [place, arm], in this block
     earlier: Array  # [path]: how many trials the learner played before this block
+    previous: Array | None = None  # [path]: the series of its last hidden choice
     lanes: Array | None = None  # an observer's, of which `values` and `states` are then views
 
-    def _chances_in_pieces(self, row: Array) -> Iterator[tuple[Array, Array]]:
-        """The chances [arm, path] and weights of as many paths at a time as the lanes hold."""
+    def _transitions(self, row: Array) -> Array:
+        """[possible context, path]: the chance that its last choice leads to each."""
+        size = len(self.weight)
+        led_from = row[at.LED_FROM]
+        previous = np.full(size, led_from) if self.previous is None else self.previous[:size]
+        series = np.where(np.isnan(led_from), previous, led_from).astype(np.intp)
+        fields = self.problem.statistics.of_transitions(self.statistics)
+        counts = fields[:, *np.divmod(series, self.problem.n_arms), np.arange(size)]
+        first = 1 + int(row[at.CONTEXT])
+        return counts[first : first + int(row[at.N_POSSIBLE])] / counts[0]
+
+    def _is_led_to(self, row: Array) -> bool:
+        return self.problem.has_stages and row[at.LED_FROM] != at.FIRST_STAGE
+
+    def chance_of_context(self, row: Array) -> float:
+        """That the last choice leads to the row's context. It is 1 on a first stage."""
+        if not self._is_led_to(row):
+            return 1.0
+        return np.einsum("cp,p", self._transitions(row), self.weight).sum() + 1e-300
+
+    def _chances_in_pieces(self, row: Array, mode: int) -> Iterator[tuple[Array, Array]]:
+        """The chances [option, path] and weights of as many paths at a time as the lanes hold."""
         step = self.problem.step
         layout = step.layout
         lanes = at.scratch_lanes(layout) if self.lanes is None else self.lanes
+        n_options = int(row[at.N_POSSIBLE]) * layout.n_arms
+        of_contexts = None
+        if self._is_led_to(row):
+            of_contexts = self._transitions(row).repeat(layout.n_arms, axis=0)
+            of_contexts /= self.chance_of_context(row)
         for first in range(0, len(self.weight), at.MAX_LANES):
             size = min(len(self.weight) - first, at.MAX_LANES)
             some = slice(first, first + size)
             if self.lanes is None:
                 lanes[layout.parameters : layout.states, :size] = self.values[:, some]
                 lanes[layout.states : layout.counts, :size] = self.states[:, some]
-            _choose(step.open, lanes, size, row)
-            yield lanes[at.FIRST_CHANCE : layout.parameters, :size], self.weight[some]
+            _choose(step.open, lanes, size, row, mode)
+            chances = lanes[at.FIRST_CHANCE : at.FIRST_CHANCE + n_options, :size]
+            if of_contexts is not None:
+                chances = chances * of_contexts[:, some]
+            yield chances, self.weight[some]
 
     def weights_by_choice(self, row: Array) -> Array:
-        """[arm, path]: each path's weight, shared among the arms as it would choose on `row`."""
-        pieces = [chances * weight for chances, weight in self._chances_in_pieces(row)]
+        """[option, path]: each path's weight, shared out as it would choose on `row`."""
+        pieces = [chances * weight for chances, weight in self._chances_in_pieces(row, at.CHOOSE)]
         return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
 
-    def chances(self, row: Array) -> Array:
-        """The probability of each choice on `row`, which is yet to be taken."""
-        sums = [np.einsum("ap,p->a", *piece) for piece in self._chances_in_pieces(row)]
-        return np.sum(sums, axis=0)
+    def chances(self, row: Array, with_time: bool = False) -> Array:
+        """The probability of each arm on the coming `row`, and perhaps of its time."""
+        pieces = self._chances_in_pieces(row, at.WEIGH if with_time else at.CHOOSE)
+        by_option: Any = sum(np.einsum("op,p->o", *piece) for piece in pieces)
+        if row[at.N_POSSIBLE] == 1:
+            return by_option
+        return by_option.reshape(-1, self.problem.n_arms).sum(axis=0)
 
     def predict(self, row: Array) -> Prediction:
-        """A choice tells of the path, and so of the means, which then move on by one trial."""
+        """A choice tells of the path, and so of the means, which then move on by one trial.
+
+        The row must have its context.
+        """
         weights = self.weights_by_choice(row)
         chances = weights.sum(axis=1)
-        family = self.problem.bandit.family
-        ahead = self.means.ahead()
-        found = np.empty((3, len(weights)))
-        for arm, chance in enumerate(chances.tolist()):
-            weight = weights[arm] if chance > 1e-200 else self.weight
-            found[:2, arm] = ahead.moments(arm, weight)
-            found[2, arm] = ahead.precisions(arm, weight).dispersion
-        means, sds, dispersions = found
-        variances = family.variance(family.in_units(means), (sds / family.unit) ** 2, dispersions)
-        return Prediction(chances, means, variances * family.unit**2)
+        ahead = self.means[int(row[at.CONTEXT])].ahead()
+        found = [
+            ahead.reward_moments(arm, weights[arm] if chance > 1e-200 else self.weight)
+            for arm, chance in enumerate(chances.tolist())
+        ]
+        return Prediction(chances, *np.array(found).T)
 
     def parameter_moments(self) -> Array:
         """[(mean, sd), free parameter]. A moment that the prior lacks is NaN."""
@@ -118,10 +151,13 @@ class WeightedPaths:
             found[prior.shape.finite_moments :, index] = np.nan
         return found
 
-    def state_moments(self) -> Array:
+    def state_moments(self, place: int) -> Array:
         """[state, (mean, sd), arm], on the learner's own scale."""
         problem = self.problem
-        found = _moments(self.states, self.weight).reshape(2, -1, problem.n_arms).swapaxes(0, 1)
+        states = self.states
+        if problem.step.layout.n_contexts > 1:
+            states = states[problem.step.slots.by_context[:, place].ravel(), : len(self.weight)]
+        found = _moments(states, self.weight).reshape(2, -1, problem.n_arms).swapaxes(0, 1)
         for state in range(len(found)):
             found[state, 0] += problem.model.origin_of(state)
         return found
@@ -132,15 +168,33 @@ class WeightedPaths:
             return 0.0, 0.0
         return moments(self.earlier[: len(self.weight)].astype(float), self.weight)
 
-    def mean_moments(self) -> Array:
+    def mean_moments(self, place: int) -> Array:
         """[(mean, sd), arm] of the arms' means."""
-        return np.transpose(
-            [self.means.moments(a, self.weight) for a in range(self.problem.n_arms)]
-        )
+        arms = range(self.problem.n_arms)
+        return np.transpose([self.means[place].moments(arm, self.weight) for arm in arms])
 
-    def best(self) -> Array:
+    def best(self, place: int) -> Array:
         """The probability that each arm has the highest mean, among those that were offered."""
         found = np.zeros(self.problem.n_arms)
-        arms = np.flatnonzero(self.has_offered) if self.has_offered.any() else np.arange(len(found))
-        found[arms] = self.means.best(self.weight, arms)
+        has_offered = self.has_offered[place]
+        arms = np.flatnonzero(has_offered) if has_offered.any() else np.arange(len(found))
+        found[arms] = self.means[place].best(self.weight, arms)
         return found
+
+    def further_means(self, name: str, place: int) -> OutcomeMeans:
+        """Those of one of the further outcomes."""
+        statistics = self.problem.statistics
+        names = list(self.problem.model.outcomes)
+        index = len(statistics.outcomes) - len(names) + names.index(name)
+        own = statistics.of_outcome(index, self.statistics)[:, place, :, : len(self.weight)]
+        return OutcomeMeans(statistics.outcomes[index], own)
+
+    def transition_moments(self) -> Array:
+        """[(mean, sd), context, arm, next context] of each chance; NaN from the last stage."""
+        fields = self.problem.statistics.of_transitions(self.statistics)[..., : len(self.weight)]
+        with np.errstate(invalid="ignore"):
+            chances = fields[1:] / fields[0]
+        mean = np.einsum("ncap,p->nca", chances, self.weight)
+        variances = chances * (1 - chances) / (fields[0] + 1) + (chances - mean[..., None]) ** 2
+        sd = np.sqrt(np.einsum("ncap,p->nca", variances, self.weight))
+        return np.moveaxis([mean, sd], 1, 3)

@@ -1,5 +1,6 @@
 """Reward families: what an arm pays, given its mean. A new one is a file and a line below."""
 
+from gridsocl.engine.rewards.categorical import Categorical
 from gridsocl.engine.rewards.family import (
     CERTAIN,
     RewardFamily,
@@ -15,4 +16,5 @@ from gridsocl.engine.rewards.two_valued import TwoValued
 FAMILIES: dict[str, type[RewardFamily]] = {
     "gaussian": Gaussian,
     "two-valued": TwoValued,
+    "categorical": Categorical,
 }

@@ -38,7 +38,7 @@ class RewardSettings(NamedTuple):
 
     q0: float
     sigma: float | None
-    reward_values: tuple[float, float] | None
+    reward_values: tuple[float, ...] | None  # ascending
 
 
 class TwistedDraw(NamedTuple):
@@ -63,6 +63,7 @@ class RewardFamily(Units):
 
     is_discrete: ClassVar[bool] = False  # whether every reward is a whole number of units
     has_sigma: ClassVar[bool] = False  # whether a model can give it a sigma, or a prior on one
+    is_listed_outcome: ClassVar[bool] = False  # whether it has the prior of `outcomes.Listed`
 
     # Families of different classes differ, though as tuples they may be equal.
     def __eq__(self, other: object) -> bool:
@@ -110,7 +111,10 @@ class RewardFamily(Units):
         return np.ones(rewards.shape, bool)
 
     def values(self) -> tuple[float, ...]:
-        """Every possible reward, on its own scale, if they are few. They are 0, 1, ... units."""
+        """Every possible reward, on its own scale, if they are few.
+
+        They are 0, 1, ... units, unless the family `is_listed_outcome`.
+        """
         return ()
 
     # For NumPy arrays, in units.

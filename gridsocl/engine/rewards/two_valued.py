@@ -26,8 +26,8 @@ class TwoValued(RewardFamily):
 
     @classmethod
     def of(cls, settings: RewardSettings) -> Self:
-        if not settings.reward_values:
-            raise InputError("Two-valued rewards need their `reward_values`.")
+        if not settings.reward_values or len(settings.reward_values) != 2:
+            raise InputError("Two-valued rewards need their two `reward_values`.")
         low, high = settings.reward_values
         return cls(low, high - low, high)
 

@@ -1,0 +1,184 @@
+"""Outcomes with a conjugate prior of their own, and transitions, in the particle filter.
+
+Each particle holds their statistics for every series (see `engine.outcomes`). A listed value's
+chance is then its count over the total, and a Gaussian value has Student's distribution, with
+
+    ν = count + spare freedom,   location = total / count,
+    scale² = (squares - total² / count) (1 + 1 / count) / ν.
+
+A transition is taken on the row that it leads to, from the series that each particle chose before.
+"""
+
+import math
+from typing import Final
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base import vecmath
+from gridsocl.engine.base.jit import Array, helper, inline, select
+from gridsocl.engine.hidden.particles import (
+    COLUMN,
+    FIRST_STATISTIC,
+    IS_COMMON,
+    N_VALUES,
+    VALUE_SLOT,
+    Runs,
+    Task,
+    draw_noise,
+    lanes_in_use,
+)
+
+# A Gaussian outcome's entries in `Task.outcome_values`.
+_CENTRE: Final = 0
+_SPARE_FREEDOM: Final = 1
+
+
+@inline
+def _slot(task: Task, outcome: int, field: int, series: int) -> int:
+    return task.outcomes[outcome, FIRST_STATISTIC] + field * task.layout.n_series + series
+
+
+@inline
+def is_hidden(task: Task, outcome: int, row: Array) -> bool:
+    return math.isnan(row[task.outcomes[outcome, COLUMN]]) and not row[at.NO_FEEDBACK]
+
+
+@inline
+def _position(task: Task, outcome: int, value: float) -> int:
+    """Of the listed value that is nearest."""
+    values = task.outcome_values[outcome]
+    position = 0
+    for later in range(1, task.outcomes[outcome, N_VALUES]):
+        position += 2 * value > values[later - 1] + values[later]
+    return position
+
+
+@inline
+def listed_chance(task: Task, lanes: Array, outcome: int, series: int, k: int, lane: int) -> float:
+    """Of the value at position k."""
+    count = lanes[_slot(task, outcome, 0, series), lane]
+    return lanes[_slot(task, outcome, 1 + k, series), lane] / count
+
+
+@inline
+def _student(task: Task, lanes: Array, outcome: int, series: int, lane: int) -> tuple:
+    """ν, the location, and ν times the square of the scale."""
+    count = lanes[_slot(task, outcome, 0, series), lane]
+    total = lanes[_slot(task, outcome, 1, series), lane]
+    scatter = lanes[_slot(task, outcome, 2, series), lane] - total * total / count
+    freedom = count + task.outcome_values[outcome, _SPARE_FREEDOM]
+    location = task.outcome_values[outcome, _CENTRE] + total / count
+    return freedom, location, scatter * (1 + 1 / count)
+
+
+@helper
+def weigh_value(
+    task: Task, lanes: Array, outcome: int, series: int, value: float, out: Array
+) -> None:
+    """Multiply `out` by each particle's probability of the series giving `value`."""
+    if task.outcomes[outcome, N_VALUES]:
+        k = _position(task, outcome, value)
+        for i in range(len(out)):
+            out[i] *= listed_chance(task, lanes, outcome, series, k, i)
+        return
+    for i in range(len(out)):
+        freedom, location, spread = _student(task, lanes, outcome, series, i)
+        log_height = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)
+        log_fall = (freedom + 1) / 2 * math.log1p((value - location) ** 2 / spread)
+        out[i] *= math.exp(log_height - log_fall) / math.sqrt(math.pi * spread)
+
+
+@helper
+def draw_values(task: Task, runs: Runs, outcome: int) -> None:
+    """Fill the outcome's slot from the series that each particle chose.
+
+    Student's distribution is drawn by the polar method (Bailey 1994).
+    """
+    lanes = runs.lanes
+    n_values = task.outcomes[outcome, N_VALUES]
+    out = lanes[task.outcomes[outcome, VALUE_SLOT]]
+    draw_noise(task, runs, False)
+    if not n_values:
+        vecmath.copy(lanes[at.NOISE, : lanes_in_use(runs)], lanes[at.RADIUS])
+        draw_noise(task, runs, False)
+    for i in range(lanes_in_use(runs)):
+        series = max(int(lanes[at.CHOSEN, i]), 0)  # A learner who has not started takes no notice.
+        if n_values:
+            left = lanes[at.NOISE, i]
+            position = 0
+            for k in range(n_values - 1):
+                left -= listed_chance(task, lanes, outcome, series, k, i)
+                position += left > 0
+            out[i] = task.outcome_values[outcome, position]
+        else:
+            freedom, location, spread = _student(task, lanes, outcome, series, i)
+            radius = math.sqrt(spread * (lanes[at.RADIUS, i] ** (-2 / freedom) - 1))
+            out[i] = location + radius * math.cos(math.pi * lanes[at.NOISE, i])
+
+
+@inline
+def _add_to_series(
+    task: Task, lanes: Array, outcome: int, series: int, value: float, i: int
+) -> None:
+    lanes[_slot(task, outcome, 0, series), i] += 1
+    if task.outcomes[outcome, N_VALUES]:
+        lanes[_slot(task, outcome, 1 + _position(task, outcome, value), series), i] += 1
+    else:
+        gap = value - task.outcome_values[outcome, _CENTRE]
+        lanes[_slot(task, outcome, 1, series), i] += gap
+        lanes[_slot(task, outcome, 2, series), i] += gap * gap
+
+
+@helper
+def add_value(task: Task, lanes: Array, outcome: int, series: int, value: float, lane: int) -> None:
+    """To one particle's statistics. A common outcome tells of all the arms in its context."""
+    n_told = task.layout.n_arms if task.outcomes[outcome, IS_COMMON] else 1
+    for told in range(n_told):
+        _add_to_series(task, lanes, outcome, series - series % n_told + told, value, lane)
+
+
+@helper
+def fill_moments(task: Task, runs: Runs, series: int) -> None:
+    """For a reward that is the first outcome: each particle's `means` and `variances`, in units."""
+    lanes = runs.lanes
+    for i in range(lanes_in_use(runs)):
+        count = lanes[_slot(task, 0, 0, series), i]
+        if task.outcomes[0, N_VALUES]:
+            mean = 0.0
+            square = 0.0
+            for k in range(task.outcomes[0, N_VALUES]):
+                units = (task.outcome_values[0, k] - task.family.offset) / task.family.unit
+                chance = listed_chance(task, lanes, 0, series, k, i)
+                mean += chance * units
+                square += chance * units * units
+            variance = (square - mean * mean) / (count + 1)
+        else:
+            freedom, location, spread = _student(task, lanes, 0, series, i)
+            mean = (location - task.family.offset) / task.family.unit
+            variance = spread / ((count + 1) * (freedom - 2) * task.family.unit**2)
+        lanes[task.layout.means + series, i] = mean
+        lanes[task.layout.variances + series, i] = variance
+
+
+# Transitions.
+
+
+@inline
+def is_transition_hidden(task: Task, row: Array) -> bool:
+    """Whether the row's context, or the choice that led to it, was not seen."""
+    return task.transitions > 0 and (math.isnan(row[at.LED_FROM]) or row[at.N_POSSIBLE] > 1)
+
+
+@helper
+def weigh_transition(task: Task, lanes: Array, context: int, out: Array) -> None:
+    """Multiply `out` by the probability that each particle's PREVIOUS choice led to `context`."""
+    for i in range(len(out)):
+        total = task.transitions + int(lanes[at.PREVIOUS, i])
+        reached = total + (1 + context) * task.layout.n_series
+        out[i] *= select(lanes[total, i] > 0, lanes[reached, i] / lanes[total, i], 0.0)
+
+
+@helper
+def add_transition(task: Task, lanes: Array, context: int, lane: int) -> None:
+    total = task.transitions + int(lanes[at.PREVIOUS, lane])
+    lanes[total, lane] += 1
+    lanes[total + (1 + context) * task.layout.n_series, lane] += 1

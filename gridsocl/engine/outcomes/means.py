@@ -1,0 +1,160 @@
+"""An outcome's means, from its statistics. They answer what a payoff process's means do.
+
+Moments are in closed form. A mean over a list of values has no standard distribution, so shapes
+come from draws.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.marginal import Marginal, moments
+from gridsocl.engine.base.resampling import drawn
+from gridsocl.engine.outcomes.kinds import Outcome
+from gridsocl.engine.payoffs import (
+    KNOWN_SIGMA,
+    ArmStart,
+    Bandit,
+    BlockMeans,
+    Carried,
+    PathMeans,
+    PayoffProcess,
+    Payouts,
+    Precisions,
+    Proposal,
+    certain,
+    share_of_best,
+)
+
+_DRAWS = 1 << 14  # which give an interval's ends to 0.02 sds, and a probability to 0.004
+_ROUNDING_ERROR = 1e-12
+_ONE_PATH = np.ones(1)
+
+
+class OutcomeMeans(PathMeans):
+    """On some paths, from `statistics[field, arm, path]`. One path stands for any number."""
+
+    def __init__(self, outcome: Outcome, statistics: Array) -> None:
+        self.outcome = outcome
+        self.statistics = statistics
+
+    def _weight(self, weight: Array) -> Array:
+        return _ONE_PATH if self.statistics.shape[2] == 1 else weight / weight.sum()
+
+    def _mixed(self, arm: int, weight: Array) -> tuple[float, float, float]:
+        """`Outcome.moments`, over all the paths."""
+        weight = self._weight(weight)
+        means, of_mean, of_value = self.outcome.moments(self.statistics[:, arm])
+        mean, sd_between = moments(means, weight)
+        within = np.einsum("vp,p->v", [of_mean, of_value], weight)
+        return mean, *(sd_between**2 + within).tolist()
+
+    def moments(self, arm: int, weight: Array) -> tuple[float, float]:
+        mean, variance, _ = self._mixed(arm, weight)
+        return mean, math.sqrt(variance)
+
+    def reward_moments(self, arm: int, weight: Array) -> tuple[float, float]:
+        mean, _, variance = self._mixed(arm, weight)
+        return mean, variance
+
+    def truths(self, picks: Array, rng: np.random.Generator) -> Array:
+        """`Outcome.draw_truths` on each of the paths `picks`, as [part, arm, draw]."""
+        statistics = self.statistics.take(picks, axis=2, mode="clip")
+        if not self.outcome.is_common:
+            return self.outcome.draw_truths(statistics, rng)
+        return self.outcome.draw_truths(statistics[:, :1], rng).repeat(statistics.shape[1], axis=1)
+
+    def marginal(self, arm: int, weight: Array) -> Marginal:
+        statistics = self.statistics[:, arm].take(drawn(self._weight(weight), _DRAWS), axis=1)
+        truths = self.outcome.draw_truths(statistics, np.random.default_rng(0))
+        shape = Marginal.of_sample(self.outcome.mean_of(truths), np.ones(_DRAWS))
+        mean, sd = self.moments(arm, weight)
+        listed = self.outcome.listed
+        bounds = (listed[0], listed[-1]) if listed else shape.bounds
+        return shape._replace(bounds=bounds, mean=mean, sd=sd)
+
+    def draw(self, picks: Array, levels: Array) -> Array:
+        # One level cannot place a draw of several chances, so the levels only seed it.
+        rng = np.random.default_rng(levels[:, :1].copy().view(np.uint64).ravel())
+        return self.outcome.mean_of(self.truths(picks, rng))
+
+    def best(self, weight: Array, arms: Array) -> Array:
+        truths = self.truths(drawn(self._weight(weight), _DRAWS), np.random.default_rng(0))
+        return share_of_best(self.outcome.mean_of(truths)[arms], np.ones(_DRAWS))
+
+    def ahead(self) -> PathMeans:
+        return self
+
+    def precisions(self, arm: int, weight: Array | None = None) -> Precisions:
+        return KNOWN_SIGMA
+
+
+class _OwnPriorBlock(OutcomeMeans, BlockMeans):
+    """Given a block's seen rewards."""
+
+    def __init__(self, bandit: Bandit, outcome: Outcome, statistics: Array) -> None:
+        super().__init__(outcome, statistics)
+        self.bandit = bandit
+
+    @property
+    def log_evidence(self) -> float:
+        return self.outcome.log_evidence(self.statistics[..., 0])
+
+    @property
+    def error(self) -> float:
+        return _ROUNDING_ERROR
+
+    @cached_property
+    def marginals(self) -> list[Marginal]:  # type: ignore[override]
+        return [self.marginal(arm, _ONE_PATH) for arm in range(self.bandit.n_arms)]
+
+    def after(self, payouts: Payouts) -> Self:
+        trials, arms = np.nonzero(~np.isnan(payouts.rewards))
+        values = self.bandit.family.from_units(payouts.rewards[trials, arms])
+        one_group = self.statistics.swapaxes(1, 2)
+        updated = self.outcome.with_values(one_group, np.zeros_like(arms), arms, values)
+        return type(self)(self.bandit, self.outcome, updated.swapaxes(1, 2))
+
+    def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
+        """One row stands for all the trials."""
+        truths = self.truths(np.zeros(count, int), np.random.default_rng(seed))
+        return self.bandit.family.in_units(self.outcome.mean_of(truths))[None]
+
+    def arm_start(self, arm: int, strays: Array, most_hidden: int) -> ArmStart:
+        """Particles use the statistics, so this only says where the mean is."""
+        mean = self.bandit.family.in_units(self.moments(arm, _ONE_PATH)[0])
+        return ArmStart(Proposal.known(mean), 0.0, 0.0, KNOWN_SIGMA)
+
+    def carried(self, count: int, rng: np.random.Generator) -> Carried:
+        unused = np.ones((self.bandit.n_arms, count))
+        return certain(unused, unused)._replace(statistics=self.statistics)
+
+    def given(self, carried: Carried, rounding: float) -> PathMeans:
+        assert carried.statistics is not None
+        return OutcomeMeans(self.outcome, carried.statistics)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnPrior(PayoffProcess):
+    """The process of a reward that is an `Outcome`, whose prior takes the place of the bandit's."""
+
+    outcome: Outcome
+
+    is_steady = True
+
+    def describe(self) -> str:
+        return "steady payoffs" + ", the same whatever is chosen" * self.outcome.is_common
+
+    def start(self, bandit: Bandit, tolerance: float) -> BlockMeans:
+        statistics = np.tile(self.outcome.prior[:, None, None], (1, bandit.n_arms, 1))
+        return _OwnPriorBlock(bandit, self.outcome, statistics)
+
+    def simulate(
+        self, bandit: Bandit, block: Array, n_blocks: int, rng: np.random.Generator
+    ) -> Array:
+        units = self.start(bandit, 0.0).paths(n_blocks, int(rng.integers(1 << 30)))
+        return bandit.family.from_units(units[0].T[block])

@@ -1,0 +1,167 @@
+"""Contexts, and how they are set out for the engine.
+
+A *situation* is one context in one block of the user's, and has its own means. To the payoff
+processes, each situation is a block.
+
+A situation has a *turn* on each trial that shows its context, and changing means move on those
+alone. All the contexts of a later stage have a turn on each of that stage's trials, whichever was
+reached. So time passes in the same way on every path through the hidden trials.
+
+To the particle filter, a block is what is independent of the rest at given parameters. That is a
+single situation, unless stages or the learner's states tie the contexts together. Then it is the
+user's block, and its lanes hold a *place* for each of its contexts. In `base.layout` and the
+kernels, a place is simply called a context.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gridsocl.engine.base.jit import Array
+from gridsocl.engine.learner import Graph
+
+
+class Contexts(NamedTuple):
+    """Contexts and stages count from 0, and contexts are in the order of their stages."""
+
+    context: Array  # [trial]; below 0 if hidden, as it can be after the first stage
+    stage: Array  # [trial]
+    stage_of: Array  # [context]
+    situations: Array  # [situation, (block, context)], in the order of their first turns
+    transitions: Array | None = None  # [context, arm, next context], if their chances are given
+
+    @classmethod
+    def of(cls, block: Array, context: Array, stage: Array, stage_of: Array) -> "Contexts":
+        """With the situations that these trials give a turn to, or else the very first."""
+        contexts = cls(context, stage, stage_of, np.zeros((1, 2), np.intp))
+        if not len(block):
+            return contexts
+        trial, turn_context = contexts.turns()
+        _, firsts = np.unique(block[trial] * len(stage_of) + turn_context, return_index=True)
+        firsts.sort()
+        return contexts._replace(
+            situations=np.column_stack([block[trial[firsts]], turn_context[firsts]])
+        )
+
+    @property
+    def has_stages(self) -> bool:
+        return bool(self.stage_of[-1])
+
+    def in_play(self) -> tuple[Array, Array]:
+        """By trial: the first context that has a turn, and how many have."""
+        first_of_stage = np.searchsorted(self.stage_of, self.stage)
+        is_later = self.stage > 0
+        size = np.bincount(self.stage_of)[self.stage]
+        return np.where(is_later, first_of_stage, self.context), np.where(is_later, size, 1)
+
+    def turns(self) -> tuple[Array, Array]:
+        """Each turn's trial and context."""
+        first, count = self.in_play()
+        trial = np.repeat(np.arange(len(count)), count)
+        return trial, first[trial] + np.arange(len(trial)) - (np.cumsum(count) - count)[trial]
+
+    def situation_of(self, block: Array, context: Array) -> Array:
+        """The positions in `situations` of some that are there."""
+        keys = self.situations @ [len(self.stage_of), 1]
+        order = np.argsort(keys)
+        return order[np.searchsorted(keys, block * len(self.stage_of) + context, sorter=order)]
+
+    def first(self, count: int) -> "Contexts":
+        """Of the first `count` trials, with all the situations."""
+        return self._replace(context=self.context[:count], stage=self.stage[:count])
+
+
+@dataclass(frozen=True)
+class Situations:
+    """Where each situation and trial is, among the filter's blocks and their places."""
+
+    at: Array  # [block, place]: the situation there. Spare places share one more, with no turn.
+    block_of: Array  # [situation]
+    place_of: Array
+
+    block: Array  # [trial]
+    place: Array  # [trial]: the first that it may be in
+    n_possible: Array  # [trial]: how many from there, which is 1 unless its context was hidden
+    turn: Array  # [trial]: that place's. The turns of the others follow it.
+
+    turn_trial: Array  # [turn]
+    turn_situation: Array
+
+    @classmethod
+    def without_contexts(cls, block: Array, n_blocks: int) -> "Situations":
+        """Each block is then one situation, and each trial is one turn."""
+        blocks = np.arange(n_blocks)
+        trials = np.arange(len(block))
+        first_place = np.zeros(len(block), np.intp)
+        return cls(
+            at=blocks[:, None],
+            block_of=blocks,
+            place_of=np.zeros(n_blocks, np.intp),
+            block=block,
+            place=first_place,
+            n_possible=first_place + 1,
+            turn=trials,
+            turn_trial=trials,
+            turn_situation=block,
+        )
+
+    @classmethod
+    def of(cls, block: Array, n_blocks: int, contexts: Contexts, graph: Graph) -> "Situations":
+        """`block` has the user's block of each trial."""
+        block_of, place_of = contexts.situations.T
+        count = len(block_of)
+        n_places = len(contexts.stage_of)
+        if not (contexts.has_stages or graph.ties_contexts):
+            n_blocks = count
+            block_of = np.arange(count)
+            place_of = np.zeros(count, np.intp)
+            n_places = 1
+        elif not (contexts.has_stages or graph.has_table):  # Nothing knows a context by position.
+            order = np.argsort(block_of, kind="stable")
+            place_of = np.empty(count, np.intp)
+            place_of[order] = np.arange(count) - np.searchsorted(block_of[order], block_of[order])
+            n_places = int(place_of.max()) + 1
+        at = np.full((n_blocks, n_places), count)
+        at[block_of, place_of] = np.arange(count)
+
+        first, n_in_play = contexts.in_play()
+        turn_trial, turn_context = contexts.turns()
+        turn_situation = contexts.situation_of(block[turn_trial], turn_context)
+        is_hidden = contexts.context < 0
+        turn = np.cumsum(n_in_play) - n_in_play + np.where(is_hidden, 0, contexts.context - first)
+        return cls(
+            at=at,
+            block_of=block_of,
+            place_of=place_of,
+            block=block_of[turn_situation[turn]],
+            place=place_of[turn_situation[turn]],
+            n_possible=np.where(is_hidden, n_in_play, 1),
+            turn=turn,
+            turn_trial=turn_trial,
+            turn_situation=turn_situation,
+        )
+
+    def __len__(self) -> int:
+        return len(self.block_of)
+
+    @property
+    def n_places(self) -> int:
+        return self.at.shape[1]
+
+    def where(self, situation: int) -> tuple[int, int]:
+        """Its block and place."""
+        return int(self.block_of[situation]), int(self.place_of[situation])
+
+    def of_block(self, block: int) -> dict[int, int]:
+        """Its situations, and the place of each."""
+        by_place = enumerate(self.at[block].tolist())
+        return {situation: place for place, situation in by_place if situation < len(self)}
+
+    def trials_of(self, situation: int) -> Array:
+        """Those on which it has a turn."""
+        return self.turn_trial[self.turn_situation == situation]
+
+    def turns_of(self, trial: int) -> range:
+        """All the turns of one trial."""
+        return range(*self.turn_trial.searchsorted((trial, trial + 1)).tolist())
