@@ -1,6 +1,6 @@
 """The checks on each part of a task. Each gives the fields that it has tidied, by name."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,7 @@ _TAKEN_NAMES = {"reward", "choice", "chosen", "offered", "forgone", "arm", "n_ar
 _TAKEN_NAMES |= {"stage", "reward_shown", "forgone_shown", "in_context", "set_size"}
 MAX_OUTCOMES = 8
 
-
-class Unchecked(Protocol):
-    """`Trials`, with the parts in place."""
-
-    def __getattr__(self, name: str) -> Any: ...
+Unchecked = Any  # `Trials` with its parts in place, which imports this file
 
 
 def checked_parts(trials: Unchecked, refuse: Refuse) -> dict[str, Any]:

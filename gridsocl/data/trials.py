@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -208,7 +209,7 @@ class Trials:
             raise InputError("`stage` and `contexts` need each trial's `context` too.")
         self._set(**vars(self.in_task(_refuse, blank, **parts)))
 
-    def in_task(self, refuse: Refuse, blank: Blank | None = "unseen", **parts: Any) -> "Trials":
+    def in_task(self, refuse: Refuse, blank: Any = "unseen", **parts: Any) -> "Trials":
         """These trials with more of their fields, checked.
 
         Parameters
@@ -240,7 +241,7 @@ class Trials:
         checked_parts(self, _refuse)
 
     def _shows_outcome(self) -> NDArray[np.bool_]:
-        return ~np.isnan([self.reward, *self.outcomes.values()]).all(axis=0)
+        return reduce(np.logical_or, (v == v for v in (self.reward, *self.outcomes.values())))
 
     def usual_feedback(self) -> NDArray[np.bool_]:
         """The trials of the last stage, and of any other that ever shows an outcome."""
@@ -368,7 +369,7 @@ class Trials:
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """Every array by name. An input's name starts with `input_`, and an outcome's `outcome_`."""
+        """Every array by name. Inputs start with `input_`, and outcomes with `outcome_`."""
         own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         for part, prefix in NAMED_FIELDS.items():
             own |= {prefix + name: values for name, values in vars(self)[part].items()}

@@ -238,12 +238,17 @@ class Problem:
         return rows
 
     def _openings(self, kinds: Array) -> _Openings:
-        """A block with no trial of the learner's own takes another, or else offers every arm."""
+        """A block with no trial of the learner's own takes another. A missed one has no inputs."""
         layout = self.step.layout
         rows = np.zeros((self.n_blocks, self.rows.shape[1]))
+        blocks, firsts = np.unique(self.trials.block, return_index=True)
         if layout.offered:
-            rows[:, layout.offered : layout.offered + self.n_arms] = 1
+            offers = slice(layout.offered, layout.inputs)
+            rows[:, offers] = 1  # for a block that has no row yet
+            rows[blocks, offers] = self.rows[self.row_of[firsts], offers]
         schedule = np.full((self.n_blocks, self.n_arms), self.bandit.family.offset)
+        if self.trials.schedule is not None:
+            schedule[blocks] = self.trials.schedule[firsts]
         # The learner's own trials go second, and so overwrite any other that stood in.
         for is_wanted in (kinds != at.MISSED, (kinds == at.SEEN) | (kinds == at.HIDDEN)):
             blocks, firsts = np.unique(self.trials.block[is_wanted], return_index=True)

@@ -36,7 +36,6 @@ PUBLISHED: dict[str, type[Learner]] = {
     "pstRT_rlddm1": published.PstRtRlddm1,
     "rlwm": published.Rlwm,
 }
-BASES |= PUBLISHED
 # Each wraps those before it, whatever the order in which they were named.
 ADD_ONS: dict[str, type[Learner]] = {
     "counterfactual": add_ons.Counterfactual,
@@ -90,15 +89,16 @@ def parts_of(name: str) -> list[str]:
     >>> gs.learners.parts_of("lapse+sticky")
     ['delta', 'sticky', 'lapse']
     """
-    known = {_spelling(part): part for part in (*BASES, *ADD_ONS)}
+    known = {_spelling(part): part for part in (*BASES, *PUBLISHED, *ADD_ONS)}
     parts = [known.get(_spelling(part), part) for part in name.split("+")]
     usual = "kalman" if {"drift", "bonus"} & set(parts) else "delta"
     bases = [part for part in parts if part not in ADD_ONS] or [usual]
-    if len(bases) > 1 or bases[0] not in BASES:
+    if len(bases) > 1 or bases[0] not in BASES | PUBLISHED:
         raise InputError(
             f"There is no learner {name!r}. Take one of {', '.join(BASES)}, and join any of "
-            f"{', '.join(ADD_ONS)} to it with '+'. Or give your own class; on the command line, "
-            "as FILE.py:CLASS."
+            f"{', '.join(ADD_ONS)} to it with '+'. The published models are "
+            f"{', '.join(PUBLISHED)}. Or give your own class; on the command line, as "
+            "FILE.py:CLASS."
         )
     return bases + [part for part in ADD_ONS if part in parts]
 
@@ -122,7 +122,7 @@ def named(name: str) -> type[Learner]:
     True
     """
     base, *added = parts_of(name)
-    learner = BASES[base]
+    learner = (BASES | PUBLISHED)[base]
     for part in added:
         add_on = ADD_ONS[part]
         lacks = [key for key in _BUILDS_ON.get(part, "").split() if not hasattr(learner, key)]

@@ -47,7 +47,8 @@ def settings_from_data(data: Any, given: dict[str, Any]) -> dict[str, Any]:
         settings = _but_for(settings, "mu")
     if is_common or settings.get("reward_family") == "categorical":
         return _with_own_prior(seen, settings)
-    rewards = RewardModel.of(**{name: settings.get(name) for name in SETTINGS})
+    of_rewards: dict[str, Any] = {name: settings.get(name) for name in SETTINGS}
+    rewards = RewardModel.of(**of_rewards)
     if rewards.outcome:
         return settings
     may_set_sigma = rewards.sigma is not None and "sigma" not in given

@@ -134,7 +134,11 @@ def _check_steady_offers(trials: Trials) -> None:
         )
 
 
-_ROWS = {"forgone": "forgone rewards", "watched": "watched choices", "rt": "response times"}
+_ROWS = {
+    "forgone": "learns from forgone rewards",
+    "watched": "learns from watched choices",
+    "rt": "explains response times",
+}
 
 
 def check_rows(everyone: list[Trials], rule: Rule) -> None:
@@ -143,7 +147,7 @@ def check_rows(everyone: list[Trials], rule: Rule) -> None:
         if all(getattr(trials, rows) is None for trials in everyone):
             raise InputError(
                 f"The learner {rule.name!r} needs --{rows} (`{rows}=` in Python): it "
-                f"{'explains' if rows == 'rt' else 'learns from'} {_ROWS[rows]}, and these trials have none."
+                f"{_ROWS[rows]}, and these trials have none."
             )
     if unused := _unused_rows(everyone, rule.graph):
         logging.getLogger("gridsocl").warning(

@@ -68,7 +68,7 @@ def blanked(model: Model, design: Trials) -> Trials:
     parts = {"reward": design.reward * 0 + possible, "outcomes": outcomes, "rt": None}
     if design.forgone is not None:
         parts["forgone"] = design.forgone * 0 + possible
-    if design.stage_index is not None:
+    if design.stage_index is not None and design.context_index is not None:
         parts["context_index"] = np.where(design.stage_index > 0, HIDDEN, design.context_index)
     return design.replace(**parts)
 
@@ -143,7 +143,8 @@ def play_arrays(
 ) -> Played:
     """Play learners at `free[parameter, run]`."""
     n_runs = free.shape[1]
-    problem = model.problem(blanked(model, design))
+    blank = blanked(model, design)
+    problem = model.problem(blank)
     given = {}
     means = world.means
     earlier = world.earlier
@@ -171,9 +172,7 @@ def play_arrays(
     context = None
     turn = situations.turn
     if problem.has_stages:
-        context = np.where(
-            has_chosen, place, np.where(design.stage_index, HIDDEN, design.context_index)
-        )
+        context = np.where(has_chosen, place, np.array(blank.context_index))
         turn = turn + np.where(has_chosen, place - situations.place, 0)
     elif design.context_index is not None:
         context = np.broadcast_to(design.context_index, arm.shape)

@@ -204,7 +204,7 @@ def _world(
 
 def _truth_of(model: Model, design: Trials, world: World) -> dict[str, float]:
     """The rest of the summary's rows. Means that change are those of their last turn."""
-    truth = {}
+    truth: dict[str, float] = {}
     if model.earlier and world.earlier is not None:
         truth |= dict(zip(design.earlier_names(), world.earlier[0].tolist(), strict=True))
     last = {situation: turn for turn, situation in enumerate(design.turns()[1].tolist())}

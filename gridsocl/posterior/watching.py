@@ -33,7 +33,7 @@ def _shows_an_outcome(trials: Trials, model: Model) -> np.ndarray:
     shown = [trials.reward, *(trials.outcomes[name] for name in model.outcomes)]
     if trials.forgone is not None:
         shown += list(trials.forgone.T)
-    found = ~np.isnan(shown).all(axis=0)
+    found = ~np.isnan(np.column_stack(shown)).all(axis=1)
     if trials.stage_index is not None:
         found |= (trials.stage_index > 0) & trials.own & ~trials.context_hidden
     return found

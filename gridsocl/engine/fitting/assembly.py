@@ -45,7 +45,7 @@ def assemble(
         for situation, place in situations.of_block(block).items():
             means[situation] = marginals[place * problem.n_arms : (place + 1) * problem.n_arms]
         earlier += marginals[problem.step.layout.n_series :]
-    methods = {}
+    methods: dict[int, str] = {}
     for index, block in enumerate(problem.hidden_blocks):
         is_listed = not particles or likelihood.filter.counts[index] <= FEWEST_PARTICLES_IN_A_RUN
         methods |= dict.fromkeys(

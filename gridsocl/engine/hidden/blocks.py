@@ -81,7 +81,7 @@ class Blocks(NamedTuple):
     def of(
         cls, problem: Problem, rows: Sequence[Array], starts: Sequence[Sequence[ArmStart]]
     ) -> "Blocks":
-        """From each block's rows and the start of each of its series, with no paths of means or tilts."""
+        """From each block's rows, and each of its series' start. It has no paths or tilts yet."""
         shape = len(starts), len(starts[0])
         flat = [start for block in starts for start in block]
         n_nodes = [len(start.nodes.means) if start.nodes else 0 for start in flat]

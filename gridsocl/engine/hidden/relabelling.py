@@ -41,7 +41,7 @@ def is_relabelled(problem: Problem) -> bool:
     return (
         problem.n_arms >= _FEWEST_ARMS
         and problem.model.graph.treats_arms_alike
-        and not (layout.offered or layout.forgone or problem.n_arms in problem.step.widths)
+        and not (layout.offered or layout.forgone or problem.n_arms in problem.step.shape.widths)
         and problem.process.is_steady
         and not (problem.statistics.size or problem.model.graph.checks)
         and all(other == prior for other in bandit.priors)

@@ -202,10 +202,10 @@ def sum_sampled(
 ) -> tuple[Array, Array]:
     """Add to `runs.log_likelihood` an estimate at each of `values[run, parameter]`.
 
-    Returns the means' first two moments about their centres, as [run, block, series, 2], and some of
-    the last particles, as [run, sample, block, series, field]. The fields are a count and a total,
-    or the statistics of a reward that has those. With earlier play, both have
-    one more place after the series, for the count of earlier trials.
+    Returns the means' first two moments about their centres, as [run, block, series, 2], and some
+    of the last particles, as [run, sample, block, series, field]. The fields are a count and a
+    total, or the statistics of a reward that has those. With earlier play, both have one more entry
+    after the series, for the count of earlier trials.
     """
     n_blocks, n_series = blocks.arms.shape[:2]
     n_quantities = n_series + has_earlier_play(blocks)

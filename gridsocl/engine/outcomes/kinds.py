@@ -9,6 +9,7 @@ Analysis, sections 3.3 and 3.4).
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -62,10 +63,11 @@ class Outcome(ABC):
         """A copy of `statistics[field, group, arm]`, with each value added to its group and arm."""
         updated = statistics.copy()
         features = self.features(values)
+        where: Any = slice(None), groups, arms
         if self.is_common:
-            np.add.at(updated, (slice(None), groups), features[..., None])
-        else:
-            np.add.at(updated, (slice(None), groups, arms), features)
+            where = where[:2]
+            features = features[..., None]
+        np.add.at(updated, where, features)
         return updated
 
     def log_evidence(self, statistics: Array) -> float:

@@ -50,8 +50,8 @@ class OutcomeMeans(PathMeans):
         weight = self._weight(weight)
         means, of_mean, of_value = self.outcome.moments(self.statistics[:, arm])
         mean, sd_between = moments(means, weight)
-        within = np.einsum("vp,p->v", [of_mean, of_value], weight)
-        return mean, *(sd_between**2 + within).tolist()
+        variances = sd_between**2 + np.einsum("vp,p->v", [of_mean, of_value], weight)
+        return mean, float(variances[0]), float(variances[1])
 
     def moments(self, arm: int, weight: Array) -> tuple[float, float]:
         mean, variance, _ = self._mixed(arm, weight)

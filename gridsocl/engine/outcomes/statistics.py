@@ -86,7 +86,7 @@ class Statistics:
         """Add to `out[slot, block]` the contexts that some choices led to."""
         context, arm = np.divmod(series, self._series[1])
         for field in (0, 1 + led_to):
-            np.add.at(self.of_transitions(out), (field, context, arm, block), 1)
+            np.add.at(self.of_transitions(out), (field, context, arm, block), 1)  # type: ignore[arg-type]
 
     def transition_log_evidence(self, block: Array, series: Array, led_to: Array) -> float:
         """Of the same transitions."""

@@ -287,7 +287,8 @@ class Forward:
         weight = self._lanes[at.WEIGHT, self._used]
         log_total = float(self._runs.log_likelihood[0])
         if not self._carries_means:
-            log_total += sum(each.log_evidence for each in self._seen[self._block])  # type: ignore[index]
+            assert self._block is not None
+            log_total += sum(each.log_evidence for each in self._seen[self._block])
         elif isinstance(logs := sum(each.log_corrections() for each in means), np.ndarray):
             weight = weight * np.exp(logs - logs.max())
             log_total += logs.max() + math.log(weight.sum() + 1e-300)

@@ -197,4 +197,4 @@ class WeightedPaths:
         mean = np.einsum("ncap,p->nca", chances, self.weight)
         variances = chances * (1 - chances) / (fields[0] + 1) + (chances - mean[..., None]) ** 2
         sd = np.sqrt(np.einsum("ncap,p->nca", variances, self.weight))
-        return np.moveaxis([mean, sd], 1, 3)
+        return np.moveaxis(np.array([mean, sd]), 1, 3)
