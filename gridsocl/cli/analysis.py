@@ -122,7 +122,7 @@ def compare(options: Namespace) -> None:
 def holdout(options: Namespace) -> None:
     shared.check_outputs(options)
     cohort = shared.read_cohort(options)
-    models = shared.make_models(options, list(cohort.values()), options.learner or ["delta"])
+    models = shared.make_models(options, list(cohort.values()), shared.learners(options))
     for model in models.values():
         shared.note(str(model))
     work = shared.work_settings(options)
@@ -140,7 +140,7 @@ def report(options: Namespace) -> None:
         options.where += [f"{split[0]}={level}" for level in split[1:]]
     cohort = shared.read_cohort(options)
     model, *rivals = shared.make_models(
-        options, list(cohort.values()), options.learner or ["delta"]
+        options, list(cohort.values()), shared.learners(options)
     ).values()
     settings: dict[str, Any] = (
         _predictors(options)

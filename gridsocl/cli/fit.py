@@ -48,7 +48,7 @@ def fit(options: Namespace) -> None:
     from gridsocl.analysis import against_chance
 
     shared.check_outputs(options)
-    learners = options.learner or ["delta"]
+    learners = shared.learners(options)
     if len(learners) > 1:
         _fit_several(options, learners)
         return

@@ -6,6 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 import gridsocl as gs
+from gridsocl.presets import PRESETS
 
 
 def register(commands: Any) -> None:
@@ -13,7 +14,12 @@ def register(commands: Any) -> None:
 
 
 def learners(_: Namespace) -> None:
-    groups = {"Learners": gs.learners.BASES, "Add-ons, which join with '+'": gs.learners.ADD_ONS}
+    published = gs.learners.PUBLISHED
+    groups = {
+        "Learners": {n: kind for n, kind in gs.learners.BASES.items() if n not in published},
+        "Add-ons, which join with '+'": gs.learners.ADD_ONS,
+        "Published models of particular tasks": published,
+    }
     for title, kinds in groups.items():
         print(title)
         for name, kind in kinds.items():
@@ -34,4 +40,6 @@ def _parameters_and_needs(name: str) -> str:
         if parameter not in inherited
     ]
     needs = [f"needs --{rows}" for rows in model.rule.needs]
+    if name in PRESETS:
+        needs.append(f"--preset {name} reads hBayesDM's file")
     return "; ".join([f"parameters: {', '.join(own) or 'none'}", *needs])

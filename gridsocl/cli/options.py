@@ -15,6 +15,7 @@ from typing import Any
 import gridsocl as gs
 from gridsocl.errors import InputError
 from gridsocl.files import atomic, check_destination, locked
+from gridsocl.presets import PRESETS, spelled
 
 LEARNER_HELP = (
     "a name from `gridsocl learners`, such as asymmetric+sticky (default: delta), or FILE.py:CLASS"
@@ -58,13 +59,31 @@ def add_table_options(parser: ArgumentParser) -> None:
         nargs="+",
         help="each arm's known mean; or steady, drift, reversal or one-good-arm",
     )
+    add = parser.add_argument_group("cues, outcomes, stages and times").add_argument
+    add("--context", metavar="COL", action="append", help="the cue, stimulus or state; can repeat")
+    add("--outcome", metavar="[NAME=]COL", action="append", help="beside the reward; can repeat")
+    add("--no-feedback", metavar="COL=VALUE", action="append", help="marks trials that showed none")
+    add("--rt", metavar="COL", help="response times")
+    add("--deadline", metavar="TIME|COL", help="a trial with no response ran past it")
+    add("--rt-unit", choices=("s", "ms"), help="of the times and the deadline")
+    add("--stage", metavar="COL", help="where each stage has a row; needs --context")
+    add("--second-choice", metavar="COL", help="where two stages share a row; 1 to 4 if no state")
+    add("--second-context", metavar="COL", help="the state in which it was made")
+    add("--second-rt", metavar="COL", help="its response time")
 
 
 def add_model_options(parser: ArgumentParser, presets: tuple[str, ...] = ("paper",)) -> None:
     add = parser.add_argument_group(
         "model", "What is not given is scaled to the data."
     ).add_argument
-    add("--preset", choices=presets)
+    add(
+        "--preset",
+        type=spelled,
+        choices=(*presets, *PRESETS),
+        metavar="NAME",
+        help=f"{', '.join(presets)}; or one of hBayesDM's models, with its columns and its task: "
+        f"{', '.join(PRESETS)}",
+    )
     add(
         "--prior",
         metavar="NAME=PRIOR",
@@ -80,7 +99,20 @@ def add_model_options(parser: ArgumentParser, presets: tuple[str, ...] = ("paper
     )
     add("--sigma", type=float, help="the sd of Gaussian rewards; or give --prior sigma=...")
     add("--change-rate", type=float, metavar="RATE", help="of payoffs that drift or reverse")
-    add("--reward-values", metavar="VALUE", nargs="+", help="such as -1 1, or Win=1 Loss=0")
+    add("--reward-values", metavar="VALUE", nargs="+", help="such as -1 0 1, or Win=1 Loss=0")
+    add("--reward-family", metavar="NAME", help="gaussian, two-valued or categorical")
+    add(
+        "--common",
+        metavar="NAME",
+        action="append",
+        help="'reward', or an outcome, that is the same whatever is chosen; can repeat",
+    )
+    add(
+        "--transitions",
+        metavar="CHANCE",
+        nargs="+",
+        help="that the n-th arm leads to the n-th state; or each ARM:STATE=CHANCE; or 'inferred'",
+    )
 
 
 def add_work_options(parser: ArgumentParser) -> None:
@@ -179,6 +211,15 @@ def read_cohort(options: Namespace, extra_where: dict[str, str] | None = None) -
         "missing",
         "offered",
         "forgone",
+        "context",
+        "outcome",
+        "rt",
+        "rt_unit",
+        "deadline",
+        "stage",
+        "second_choice",
+        "second_context",
+        "second_rt",
     )
     cohort = gs.read_cohort(
         options.files or example,
@@ -189,6 +230,8 @@ def read_cohort(options: Namespace, extra_where: dict[str, str] | None = None) -
         missed=_marks(options.missed, "--missed"),
         watched=_marks(options.watched, "--watched"),
         by_observer=_marks(options.by_observer, "--by-observer"),
+        no_feedback=_marks(options.no_feedback, "--no-feedback"),
+        preset=published_preset(options),
         **{name: getattr(options, name) for name in names},
     )
     for line in cohort.notes:
@@ -203,11 +246,20 @@ def _marks(items: list[str] | None, option: str) -> dict[str, Any] | None:
     return {} if items == ["none"] else _values_by_column(items, option)
 
 
+def published_preset(options: Namespace) -> str | None:
+    return options.preset if options.preset in PRESETS else None
+
+
+def learners(options: Namespace) -> list[str]:
+    """Those that were named, or else the preset's, or else delta."""
+    return options.learner or [published_preset(options) or "delta"]
+
+
 def one_learner(options: Namespace) -> str:
     """The --learner of a command that takes only one."""
     if len(options.learner or ()) > 1:
         raise InputError("This command takes one --learner. For several, use compare or fit.")
-    return options.learner[0] if options.learner else "delta"
+    return learners(options)[0]
 
 
 def _values_by_column(items: list[str] | None, option: str) -> dict[str, Any]:
@@ -251,6 +303,24 @@ def _earlier(text: str | None) -> range | None:
     return range(int(ends[1]), int(ends[2] or ends[1]) + 1)
 
 
+def _transitions(items: list[str]) -> float | dict[str, Any] | None:
+    """One chance; or chances by arm and state, or by context, arm and state; or None to infer."""
+    if items == ["inferred"]:
+        return None
+    if len(items) == 1 and "=" not in items[0]:
+        return as_number(items[0], "--transitions")
+    found: dict[str, Any] = {}
+    ways = [(way.split(":"), chance) for way, chance in pairs(listed(items) or (), "--transitions")]
+    if {len(way) for way, _ in ways} not in ({2}, {3}):
+        raise InputError("--transitions takes each ARM:STATE=CHANCE, or CONTEXT:ARM:STATE=CHANCE.")
+    for (*origin, state), chance in ways:
+        chances = found
+        for name in origin:
+            chances = chances.setdefault(name, {})
+        chances[state] = as_number(chance, "--transitions")
+    return found
+
+
 def model_settings(
     options: Namespace, learner: Any, is_one_of_many: bool = False
 ) -> dict[str, Any]:
@@ -277,20 +347,31 @@ def model_settings(
     is_gaussian = not values or (
         is_named and (len(set(values)) > 2 or options.sigma or "sigma" in priors)
     )
+    if options.reward_family:
+        is_gaussian = not values or (is_named and options.reward_family == "gaussian")
     settings = {"q0": options.q0, "sigma": options.sigma, "change_rate": options.change_rate}
     settings |= {
         "reward_values": None if is_gaussian else values,
         "payoffs": kind_of_payoffs(options),
         "earlier": _earlier(options.earlier),
+        "reward_family": options.reward_family,
+        "common_outcomes": [] if options.common == ["none"] else options.common,
     }
-    return priors | {name: value for name, value in settings.items() if value is not None}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if options.transitions:
+        settings["transitions"] = _transitions(options.transitions)
+    return priors | settings
 
 
 def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> dict[str, gs.Model]:
     """One for each learner, by its name. They share their bandit."""
+    from gridsocl.model.presets import preset_settings, transitions_for
+
     models: dict[str, gs.Model] = {}
     for learner in map(learner_of, texts):
         settings = model_settings(options, learner, len(texts) > 1)
+        if isinstance(settings.get("transitions"), float):
+            settings["transitions"] = transitions_for(settings["transitions"], data)
         if options.preset == "hbayesdm":
             model = gs.Population.hbayesdm(learner, **settings)[0]
         elif options.preset == "paper":
@@ -302,6 +383,8 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
                 if name in _priors(options) and name not in _SHARED
             }
             model = next(iter(models.values())).with_learner(learner, **priors)
+        elif options.preset:
+            model = gs.Model(learner, **preset_settings(options.preset, data, settings))
         else:
             model = gs.Model.from_data(data, learner, **settings)
         if model.learner in models:
@@ -310,7 +393,7 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
     known = {*_SHARED, *(name for model in models.values() for name in model.distributions)}
     if unused := _priors(options).keys() - known:
         raise InputError(f"None of the learners has a parameter {min(unused)}.")
-    if (kind := model.payoffs) != "steady" and not kind_of_payoffs(options):
+    if (kind := model.payoffs) != "steady" and not (kind_of_payoffs(options) or options.preset):
         note(
             f"The rewards are best explained by payoffs that change, by {kind}. --payoffs steady "
             "says that they do not."

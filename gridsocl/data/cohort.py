@@ -29,11 +29,13 @@ class Cohort(Mapping[str, Trials]):
         tables: Sequence[pd.DataFrame],
         positions: Mapping[str, np.ndarray],
         notes: Sequence[str],
+        stages_in_a_row: int = 1,
     ) -> None:
         """`positions` gives each subject's rows among those of the `tables`, end to end."""
         self._subjects = subjects
         self._tables = tables
         self._positions = positions
+        self._stages_in_a_row = stages_in_a_row
         self.notes = list(notes)  # how the table was understood
 
     def __getitem__(self, subject: str) -> Trials:
@@ -73,6 +75,7 @@ class Cohort(Mapping[str, Trials]):
             self._tables,
             self._positions,
             self.notes,
+            self._stages_in_a_row,
         )
 
     def rows(self, subject: str) -> np.ndarray:
@@ -86,7 +89,7 @@ class Cohort(Mapping[str, Trials]):
         Returns
         -------
         ndarray
-            One position for each of their trials.
+            One position for each of their trials. It repeats where both stages share a row.
         """
         return self._positions[label(subject)]
 
@@ -101,10 +104,14 @@ class Cohort(Mapping[str, Trials]):
         Returns
         -------
         DataFrame
-            A new column whose name the input already has ends in `_gridsocl`.
+            A new column whose name the input already has ends in `_gridsocl`. Where both stages
+            share a row, each new column is two, which end in `_stage1` and `_stage2`.
         """
         table, added = self.table, stacked(by_subject)
         added.index = np.concatenate([self._positions[subject] for subject in by_subject])
+        if (count := self._stages_in_a_row) > 1:
+            stages = [added.iloc[i::count].add_suffix(f"_stage{i + 1}") for i in range(count)]
+            added = pd.concat(stages, axis=1)
         added = added.rename(columns={name: f"{name}_gridsocl" for name in table}).reindex(
             range(len(table))
         )

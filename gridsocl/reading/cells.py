@@ -49,6 +49,7 @@ _STRAY_ADVICE = (
 # Signs and points as `float` reads them. It takes any script's digits by itself.
 _AS_IN_PYTHON = str.maketrans("−－＋,．Ｅｅ", "--+..Ee")
 _SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
+LONGEST_SECONDS = 50.0  # a usual response takes fewer seconds than this, and more milliseconds
 
 
 class Codes(NamedTuple):
@@ -94,6 +95,16 @@ def is_no_response(text: str) -> bool:
     return plain(text) in _NO_RESPONSE_WORDS or text in ("-", "--", ".", "?", "[]")
 
 
+def is_gap(key: str, missing: set[str]) -> bool:
+    """Whether a cell with this key holds no value."""
+    return key in EMPTY or key in missing or is_no_response(key)
+
+
+def may_be_milliseconds(times: np.ndarray) -> bool:
+    times = times[np.isfinite(times)]
+    return bool(len(times) and np.median(times) > LONGEST_SECONDS)
+
+
 def labels_of(column: pd.Series) -> tuple[np.ndarray, dict[str, str]]:
     """Codes into the distinct keys, and each key's commonest spelling."""
     codes, texts = pd.factorize(column)
@@ -117,18 +128,14 @@ def read_choices(
         check_arms(map(str, column.unique()))
     codes, spelling = labels_of(column)
     if arms is None:
-        found = [k for k in spelling if not (k in EMPTY or k in missing or is_no_response(k))]
+        found = [k for k in spelling if not is_gap(k, missing)]
         unchosen = {
             k: text
             for offer in offers
             for k, text in labels_of(offer)[1].items()
             if k not in spelling
         }
-        more = [
-            text
-            for k, text in unchosen.items()
-            if not (k in EMPTY or k in missing or is_no_response(k))
-        ]
+        more = [text for k, text in unchosen.items() if not is_gap(k, missing)]
         names = check_arms(in_natural_order([*(spelling[k] for k in found), *more]))
         stems: dict[str, str] = {}
         for k in found:
@@ -211,8 +218,7 @@ def read_rewards(
         values[index] = known.get(key(text), number(text))
         if "," in text:
             commas.append(index)
-        is_gap = key(text) in EMPTY | missing or is_no_response(text)
-        if not (np.isfinite(values[index]) or is_gap):
+        if not (np.isfinite(values[index]) or is_gap(key(text), missing)):
             refuse(
                 codes == index,
                 f"the reward {text!r} is not a finite number. Give words their values with "

@@ -30,6 +30,7 @@ _WORDS = {
     "miss": "miss missed missing timeout timedout timed late slow "
     "omitted omission valid invalid responded noresponse",
     "time": "rt latency reaction responsetime reactiontime rtime",
+    "clock": "onset offset time duration dur start started stop stopped end",
 }
 _ID_WORDS = {
     "id",

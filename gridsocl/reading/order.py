@@ -18,7 +18,9 @@ def _separating(rows: Rows, numbers: np.ndarray) -> str | None:
         is_coarse = 1 < column.nunique() <= len(rows) / 2
         if (
             is_coarse
-            and not (steps_within(numbers, rows.sequence, column.cat.codes.to_numpy()) <= 0).any()
+            and not (
+                steps_within(numbers, rows.sequence, rows.stage, column.cat.codes.to_numpy()) <= 0
+            ).any()
         ):
             return name
     return None
@@ -27,10 +29,13 @@ def _separating(rows: Rows, numbers: np.ndarray) -> str | None:
 def trial_numbers(rows: Rows, choice: np.ndarray) -> np.ndarray:
     numbers = cells.numbers(rows.trial)
     numbers[np.abs(numbers) > 1e15] = np.nan
-    steps = steps_within(numbers, rows.sequence, rows.file, rows.others)
+    steps = steps_within(numbers, rows.sequence, rows.file, rows.others, rows.stage)
     steps[rows.others & (steps == 0)] = 1  # several others can be watched on one trial
     if not (is_back := steps <= 0).any():
         return numbers
+    in_context = steps_within(numbers, rows.situation, rows.file, rows.others)
+    if rows.context is not None and not rows.stage.any() and not (in_context <= 0).any():
+        return numbers  # Each context counts its own trials.
     start = f"the trial number repeats or goes back, in {rows.sheets[0].trial!r}."
     name, is_repeat = _separating(rows, numbers), steps == 0
     is_same_choice = (np.diff(choice, prepend=-9) == 0) | (choice < 0) | (np.roll(choice, 1) < 0)
@@ -45,10 +50,12 @@ def trial_numbers(rows: Rows, choice: np.ndarray) -> np.ndarray:
         rows.refuse(
             is_back,
             f"{start} It rises within each {name!r}. If that names people, pass --subject "
-            f"'{name}'; if blocks, --block '{name}'",
+            f"'{name}'; if blocks, --block '{name}'; if cues, --context '{name}'; if the stages of "
+            f"a trial, --stage '{name}'",
         )
     # Taking the rows as they come is safe only if no number is used twice.
-    if pd.DataFrame({"sequence": rows.sequence, "number": numbers}).dropna().duplicated().any():
+    places = pd.DataFrame({"sequence": rows.sequence, "stage": rows.stage, "number": numbers})
+    if places.dropna().duplicated().any():
         rows.refuse(
             is_back,
             f"{start} Each person and each block needs its own value in a column, named with "

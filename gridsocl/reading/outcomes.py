@@ -1,4 +1,4 @@
-"""Each row's choice and reward, and which rows were missed."""
+"""Each row's choice, reward and further outcomes, and which rows were missed."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gridsocl.data import AMBIGUOUS_BLANK, HIDDEN, Blank
+from gridsocl.data import AMBIGUOUS_BLANK, HIDDEN, Blank, Refuse
+from gridsocl.data.contexts import led_on
 from gridsocl.reading import cells
 from gridsocl.reading.columns import is_called
 from gridsocl.reading.rows import Rows
+from gridsocl.reading.stages import Stages
 
 _BY_CHANCE = 0.01
 
@@ -22,27 +24,74 @@ class Outcomes:
         missing: list[Any] | None,
         words: Mapping[str, float],
     ) -> None:
+        task = rows.options.task
+        usual_arms = task.arms if task and arms is None else None
+        arms = usual_arms if arms is None else list(arms)
         self.rows, self._words, self.has_given_arms = rows, words, arms is not None
         given = {cells.key(code) for code in missing or ()}
         self._codes = cells.Codes(given - {""}, missing is not None and (not given or "" in given))
+        self.missing = self._codes.keys
+        stages = Stages(rows, arms, self.missing)
+        self.contexts = stages.fields
         offers = [
             rows.column(list(names))
             for names in zip(*(s.by_arm.get("offered", ()) for s in rows.sheets), strict=True)
         ]
-        marked = rows.choice.cat.add_categories(
-            [] if "" in rows.choice.cat.categories else [""]
-        ).mask(rows.marked_missed, "")
+        marked = _emptied(stages.choice, rows.marked_missed)
         self.choice, self.arms = cells.read_choices(
             marked, offers, arms, self._codes.keys, rows.refuse
         )
+        if usual_arms:
+            self._check_codes(marked)
         self.choice[rows.marked_missed] = cells.NO_RESPONSE
+        # Where both stages share a row, its outcomes are the second's.
+        self.unpaid = rows.no_feedback | (rows.has_two_in_a_row & (rows.stage == 0))
         self.reward = self._summed()
+        self.further = self._further()
+        if task and task.takes_sign:
+            if not np.array_equal(np.sign(self.reward), self.reward, equal_nan=True):
+                rows.notes.append("Only each reward's sign was kept.")
+            self.reward = np.sign(self.reward)
 
-    def rewards_in(self, column: pd.Series) -> np.ndarray:
+    def _check_codes(self, column: pd.Series) -> None:
+        """A preset's arms were not the user's word, so another choice may be an arm of theirs."""
+        for text in column[self.choice == cells.NO_RESPONSE].unique():
+            if not cells.is_gap(cells.key(text), self.missing):
+                self.rows.refuse(
+                    (column == text).to_numpy(),
+                    f"the choice {text!r} is not one of the preset's, {', '.join(self.arms)}. If "
+                    "it is a code for no response, pass it as `missing` (--missing). If the arms "
+                    "have other names, list them in that order in `arms` (--arms)",
+                )
+
+    def _further(self) -> dict[str, np.ndarray]:
+        by_sheet = [sheet.structure.outcomes or {} for sheet in self.rows.sheets]
+        found = {}
+        for name in dict.fromkeys(name for columns in by_sheet for name in columns):
+
+            def refuse(mask: np.ndarray, reason: str, name: str = name) -> None:
+                self.rows.refuse(mask, reason.replace("the reward", f"the {name}"))
+
+            column = self.rows.column([columns.get(name) for columns in by_sheet])
+            found[name] = self.paid_in(column, refuse)
+        return found
+
+    def paid_in(self, column: pd.Series, refuse: Refuse | None = None) -> np.ndarray:
+        """`rewards_in`, but for the rows that gave no feedback, whatever was logged on them."""
+        shown = _emptied(column, self.unpaid) if self.unpaid.any() else column
+        return self.rewards_in(shown, refuse)
+
+    def rewards_in(self, column: pd.Series, refuse: Refuse | None = None) -> np.ndarray:
         keys = {cells.key(text) for text in self.rows.choice.unique()}
         separator = self.rows.sheets[0].table.attrs.get("separator", "")
         return cells.read_rewards(
-            column, self.choice, self._words, self._codes, keys, separator, self.rows.refuse
+            column,
+            self.choice,
+            self._words,
+            self._codes,
+            keys,
+            separator,
+            refuse or self.rows.refuse,
         )
 
     def _summed(self) -> np.ndarray:
@@ -51,7 +100,7 @@ class Outcomes:
         for named in zip(*(sheet.rewards for sheet in self.rows.sheets), strict=True):
             (name, sign), values = (
                 named[0],
-                self.rewards_in(self.rows.column([name for name, _ in named])),
+                self.paid_in(self.rows.column([name for name, _ in named])),
             )
             is_added = len(self.rows.sheets[0].rewards) > 1 and not sign
             if (
@@ -120,10 +169,15 @@ class Outcomes:
                 "(--arms)",
             )
 
-    def settle_blanks(self, blank: Blank | None) -> np.ndarray:
-        """Which rows were missed. Marks of no response become hidden or missed."""
-        rows, choice, paid = self.rows, self.choice, ~np.isnan(self.reward)
+    def settle_blanks(self, blank: Blank | None, is_late: np.ndarray) -> np.ndarray:
+        """Which rows were missed. Marks of no response become hidden or missed.
+
+        `is_late` marks the rows on which no response means that the deadline passed.
+        """
+        rows, choice = self.rows, self.choice
+        paid = ~np.isnan([self.reward, *self.further.values()]).all(axis=0)
         is_settled = rows.marked_missed | (rows.others & (choice < 0))
+        is_settled |= is_late & (choice < 0) & ~paid
         marked, is_unnamed = (
             (choice == cells.NO_RESPONSE) & ~is_settled,
             (choice == HIDDEN) & paid & ~is_settled,
@@ -138,6 +192,10 @@ class Outcomes:
                     "nothing happened, or 'unseen' if the learner chose out of sight",
                 )
             marked |= is_unnamed
+        is_empty = (choice == HIDDEN) & ~paid
+        if self.contexts:  # A choice must have been made if it led to something.
+            shows_play = ((choice >= 0) | paid) & ~(marked | is_settled)
+            is_empty &= ~led_on(self.contexts, rows.sequence, shows_play)
         if blank is None:
             rows.refuse(
                 marked & paid,
@@ -145,9 +203,9 @@ class Outcomes:
                 "(--blank): 'missed' to ignore the trial and its reward, or 'unseen' if the "
                 "learner chose out of sight",
             )
-            is_blank = (choice < 0) & ~paid & ~is_settled
+            is_blank = (is_empty | marked) & ~is_settled
             rows.refuse(is_blank, AMBIGUOUS_BLANK + self._hint(is_blank))
-        missed = is_settled | ((marked | ((choice == HIDDEN) & ~paid)) & (blank == "missed"))
+        missed = is_settled | ((marked | is_empty) & (blank == "missed"))
         if marked.any():
             ignored = (
                 f", ignoring the rewards on {n}" if (n := (missed & marked & paid).sum()) else ""
@@ -168,3 +226,7 @@ class Outcomes:
             if len(kinds) == 1 and not column[is_blank].isin(kinds).any():
                 return f". If they are not trials, keep the others: --where '{name}={kinds.pop()}'"
         return ""
+
+
+def _emptied(column: pd.Series, mask: np.ndarray) -> pd.Series:
+    return column.cat.add_categories([] if "" in column.cat.categories else [""]).mask(mask, "")

@@ -1,7 +1,7 @@
 """`read_trials` and `read_cohort`."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,17 @@ import pandas as pd
 
 from gridsocl.data import Blank, Cohort, Trials
 from gridsocl.errors import InputError
+from gridsocl.presets import task_of
 from gridsocl.reading import cells, tasks
 from gridsocl.reading.columns import NONE, find_column
 from gridsocl.reading.order import trial_numbers
 from gridsocl.reading.outcomes import Outcomes
 from gridsocl.reading.rows import Rows
 from gridsocl.reading.sheet import Options, Sheet, listed
+from gridsocl.reading.structure import Structure
 from gridsocl.reading.suspicions import Suspicions, check_demonstrator
 from gridsocl.reading.tables import read_table
+from gridsocl.reading.times import read_times
 
 Columns = str | Iterable[str] | None
 Marks = Mapping[str, Any] | str | None
@@ -66,6 +69,17 @@ def read_cohort(
     watched: Marks = None,
     by_observer: Marks = None,
     payoffs: Columns = None,
+    context: Columns = None,
+    outcome: Mapping[str, str] | Columns = None,
+    no_feedback: Marks = None,
+    rt: str | None = None,
+    rt_unit: str | None = None,
+    deadline: str | float | None = None,
+    stage: str | None = None,
+    second_choice: str | None = None,
+    second_context: str | None = None,
+    second_rt: str | None = None,
+    preset: str | None = None,
 ) -> Cohort:
     """Every subject's trials. A table that could be read in two ways is refused, with the options.
 
@@ -93,6 +107,23 @@ def read_cohort(
         The columns that name the arms on offer.
     forgone, payoffs
         Columns of what the other arms were shown to pay, and of each arm's known mean.
+    context
+        The column of each trial's cue, stimulus or state, or several that make it up together.
+    outcome
+        The columns of further outcomes, or a mapping from name to column. An empty cell is hidden.
+    no_feedback
+        A column and its value on the trials that showed no outcome. Any logged there is ignored.
+    rt, deadline, rt_unit
+        The column of response times; a column or a number for the time allowed; and "s" or "ms"
+        for the unit of both. The trials hold seconds.
+    stage
+        The column of stages, where each has a row.
+    second_choice, second_context, second_rt
+        The second stage's columns, where both share a row. With no column for its state, the
+        choice is 1 or 2 in the state "A", and 3 or 4 in "B".
+    preset
+        The name of one of hBayesDM's models, such as "ts_par7", for the columns and arms of its
+        files. Any other argument overrides it.
 
     Returns
     -------
@@ -116,14 +147,38 @@ def read_cohort(
     }
     marks = {"watched": _marks(watched), "missed": _marks(missed)}
     marks["by_observer"] = _marks(by_observer)
+    marks["no_feedback"] = _marks(no_feedback)
+    structure = Structure.of(
+        _optional(context),
+        outcome,
+        stage=stage,
+        rt=rt,
+        deadline=deadline,
+        second_choice=second_choice,
+        second_context=second_context,
+        second_rt=second_rt,
+    )
+    if preset is not None and block is None:
+        block = NONE  # In hBayesDM's models, learning carries on across any column of blocks.
     options = Options(
-        subject, trial, choice, _optional(reward), _optional(block), where or {}, marks, by_arm
+        subject=subject,
+        trial=trial,
+        choice=choice,
+        reward=_optional(reward),
+        block=_optional(block),
+        where=where or {},
+        marks=marks,
+        by_arm=by_arm,
+        structure=structure,
+        rt_unit=rt_unit,
+        task=None if preset is None else task_of(preset),
     )
     rows = Rows([Sheet(each, options) for each in sources], options)
     outcomes = Outcomes(rows, arms, _optional(missing), reward_values or {})
     rows.refuse(rows.is_total & (outcomes.choice < 0), "there is a total, not a trial. Remove it")
     outcomes.check_arms()
-    is_missed = outcomes.settle_blanks(blank)
+    times = read_times(rows, outcomes.missing, ~(rows.marked_missed | rows.others))
+    is_missed = outcomes.settle_blanks(blank, _late_if_blank(times, blank, len(rows)))
     rows.refuse((rows.subject == "").to_numpy(), "the subject is empty")
     rows.refuse((rows.block == "").to_numpy(), "the block is empty")
     check_demonstrator(outcomes)
@@ -144,18 +199,38 @@ def read_cohort(
             if (values := _numbers_in(column)) is not None
         },
     )
-    extras = {role: tasks.by_arm(outcomes, role) for role in ("forgone", "payoffs")}
+    extras: dict[str, Any] = {role: tasks.by_arm(outcomes, role) for role in ("forgone", "payoffs")}
     extras |= {"offered": on_offer, "watched": rows.watched, "by_observer": rows.by_observer}
-    whole = whole.in_task(rows.refuse, **extras)
+    extras |= times | {"outcomes": outcomes.further}
+    whole = _in_task(whole, outcomes, extras)
     found = rows.subject.groupby(rows.subject, sort=False, observed=True).indices
     positions = {name: found[name] for name in rows.subject.unique()}
     subjects = {name: _own(whole[at], outcomes.has_given_arms) for name, at in positions.items()}
+    stages_in_a_row = 2 if rows.has_two_in_a_row else 1
     return Cohort(
         subjects,
-        [sheet.table for sheet in rows.sheets],
-        positions,
+        [sheet.given for sheet in rows.sheets],
+        {name: at // stages_in_a_row for name, at in positions.items()},
         [*rows.notes, *_summary(rows, subjects)],
+        stages_in_a_row,
     )
+
+
+def _late_if_blank(times: dict[str, np.ndarray], blank: Blank | None, size: int) -> np.ndarray:
+    """As in `Trials`: a deadline settles a blank row, but against `blank` only with its time."""
+    deadline = times.get("deadline", np.full(size, np.nan))
+    return np.isfinite(deadline) if blank is None else times.get("rt", np.nan) >= deadline
+
+
+def _in_task(whole: Trials, outcomes: Outcomes, parts: dict[str, Any]) -> Trials:
+    """Everyone's trials with the task's parts, checked with each person's blocks kept apart."""
+    rows = outcomes.rows
+    if outcomes.contexts:
+        parts = parts | outcomes.contexts._asdict()
+    if rows.no_feedback.any():
+        parts = parts | {"feedback": whole.replace(**parts).usual_feedback() & ~rows.no_feedback}
+    apart = whole.replace(block_index=rows.sequence).in_task(rows.refuse, **parts)
+    return apart.replace(block_index=whole.block_index)
 
 
 def _optional(value: Any) -> list[Any] | None:
@@ -201,6 +276,22 @@ def _span(counts: Iterable[int]) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+
+
+def _structure_notes(trials: Trials) -> Iterator[str]:
+    if trials.stage_index is not None:
+        stages = np.array(trials.context_stages)
+        names = [_some(np.array(trials.contexts)[stages == s].tolist()) for s in np.unique(stages)]
+        yield f"Each trial has {len(names)} stages, whose contexts are {'; then '.join(names)}."
+    elif trials.contexts:
+        yield (
+            f"There are {len(trials.contexts):,} contexts ({_some(trials.contexts)}), each with "
+            "its own beliefs and means."
+        )
+
+
 def _summary(rows: Rows, subjects: dict[str, Trials]) -> Iterator[str]:
     everyone, sheet = list(subjects.values()), rows.sheets[0]
     arms = list(dict.fromkeys(arm for trials in everyone for arm in trials.arms))
@@ -208,6 +299,8 @@ def _summary(rows: Rows, subjects: dict[str, Trials]) -> Iterator[str]:
         "missed": "missed",
         "choice_hidden": "with the choice hidden",
         "reward_hidden": "with the reward hidden",
+        "context_hidden": "with the state hidden",
+        "late": "past the deadline",
         "watched": "watched",
         "by_observer": "the observer's own",
     }
@@ -215,12 +308,22 @@ def _summary(rows: Rows, subjects: dict[str, Trials]) -> Iterator[str]:
         text: sum(int(np.sum(mask)) for t in everyone if (mask := getattr(t, name)) is not None)
         for name, text in kinds.items()
     }
+    for name in everyone[0].outcomes:
+        counts[f"with the {name} hidden"] = sum(t.outcome_hidden(name).sum() for t in everyone)
+    counts["missed"] -= counts["past the deadline"]
+    counts["without a time"] = sum(
+        np.isnan(t.rt[t.own]).sum() for t in everyone if t.rt is not None
+    )
+    counts["without feedback"] = int(rows.no_feedback[rows.stage == rows.stage.max()].sum())
     gaps = ", ".join(f"{count:,} {text}" for text, count in counts.items() if count)
     people = "1 person" if len(everyone) == 1 else f"{len(everyone):,} people"
-    each = f" ({_span(map(len, everyone))} each)" * (len(everyone) > 1)
-    named = ", ".join(arms[:12]) + ", ..." * (len(arms) > 12)
-    counted = f"{len(rows):,} trials{each}{': ' * bool(gaps)}{gaps}"
-    yield f"Read {people}, {len(arms)} arms ({named}) and {counted}."
+    sizes = [len(t) if t.stage_index is None else (t.stage_index == 0).sum() for t in everyone]
+    each = f" ({_span(sizes)} each)" * (len(everyone) > 1)
+    if gaps and rows.stage.any():
+        gaps = f"of their stages, {gaps}"
+    counted = f"{sum(sizes):,} trials{each}{': ' * bool(gaps)}{gaps}"
+    yield f"Read {people}, {len(arms)} arms ({_some(arms)}) and {counted}."
+    yield from _structure_notes(everyone[0])
     if max(len(trials.blocks) for trials in everyone) > 1:
         yield (
             f"Beliefs reset at each new {' x '.join(sheet.blocks) or 'file'}: "

@@ -18,7 +18,10 @@ _BIDS = re.compile(r"sub-([^_]+)")
 
 
 class Rows:
-    """`subject`, `block`, `trial` and `choice` are text. `spare` holds the columns with no role."""
+    """`subject`, `block`, `trial`, `choice` and any `context` are text. `stage` counts from 0.
+
+    `spare` holds the columns with no role. A row of a source that holds two stages is two here.
+    """
 
     def __init__(self, sheets: list[Sheet], options: Options) -> None:
         if all(sheet.path and _BIDS.match(sheet.path.name) for sheet in sheets):
@@ -34,9 +37,15 @@ class Rows:
             dict.fromkeys(n for sheet in sheets for n in (sheet.describe(), *sheet.notes))
         )
         self.line = np.concatenate([sheet.table.index for sheet in sheets])
-        self.choice, self.trial = (
-            self.column([getattr(s, r) for s in sheets]) for r in ("choice", "trial")
-        )
+        self.has_two_in_a_row = bool(sheets[0].structure.second_choice)
+        if len({bool(sheet.structure.second_choice) for sheet in sheets}) > 1:
+            raise InputError("Only some of the files have both stages in a row. Read them apart.")
+        self.stage = self._stages()
+        first_choice = self.column([sheet.choice for sheet in sheets])
+        self.choice = self.by_stage(first_choice, self.role("second_choice"))
+        self.trial = self.column([sheet.trial for sheet in sheets])
+        self.context = self._contexts()
+        self.no_feedback = self._marked("no_feedback")
         self.watched = self._marked("watched")
         self.by_observer = self._marked("by_observer")
         self.marked_missed = self._marked("missed")
@@ -59,10 +68,21 @@ class Rows:
             ]
         )
 
+    def role(self, name: str) -> pd.Series:
+        """The column for one of the roles in `Structure`."""
+        return self.column([getattr(sheet.structure, name) for sheet in self.sheets])
+
+    def by_stage(self, first: pd.Series, second: pd.Series) -> pd.Series:
+        """The cells of `first`, but those of `second` for the second of two stages in a row."""
+        if not self.has_two_in_a_row:
+            return first
+        at = np.arange(len(self)) + len(self) * self.stage
+        return _stack([first, second]).iloc[at].reset_index(drop=True)
+
     @cached_property
     def spare(self) -> dict[str, pd.Series]:
         free = [
-            set(s.table.columns[~s.table.columns.duplicated(keep=False)]) - s.used
+            set(s.table.columns[~s.table.columns.duplicated(keep=False)]) - (s.used - s.unasked)
             for s in self.sheets
         ]
         names = [name for name in self.sheets[0].table.columns if all(name in own for own in free)]
@@ -74,13 +94,20 @@ class Rows:
         codes = self.subject.cat.codes.to_numpy(np.int64) * len(self.block.cat.categories)
         return pd.factorize(codes + self.block.cat.codes.to_numpy())[0]
 
+    @cached_property
+    def situation(self) -> np.ndarray:
+        """A number for each context of each block of each subject."""
+        if self.context is None:
+            return self.sequence
+        codes, spelling = cells.labels_of(self.context)
+        return pd.factorize(self.sequence * len(spelling) + codes)[0]
+
     def refuse(self, mask: np.ndarray, reason: str) -> None:
         if mask.any():
             first = self.file[mask.argmax()]
             with self.sheets[first].naming_the_file():
-                raise InputError(
-                    f"On {name_rows(self.line[mask & (self.file == first)])} {reason}."
-                )
+                lines = pd.unique(self.line[mask & (self.file == first)])
+                raise InputError(f"On {name_rows(lines)} {reason}.")
 
     def ask(self, question: str) -> None:
         with self.sheets[0].naming_the_file():
@@ -97,6 +124,27 @@ class Rows:
             ]
             is_marked |= matching(pd.DataFrame({name: self.column(columns)}), name, value)
         return is_marked
+
+    def _stages(self) -> np.ndarray:
+        """They count in the order in which they first appear."""
+        if self.has_two_in_a_row:
+            return np.arange(len(self)) % 2
+        if not any(sheet.structure.stage for sheet in self.sheets):
+            return np.zeros(len(self), np.intp)
+        column = self.role("stage")
+        self.refuse(cells.empty(column), "the stage is empty")
+        return pd.factorize(cells.labels_of(column)[0])[0]
+
+    def _contexts(self) -> pd.Series | None:
+        if not (self.has_two_in_a_row or any(sheet.structure.context for sheet in self.sheets)):
+            return None
+        parts = [
+            _joined_names(sheet.table, sheet.structure.context, cells.EMPTY)
+            if sheet.structure.context
+            else _constant("", len(sheet.table))
+            for sheet in self.sheets
+        ]
+        return self.by_stage(_stack(parts), self.role("second_context"))
 
     def _subjects(self) -> pd.Series:
         """Where no column names the subject, the file does."""
@@ -167,6 +215,11 @@ def _stack(parts: list[pd.Series]) -> pd.Series:
 def _block_names(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     if not columns:
         return _constant("1", len(table))
+    return _joined_names(table, columns, {"", "n/a"})
+
+
+def _joined_names(table: pd.DataFrame, columns: list[str], gaps: set[str]) -> pd.Series:
+    """The columns' labels with "/" between them, or "" where any of them is among the `gaps`."""
     encoded = [cells.labels_of(table[column]) for column in columns]
     combined = np.ravel_multi_index([c for c, _ in encoded], [len(s) for _, s in encoded])
     _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
@@ -174,7 +227,7 @@ def _block_names(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     escape = str.maketrans({"/": "//"} if len(columns) > 1 else {})
     names = [
         "/".join(name.translate(escape) for name in row)
-        if all(name not in ("", "n/a") for name in row)
+        if all(name.casefold() not in gaps for name in row)
         else ""
         for row in zip(*parts, strict=True)
     ]

@@ -4,17 +4,20 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gridsocl.data import column_called
 from gridsocl.errors import InputError
+from gridsocl.presets import Task
 from gridsocl.reading import cells
 from gridsocl.reading.columns import NONE, find_column, named_column, plain
-from gridsocl.reading.own_columns import own_by_arm, own_marks
+from gridsocl.reading.own_columns import own_by_arm, own_marks, own_structure
+from gridsocl.reading.structure import Structure
 from gridsocl.reading.tables import read_table
 
 
@@ -32,8 +35,11 @@ class Options:
     reward: list[str] | None
     block: list[str] | None
     where: Mapping[str, Any]
-    marks: Mapping[str, Mapping[str, Any] | None]  # watched, by_observer and missed
+    marks: Mapping[str, Mapping[str, Any] | None]  # watched, by_observer, missed and no_feedback
     by_arm: Mapping[str, list[str] | None]  # offered, forgone and payoffs
+    structure: Structure
+    rt_unit: str | None
+    task: Task | None  # of a preset
 
     @property
     def roles(self) -> list[str]:
@@ -43,12 +49,33 @@ class Options:
             self.trial,
             self.choice,
             *(name for part in lists for name in part or ()),
+            *self.structure.columns,
         ]
         return [name for name in names if name and name.casefold() != NONE]
 
     @property
     def carries_on(self) -> bool:
         return [name.casefold() for name in self.block or ()] == [NONE]
+
+    def with_preset(self, table: pd.DataFrame) -> "Options":
+        """With the preset's columns for the roles that are open, where the table has them."""
+        taken = {signed_column(table, name)[0] for name in self.roles}
+        changes: dict[str, Any] = {}
+        structure = self.structure
+        for role, name in self.task.columns.items() if self.task else ():
+            column = column_called(name, table.columns)
+            if column is None or column in taken:
+                continue
+            value: Any = [column] if role in ("reward", "context") else column
+            if role == "loss":
+                if structure.outcomes != {}:
+                    outcomes = {role: column, **(structure.outcomes or {})}
+                    structure = replace(structure, outcomes=outcomes)
+            elif role in ("choice", "reward"):
+                changes[role] = getattr(self, role) or value
+            elif getattr(structure, role) is None:
+                structure = replace(structure, **{role: value})
+        return replace(self, structure=structure, **changes)
 
 
 def matching(table: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
@@ -73,13 +100,20 @@ def signed_column(table: pd.DataFrame, name: str) -> tuple[str, str]:
 
 
 class Sheet:
+    """`given` has the source's trial rows. `table` repeats each that holds two stages."""
+
     def __init__(self, source: Any, options: Options) -> None:
         self.path = Path(source) if isinstance(source, str | os.PathLike) else None
         self.notes: list[str] = []
         with self.naming_the_file():
             marked = [name for mark in options.marks.values() for name in mark or ()]
-            table = self._in_order(read_table(source, [*options.roles, *options.where, *marked]))
+            expected = options.task.columns.values() if options.task else ()
+            table = read_table(source, [*options.roles, *options.where, *marked, *expected])
+            table = self._in_order(table)
+            options = options.with_preset(table)
             taken = [signed_column(table, name)[0] for name in options.roles]
+            own = {role: name for role, name in own_structure(table).items() if name not in taken}
+            taken += own.values()
             for column, wanted in options.where.items():
                 table = table[matching(table, column, wanted)]
             self.choice = str(find_column(table, "choice", options.choice, taken))
@@ -87,8 +121,13 @@ class Sheet:
             self.rewards = [signed_column(table, name) for name in named]
             if self.choice in dict(self.rewards):
                 raise InputError("The choice and the reward cannot be the same column.")
+            self.structure = options.structure.renamed(lambda name: named_column(table, name))
+            for role, column in self.structure.roles():
+                if column in (self.choice, *dict(self.rewards)):
+                    raise InputError(f"The {role} needs a column of its own, not {column!r}.")
             self._table = table
-            self._join_events()
+            if not (self.structure.stage or self.structure.second_choice or "stage" in own):
+                self._join_events()
             table, is_blank = self._table, self._empty(self.choice) & self._unpaid()
             acted = table[~is_blank] if not is_blank.all() else table
             others = [*taken, self.choice, *dict(self.rewards)]
@@ -107,10 +146,18 @@ class Sheet:
             }
             self.marks = dict(options.marks)
             self._take_own_columns(options)
+            # A learner may still read these as inputs, since nobody said what they are.
+            self.unasked = self._take_own_structure(own, options)
+            self.structure.check()
+            if options.task:
+                self._check_preset(options.task)
+        self.given = self.table
+        if self.structure.second_choice:
+            self.table = self.given.iloc[np.repeat(np.arange(len(self.given)), 2)]
         marked = [name for mark in self.marks.values() for name in mark or ()]
         by_arm = (name for names in self.by_arm.values() for name in names)
         roles = self.subject, self.trial, self.choice, *dict(self.rewards), *self.blocks, *by_arm
-        self.used = {name for name in roles if name} | {
+        self.used = {name for name in (*roles, *self.structure.columns) if name} | {
             named_column(table, name) for name in marked
         }
 
@@ -126,8 +173,62 @@ class Sheet:
                 self.by_arm[role] = names
                 found[role] = names
         for role, names in found.items():
-            option = f"--{role.replace('_', '-')}"
-            self.notes.append(f"Took {', '.join(names)} as {option}; {option} none would not.")
+            self._note_taken(role, names)
+
+    def _note_taken(self, role: str, names: Iterable[str]) -> None:
+        option = f"--{role.replace('_', '-')}"
+        self.notes.append(f"Took {', '.join(names)} as {option}; {option} none would not.")
+
+    def _take_own_structure(self, own: dict[str, str], options: Options) -> set[str]:
+        """The same for contexts, stages, feedback, times and outcomes. Returns those columns."""
+        structure = self.structure
+        is_open = {role: getattr(structure, role) is None for role in ("stage", "context", "rt")}
+        is_open["deadline"] = structure.deadline is None
+        if structure.second_choice or not (structure.context or is_open["context"]):
+            is_open["stage"] = False
+        if "context" in own and "stage" not in own and not self._varies_in_a_block(own["context"]):
+            is_open["context"] = False  # It only labels the blocks.
+        found = {role: name for role, name in own.items() if is_open.get(role)}
+        for role, name in found.items():
+            value: Any = [name] if role == "context" else name
+            structure = replace(structure, **{role: value})
+            self._note_taken(role, [name])
+        if "feedback" in own and options.marks["no_feedback"] is None:
+            found["feedback"] = own["feedback"]
+            if (self.table[own["feedback"]].astype(str).str.casefold() == "false").any():
+                self.marks["no_feedback"] = {own["feedback"]: "false"}
+                self._note_taken("no_feedback", [own["feedback"]])
+        outcomes = {
+            r.removeprefix("outcome_"): n for r, n in own.items() if r.startswith("outcome")
+        }
+        if outcomes and structure.outcomes is None:
+            structure = replace(structure, outcomes=outcomes)
+            self._note_taken("outcome", outcomes.values())
+            found |= outcomes
+        self.structure = structure
+        return set(found.values())
+
+    def _varies_in_a_block(self, column: str) -> bool:
+        places = [name for name in (self.subject, *self.blocks) if name]
+        shown = self.table.loc[~cells.empty(self.table[column]), [*places, column]]
+        pairs = shown.drop_duplicates()
+        return bool(pairs.duplicated(places).any()) if places else len(pairs) > 1
+
+    def _check_preset(self, task: Task) -> None:
+        structure = self.structure
+        is_settled = {
+            "context": structure.context is not None,
+            "rt": structure.rt is not None,
+            "second_choice": structure.second_choice is not None or bool(structure.stage),
+            "loss": structure.outcomes == {} or "loss" in (structure.outcomes or ()),
+        }
+        for role, column in task.columns.items():
+            if not is_settled.get(role, True):
+                option = "outcome loss=" if role == "loss" else f"{role.replace('_', '-')} "
+                raise InputError(
+                    f"The preset reads a column {column!r}, which the table lacks. Name its own "
+                    f"with --{option}COLUMN. The columns are: {', '.join(self.table.columns)}."
+                )
 
     @contextmanager
     def naming_the_file(self) -> Iterator[None]:
@@ -218,6 +319,7 @@ class Sheet:
         used |= {"block": " x ".join(self.blocks)} | {
             r: " ".join(c) for r, c in self.by_arm.items()
         }
+        used |= dict(self.structure.roles()) | {"context": " x ".join(self.structure.context or ())}
         return "Columns: " + ", ".join(
             f"{role} = {column}" for role, column in used.items() if column
         )

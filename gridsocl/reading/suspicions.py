@@ -30,11 +30,12 @@ _FOLLOWS_CHOICE = (
 
 
 class Suspicions:
-    """It sees the rows that were not missed, block after block."""
+    """It sees the rows that were not missed and that gave feedback, block after block."""
 
     def __init__(self, outcomes: Outcomes, missed: np.ndarray, offered: np.ndarray | None) -> None:
         self.outcomes, self.rows, self.options = outcomes, outcomes.rows, outcomes.rows.options
-        kept = np.flatnonzero(~missed)
+        is_last_stage = self.rows.stage == self.rows.stage.max()
+        kept = np.flatnonzero(~missed & ~outcomes.unpaid & is_last_stage)
         self.at = at = kept[np.argsort(self.rows.sequence[kept], kind="stable")][:_MOST_ROWS]
         self.choice, self.reward, self.sequence = (
             outcomes.choice[at],
@@ -42,10 +43,16 @@ class Suspicions:
             self.rows.sequence[at],
         )
         self.is_own, self.offered = ~self.rows.others[at], None if offered is None else offered[at]
+        self.situation = self.rows.situation[at]
+        if self.rows.stage.any() and outcomes.contexts:
+            reached = outcomes.contexts.context_index[at] + 1
+            self.situation = self.sequence * (reached.max(initial=0) + 1) + reached
         self.goes_on = self.sequence[1:] == self.sequence[:-1]
-        unused = {
-            n: c.iloc[at] for n, c in self.rows.spare.items() if n not in self.rows.sheets[0].used
-        }
+        sheet = self.rows.sheets[0]
+        # Times that were taken unasked may still be all that marks a miss.
+        self.own_times = sheet.unasked & {sheet.structure.rt}
+        used = sheet.used - self.own_times
+        unused = {n: c.iloc[at] for n, c in self.rows.spare.items() if n not in used}
         self.columns = {name: column for name, column in unused.items() if column.nunique() > 1}
         self.codes = {name: pd.factorize(column)[0] for name, column in self.columns.items()}
         self.numbers = {name: cells.numbers(column) for name, column in self.columns.items()}
@@ -82,7 +89,7 @@ class Suspicions:
     def _evidence(self, split: np.ndarray | None = None, reward: np.ndarray | None = None) -> float:
         """Of the choices, with beliefs apart for each value of `split`, or another reward."""
         reward, total = self.reward if reward is None else reward, 0.0
-        keys = self.sequence if split is None else self.sequence * (split.max() + 1) + split
+        keys = self.situation if split is None else self.situation * (split.max() + 1) + split
         for rows in self._fitted:
             blocks, size = pd.factorize(keys[rows])[0], len(rows)
             paid = (reward[rows] - reward[rows].mean()) / max(reward[rows].std(), 1e-300)
@@ -193,6 +200,7 @@ class Suspicions:
             is_named = is_called(name, "time" if is_time else "miss") or (
                 not is_time and cells.is_no_response(text) and text != "-"
             )
+            is_named &= name not in self.own_times
             if (is_odd and not is_restated) or (is_named and (not is_time or flagged.sum() > 1)):
                 yield (
                     f"On {flagged.sum()} rows, from row "
@@ -272,21 +280,17 @@ class Suspicions:
 
     def _interleaved(self) -> Iterator[str]:
         """Problems that take turns. Where the blocks were named, this is only a note."""
-        gains = {
-            name: self._gain_apart(codes)
-            for name, codes in self.codes.items()
-            if not self.options.carries_on
-        }
+        is_settled = self.rows.context is not None or self.options.structure.context is not None
+        if is_settled or self.options.carries_on:
+            return
+        gains = {name: self._gain_apart(codes) for name, codes in self.codes.items()}
         found = [name for name, gain in gains.items() if gain > _DECISIVE]
         if not found:
             return
-        name, blocks = (
-            max(found, key=lambda name: (self.codes[name].max(), gains[name])),
-            self.rows.sheets[0].blocks,
-        )
+        name = max(found, key=lambda name: (self.codes[name].max(), gains[name]))
         question = (
             f"The values of {name!r} take turns, and each seems to be a problem of its own. If so, "
-            f"pass {''.join(f'--block {b!r} ' for b in blocks)}--block '{name}'."
+            f"pass --context '{name}'."
         )
         if self.options.block:
             self.rows.notes.append(question)
@@ -294,8 +298,7 @@ class Suspicions:
         people = f" If it names people, pass --subject '{name}'." * (
             not self.rows.sheets[0].subject
         )
-        as_now = " --block ".join(blocks) or "none"
-        yield f"{question}{people} If they are all one problem, pass --block {as_now}."
+        yield f"{question}{people} If they are all one problem, pass --context none."
 
     def _gain_apart(self, codes: np.ndarray) -> float:
         """The nats gained by giving each value of a column its own beliefs and arm means."""
@@ -343,9 +346,10 @@ class Suspicions:
 
     def _losses(self) -> Iterator[str]:
         is_paid, reward = ~np.isnan(self.reward), self.rows.sheets[0].rewards[0][0]
-        for name, given in (
-            self.numbers.items() if not self.options.reward and is_paid.sum() >= 10 else ()
-        ):
+        is_named = self.options.reward or self.options.task or self.outcomes.further
+        if is_named or self.options.structure.outcomes is not None or is_paid.sum() < 10:
+            return
+        for name, given in self.numbers.items():
             values = np.nan_to_num(given)
             is_numeric = (np.isnan(given) == cells.empty(self.columns[name])).all()
             is_one_signed = np.abs(np.sign(values).sum()) == np.count_nonzero(values) > 0
@@ -373,7 +377,8 @@ class Suspicions:
                 yield (
                     f"The column {name!r} looks like a loss that {reward!r} leaves out"
                     f"{f', as {total!r} adds it up' * bool(total)}. To count it, pass --reward "
-                    f"'{reward}' {option}. To leave it out, pass --reward '{reward}' alone."
+                    f"'{reward}' {option}. To learn from it apart, pass "
+                    f"--outcome 'loss={name}'. To leave it out, pass --reward '{reward}' alone."
                 )
 
     def _is_total(self, column: np.ndarray, net: np.ndarray) -> bool:

@@ -47,7 +47,7 @@ def offers(outcomes: Outcomes) -> np.ndarray | None:
             "an offer is not one of the arms",
         )
         return _mask(listed, n_arms)
-    if rows.options.by_arm["offered"] or n_arms < 3:
+    if rows.options.by_arm["offered"] or n_arms < 3 or rows.stage.any():
         return None
     found = _listed_offers(outcomes)
     return _offers_by_block(outcomes) if found is None and not outcomes.has_given_arms else found
@@ -90,14 +90,15 @@ def _listed_offers(outcomes: Outcomes) -> np.ndarray | None:
 
 
 def _offers_by_block(outcomes: Outcomes) -> np.ndarray | None:
-    """Arms that never meet in any block belong to different problems."""
+    """Arms that never meet in any block, or in any context of one, belong to different problems."""
     rows, is_made = outcomes.rows, outcomes.choice >= 0
-    shape = rows.sequence.max() + 1, len(outcomes.arms)
+    shape = rows.situation.max() + 1, len(outcomes.arms)
     counts = sparse.coo_array(
-        (np.ones(is_made.sum()), (rows.sequence[is_made], outcomes.choice[is_made])), shape
+        (np.ones(is_made.sum()), (rows.situation[is_made], outcomes.choice[is_made])), shape
     ).toarray()
     n_sets, sets = sparse.csgraph.connected_components(counts.T @ counts > 0)
     sizes, used = np.bincount(sets), (counts[counts.sum(axis=1) >= _LONG_BLOCK] > 0).sum(axis=1)
+    place = "block" if rows.context is None else "context"
     advice = (
         "Name the columns that list the offers (--offered), or if every arm was always on offer, "
         "pass --offered none."
@@ -105,24 +106,24 @@ def _offers_by_block(outcomes: Outcomes) -> np.ndarray | None:
     if n_sets == 1 or np.bincount(sets, counts.sum(axis=0)).min() < _LONG_BLOCK / 2:
         if len(used) >= 4 and 2 <= used.min() == used.max() < shape[1]:
             rows.ask(
-                f"Every block uses just {used[0]} of the {shape[1]} arms in "
+                f"Every {place} uses just {used[0]} of the {shape[1]} arms in "
                 f"{rows.sheets[0].choice!r}. {advice}"
             )
         return None
     if sizes.min() < 2:
         lone = outcomes.arms[int(np.flatnonzero(sizes[sets] == 1)[0])]
         rows.ask(
-            f"The arms in {rows.sheets[0].choice!r} differ between blocks or people, and {lone!r} "
-            f"is the only one chosen in its own. {advice}"
+            f"The arms in {rows.sheets[0].choice!r} differ between {place}s or people, and "
+            f"{lone!r} is the only one chosen in its own. {advice}"
         )
     groups = [", ".join(np.array(outcomes.arms)[sets == index]) for index in range(min(n_sets, 4))]
     rows.notes.append(
         f"The arms come in {n_sets} sets that never meet "
-        f"({'; '.join(groups)}{'; ...' * (n_sets > 4)}), so each block offers only its own. "
+        f"({'; '.join(groups)}{'; ...' * (n_sets > 4)}), so each {place} offers only its own. "
         "--offered none says that all were on offer."
     )
     return ((sets[counts.argmax(axis=1)][:, None] == sets) | ~counts.any(axis=1, keepdims=True))[
-        rows.sequence
+        rows.situation
     ]
 
 
@@ -140,7 +141,8 @@ def by_arm(outcomes: Outcomes, role: str) -> np.ndarray | None:
     if not (given := _columns(outcomes, role)):
         return None
     arms, offered = outcomes.arms, _columns(outcomes, "offered")
-    values = np.column_stack([outcomes.rewards_in(column) for column in given.values()])
+    read = outcomes.paid_in if role == "forgone" else outcomes.rewards_in
+    values = np.column_stack([read(column) for column in given.values()])
     if len(given) == 1 and role == "forgone":
         return values[:, 0]
     ends = [_arm_that_ends(name, arms) for name in given]

@@ -22,6 +22,8 @@ def means(cohort):
     [
         ("two-people.csv", {}, [0.28, 0.59], None),
         ("interleaved-cues.csv", {"block": "cue"}, [0.44], 5.57),
+        ("interleaved-cues.csv", {"context": "cue"}, [0.44], 5.57),
+        ("interleaved-pairs.csv", {"context": "pair"}, [0.44], 5.57),
         ("interleaved-pairs.csv", {"block": "pair"}, [0.44], 5.57),
         ("reward-and-penalty.csv", {"reward": ["Reward", "-Penalty"]}, [0.21], None),
         ("gain-and-loss.txt", {"reward": ["gain", "loss"]}, [0.21], None),
@@ -61,9 +63,9 @@ def test_these_are_read_whole(name, options, sizes):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("interleaved-cues.csv", "--block 'cue'"),
-        ("interleaved-pairs.csv", "--block 'pair'"),
-        ("reward-and-penalty.csv", "--reward=-Penalty"),
+        ("interleaved-cues.csv", "--context 'cue'"),
+        ("interleaved-pairs.csv", "--context 'pair'"),
+        ("reward-and-penalty.csv", "--reward=-Penalty.*--outcome 'loss=Penalty'"),
         ("miss-is-zero.csv", "choice '0'.*--missing"),
         ("miss-pays-zero.csv", "always 0.*--blank"),
         ("rare-code.csv", "row 35 the choice '1.5'.*--missing"),

@@ -1,0 +1,59 @@
+"""Response times and deadlines, in seconds."""
+
+import numpy as np
+import pandas as pd
+
+from gridsocl.errors import InputError
+from gridsocl.reading import cells
+from gridsocl.reading.rows import Rows
+
+_PER_SECOND = {"s": 1.0, "ms": 1000.0}
+
+
+def read_times(rows: Rows, missing: set[str], is_own: np.ndarray) -> dict[str, np.ndarray]:
+    """The fields `rt` and `deadline` of `Trials`, where the table has them."""
+    unit = rows.options.rt_unit
+    if unit is not None and unit not in _PER_SECOND:
+        raise InputError(f"`rt_unit` is 's' or 'ms', not {unit!r}.")
+    structures = [sheet.structure for sheet in rows.sheets]
+    times = {}
+    if any(each.rt or each.second_rt for each in structures):
+        column = rows.by_stage(rows.role("rt"), rows.role("second_rt"))
+        times["rt"] = _numbers(column, "response time", missing, rows, is_own)
+    if any(each.deadline for each in structures):
+        times["deadline"] = _numbers(rows.role("deadline"), "deadline", missing, rows, is_own)
+    elif (fixed := structures[0].fixed_deadline) is not None:
+        times["deadline"] = np.full(len(rows), fixed)
+    for name, values in times.items() if unit is None else ():
+        for index in range(len(rows.sheets)):
+            is_here = is_own & (rows.file == index)
+            if cells.may_be_milliseconds(values[is_here]):
+                what = "response times" if name == "rt" else "deadlines"
+                with rows.sheets[index].naming_the_file():
+                    raise InputError(
+                        f"The {what} are about {np.nanmedian(values[is_here]):.4g}, and learners "
+                        "take seconds. If they are milliseconds, pass `rt_unit='ms'` (--rt-unit "
+                        "ms). If they are to stay as they are, pass --rt-unit s."
+                    )
+    if unit == "ms" and times:
+        if "rt" in times and 0 < np.nanmax(times["rt"], initial=0) < cells.LONGEST_SECONDS:
+            rows.ask("The response times are too short to be milliseconds. Drop --rt-unit ms.")
+        rows.notes.append("Times were turned from milliseconds into seconds.")
+    return {name: values / _PER_SECOND[unit or "s"] for name, values in times.items()}
+
+
+def _numbers(
+    column: pd.Series, what: str, missing: set[str], rows: Rows, is_own: np.ndarray
+) -> np.ndarray:
+    values = cells.numbers(column)
+    texts = column.cat.categories
+    codes = column.cat.codes.to_numpy()
+    is_gap = np.isin(values, [cells.number(code) for code in missing])
+    for code in np.unique(codes[np.isnan(values) & is_own]):
+        if not cells.is_gap(cells.key(texts[code]), missing):
+            rows.refuse(
+                (codes == code) & is_own,
+                f"the {what} {texts[code]!r} is not a number. Mend it, or list it in `missing` "
+                "(--missing)",
+            )
+    return np.where(is_gap, np.nan, values)
