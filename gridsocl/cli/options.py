@@ -370,6 +370,8 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
     models: dict[str, gs.Model] = {}
     for learner in map(learner_of, texts):
         settings = model_settings(options, learner, len(texts) > 1)
+        if options.reward == ["none"]:  # No reward is ever paid, so any values will do.
+            settings = {"reward_values": (0, 1)} | settings
         if isinstance(settings.get("transitions"), float):
             settings["transitions"] = transitions_for(settings["transitions"], data)
         if options.preset == "hbayesdm":

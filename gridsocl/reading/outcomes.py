@@ -96,6 +96,8 @@ class Outcomes:
 
     def _summed(self) -> np.ndarray:
         """Beside a filled cell, an empty one counts as nothing."""
+        if not self.rows.sheets[0].rewards:
+            return np.full(len(self.rows), np.nan)
         parts = []
         for named in zip(*(sheet.rewards for sheet in self.rows.sheets), strict=True):
             (name, sign), values = (

@@ -90,7 +90,8 @@ def read_cohort(
     subject, block, choice, trial
         Columns. Usual names are found by themselves, and "none" says that there is no such column.
     reward
-        A column, or several to add up. A "-" before a name takes that one off.
+        A column, or several to add up. A "-" before a name takes that one off. "none" says
+        that no trial gave feedback.
     where
         Keeps the rows whose column has a value, or one of a list.
     blank

@@ -45,7 +45,7 @@ class Rows:
         self.choice = self.by_stage(first_choice, self.role("second_choice"))
         self.trial = self.column([sheet.trial for sheet in sheets])
         self.context = self._contexts()
-        self.no_feedback = self._marked("no_feedback")
+        self.no_feedback = self._marked("no_feedback") | (not sheets[0].rewards)
         self.watched = self._marked("watched")
         self.by_observer = self._marked("by_observer")
         self.marked_missed = self._marked("missed")

@@ -118,7 +118,8 @@ class Sheet:
                 table = table[matching(table, column, wanted)]
             self.choice = str(find_column(table, "choice", options.choice, taken))
             named = options.reward or [str(find_column(table, "reward", None, taken))]
-            self.rewards = [signed_column(table, name) for name in named]
+            is_unpaid = named == [NONE] and NONE not in table
+            self.rewards = [] if is_unpaid else [signed_column(table, name) for name in named]
             if self.choice in dict(self.rewards):
                 raise InputError("The choice and the reward cannot be the same column.")
             self.structure = options.structure.renamed(lambda name: named_column(table, name))
@@ -126,7 +127,8 @@ class Sheet:
                 if column in (self.choice, *dict(self.rewards)):
                     raise InputError(f"The {role} needs a column of its own, not {column!r}.")
             self._table = table
-            if not (self.structure.stage or self.structure.second_choice or "stage" in own):
+            has_stages = self.structure.stage or self.structure.second_choice or "stage" in own
+            if self.rewards and not has_stages:
                 self._join_events()
             table, is_blank = self._table, self._empty(self.choice) & self._unpaid()
             acted = table[~is_blank] if not is_blank.all() else table

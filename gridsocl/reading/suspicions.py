@@ -345,7 +345,8 @@ class Suspicions:
         )
 
     def _losses(self) -> Iterator[str]:
-        is_paid, reward = ~np.isnan(self.reward), self.rows.sheets[0].rewards[0][0]
+        is_paid = ~np.isnan(self.reward)
+        reward = self.rows.sheets[0].rewards[0][0]
         is_named = self.options.reward or self.options.task or self.outcomes.further
         if is_named or self.options.structure.outcomes is not None or is_paid.sum() < 10:
             return

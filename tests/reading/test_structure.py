@@ -107,6 +107,11 @@ def test_contexts_outcomes_and_feedback():
     assert list(gs.read_cohort(table(text), outcome="Lost", **options)["y"].outcomes) == ["lost"]
 
 
+def test_a_task_with_no_rewards():
+    trials = gs.read_trials(table("rt,response | 0.5,1 | 0.7,-1"), reward="none", rt="rt")
+    assert trials == gs.Trials([1, -1], [N, N], rt=[0.5, 0.7], feedback=[0, 0])
+
+
 def test_times_and_deadlines():
     given = table("choice,reward,ms,limit | a,1,500,1500 | ,,,1500 | b,0,-1,900")
     expected = gs.Trials(["a", N, "b"], [1, N, 0], rt=[0.5, N, N], deadline=1.5)
