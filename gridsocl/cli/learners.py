@@ -14,11 +14,10 @@ def register(commands: Any) -> None:
 
 
 def learners(_: Namespace) -> None:
-    published = gs.learners.PUBLISHED
     groups = {
-        "Learners": {n: kind for n, kind in gs.learners.BASES.items() if n not in published},
+        "Learners": gs.learners.BASES,
         "Add-ons, which join with '+'": gs.learners.ADD_ONS,
-        "Published models of particular tasks": published,
+        "Published models of particular tasks": gs.learners.PUBLISHED,
     }
     for title, kinds in groups.items():
         print(title)

@@ -365,7 +365,7 @@ def model_settings(
 
 def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> dict[str, gs.Model]:
     """One for each learner, by its name. They share their bandit."""
-    from gridsocl.model.presets import preset_settings, transitions_for
+    from gridsocl.model.presets import transitions_for
 
     models: dict[str, gs.Model] = {}
     for learner in map(learner_of, texts):
@@ -386,7 +386,7 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
             }
             model = next(iter(models.values())).with_learner(learner, **priors)
         elif options.preset:
-            model = gs.Model(learner, **preset_settings(options.preset, data, settings))
+            model = gs.Model.preset(options.preset, data, learner, **settings)
         else:
             model = gs.Model.from_data(data, learner, **settings)
         if model.learner in models:

@@ -91,7 +91,7 @@ def _is_one_chance(options: Namespace) -> bool:
 
 
 def _model(options: Namespace, design: dict[str, Any]) -> gs.Model:
-    from gridsocl.model.presets import matched_transitions, preset_settings
+    from gridsocl.model.presets import matched_transitions
 
     learner = shared.learner_of(shared.one_learner(options))
     settings = shared.model_settings(options, learner)
@@ -108,7 +108,7 @@ def _model(options: Namespace, design: dict[str, Any]) -> gs.Model:
         design["arms"] = design["arms"] or [n + 1 for n in range(len(states))]
         settings["transitions"] = matched_transitions(chance, design["arms"], states)
     if preset:
-        return gs.Model(learner, **preset_settings(preset, None, settings))
+        return gs.Model.preset(preset, None, learner, **settings)
     return gs.Model.paper(learner, **settings)
 
 
@@ -124,7 +124,9 @@ def simulate(options: Namespace) -> None:
     design = _design(options)
     model = _model(options, design)
     amounts = {what: getattr(options, f"hide_{what}") for what in _HIDDEN}
-    hide = {what: int(amount) if amount >= 1 else float(amount) for what, amount in amounts.items()}
+    hide: dict[str, Any] = {
+        what: int(amount) if amount >= 1 else float(amount) for what, amount in amounts.items()
+    }
     rng, tables = np.random.default_rng(options.seed), {}
     for subject in range(1, options.subjects + 1):
         played = gs.simulate(model, options.trials, seed=rng, **design)

@@ -16,6 +16,7 @@ from gridsocl.model import outcomes as further
 from gridsocl.model.defaults import settings_from_data
 from gridsocl.model.earlier import Earlier, as_earlier, describe_earlier, earlier_for_engine
 from gridsocl.model.implied import IMPLIED_INPUTS, ObserverModel, implied_inputs
+from gridsocl.model.presets import preset_settings
 from gridsocl.model.priors import (
     Distribution,
     DistributionOrFixed,
@@ -196,6 +197,30 @@ class Model:
         2.5
         """
         return cls(learner, **settings_from_data(data, settings))
+
+    @classmethod
+    def preset(cls, name: str, data: Any = None, learner: Any = None, **settings: Any) -> "Model":
+        """One of hBayesDM's models, with what is known of its task's payoffs and transitions.
+
+        Parameters
+        ----------
+        name
+            Such as "ts_par7", as `read_cohort` takes for `preset`.
+        data
+            As in `from_data`. Without any, the outcomes have the task's usual values.
+        learner, **settings
+            As for `Model`, in place of the preset's own.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> gs.Model.preset("prl_ewa").payoffs
+        'reversal'
+        """
+        return cls(learner or name, **preset_settings(name, data, settings))
 
     @property
     def learner(self) -> str:

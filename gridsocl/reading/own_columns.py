@@ -66,7 +66,9 @@ def own_structure(table: pd.DataFrame) -> dict[str, str]:
     times = {
         role: cells.numbers(table[found[role]]) for role in ("rt", "deadline") if role in found
     }
-    fits = {role: _are_times(table[found[role]], values) for role, values in times.items()}
+    fits: dict[str, bool] = {
+        role: _are_times(table[found[role]], values) for role, values in times.items()
+    }
     if len(times) == 2:
         fits["deadline"] &= fits["rt"] and not (times["rt"] > times["deadline"])[is_chosen].any()
     if "feedback" in found:

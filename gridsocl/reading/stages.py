@@ -41,8 +41,8 @@ class Stages:
                     self._renumber(rows.stage == stage, first)
             self.choice = pd.Series(pd.Categorical(self._chosen).add_categories(""))
             self.choice = self.choice.fillna("")
-        stage = rows.stage if rows.stage.any() else None
-        self.fields = context_fields(self._context, stage, declared, rows.refuse)
+        stages = rows.stage if rows.stage.any() else None
+        self.fields = context_fields(self._context, stages, declared, rows.refuse)
 
     def _labels(self, where: np.ndarray) -> list[str]:
         return in_natural_order(pd.unique(self._chosen[where & self._is_made]))

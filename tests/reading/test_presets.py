@@ -8,7 +8,6 @@ import pytest
 
 import gridsocl as gs
 from gridsocl.cli import main
-from gridsocl.model.presets import preset_settings
 from gridsocl.presets import PRESETS
 from tests.reading.test_structure import TWO_STEPS, table
 
@@ -66,10 +65,10 @@ def test_a_file_that_does_not_fit_is_refused(preset, text, message):
 def test_transitions_that_went_the_other_way_are_refused():
     given = table("level1_choice,level2_choice,reward" + " | 1,3,1 | 2,1,0" * 10)
     with pytest.raises(gs.InputError, match="mostly lead elsewhere"):
-        preset_settings("ts_par7", gs.read_cohort(given, preset="ts_par7"), {})
+        gs.Model.preset("ts_par7", gs.read_cohort(given, preset="ts_par7"))
     swapped = gs.read_cohort(given, preset="ts_par7", arms=[2, 1])
-    settings = preset_settings("ts_par7", swapped, {"payoffs": "steady"})
-    assert settings["transitions"] == {"2": {"A": 0.7, "B": 0.3}, "1": {"A": 0.3, "B": 0.7}}
+    model = gs.Model.preset("ts_par7", swapped, payoffs="steady")
+    assert model.transitions[""] == {"2": {"A": 0.7, "B": 0.3}, "1": {"A": 0.3, "B": 0.7}}
 
 
 @pytest.fixture
