@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from argparse import ArgumentParser, Namespace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -169,14 +171,18 @@ def _as_json(subject: str, posterior: gs.Posterior | gs.AveragedPosterior) -> di
 
 def _as_text(subject: str, posterior: gs.Posterior | gs.AveragedPosterior) -> str:
     table, trials = posterior.summary(), posterior.trials
-    hidden = (trials.choice_hidden | trials.reward_hidden).sum()
+    gaps = [trials.outcome_hidden(name) for name in ("reward", *trials.outcomes)]
+    hidden = reduce(or_, gaps, trials.choice_hidden | trials.context_hidden).sum()
+    size = f"{len(trials)} trials"
+    if trials.stage_index is not None:
+        size = f"{(trials.stage_index == 0).sum()} trials with {len(trials)} stages"
     evidence = (
         "shrunken"
         if math.isnan(posterior.log_evidence)
         else f"log evidence {posterior.log_evidence:.3f}"
     )
     lines = [
-        f"Subject {subject}: {len(trials)} trials, {hidden} hidden, {trials.missed.sum()} missed; "
+        f"Subject {subject}: {size}, {hidden} hidden, {trials.missed.sum()} missed; "
         f"{evidence}, numerical error {posterior.error:.1e}"
     ]
     is_long = len(table) > _MOST_ROWS and len(trials.blocks) > 1

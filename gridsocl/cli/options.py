@@ -389,6 +389,10 @@ def make_models(options: Namespace, data: list[gs.Trials], texts: list[str]) -> 
             model = gs.Model.preset(options.preset, data, learner, **settings)
         else:
             model = gs.Model.from_data(data, learner, **settings)
+        if isinstance(learner, str) and gs.learners.parts_of(learner)[0] == "ts_par7":
+            transitions_for(
+                gs.learners.TsPar7.common, data
+            )  # It plans by these, whatever is given.
         if model.learner in models:
             raise InputError(f"The learner {model.learner!r} is named twice.")
         models[model.learner] = model

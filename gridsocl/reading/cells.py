@@ -139,9 +139,7 @@ def read_choices(
         names = check_arms(in_natural_order([*(spelling[k] for k in found), *more]))
         stems: dict[str, str] = {}
         for k in found:
-            # A sign or a point matters in a number, and a bare symbol such as "<" has no stem.
-            stem = k if not math.isnan(number(k)) else k.strip(_STRAY_MARKS) or k
-            if (twin := spelling[stems.setdefault(stem, k)]) != spelling[k]:
+            if (twin := spelling[stems.setdefault(stem(k), k)]) != spelling[k]:
                 reason = f"the choice {spelling[k]!r} may or may not be {twin!r}. Mend it, or list"
                 refuse(codes == list(spelling).index(k), f"{reason} both in `arms` (--arms)")
         for k in _with_trailing_minus(found):
@@ -156,6 +154,11 @@ def read_choices(
         raise InputError(f"In a file, the arms {list(names)} cannot be told apart.")
     meaning = [position.get(k, HIDDEN if k in EMPTY - missing else NO_RESPONSE) for k in spelling]
     return np.array(meaning, np.intp)[codes], names
+
+
+def stem(key: str) -> str:
+    """Without stray marks. A sign or a point matters in a number, and a bare symbol stays."""
+    return key if not math.isnan(number(key)) else key.strip(_STRAY_MARKS) or key
 
 
 def suspect_arm(name: str) -> str:

@@ -1,6 +1,7 @@
 """All the sources' trial rows together, with their subjects, blocks and trial numbers."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -139,7 +140,7 @@ class Rows:
         if not (self.has_two_in_a_row or any(sheet.structure.context for sheet in self.sheets)):
             return None
         parts = [
-            _joined_names(sheet.table, sheet.structure.context, cells.EMPTY)
+            _joined_names(sheet.table, sheet.structure.context, cells.is_empty)
             if sheet.structure.context
             else _constant("", len(sheet.table))
             for sheet in self.sheets
@@ -215,20 +216,20 @@ def _stack(parts: list[pd.Series]) -> pd.Series:
 def _block_names(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     if not columns:
         return _constant("1", len(table))
-    return _joined_names(table, columns, {"", "n/a"})
+    return _joined_names(table, columns, lambda name: name in ("", "n/a"))
 
 
-def _joined_names(table: pd.DataFrame, columns: list[str], gaps: set[str]) -> pd.Series:
-    """The columns' labels with "/" between them, or "" where any of them is among the `gaps`."""
+def _joined_names(
+    table: pd.DataFrame, columns: list[str], is_gap: Callable[[str], bool]
+) -> pd.Series:
+    """The columns' labels with "/" between them, or "" where any of them is a gap."""
     encoded = [cells.labels_of(table[column]) for column in columns]
     combined = np.ravel_multi_index([c for c, _ in encoded], [len(s) for _, s in encoded])
     _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
     parts = [np.array(list(spelling.values()), object)[c[firsts]] for c, spelling in encoded]
     escape = str.maketrans({"/": "//"} if len(columns) > 1 else {})
     names = [
-        "/".join(name.translate(escape) for name in row)
-        if all(name.casefold() not in gaps for name in row)
-        else ""
+        "/".join(name.translate(escape) for name in row) if not any(map(is_gap, row)) else ""
         for row in zip(*parts, strict=True)
     ]
     merged, distinct = pd.factorize(np.array(names, object))

@@ -14,6 +14,7 @@ from gridsocl.reading.rows import Rows
 
 _CODED = {"1": (0, 0), "2": (0, 1), "3": (1, 0), "4": (1, 1)}  # hBayesDM's (state, arm)
 _FEWEST_ROWS = 20  # to be sure that what never comes up is not merely rare
+_SLIP_SHARE = 0.05  # of a label's rows; a look-alike with more is taken to be meant
 
 
 class Stages:
@@ -25,6 +26,7 @@ class Stages:
         self.fields: ContextFields | None = None
         if rows.context is None:
             return
+        _check_labels(rows, rows.context)
         self._context = _spelled(rows.context)
         self._chosen = _spelled(rows.choice)
         self._is_made = ~_is_gap(rows.choice, missing) & ~rows.marked_missed
@@ -119,6 +121,18 @@ class Stages:
             self.rows.notes.append(
                 f"In {place}, the choices {', '.join(each)} are called {', '.join(arms)}."
             )
+
+
+def _check_labels(rows: Rows, column: pd.Series) -> None:
+    """A slip such as "red." among many of "red" would be a context of its own."""
+    codes, spelling = cells.labels_of(column)
+    if not rows.has_two_in_a_row and set(spelling) <= cells.EMPTY:
+        rows.ask("The column of contexts is empty.")
+    counts = dict(zip(spelling, np.bincount(codes), strict=True))
+    for code, (key, text) in enumerate(spelling.items()):
+        stem = cells.stem(key)
+        if counts[key] <= max(1, counts.get(stem, 0) * _SLIP_SHARE) < counts.get(stem, 0):
+            rows.refuse(codes == code, f"the context {text!r} may be {spelling[stem]!r}. Mend it")
 
 
 def _spelled(column: pd.Series) -> np.ndarray:

@@ -58,7 +58,7 @@ class Suspicions:
         self.numbers = {name: cells.numbers(column) for name, column in self.columns.items()}
 
     def raise_any(self, blank: str | None) -> None:
-        if len(self.at) < 12:
+        if len(self.at) < 12 or not self.goes_on.any():
             return
         checks = (
             self._event_rows(blank),

@@ -48,7 +48,9 @@ def _numbers(
     values = cells.numbers(column)
     texts = column.cat.categories
     codes = column.cat.codes.to_numpy()
-    is_gap = np.isin(values, [cells.number(code) for code in missing])
+    is_code = np.isin(values, [cells.number(code) for code in missing])
+    # A code such as 999 may stand for no choice, yet be a real time among longer ones.
+    is_gap = is_code & ((values <= 0) | (values > np.nanmax(values[~is_code], initial=0)))
     for code in np.unique(codes[np.isnan(values) & is_own]):
         if not cells.is_gap(cells.key(texts[code]), missing):
             rows.refuse(
@@ -56,4 +58,11 @@ def _numbers(
                 f"the {what} {texts[code]!r} is not a number. Mend it, or list it in `missing` "
                 "(--missing)",
             )
-    return np.where(is_gap, np.nan, values)
+    values = np.where(is_gap, np.nan, values)
+    is_grouped = np.asarray(texts.astype(str).str.fullmatch(r"[1-9]\d?[.,]\d{3}"))[codes]
+    others = values[~is_grouped & ~np.isnan(values)]
+    if cells.may_be_milliseconds(others) and not (others % 1).any():
+        rows.refuse(
+            is_grouped, f"the mark in the {what} may set off thousands. Write plain numbers"
+        )
+    return values

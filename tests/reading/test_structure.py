@@ -107,6 +107,12 @@ def test_contexts_outcomes_and_feedback():
     assert list(gs.read_cohort(table(text), outcome="Lost", **options)["y"].outcomes) == ["lost"]
 
 
+def test_a_code_for_no_choice_can_be_a_real_time():
+    given = table("choice,reward,rt | 1,1,999 | 2,0,1200 | 1,0,9999")
+    trials = gs.read_trials(given, rt="rt", rt_unit="ms", missing=[999, 9999])
+    np.testing.assert_array_equal(trials.rt, [0.999, 1.2, np.nan])
+
+
 def test_a_task_with_no_rewards():
     trials = gs.read_trials(table("rt,response | 0.5,1 | 0.7,-1"), reward="none", rt="rt")
     assert trials == gs.Trials([1, -1], [N, N], rt=[0.5, 0.7], feedback=[0, 0])
@@ -128,6 +134,9 @@ def test_times_and_deadlines():
         ("choice,reward,t | a,1,0.5 | b,0,0.6", {"rt": "t", "rt_unit": "ms"}, "too short"),
         ("choice,reward,t | a,1,0.5 | b,0,0.6", {"rt": "t", "deadline": 1500}, "--rt-unit ms"),
         ("choice,reward,t | a,1,0.5 | b,0,fast", {"rt": "t"}, "row 2 the response time 'fast'"),
+        ("choice,reward,t | a,1,850 | b,0,1.200", {"rt": "t", "rt_unit": "ms"}, "row 2.*thousands"),
+        ("choice,reward,c | a,1,x | b,0,x | b,0,x.", {"context": "c"}, "row 3 the context 'x.'"),
+        ("choice,reward,c | a,1, | b,0,", {"context": "c"}, "contexts is empty"),
         ("choice,reward,c | a,1,x | b,0,NA", {"context": "c"}, "row 2 the context is empty"),
         ("choice,reward,l | a,1,x | b,0,1", {"outcome": "loss=l"}, "row 1 the loss 'x'"),
         ("choice,reward,k | a,,1 | b,0,2", {"stage": "k"}, "--context"),
