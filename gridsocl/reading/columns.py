@@ -73,6 +73,12 @@ def named_column(table: pd.DataFrame, name: str) -> str:
     return found
 
 
+def signed_column(table: pd.DataFrame, name: str) -> tuple[str, str]:
+    """A reward column, and the sign that was put before its name."""
+    sign = name[0] if name[:1] in ("+", "-") and name not in table else ""
+    return named_column(table, name.removeprefix(sign)), sign
+
+
 def find_column(
     table: pd.DataFrame, role: str, given: str | None, taken: Iterable[str | None] = ()
 ) -> str | None:

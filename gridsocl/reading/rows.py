@@ -12,7 +12,8 @@ from gridsocl.data import MAX_ROWS, name_rows
 from gridsocl.errors import InputError
 from gridsocl.reading import cells
 from gridsocl.reading.columns import NONE, named_column
-from gridsocl.reading.sheet import Options, Sheet, matching
+from gridsocl.reading.options import Options
+from gridsocl.reading.sheet import Sheet, matching
 
 _TOTALS = [f(w) for w in ("Total", "Sum", "Mean", "Average") for f in (str, str.lower, str.upper)]
 _BIDS = re.compile(r"sub-([^_]+)")

@@ -2,80 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gridsocl.data import column_called
 from gridsocl.errors import InputError
-from gridsocl.presets import Task
 from gridsocl.reading import cells
-from gridsocl.reading.columns import NONE, find_column, named_column, plain
+from gridsocl.reading.columns import NONE, find_column, named_column, plain, signed_column
+from gridsocl.reading.options import Options, listed
 from gridsocl.reading.own_columns import own_by_arm, own_marks, own_structure
-from gridsocl.reading.structure import Structure
 from gridsocl.reading.tables import read_table
-
-
-def listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user said about the columns. None leaves a role to be found."""
-
-    subject: str | None
-    trial: str | None
-    choice: str | None
-    reward: list[str] | None
-    block: list[str] | None
-    where: Mapping[str, Any]
-    marks: Mapping[str, Mapping[str, Any] | None]  # watched, by_observer, missed and no_feedback
-    by_arm: Mapping[str, list[str] | None]  # offered, forgone and payoffs
-    structure: Structure
-    rt_unit: str | None
-    task: Task | None  # of a preset
-
-    @property
-    def roles(self) -> list[str]:
-        lists = (self.reward, self.block, *self.by_arm.values())
-        names = [
-            self.subject,
-            self.trial,
-            self.choice,
-            *(name for part in lists for name in part or ()),
-            *self.structure.columns,
-        ]
-        return [name for name in names if name and name.casefold() != NONE]
-
-    @property
-    def carries_on(self) -> bool:
-        return [name.casefold() for name in self.block or ()] == [NONE]
-
-    def with_preset(self, table: pd.DataFrame) -> "Options":
-        """With the preset's columns for the roles that are open, where the table has them."""
-        taken = {signed_column(table, name)[0] for name in self.roles}
-        changes: dict[str, Any] = {}
-        structure = self.structure
-        for role, name in self.task.columns.items() if self.task else ():
-            column = column_called(name, table.columns)
-            if column is None or column in taken:
-                continue
-            value: Any = [column] if role in ("reward", "context") else column
-            if role == "loss":
-                if structure.outcomes != {}:
-                    outcomes = {role: column, **(structure.outcomes or {})}
-                    structure = replace(structure, outcomes=outcomes)
-            elif role in ("choice", "reward"):
-                changes[role] = getattr(self, role) or value
-            elif getattr(structure, role) is None:
-                structure = replace(structure, **{role: value})
-        return replace(self, structure=structure, **changes)
 
 
 def matching(table: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
@@ -91,12 +32,6 @@ def matching(table: pd.DataFrame, name: str, wanted: Any) -> np.ndarray:
             raise InputError(f"No row has {column} = {value}. Its values include {texts[:12]}.")
         kept += matches
     return table[column].isin(kept).to_numpy()
-
-
-def signed_column(table: pd.DataFrame, name: str) -> tuple[str, str]:
-    """A reward column, and the sign that was put before its name."""
-    sign = name[0] if name[:1] in ("+", "-") and name not in table else ""
-    return named_column(table, name.removeprefix(sign)), sign
 
 
 class Sheet:
@@ -151,8 +86,7 @@ class Sheet:
             # A learner may still read these as inputs, since nobody said what they are.
             self.unasked = self._take_own_structure(own, options)
             self.structure.check()
-            if options.task:
-                self._check_preset(options.task)
+            options.check_preset(self.structure, table)
         self.given = self.table
         if self.structure.second_choice:
             self.table = self.given.iloc[np.repeat(np.arange(len(self.given)), 2)]
@@ -215,22 +149,6 @@ class Sheet:
         shown = self.table.loc[~cells.empty(self.table[column]), [*places, column]]
         pairs = shown.drop_duplicates()
         return bool(pairs.duplicated(places).any()) if places else len(pairs) > 1
-
-    def _check_preset(self, task: Task) -> None:
-        structure = self.structure
-        is_settled = {
-            "context": structure.context is not None,
-            "rt": structure.rt is not None,
-            "second_choice": structure.second_choice is not None or bool(structure.stage),
-            "loss": structure.outcomes == {} or "loss" in (structure.outcomes or ()),
-        }
-        for role, column in task.columns.items():
-            if not is_settled.get(role, True):
-                option = "outcome loss=" if role == "loss" else f"{role.replace('_', '-')} "
-                raise InputError(
-                    f"The preset reads a column {column!r}, which the table lacks. Name its own "
-                    f"with --{option}COLUMN. The columns are: {', '.join(self.table.columns)}."
-                )
 
     @contextmanager
     def naming_the_file(self) -> Iterator[None]:
