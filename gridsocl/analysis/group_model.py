@@ -67,7 +67,10 @@ def _evaluate(
         variance += noise
         seconds += likelihood.seconds(particles) * len(logs)
     if not logs.max() > -np.inf:
-        raise InputError("The learner gives one subject's choices no chance at all. Add lapses.")
+        raise InputError(
+            "The learner gives one subject's choices no chance at all. Add lapses, or check the "
+            "response times against the prior on the delay, and any `is_valid`."
+        )
     return logs, variance, seconds
 
 
@@ -76,8 +79,10 @@ def _fingerprint(sessions: list[Session]) -> bytes:
     digest = hashlib.sha256()
     for session in sessions:
         trials = session.trials
-        columns = [trials.choice_index, trials.block_index, np.nan_to_num(trials.reward)]
-        digest.update(np.array(columns, "<f8").tobytes())
+        columns = [trials.choice_index, trials.block_index, trials.reward]
+        columns += [each for each in (trials.context_index, trials.rt) if each is not None]
+        columns += [trials.outcomes[name] for name in sorted(trials.outcomes)]
+        digest.update(np.nan_to_num(np.array(columns, "<f8")).tobytes())
         digest.update(repr(session.predictors).encode())
     return digest.digest()
 

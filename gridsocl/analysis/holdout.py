@@ -5,7 +5,7 @@ import math
 import zlib
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SIGN_OF_GAIN = {"log score": 1.0, "Brier": -1.0, "CRPS": -1.0, COVERAGE: math.nan}
+_PARTS = "rewards", "choices", "both", "contexts"  # as `censor` names them
 _BINS = 10
 _FEWEST_CLUSTERS = 8  # with fewer, their spread is too unsure to give a standard error
 _UPPER_LEVEL = 0.97  # of a 94% interval
@@ -63,7 +64,7 @@ class HoldoutCheck(Result):
         return self._table("scored")
 
     def events(self) -> pd.DataFrame:
-        """What was forecast of each hidden value: an arm, the higher reward, or an interval.
+        """What was forecast of each hidden value: an arm, a context, a value or an interval.
 
         Returns
         -------
@@ -136,7 +137,7 @@ class HoldoutCheck(Result):
         table = self.summary()
         is_worse = table["gain"] < -_CLEAR_GAP * table["gain_se"]
         found = [
-            f"The {part}s that were filled in are worse than the base rate, by the {score}."
+            f"The {_plural(part)} that were filled in are worse than the base rate, by the {score}."
             for part, score in table.index[is_worse]
         ]
         unit = self._cluster[-1]
@@ -165,6 +166,10 @@ class HoldoutCheck(Result):
         from gridsocl.plots import calibration  # matplotlib is slow to import
 
         return calibration.plot_holdout_check(self)
+
+
+def _plural(part: str) -> str:
+    return f"{part}s" if f"{part}s" in _PARTS else f"values of {part}"
 
 
 def _standard_error(values: pd.Series, units: pd.DataFrame) -> tuple[float, int]:
@@ -198,8 +203,30 @@ class _Filled(NamedTuple):
 
 def _fill_in(hidden: Trials, candidates: Candidates, truth: Trials, **limits: Any) -> _Filled:
     fit = infer_averaged(hidden, candidates, **limits)
-    found = [*forecasts.of_choices(fit, truth), *forecasts.of_rewards(fit, truth)]
+    found = [*forecasts.of_choices(fit, truth), *forecasts.of_contexts(fit, truth)]
+    for name in ("reward", *candidates.first.outcomes):
+        found += forecasts.of_outcome(fit, truth, name)
     return _Filled(found, fit.probabilities.to_numpy())
+
+
+def _could_hide(trials: Trials, hide: str) -> np.ndarray:
+    """The trials among which `censor` picks."""
+    if hide == "contexts":
+        is_later = False if trials.stage_index is None else trials.stage_index > 0
+        return trials.own & is_later & ~trials.context_hidden
+    if hide not in _PARTS:
+        return trials.own & ~np.isnan(trials.outcomes.get(hide, np.nan))
+    is_seen = trials.own & ~trials.choice_hidden & ~trials.reward_hidden
+    return is_seen & ~np.isnan(trials.reward) if hide == "rewards" else is_seen
+
+
+def _check_hide(hide: str, model: Model, subjects: dict[str, Trials]) -> None:
+    if hide not in (*_PARTS, *model.outcomes):
+        *others, last = map(repr, (*_PARTS, *model.outcomes))
+        why = " A hidden time is summed out, and never filled in." * (hide in ("times", "rt"))
+        raise InputError(f"`hide` is {', '.join(others)} or {last}, not {hide!r}.{why}")
+    if hide == "contexts" and all(trials.stage_index is None for trials in subjects.values()):
+        raise InputError("Only a context that a choice led to can be hidden, which needs stages.")
 
 
 def _check_one(
@@ -211,10 +238,11 @@ def _check_one(
     **limits: Any,
 ) -> _Filled | str:
     subject, truth = job
-    seen = int((truth.own & ~truth.choice_hidden & ~truth.reward_hidden).sum())
+    seen = int(_could_hide(truth, hide).sum())
     if seen < 2:
         return "Fewer than two trials are fully seen."
-    request: dict[str, Any] = {hide: max(round(share * seen), 1)}
+    count = max(round(share * seen), 1)
+    request: dict[str, Any] = {hide: count} if hide in _PARTS else {"outcomes": {hide: count}}
     # Seeded by name, so that who else is in the cohort changes nothing.
     rng = np.random.default_rng([seed, zlib.crc32(subject.encode())])
     hidden = censor(truth, **request, seed=rng)
@@ -231,7 +259,7 @@ def _dataset(subjects: dict[str, Trials], filled: dict[str, _Filled]) -> xr.Data
             scores += [(*place, name, *pair) for name, pair in its_scores.items()]
             events += [(*place, *event) for event in its_events]
     if not scores:
-        raise InputError("Every choice that was hidden was forced, so there is nothing to score.")
+        raise InputError("Every value that was hidden was forced, so there is nothing to score.")
     where = "subject", "block", "trial", "part"
     tables: dict[str, Any] = {
         "scored": ((*where, "score", "model", "base_rate"), scores),
@@ -249,7 +277,7 @@ def _dataset(subjects: dict[str, Trials], filled: dict[str, _Filled]) -> xr.Data
 def holdout_check(
     data: Trials | Mapping[Any, Trials],
     model: Model | Learners | None = None,
-    hide: Literal["rewards", "choices", "both"] = "rewards",
+    hide: str = "rewards",
     share: float = 0.2,
     *,
     prior_weights: PriorWeights = None,
@@ -265,7 +293,9 @@ def holdout_check(
     model
         A model or several learners, as in `infer`. A bare learner is scaled to the whole table.
     hide
-        What is hidden on the trials that are picked.
+        What is hidden on the trials that are picked: "rewards", "choices", a further outcome by its
+        name, or the "contexts" that a choice led to. "both" hides the choice, its time and every
+        outcome. A time is not scored.
     share, seed
         This share of each person's fully seen trials is picked, at random.
     **work
@@ -281,8 +311,6 @@ def holdout_check(
     >>> check.summary().loc["reward", "values"].to_dict()
     {'log score': 18, 'Brier': 18}
     """
-    if hide not in ("rewards", "choices", "both"):
-        raise InputError(f"`hide` is 'rewards', 'choices' or 'both', not {hide!r}.")
     if not 0 < share <= 1:
         raise InputError(f"The share to hide is above 0 and at most 1, not {share:g}.")
     if seed < 0:
@@ -290,6 +318,7 @@ def holdout_check(
     subjects = as_subjects({"1": data} if isinstance(data, Trials) else data)
     candidates = Candidates.of(model, subjects, prior_weights)
     candidates.check_rows(subjects)
+    _check_hide(hide, candidates.first, subjects)
     check = partial(_check_one, candidates=candidates, hide=hide, share=share, seed=seed)
     outcomes = _run(check, subjects, **work)
 

@@ -12,7 +12,8 @@ from gridsocl.analysis.sessions import rejoined
 from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
-from gridsocl.posterior import hidden_like, infer_part, play
+from gridsocl.posterior import World, hidden_like, infer_part, play_arrays
+from gridsocl.posterior.playing import as_trials
 
 Design = Trials | Mapping[Any, Any] | GroupFit
 Source = Literal["data", "prior"]
@@ -20,22 +21,39 @@ Person = tuple[Trials, np.ndarray]  # with draws [parameter, draw] of people lik
 
 ROUGH = 0.2  # sds: a group fit's error then adds at most 2% to the spread of its estimates
 _FEW_PEOPLE = 5  # so few are quick to fit to the usual tolerance
+MOST_TRIES = 100  # to draw a learner that stays valid
+NEVER_VALID = f"The learner's `is_valid` ruled out all of {MOST_TRIES} tries to play it."
 _PRIOR_DRAWS = 20_000  # far more than any number of runs, so that few are used twice
+
+
+def replayed(
+    model: Model, design: Trials, truth: np.ndarray, rng: np.random.Generator
+) -> Trials | None:
+    """The trials of a learner with these free parameters, or None if it proved invalid.
+
+    They have the design's misses and hidden parts, and payoffs like those that it showed.
+    """
+    world = World(engine.draw_means(model.problem(design), rng)[None])
+    played = play_arrays(model, design, truth[:, None], world, rng)
+    if not played.is_valid[0]:
+        return None
+    return hidden_like(as_trials(model, design, played, 0), design)
 
 
 class Run(NamedTuple):
     """One learner to simulate."""
 
     design: Trials
-    truth: np.ndarray  # the free parameters
+    truths: np.ndarray  # [free parameter, try]: each is played if those before proved invalid
     seed: list[int]
 
-    def played(self, model: Model) -> Trials:
-        """On the design's blocks, misses and hidden trials, with payoffs like those seen."""
+    def played(self, model: Model) -> tuple[np.ndarray, Trials]:
+        """The first truth that stays valid, and its trials."""
         rng = np.random.default_rng(self.seed)
-        means = engine.draw_means(model.problem(self.design), rng)
-        (played,) = play(model, self.design, self.truth[:, None], means[None], rng)
-        return hidden_like(played, self.design)
+        for truth in self.truths.T:
+            if (trials := replayed(model, self.design, truth, rng)) is not None:
+                return truth, trials
+        raise InputError(NEVER_VALID)
 
 
 def everyone(design: Design) -> list[Trials]:
@@ -78,7 +96,9 @@ def runs_on(people: list[Person], count: int, seed: list[int]) -> list[Run]:
     """Everyone's design is used equally often, as nearly as `count` allows."""
     rng = np.random.default_rng(seed)
     picks = [people[index] for index in np.resize(rng.permutation(len(people)), count)]
-    return [
-        Run(trials, draws[:, rng.integers(draws.shape[1])], [*seed, run])
-        for run, (trials, draws) in enumerate(picks)
-    ]
+    firsts = [rng.integers(draws.shape[1]) for _, draws in picks]
+    runs = []
+    for run, (trials, draws) in enumerate(picks):
+        tries = np.append(firsts[run], rng.integers(draws.shape[1], size=MOST_TRIES - 1))
+        runs.append(Run(trials, draws[:, tries], [*seed, run]))
+    return runs

@@ -15,6 +15,7 @@ from gridsocl.analysis.group_model import GroupModel
 from gridsocl.analysis.imitation import Design, Run, Source
 from gridsocl.analysis.result import Result
 from gridsocl.analysis.rivals import Rivals, as_models
+from gridsocl.analysis.sessions import Session
 from gridsocl.cohort import CohortFit, in_order
 from gridsocl.errors import GridsoclError, InputError
 from gridsocl.model import Model
@@ -113,31 +114,56 @@ def _check_runs(runs: int) -> None:
 
 def _recover_person(run: Run, model: Model) -> np.ndarray:
     """[parameter, field]."""
+    truth = run.truths[:, 0]
     try:
-        posterior = infer_part(run.played(model), model, tolerance=_TOLERANCE)
+        truth, trials = run.played(model)
+        posterior = infer_part(trials, model, tolerance=_TOLERANCE)
         found = posterior.summary().loc[list(model.free)].to_numpy()
     except GridsoclError:
         found = np.full((len(model.free), len(STATISTICS)), np.nan)
-    return np.column_stack([run.truth, found])
+    return np.column_stack([truth, found])
+
+
+def _simulated_study(group: GroupFit, seed: list[int]) -> tuple[np.ndarray, list[Session]]:
+    """The truths [subject, parameter], and everyone's sessions in all their conditions.
+
+    A person's sessions share one joint draw. If any proves invalid, they all take another.
+    """
+    model = group.model
+    draws = group.data["subject_draws"].to_numpy()
+    tries = np.random.default_rng(seed).integers(len(draws), size=imitation.MOST_TRIES).tolist()
+    by_subject: dict[str, list[tuple[int, Session, np.ndarray]]] = {}
+    pairs = zip(group.design(), group.sessions(), strict=True)
+    for number, (session, (_, values)) in enumerate(pairs, 1):
+        by_subject.setdefault(session.subject, []).append((number, session, values))
+    truths = np.empty(draws.shape[1:])
+    sessions = []
+    for index, own in enumerate(by_subject.values()):
+        rngs = {number: np.random.default_rng([*seed, number]) for number, _, _ in own}
+        for draw in tries:
+            played = [
+                imitation.replayed(model, session.trials, values[:, draw], rngs[number])
+                for number, session, values in own
+            ]
+            if all(trials is not None for trials in played):
+                break
+        else:
+            raise InputError(imitation.NEVER_VALID)
+        truths[index] = draws[draw, index]
+        sessions += [each[1]._replace(trials=t) for each, t in zip(own, played, strict=True)]
+    return truths, sessions
 
 
 def _recover_study(seed: list[int], group: GroupFit) -> np.ndarray:
-    """[subject, parameter, field]. Everyone plays every condition, and the group is refitted."""
-    model = group.model
-    truths = group.data["subject_draws"]
-    draw = np.random.default_rng(seed).integers(truths.sizes["draw"])
-    sessions = []
-    pairs = zip(group.design(), group.sessions(), strict=True)
-    for number, (session, (trials, draws)) in enumerate(pairs, 1):
-        run = Run(trials, draws[:, draw], [*seed, number])
-        sessions.append(session._replace(trials=run.played(model)))
-    again = GroupModel(sessions, model, group.population, group.formulas)
+    """[subject, parameter, field]. The whole study is simulated, and the group is refitted."""
+    truths, sessions = _simulated_study(group, seed)
+    again = GroupModel(sessions, group.model, group.population, group.formulas)
     try:
         refitted = group_result(again, again.pool(tolerance=imitation.ROUGH), {})
         found = refitted.data["subjects"].reindex_like(group.data["subjects"]).to_numpy()
     except GridsoclError:
         found = np.full(group.data["subjects"].shape, np.nan)
-    return np.dstack([truths[draw], found])
+    return np.dstack([truths, found])
 
 
 def _recover_studies(group: GroupFit, runs: int, seed: int, where: dict) -> ParameterRecovery:
@@ -221,7 +247,7 @@ def recover_parameters(
 def _evidences(job: tuple[Run, Model], models: list[Model]) -> list[float]:
     run, true_model = job
     try:
-        trials = run.played(true_model)
+        _, trials = run.played(true_model)
         return [log_evidence_of_part(trials, model) for model in models]
     except GridsoclError:
         return [np.nan] * len(models)

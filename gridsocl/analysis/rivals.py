@@ -11,13 +11,17 @@ Rivals = Iterable[Any] | Mapping[str, Any]
 Priors = dict[str, dict[str, Distribution]]  # by learner and parameter
 AS_GIVEN = "as given"
 NEAR_ZERO = "near 0"
+_OF_THE_TASK = "outcomes", "common_outcomes", "transitions"
 
 
 def as_models(learners: Rivals, data: Any) -> dict[str, Model]:
-    """Names and classes become models scaled to the data."""
+    """Names and classes become models scaled to the data, in the task of the first `Model`."""
     listed: list[Any] = list(learners.values() if isinstance(learners, Mapping) else learners)
     if not all(isinstance(each, Model) for each in listed):
-        bandit = Model.from_data(data, "random")  # worked out once, since every learner shares it
+        given = next((each for each in listed if isinstance(each, Model)), None)
+        task = {name: getattr(given, name) or None for name in _OF_THE_TASK} if given else {}
+        # It is worked out once, since every learner shares it.
+        bandit = Model.from_data(data, "random", **task)
         listed = [each if isinstance(each, Model) else bandit.with_learner(each) for each in listed]
     names = learners if isinstance(learners, Mapping) else [model.learner for model in listed]
     models = dict(zip(names, listed, strict=True))
@@ -27,7 +31,33 @@ def as_models(learners: Rivals, data: Any) -> dict[str, Model]:
         raise InputError("Name at least two learners.")
     for model in listed:
         model.check_rows(data)
+    _check_comparable(models)
     return models
+
+
+def _task_of(model: Model) -> dict[str, Any]:
+    listed = model.reward_values if model.rewards.outcome else None
+    return {name: getattr(model, name) for name in _OF_THE_TASK} | {"reward_values": listed}
+
+
+def _check_comparable(models: dict[str, Model]) -> None:
+    """Evidence covers all that a model explains, so rivals must explain the same things alike."""
+    (first, model), *others = models.items()
+    for name, other in others:
+        if other.rule.graph.is_timed != model.rule.graph.is_timed:
+            timed, untimed = (first, name) if model.rule.graph.is_timed else (name, first)
+            raise InputError(
+                f"The learner {timed!r} explains response times and {untimed!r} does not, so their "
+                "evidence is of different data, and cannot be compared."
+            )
+        theirs = _task_of(other)
+        for setting, value in _task_of(model).items():
+            if theirs[setting] != value:
+                raise InputError(
+                    f"The models {first!r} and {name!r} differ in `{setting}`, so their evidence "
+                    "would compare the tasks, and not only the learners. Make one from the other, "
+                    "with `Model.with_learner`."
+                )
 
 
 def models_attribute(models: dict[str, Model], failed: dict[str, str]) -> dict[str, str]:

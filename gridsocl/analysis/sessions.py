@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gridsocl.data import NAMED_FIELDS, Cohort, Trials, column_called, in_natural_order, label
+from gridsocl.data import (
+    NAMED_FIELDS,
+    SET_SIZE,
+    Cohort,
+    Trials,
+    column_called,
+    in_natural_order,
+    label,
+)
 from gridsocl.errors import InputError
 from gridsocl.reading import is_empty, number, people_table
 
@@ -59,8 +67,11 @@ def _in_trials(
     for subject, trials in subjects.items():
         if texts is not None:
             found[subject] = _by_block(subject, trials, name, texts[cohort.rows(subject)])
-        elif name in trials.inputs and trials.inputs[name].ndim == 1:
-            labels = np.array([*map(label, trials.inputs[name])])
+            continue
+        is_implied = name == SET_SIZE and trials.contexts
+        inputs = trials.with_inputs([name]).inputs if is_implied else trials.inputs
+        if name in inputs and inputs[name].ndim == 1:
+            labels = np.array([*map(label, inputs[name])])
             found[subject] = _by_block(subject, trials, name, labels)
     return found
 

@@ -4,7 +4,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from scipy import ndimage
 
 from gridsocl.data import parameter_in
@@ -190,27 +189,4 @@ def plot_model_recovery(data: xr.Dataset) -> Figure:
     ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
     ax.set_yticks(range(len(names)), names)
     ax.set(xlabel="learner with the most evidence", ylabel="true learner")
-    return figure
-
-
-def plot_predictive_check(data: xr.Dataset) -> Figure:
-    figure, (curve, stay) = panels(2)
-    figure.set_figwidth(10)
-    width = -(-data.sizes["step"] // 25)  # single trials of a long block are mostly noise
-    data = data.coarsen(step=width, boundary="pad").mean()  # type: ignore[attr-defined]
-    low, high = np.quantile(data["best_predicted"], [0.03, 0.97], axis=0)
-    curve.fill_between(
-        data["step"], low, high, color=colour(0), alpha=0.3, lw=0, label="model, 94%"
-    )
-    curve.plot(data["step"], data["best_observed"], ".-", color="k", lw=0.8, ms=4, label="data")
-    curve.set(
-        xlabel=f"trial in block, {width} at a time" if width > 1 else "trial in block",
-        ylabel="share choosing the best arm",
-    )
-    curve.xaxis.set_major_locator(MaxNLocator(integer=True))
-    curve.legend(frameon=False)
-    low, high = np.quantile(data["stay_predicted"], [0.03, 0.97], axis=0)
-    stay.bar(["after a loss", "after a win"], high - low, 0.4, low, color=colour(0), alpha=0.5)
-    stay.plot(data["stay_observed"], "o", color="k")
-    stay.set(ylabel="share staying", ylim=(0, 1.02), xlim=(-0.6, 1.6))
     return figure

@@ -7,13 +7,22 @@ from gridsocl.errors import InputError
 from gridsocl.plots.results import HoldoutCheck
 from gridsocl.plots.style import GREY, axis_or_new, colour, literal, panels
 
-_LABELS = {
-    "the higher reward": ("predicted chance of the higher reward", "share that were the higher"),
-    "inside the interval": ("mass of the predicted central interval", "share of rewards inside"),
-}
-_OF_CHOICES = "predicted chance of an arm", "share of those arms that were chosen"
 _SMALLEST_DOT = 10  # in square points, so that a bin with one event shows
 _DOT_FOR_ALL = 150  # added in proportion to a bin's share of the events
+
+
+def _labels(part: str, event: str) -> tuple[str, str]:
+    """For the two axes."""
+    if part == "choice":
+        return "predicted chance of an arm", "share of those arms that were chosen"
+    if part == "context":
+        return "predicted chance of a context", "share of those that were reached"
+    if event == "inside the interval":
+        values = "rewards" if part == "reward" else "values"
+        return "mass of the predicted central interval", f"share of {values} inside"
+    if event.startswith("the higher"):
+        return f"predicted chance of {literal(event)}", "share that were the higher"
+    return "predicted chance of a value", "share of those values that came up"
 
 
 def plot_calibration(
@@ -30,7 +39,7 @@ def plot_calibration(
     Parameters
     ----------
     check, part
-        From `holdout_check`, and "reward" or "choice".
+        From `holdout_check`, and "reward", "choice", "context" or a further outcome.
     ax
         Where to draw; by default a new figure.
     shade, label
@@ -52,7 +61,7 @@ def plot_calibration(
     ax.vlines(table["predicted"], table["low"], table["high"], color=ink, alpha=0.45)
     ax.plot(table["predicted"], table["happened"], color=ink, lw=1, label=label and literal(label))
     ax.scatter(table["predicted"], table["happened"], areas, color=ink, clip_on=False, zorder=3)
-    x, y = _OF_CHOICES if part == "choice" else _LABELS[kinds.iloc[0]]
+    x, y = _labels(part, kinds.iloc[0])
     ax.set(xlabel=x, ylabel=y, xlim=(0, 1), ylim=(0, 1), aspect="equal")
     if label:
         ax.legend(frameon=False, fontsize="small", loc="upper left")
@@ -63,5 +72,6 @@ def plot_holdout_check(check: HoldoutCheck) -> Figure:
     parts = sorted(set(check.events()["part"]))
     figure, axes = panels(len(parts), height=4.2)
     for part, ax in zip(parts, axes, strict=True):
-        plot_calibration(check, part, ax).set_title(f"hidden {part}s, with 94% intervals")
+        what = f"{part}s" if part in ("choice", "context", "reward") else literal(part)
+        plot_calibration(check, part, ax).set_title(f"hidden {what}, with 94% intervals")
     return figure
