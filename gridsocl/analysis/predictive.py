@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 _ENDS = [0.03, 0.97]
 _ALWAYS_LISTED = "best", "stay"  # any other statistic has a row only if the data show it
+_POOLED = (
+    "Where blocks, contexts or people met outcomes that were alike, their replays pool that "
+    "evidence of what each arm pays."
+)
 _INTERACTION = "first stay, win by transition"
 
 
@@ -107,7 +111,7 @@ def _replicate(
     return Replays(fit, task, kinds).tallies(draws, np.random.default_rng([seed, index]))
 
 
-def _dataset(task: Task, people: list[Tallies]) -> xr.Dataset:
+def _dataset(task: Task, people: list[Tallies], definitions: list[str]) -> xr.Dataset:
     fields = {}
     used: set[str] = set()
     for key, (dims, _) in STATISTICS.items():
@@ -119,7 +123,7 @@ def _dataset(task: Task, people: list[Tallies]) -> xr.Dataset:
             used.update(dims)
     coords = {dim: labels for dim, labels in task.coordinates().items() if dim in used}
     attrs = {
-        "definitions": json.dumps(task.definitions()),
+        "definitions": json.dumps(definitions),
         "step": "presentation" if task.has_cues else "trial in block",
     }
     return xr.Dataset(fields, coords, attrs)
@@ -168,5 +172,8 @@ def predictive_check(
     everyone = [fit.trials for fit in fits]
     task = Task.of(found.model, everyone)
     replicate = partial(_replicate, task=task, draws=draws, seed=seed)
-    jobs = list(zip(range(len(fits)), fits, kinds_of(found.model, everyone), strict=True))
-    return PredictiveCheck(_dataset(task, in_order(replicate, jobs, workers, client, "replaying")))
+    kinds = kinds_of(found.model, everyone)
+    jobs = list(zip(range(len(fits)), fits, kinds, strict=True))
+    tallies = in_order(replicate, jobs, workers, client, "replaying")
+    definitions = task.definitions() + [_POOLED] * any(kinds)
+    return PredictiveCheck(_dataset(task, tallies, definitions))

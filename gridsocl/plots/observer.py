@@ -1,6 +1,7 @@
 """What an observer believed, trial by trial."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,15 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from gridsocl.data import label
+from gridsocl.data import in_natural_order, label
 from gridsocl.errors import InputError
 from gridsocl.plots.style import GREY, axis_or_new, colour, literal, title_of
 
 _MOST_IN_LEGEND = 8  # lines; beyond that the colours repeat
+_MOST_CONTEXTS = 4  # which have three panels each
 _LINE_STYLES = ("-", "--", ":", "-.")
 
 
-def plot_observer(table: pd.DataFrame) -> Figure:
+def plot_observer(table: pd.DataFrame, contexts: Iterable[Any] | None = None) -> Figure:
     """What an observer saw, and what it then believed of the arms and of the demonstrator.
 
     Bands are one sd on each side of the mean.
@@ -27,6 +29,8 @@ def plot_observer(table: pd.DataFrame) -> Figure:
     ----------
     table
         From `observer_regressors`, or some of its rows.
+    contexts
+        Those that get their own panels of choices and arms; by default the first four.
 
     Returns
     -------
@@ -49,14 +53,28 @@ def plot_observer(table: pd.DataFrame) -> Figure:
         for column in table
         if (found := re.fullmatch(r"observer_(.+)_sd", str(column))) is not None
     ]
-    heights = [0.5 + 0.15 * len(arms), 2, 1.4, *[1.4] * bool(learners), *[1] * len(numbers)]
-    figure = plt.figure(figsize=(9, sum(heights) + 0.6), layout="constrained")
-    axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    parts = _by_context(table, contexts)
+    means = [f"observer_mu[{arm}]" for arm in arms]
+    has_means = {name: rows[means].notna().any(axis=None) for name, rows in parts.items()}
+    heights = []
+    for name in parts:
+        heights.append(0.5 + 0.15 * len(arms))
+        if has_means[name]:
+            heights += [2, 1.4] if len(parts) == 1 else [1.2, 1.2]
+    heights += [*[1.4] * bool(learners), *[1] * len(numbers)]
+    figure = plt.figure(figsize=(9, sum(heights) + 0.6 + 0.3 * len(parts)), layout="constrained")
+    axes = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
     panels = (axis_or_new(ax) for ax in axes)
 
-    _plot_choices(table, arms, next(panels))
-    _plot_each(table, "mu", arms, next(panels)).set_ylabel("mean reward")
-    _plot_each(table, "p_best", arms, next(panels)).set(ylabel="P(best arm)", ylim=(-0.03, 1.03))
+    middle = (table["reward"].min() + table["reward"].max()) / 2
+    for name, rows in parts.items():
+        ax = _plot_choices(rows, arms, middle, next(panels))
+        if name is not None:
+            ax.set_title(f"context {literal(name)}", loc="left", fontsize="medium")
+        if has_means[name]:
+            _plot_each(rows, "mu", arms, next(panels)).set_ylabel("mean reward")
+            ax = _plot_each(rows, "p_best", arms, next(panels))
+            ax.set(ylabel="P(best arm)", ylim=(-0.03, 1.03))
     if learners:
         ax = _plot_each(table, "p_learner", learners, next(panels), first_colour=len(arms))
         ax.set(ylabel="P(learner)", ylim=(-0.03, 1.03))
@@ -71,21 +89,35 @@ def plot_observer(table: pd.DataFrame) -> Figure:
     return figure
 
 
+def _by_context(table: pd.DataFrame, wanted: Iterable[Any] | None) -> dict[Any, pd.DataFrame]:
+    """The rows of each context to draw, or all the rows under None if there are no contexts."""
+    names = table["context"].map(label, na_action="ignore") if "context" in table else pd.Series()
+    known = in_natural_order(set(names.dropna()))
+    if "stage" in table and known:
+        known.sort(key=lambda name: table["stage"][names == name].iloc[0])
+    shown = known[:_MOST_CONTEXTS] if wanted is None else [*map(label, wanted)]
+    if unknown := [name for name in shown if name not in known]:
+        raise InputError(f"The table has no context {unknown[0]!r}.")
+    return {name: table[names == name] for name in shown} or {None: table}
+
+
 def _labels(table: pd.DataFrame, name: str) -> list[str]:
     """What stands in brackets in the columns `observer_name[...]`."""
     start = f"observer_{name}["
     return [column[len(start) : -1] for column in map(str, table) if column.startswith(start)]
 
 
-def _plot_choices(table: pd.DataFrame, arms: list[str], ax: Axes) -> None:
-    """A filled mark was paid more than the middle of the rewards seen."""
+def _plot_choices(table: pd.DataFrame, arms: list[str], middle: float, ax: Axes) -> Axes:
+    """A filled mark was paid more than the `middle` of the rewards seen."""
     reward = table["reward"]
     choice = table["choice"].map(label, na_action="ignore")  # A file may have made 1 into 1.0.
-    is_high = reward > (reward.min() + reward.max()) / 2
+    is_high = reward > middle
+    is_fed = table["feedback"].astype(bool) if "feedback" in table else pd.Series(True, table.index)
     kinds: dict[str, tuple[pd.Series, dict[str, Any]]] = {
         "high reward": (is_high, {"marker": "o"}),
         "low reward": (reward.notna() & ~is_high, {"marker": "o", "mfc": "none"}),
-        "no reward seen": (reward.isna(), {"marker": "x"}),
+        "no reward seen": (reward.isna() & is_fed, {"marker": "x"}),
+        "no feedback": (~is_fed, {"marker": "|"}),
     }
     names = [*arms, "none seen"] if choice.isna().any() else arms
     row = choice.map({arm: index for index, arm in enumerate(arms)}).fillna(len(arms))
@@ -99,6 +131,7 @@ def _plot_choices(table: pd.DataFrame, arms: list[str], ax: Axes) -> None:
     ax.set_yticks(range(len(names)), map(literal, names))
     ax.set(ylabel="choice", ylim=(len(names) - 0.4, -0.6))
     _legend(ax)
+    return ax
 
 
 def _plot_each(

@@ -10,12 +10,13 @@ from matplotlib.ticker import MaxNLocator
 from scipy import ndimage
 
 from gridsocl.errors import InputError
+from gridsocl.plots.beliefs import contexts_to_draw, draw_contexts, plot_beliefs, plot_means
 from gridsocl.plots.results import Posterior
 from gridsocl.plots.style import GREY, axis_or_new, colour, literal, log_axis, title_of
 
-_MOST_IN_LEGEND = 8  # arms; beyond that the colours repeat
 _MOST_COLUMNS = 5  # of marginals in an overview
 _MOST_MEANS = 4  # among them
+_MOST_CONTEXTS = 6  # in an overview
 
 
 def plot_marginal(posterior: Posterior, name: str, ax: Axes | None = None, shade: int = 0) -> Axes:
@@ -142,69 +143,10 @@ def plot_joint(
     return ax
 
 
-def plot_beliefs(posterior: Posterior, ax: Axes | None = None) -> Axes:
-    """Q over trials with 94% bands. Dots are seen rewards, and marks below show hidden trials.
-
-    Parameters
-    ----------
-    posterior
-        A fit.
-    ax
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-
-    Examples
-    --------
-    >>> gs.plots.plot_beliefs(posterior).get_xlabel()
-    'trial'
-    """
-    ax = axis_or_new(ax, (9, 3.6))
-    trials = posterior.trials
-    beliefs = posterior.beliefs()
-    unnamed = set(trials.arms if len(trials.arms) <= _MOST_IN_LEGEND else ())
-    for block in range(len(trials.blocks)):
-        rows = np.flatnonzero(trials.block_index == block)
-        for arm, name in enumerate(trials.arms):
-            if trials.offered is not None and not trials.offered[rows, arm].any():
-                continue
-            at = trials.number[rows]
-            q = beliefs.isel(trial=rows, arm=arm)
-            label = f"arm {literal(name)}" if name in unnamed else None
-            unnamed.discard(name)
-            style = ("-", "--", ":", "-.")[arm % 4]
-            ax.plot(
-                at, q["mean"], style, color=colour(arm), marker="_" * (len(rows) == 1), label=label
-            )
-            ax.fill_between(at, q["low"], q["high"], color=colour(arm), alpha=0.2, lw=0)
-    inks = [GREY if arm < 0 else colour(arm) for arm in trials.choice_index]
-    ax.scatter(trials.number, trials.reward, s=9, c=inks, alpha=0.6, lw=0)
-    if not np.isnan(trials.reward).all():
-        ax.scatter([], [], s=9, c=GREY, lw=0, label="reward seen")
-    ax.margins(y=0.18)
-    marks = (
-        (trials.choice_hidden, "^", 0.025, "choice hidden"),
-        (trials.reward_hidden, "x", 0.07, "reward hidden"),
-        (trials.missed, "|", 0.025, "missed"),
-        (trials.watched, ".", 0.025, "watched"),
-        (trials.by_observer, "*", 0.025, "the observer's own"),
-    )
-    for mask, marker, height, label in marks:
-        if mask is not None and mask.any():
-            at = trials.number[mask]
-            frame = ax.get_xaxis_transform()
-            ax.plot(at, [height] * len(at), marker, ms=5, color="k", transform=frame, label=label)
-    ax.set(xlabel="trial", ylabel=f"belief {posterior.model.rule.graph.belief} after the trial")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    return ax
-
-
 def plot_overview(posterior: Posterior) -> Figure:
     """The learner's marginals and the first block's means, over the joint and the beliefs.
+
+    With contexts, the means are in one panel, and the first six contexts' beliefs in one each.
 
     Parameters
     ----------
@@ -215,9 +157,13 @@ def plot_overview(posterior: Posterior) -> Figure:
     -------
     matplotlib.figure.Figure
     """
+    if posterior.trials.contexts:
+        return _overview_by_context(posterior)
     free = posterior.model.free
     earlier = posterior.trials.earlier_names()[:1] if posterior.model.earlier else []
     means = list(posterior.trials.mean_names())[: min(len(posterior.trials.arms), _MOST_MEANS)]
+    if "reward" in posterior.model.common_outcomes:  # The arms then share one.
+        means = means[:1]
     names = [*free, *earlier, *means]
     rows = math.ceil(len(names) / _MOST_COLUMNS)
     figure = plt.figure(figsize=(14, 3 * rows + 4), layout="constrained")
@@ -233,4 +179,26 @@ def plot_overview(posterior: Posterior) -> Figure:
         plot_beliefs(posterior, right)
     else:
         plot_beliefs(posterior, bottom.subplots())
+    return figure
+
+
+def _overview_by_context(posterior: Posterior) -> Figure:
+    free = posterior.model.free
+    has_joint = len(free) > 1
+    count = len(free) + has_joint + 1
+    rows = math.ceil(count / _MOST_COLUMNS)
+    shown = contexts_to_draw(posterior, None, _MOST_CONTEXTS)
+    heights = [3.0 * rows]
+    if posterior.model.rule.graph.belief:
+        heights.append(0.4 + 2.6 * math.ceil(len(shown) / 2))
+    figure = plt.figure(figsize=(14, sum(heights)), layout="constrained")
+    top, *below = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
+    axes = [top.add_subplot(rows, math.ceil(count / rows), index + 1) for index in range(count)]
+    for name, ax in zip(free, axes, strict=False):
+        plot_marginal(posterior, name, ax, shade=2)
+    if has_joint:
+        plot_joint(posterior, ax=axes[-2])
+    plot_means(posterior, axes[-1], shown)
+    for part in below:
+        draw_contexts(posterior, shown, part)
     return figure

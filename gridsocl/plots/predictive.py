@@ -62,8 +62,9 @@ def _draw_curves(ax: Axes, observed: xr.DataArray, predicted: xr.DataArray, step
     if "set_size" in observed.dims:
         for index, size in enumerate(observed["set_size"].values.tolist()):
             ink = colour(index)
-            ax.fill_between(steps, *_interval(predicted[:, index]), color=ink, alpha=0.2, lw=0)
-            ax.plot(steps, observed[index], ".-", color=ink, lw=0.8, ms=4, label=f"{size:g}")
+            at = steps + width * 0.7 * ((index + 0.5) / len(observed) - 0.5)  # Bands would overlap.
+            ax.vlines(at, *_interval(predicted[:, index]), color=ink, alpha=0.35, lw=2.5)
+            ax.plot(at, observed[index], ".-", color=ink, lw=0.8, ms=4, label=f"{size:g}")
         ax.legend(frameon=False, title="set size", fontsize="small", ncols=2)
     else:
         ax.fill_between(steps, *_interval(predicted), color=colour(0), alpha=0.3, lw=0)
@@ -87,8 +88,10 @@ def _draw_cells(ax: Axes, observed: xr.DataArray, predicted: xr.DataArray, *text
         ax.bar(at, high[:, index] - low[:, index], 0.9 * width, low[:, index], alpha=0.5, **style)
         ax.plot(at, points[:, index], "o", color="k", ms=5, clip_on=False)
     shown = [literal(tick.format(each)) for each in ticks]
-    is_crowded = len(shown) * max(map(len, shown)) > _MOST_LEVEL_LETTERS
-    ax.set_xticks(range(len(shown)), shown, rotation=90 if is_crowded else 0)
+    if len(shown) * max(map(len, shown)) > _MOST_LEVEL_LETTERS:
+        ax.set_xticks(range(len(shown)), shown, rotation=25, ha="right")
+    else:
+        ax.set_xticks(range(len(shown)), shown)
     ax.set(xlabel=x_label, ylabel=y_label, xlim=(-0.6, len(shown) - 0.4))
     is_share = observed.name not in ("time_observed", "late_observed")
     ax.set_ylim(0, 1.02 if is_share else 1.1 * np.nanmax([points, high], initial=0.01))

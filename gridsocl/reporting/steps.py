@@ -15,9 +15,11 @@ from gridsocl.errors import GridsoclError, InputError
 from gridsocl.files import PathName, atomic, check_destination
 from gridsocl.model import Model
 from gridsocl.posterior import Posterior, as_model
+from gridsocl.reporting.methods import describe_task
 from gridsocl.reporting.page import Picture, Section, Table, brief, render
 
 _DRAWS = 200  # which leave six beyond each end of a 94% interval
+_MOST_ROWS = 200  # of one person's table, beyond which the means are left out
 _MOST_POINTS = 12  # remarks on single people, after which nobody reads on
 
 
@@ -84,6 +86,7 @@ class _Study:
 
     def _row(self, fit: Posterior, with_means: bool) -> dict[str, Any]:
         row: dict[str, Any] = {"trials": len(fit.trials)}
+        with_means &= len(fit.parameters) <= _MOST_ROWS
         for name, (mean, _, low, high) in zip(
             fit.parameters, fit.statistics().tolist(), strict=True
         ):
@@ -98,12 +101,6 @@ class _Study:
             else "at adapted quasi-random points"
             for f in fits.values()
         }
-        hidden = sum(
-            int((fit.trials.choice_hidden | fit.trials.reward_hidden).sum())
-            for fit in fits.values()
-        )
-        missed = sum(int(fit.trials.missed.sum()) for fit in fits.values())
-        summed = {method for fit in fits.values() for method in fit.methods.values()}
         people = (
             "One person's posterior was"
             if len(fits) == 1
@@ -114,13 +111,7 @@ class _Study:
             f"({'; '.join(self.model.statements())}). The largest numerical error in a mean, sd or "
             f"log evidence was {max(fit.error for fit in fits.values()):.1g} posterior sds or nats."
         )
-        if hidden:
-            self.methods.append(
-                f"The {hidden:,} trials with a hidden choice or reward were summed out "
-                f"({' and '.join(sorted(summed))})."
-            )
-        if missed:
-            self.methods.append(f"The {missed:,} missed trials changed no belief.")
+        self.methods += describe_task(self.model, list(fits.values()))
         if fits.failed:
             self.methods.append(f"{len(fits.failed)} people could not be fitted.")
 
@@ -186,11 +177,17 @@ class _Study:
         return self.fits
 
     def check(self, section: Section) -> None:
-        section.show(analysis.predictive_check(self._fitted(), draws=_DRAWS, **self.where))
-        self._say_if_formula_is_unused(section)
+        # Lone fits all lean toward the prior, which adds up over people and can fail a true learner.
+        fits = self._fitted() if self.pooled is None else self.pooled
+        result = analysis.predictive_check(fits, draws=_DRAWS, **self.where)
+        section.show(result)
+        if self.pooled is None:
+            self._say_if_formula_is_unused(section)
+        source = "their own posterior" if self.pooled is None else "their posterior in the group"
         self.methods.append(
-            f"A predictive check replayed each person {_DRAWS} times from their own posterior."
+            f"A predictive check replayed each person {_DRAWS} times from {source}."
         )
+        self.methods += result.remarks()
 
     def recovery(self, section: Section) -> None:
         if not self.model.free:
