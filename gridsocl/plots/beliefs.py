@@ -147,7 +147,7 @@ def _needs_own_axis(posterior: Posterior, beliefs: xr.Dataset) -> bool:
     rewards = posterior.trials.reward[~np.isnan(posterior.trials.reward)]
     if not len(rewards) or (graph.shifting_states or ()).count(True):
         return False
-    ends = float(beliefs["low"].min()), float(beliefs["high"].max())
+    ends = float(beliefs["mean"].min()), float(beliefs["mean"].max())
     return ends[1] - ends[0] < _LEAST_SPAN * np.ptp([*ends, rewards.min(), rewards.max()])
 
 

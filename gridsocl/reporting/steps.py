@@ -177,7 +177,7 @@ class _Study:
         return self.fits
 
     def check(self, section: Section) -> None:
-        # Lone fits all lean toward the prior, which adds up over people and can fail a true learner.
+        # Lone fits all lean toward the prior, which adds up and can fail a true learner.
         fits = self._fitted() if self.pooled is None else self.pooled
         result = analysis.predictive_check(fits, draws=_DRAWS, **self.where)
         section.show(result)
