@@ -126,7 +126,7 @@ TASKS = {
 
 def simulated(task: Task, rng: np.random.Generator) -> tuple[dict[str, gs.Trials], pd.DataFrame]:
     """A cohort, and its true parameters by subject."""
-    cohort = {}
+    cohort: dict[str, gs.Trials] = {}
     truths = {}
     while len(cohort) < _PEOPLE:
         truth: dict[str, Any] = {name: rng.uniform(*ends) for name, ends in task.ranges.items()}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from gridsocl.analysis.task import QUANTILES, Task, set_sizes_of, steps_of
 from gridsocl.data import HIDDEN, Trials
@@ -39,21 +40,33 @@ def at(values: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def _sums(values: np.ndarray, group: np.ndarray, size: int) -> np.ndarray:
-    """[run, group], from arrays that broadcast to [run, trial]."""
-    runs = max(len(values), len(np.atleast_2d(group)))
-    place = group + size * np.arange(runs)[:, None]
-    weights = np.broadcast_to(values, place.shape)
-    return np.bincount(place.ravel(), weights.ravel(), runs * size).reshape(runs, size)
+    """[run, group], from `values[run, trial]` and their `group[run, trial]`."""
+    if len(group) > 1:
+        place = group + size * np.arange(len(group))[:, None]
+        weights = np.broadcast_to(values, place.shape).ravel()
+        return np.bincount(place.ravel(), weights, len(group) * size).reshape(-1, size)
+    if (values == values[0]).all():
+        return np.bincount(group[0], values[0], size)[None]
+    count = group.size
+    members = sparse.csc_array((np.ones(count), group[0], np.arange(count + 1)), (size, count))
+    return (members @ values.T).T
+
+
+def _paired(hits: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    tally = np.empty((2, *hits.shape))
+    tally[0] = hits
+    tally[1] = chances
+    return tally
 
 
 def _tally(is_hit: np.ndarray, could: np.ndarray) -> np.ndarray:
-    counts = np.count_nonzero(is_hit & could, axis=1), np.count_nonzero(could, axis=1)
-    return np.array(np.broadcast_arrays(*counts), float)
+    return _paired((is_hit & could).sum(axis=1), could.sum(axis=1))
 
 
 def _tally_by(is_hit: np.ndarray, could: np.ndarray, group: np.ndarray, size: int) -> np.ndarray:
-    counts = _sums(is_hit & could, group, size), _sums(could, group, size)
-    return np.array(np.broadcast_arrays(*counts))
+    """The runs share `group[trial]`."""
+    hits, chances = (_sums(each, group[None], size) for each in (is_hit & could, could))
+    return _paired(*np.broadcast_arrays(hits, chances))
 
 
 def _side_by_side(tallies: list[np.ndarray]) -> np.ndarray:
@@ -69,7 +82,7 @@ def _quantiles(times: np.ndarray) -> np.ndarray:
     below = np.take_along_axis(ordered, np.floor(position).astype(np.intp), axis=1)
     above = np.take_along_axis(ordered, np.ceil(position).astype(np.intp), axis=1)
     values = below + (above - below) * (position % 1)
-    return np.array(np.broadcast_arrays(count * values, count))
+    return _paired(count * values, count)
 
 
 @dataclass(frozen=True)
@@ -111,7 +124,7 @@ class Behaviour:
             loss_and_win = self._low_and_high(net)
             yield "stay", self._stays(loss_and_win)
             if design.stage_index is not None:
-                yield "first_stay", self._first_stays(loss_and_win)
+                yield "first_stay", self._first_stays(design.stage_index, loss_and_win)
         if task.common:
             yield "follow", _side_by_side([self._follows(name) for name in task.common])
         if task.contexts and design.contexts:
@@ -165,10 +178,9 @@ class Behaviour:
         stayed = self.choice == previous
         return _side_by_side([_tally(stayed, could_stay & self._last_time(c)) for c in conditions])
 
-    def _first_stays(self, loss_and_win: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    def _first_stays(self, stage: np.ndarray, loss_and_win: tuple[np.ndarray, ...]) -> np.ndarray:
         """By the outcome of the last stage, and by the transition from the first."""
         design = self.design
-        stage = design.stage_index
         last_stage = design.context_stages[-1]
         is_whole = (stage == 0) & (np.roll(stage, -last_stage) == last_stage)
         reached = np.roll(self.context, -1, axis=1)

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -124,34 +124,45 @@ def _recover_person(run: Run, model: Model) -> np.ndarray:
     return np.column_stack([truth, found])
 
 
-def _simulated_study(group: GroupFit, seed: list[int]) -> tuple[np.ndarray, list[Session]]:
-    """The truths [subject, parameter], and everyone's sessions in all their conditions.
+class _Part(NamedTuple):
+    """One session of a study that is simulated."""
 
-    A person's sessions share one joint draw. If any proves invalid, they all take another.
-    """
-    model = group.model
+    session: Session
+    draws: np.ndarray  # [free parameter, draw]
+    rng: np.random.Generator
+
+
+def _simulated_person(
+    model: Model, parts: list[_Part], tries: list[int]
+) -> tuple[int, list[Session]]:
+    """The first of the draws at which all their sessions stay valid, and those sessions."""
+    for draw in tries:
+        played = []
+        for session, draws, rng in parts:
+            trials = imitation.replayed(model, session.trials, draws[:, draw], rng)
+            if trials is not None:
+                played.append(session._replace(trials=trials))
+        if len(played) == len(parts):
+            return draw, played
+    raise InputError(imitation.NEVER_VALID)
+
+
+def _simulated_study(group: GroupFit, seed: list[int]) -> tuple[np.ndarray, list[Session]]:
+    """The truths [subject, parameter], from one joint draw if it is valid, and all the sessions."""
     draws = group.data["subject_draws"].to_numpy()
     tries = np.random.default_rng(seed).integers(len(draws), size=imitation.MOST_TRIES).tolist()
-    by_subject: dict[str, list[tuple[int, Session, np.ndarray]]] = {}
+    by_subject: dict[str, list[_Part]] = {}
     pairs = zip(group.design(), group.sessions(), strict=True)
     for number, (session, (_, values)) in enumerate(pairs, 1):
-        by_subject.setdefault(session.subject, []).append((number, session, values))
-    truths = np.empty(draws.shape[1:])
+        rng = np.random.default_rng([*seed, number])
+        by_subject.setdefault(session.subject, []).append(_Part(session, values, rng))
+    truths = []
     sessions = []
-    for index, own in enumerate(by_subject.values()):
-        rngs = {number: np.random.default_rng([*seed, number]) for number, _, _ in own}
-        for draw in tries:
-            played = [
-                imitation.replayed(model, session.trials, values[:, draw], rngs[number])
-                for number, session, values in own
-            ]
-            if all(trials is not None for trials in played):
-                break
-        else:
-            raise InputError(imitation.NEVER_VALID)
-        truths[index] = draws[draw, index]
-        sessions += [each[1]._replace(trials=t) for each, t in zip(own, played, strict=True)]
-    return truths, sessions
+    for subject, parts in enumerate(by_subject.values()):
+        draw, played = _simulated_person(group.model, parts, tries)
+        truths.append(draws[draw, subject])
+        sessions += played
+    return np.array(truths), sessions
 
 
 def _recover_study(seed: list[int], group: GroupFit) -> np.ndarray:

@@ -47,8 +47,8 @@ class Replays:
             size = min(math.ceil((draws - kept) * (tried + 1) / (kept + 1)), most)
             played, best = self._play(size, rng)
             runs = np.flatnonzero(played.is_valid)[: draws - kept]
-            observed.append(_of_runs(self._observed(best), size, runs))
-            predicted.append(_of_runs(self._replayed(played, best), size, runs))
+            observed.append(_of_runs(self._observed(best), runs))
+            predicted.append(_of_runs(self._replayed(played, best), runs))
             tried += size
             kept += len(runs)
         found = {}
@@ -93,12 +93,14 @@ class Replays:
 
     def _replayed(self, played: Played, best: np.ndarray) -> Behaviour:
         design = self.design
-        choice = played.choice[:, self.rows]
+        choice = played.choice.take(self.rows, axis=1)
         has_chosen = choice != HIDDEN
         is_fed = has_chosen if design.feedback is None else has_chosen & design.feedback
+        runs, n_trials, n_arms = played.paid.shape
+        chosen = (np.arange(runs)[:, None] * n_trials + self.rows) * n_arms + choice
         outcomes = {}
         for name, by_arm in {"reward": played.paid, **played.outcomes}.items():
-            got = by_arm[np.arange(len(choice))[:, None], self.rows, choice]
+            got = by_arm.take(chosen)
             outcomes[name] = np.where(is_fed & ~design.outcome_hidden(name), got, np.nan)
         context = self._contexts[None]
         if design.stage_index is not None and played.context is not None:
@@ -127,7 +129,9 @@ class Replays:
             first = np.searchsorted(design.context_stages, design.stage_index)
             turn = turn + np.where(is_known & (design.stage_index > 0), context - first, 0)
         situation = np.where(is_known, self.turn_situation[turn], HIDDEN)
-        best = np.where(is_known, at(best, turn), HIDDEN)
+        best = at(best, turn)
+        if not is_known.all():
+            best = np.where(is_known, best, HIDDEN)
         parts = choice, context, situation, best, outcomes, rt, is_late, self._transitions
         return Behaviour(self.task, design, *parts)
 
@@ -149,8 +153,9 @@ class Replays:
             return np.zeros(0)
         size = len(design.contexts)
         table = np.zeros((len(design.blocks), size, len(design.arms), size))
-        if self.model.transitions:
-            return table + self.problem.trials.contexts.transitions  # type: ignore[union-attr]
+        contexts = self.problem.trials.contexts
+        if contexts and contexts.transitions is not None:
+            return table + contexts.transitions
         context = self._contexts
         (reached,) = np.nonzero((design.stage_index == 1) & (context != HIDDEN))
         left = row_before(design.block_index)[reached]
@@ -159,8 +164,6 @@ class Replays:
         return table
 
 
-def _of_runs(behaviour: Behaviour, size: int, runs: np.ndarray) -> Tallies:
-    return {
-        name: np.broadcast_to(tally, (2, size, *tally.shape[2:]))[:, runs]
-        for name, tally in behaviour.tallies()
-    }
+def _of_runs(behaviour: Behaviour, runs: np.ndarray) -> Tallies:
+    """A tally with one run stands for all."""
+    return {name: tally.take(runs, axis=1, mode="clip") for name, tally in behaviour.tallies()}

@@ -41,7 +41,7 @@ def _union(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
 def _is_loss(name: str, everyone: Sequence[Trials]) -> bool:
     """Nothing else says whether more of an outcome is good or bad."""
     values = np.concatenate([trials.outcomes[name] for trials in everyone])
-    return name.lower() == "loss" or ((values < 0).any() and not (values > 0).any())
+    return name.lower() == "loss" or bool((values < 0).any() and not (values > 0).any())
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ def draw_contexts(posterior: Posterior, shown: list[str], figure: FigureBase) ->
 def _draw_beliefs(posterior: Posterior, beliefs: xr.Dataset, context: str | None, ax: Axes) -> Axes:
     """Returns the axis that has the rewards."""
     trials = posterior.trials
-    is_here = np.ones(len(trials), bool)
+    is_here: Any = np.ones(len(trials), bool)
     may_be_here = is_here
     if context is not None:
         index = trials.contexts.index(context)

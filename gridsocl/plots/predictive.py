@@ -1,5 +1,7 @@
 """A predictive check: a panel for each kind of statistic. Bands are the model's 94% intervals."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -84,7 +86,8 @@ def _draw_cells(ax: Axes, observed: xr.DataArray, predicted: xr.DataArray, *text
     width = min(0.8 / len(names), 0.4)
     for index, name in enumerate(names):
         at = np.arange(len(ticks)) + (index - (len(names) - 1) / 2) * width
-        style = {"color": colour(index), "ec": colour(index), "label": literal(series.format(name))}
+        style: dict[str, Any] = {"color": colour(index), "ec": colour(index)}
+        style["label"] = literal(series.format(name))
         ax.bar(at, high[:, index] - low[:, index], 0.9 * width, low[:, index], alpha=0.5, **style)
         ax.plot(at, points[:, index], "o", color="k", ms=5, clip_on=False)
     shown = [literal(tick.format(each)) for each in ticks]
