@@ -282,10 +282,10 @@ class Trials:
         return trials
 
     def _set(self, **parts: Any) -> None:
-        for name, value in parts.items():
+        for value in parts.values():
             if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-            object.__setattr__(self, name, value)
+                value.setflags(write=False)
+        vars(self).update(parts)
 
     def replace(self, **parts: Any) -> "Trials":
         """A copy with some fields changed. They are not checked.
@@ -299,7 +299,10 @@ class Trials:
         -------
         Trials
         """
-        return Trials.from_arrays(**(vars(self) | parts))
+        trials = object.__new__(Trials)
+        vars(trials).update(vars(self))
+        trials._set(**parts)
+        return trials
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -477,7 +480,7 @@ class Trials:
         """[situation, (block, context)]: each context of each block, which has its own means."""
         if contexts := self.engine_contexts():
             return contexts.situations
-        return np.outer(np.arange(len(self.blocks)), [1, 0])
+        return np.array([(block, 0) for block in range(len(self.blocks))])
 
     def turns(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The trial and situation of each turn. On a later stage, every context has a turn."""

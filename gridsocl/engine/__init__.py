@@ -29,7 +29,6 @@ from gridsocl.engine.learner import (
 )
 from gridsocl.engine.outcomes import Continuous, Listed, Outcome, OwnPrior
 from gridsocl.engine.payoffs import (
-    AVERAGE,
     PROCESSES,
     Bandit,
     Observations,

@@ -22,7 +22,7 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.prior import Prior, PriorOrFixed
 from gridsocl.engine.earlier import EarlierPlay
 from gridsocl.engine.learner import Graph, Step, step_for
-from gridsocl.engine.outcomes import Outcome, OwnPrior, Statistics
+from gridsocl.engine.outcomes import NO_STATISTICS, Outcome, OwnPrior, Statistics
 from gridsocl.engine.payoffs import Bandit, Known, Observations, PayoffProcess, Payouts, SeenMeans
 from gridsocl.engine.rewards import RewardFamily
 from gridsocl.engine.situations import Contexts, Situations
@@ -133,10 +133,11 @@ class Problem:
         self.n_blocks = len(self.situations.at)
         self.n_earlier = int(model.earlier.counts[-1])
         self.has_stages = trials.contexts is not None and trials.contexts.has_stages
-        staged = trials.contexts if self.has_stages else None
-        self.statistics = Statistics(
-            model.own_priors, self.situations.n_places, self.n_arms, staged
-        )
+        self.statistics = NO_STATISTICS
+        if model.own_priors or self.has_stages:
+            staged = trials.contexts if self.has_stages else None
+            n_places = self.situations.n_places
+            self.statistics = Statistics(model.own_priors, n_places, self.n_arms, staged)
         self.step: Step = step_for(model.graph, self._shape())
         self.row_of, self.bounds = _row_positions(
             self.situations.block, self.n_blocks, 1 + self.n_earlier

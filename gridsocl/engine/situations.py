@@ -14,6 +14,7 @@ kernels, a place is simply called a context.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,13 @@ class Contexts(NamedTuple):
         return self._replace(context=self.context[:count], stage=self.stage[:count])
 
 
-@dataclass(frozen=True)
+@lru_cache(maxsize=8)
+def _counts_zeros_and_ones(size: int) -> tuple[Array, Array, Array]:
+    """A live observer asks for the same ones on every trial."""
+    return np.arange(size), np.zeros(size, np.intp), np.ones(size, np.intp)
+
+
+@dataclass
 class Situations:
     """Where each situation and trial is, among the filter's blocks and their places."""
 
@@ -91,16 +98,15 @@ class Situations:
     @classmethod
     def without_contexts(cls, block: Array, n_blocks: int) -> "Situations":
         """Each block is then one situation, and each trial is one turn."""
-        blocks = np.arange(n_blocks)
-        trials = np.arange(len(block))
-        first_place = np.zeros(len(block), np.intp)
+        blocks, no_places, _ = _counts_zeros_and_ones(n_blocks)
+        trials, first_place, one_each = _counts_zeros_and_ones(len(block))
         return cls(
             at=blocks[:, None],
             block_of=blocks,
-            place_of=np.zeros(n_blocks, np.intp),
+            place_of=no_places,
             block=block,
             place=first_place,
-            n_possible=first_place + 1,
+            n_possible=one_each,
             turn=trials,
             turn_trial=trials,
             turn_situation=block,

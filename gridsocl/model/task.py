@@ -172,7 +172,9 @@ def _unused_rows(everyone: list[Trials], graph: engine.Graph) -> list[str]:
 
 def _check_rewards(trials: Trials, family: engine.RewardFamily) -> None:
     for paid in (trials.reward, trials.forgone):
-        if paid is not None and (other := ~family.can_pay(paid) & (paid == paid)).any():
+        if paid is None or (is_possible := family.can_pay(paid)).all():
+            continue
+        if (other := ~is_possible & (paid == paid)).any():
             numbers = trials.number[other.reshape(len(other), -1).any(axis=1)]
             raise InputError(
                 f"The model has {family.describe()}, which rules out those on "

@@ -24,6 +24,7 @@ from gridsocl.posterior.mixtures import (
 )
 
 _LOG_NEGLIGIBLE = math.log(NEGLIGIBLE)
+_ALONE = np.ones(1)  # the weights of one learner
 
 Rows = Mapping[str, np.ndarray]  # one trial's row for each learner, which reads its own inputs
 Beliefs = tuple[dict[str, float], dict[str, np.ndarray]]  # single numbers, and those by arm
@@ -115,9 +116,10 @@ class Passes:
 
     def _weights_at(self, rows: Rows, names: list[str]) -> np.ndarray:
         """Of some learners. A context that a hidden choice led to tells of them too."""
+        if len(names) == 1:
+            return _ALONE
         weights = np.exp([self._log_weights[name] for name in names])
-        if len(names) > 1:
-            weights *= [self._forwards[name].paths.chance_of_context(rows[name]) for name in names]
+        weights *= [self._forwards[name].paths.chance_of_context(rows[name]) for name in names]
         return weights / weights.sum()
 
     def predict(self, rows: Rows) -> engine.Prediction:

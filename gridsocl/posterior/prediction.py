@@ -121,8 +121,10 @@ def _template(arms: tuple[str, ...]) -> xr.Dataset:
 
 def prediction(arms: tuple[str, ...], by_arm: engine.Prediction) -> xr.Dataset:
     chances, means, variances = by_arm
-    mean = (chances * means).sum()
-    sd = math.sqrt((chances * (variances + (means - mean) ** 2))[chances > 0].sum())
-    values = chances, means, np.sqrt(variances), np.array(mean), np.array(sd)
+    # Arms are few, so plain numbers are quicker than arrays.
+    parts = [part for part in zip(*(each.tolist() for each in by_arm), strict=True) if part[0] > 0]
+    mean = sum(chance * own for chance, own, _ in parts)
+    sd = math.sqrt(sum(chance * (variance + (own - mean) ** 2) for chance, own, variance in parts))
+    values = chances, means, np.sqrt(variances), np.array(mean, float), np.array(sd)
     # A copy takes a fifth of the time that building a dataset does, which a live loop feels.
     return _template(arms).copy(data=dict(zip(_BY_ARM + _OVERALL, values, strict=True)))

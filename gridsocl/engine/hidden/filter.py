@@ -62,7 +62,7 @@ BRIEF_SECONDS = tuning.SECONDS_PER_CALL / 10  # less work does not repay startin
 # The cost model: seconds for one particle, beside the learner's step.
 _SECONDS_PER_HIDDEN_TRIAL = 1.9e-9
 _SECONDS_PER_HIDDEN_TRIAL_AND_ARM = 0.25e-9
-_SECONDS_PER_FURTHER_SLOT = 0.08e-9  # of other contexts and of statistics, to resample it
+_SECONDS_PER_CARRIED_SLOT = 0.08e-9  # where contexts or statistics make them many
 _SECONDS_PER_OUTCOME = 3e-9  # with statistics, whose loops do not run in vectors
 _STEPS_PER_BLOCK = 8  # starting and correcting a block costs about as much as this many steps
 _LISTED_SHARE = 1 / 3  # branches multiply as they go, so on average this share of them is there
@@ -140,10 +140,8 @@ class ParticleFilter:
             self.redraw_means(_USUAL_PATHS_OF_MEANS, 0)
 
         per_hidden = _SECONDS_PER_HIDDEN_TRIAL + _SECONDS_PER_HIDDEN_TRIAL_AND_ARM * problem.n_arms
-        layout = self.task.layout
-        usual_slots = (len(problem.model.graph.states) + 2) * problem.n_arms
-        per_hidden += _SECONDS_PER_FURTHER_SLOT * (layout.n_contexts - 1) * usual_slots
-        per_hidden += _SECONDS_PER_FURTHER_SLOT * problem.statistics.size
+        if self.task.layout.n_contexts > 1 or problem.statistics.size:
+            per_hidden += _SECONDS_PER_CARRIED_SLOT * self.task.n_differing
         per_hidden += _SECONDS_PER_OUTCOME * len(self.task.outcomes)
         self.block_seconds = [  # for one particle
             problem.step.seconds * (len(part) + len(hidden) + _STEPS_PER_BLOCK)

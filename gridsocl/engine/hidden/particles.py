@@ -56,7 +56,8 @@ class Task(NamedTuple):
     n_values: int  # how many values a reward can take, or 0 if they cannot be listed
     draws_sigma: bool
     is_listing: bool  # whether every branch is sure to fit, and only the weights are wanted
-    carried: Array  # the slots that a child takes from its parent, but for the parameters
+    carried: Array  # the slots that a child takes from its parent
+    n_differing: int  # how many of them, from the first, can differ within a run
     recorded: Array  # the slots that a history keeps, after each particle's parent
     outcomes: Array  # [outcome, column], of those that have statistics
     outcome_values: Array  # [outcome, value]; for a Gaussian one, its centre and spare freedom
@@ -70,13 +71,7 @@ class Task(NamedTuple):
         step = problem.step
         layout = step.layout
         family = problem.bandit.family
-        draws_sigma = problem.bandit.sigma is not None
-        carried = range(layout.states, layout.latent if draws_sigma else layout.precisions)
-        if problem.n_earlier:
-            more_carried = (*more_carried, at.EARLIER)
-        if problem.has_stages:
-            more_carried = (*more_carried, at.PREVIOUS)
-        statistics = range(layout.statistics, layout.option_fits)
+        differing, alike = _carried_slots(problem, more_carried)
         outcomes, outcome_values = _outcome_tables(problem)
         first_transition = layout.statistics + problem.statistics.first[-1]
         return cls(
@@ -85,9 +80,10 @@ class Task(NamedTuple):
             layout=layout,
             family=family.measured_from(problem.model.origin),
             n_values=len(family.values()),
-            draws_sigma=draws_sigma,
+            draws_sigma=problem.bandit.sigma is not None,
             is_listing=False,
-            carried=np.array([*carried, *statistics, *more_carried]),
+            carried=np.array([*differing, *alike]),
+            n_differing=len(differing),
             recorded=np.array([at.CHOSEN, at.PAID, *range(layout.further, layout.present)]),
             outcomes=outcomes,
             outcome_values=outcome_values,
@@ -96,6 +92,33 @@ class Task(NamedTuple):
             sobol=sequences.sobol(),
             normals=sequences.normal_quantiles(),
         )
+
+
+def _carried_slots(problem: Problem, more: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """Those that can differ between the particles of a run, and those that cannot.
+
+    The second are the parameters, and all that belongs to a context with no hidden trial. They need
+    no resampling, so such contexts add little to the cost.
+    """
+    slots = problem.step.slots
+    layout = slots.layout
+    end_of_means = layout.precisions if problem.bandit.sigma is None else layout.latent
+    carried = [*range(layout.states, end_of_means), *range(layout.statistics, layout.option_fits)]
+    carried += [*more, *[at.EARLIER] * bool(problem.n_earlier), *[at.PREVIOUS] * problem.has_stages]
+    alike = list(range(layout.parameters, layout.states))
+    if layout.n_contexts == 1 or problem.has_stages:
+        return carried, alike
+    is_spared = np.ones(layout.n_contexts, bool)
+    is_spared[problem.situations.place[problem.is_hidden]] = False
+    parts = [np.arange(layout.statistics, layout.option_fits)]
+    if problem.bandit.sigma is None and not problem.process.is_random:  # or each draws its own
+        parts.append(np.arange(layout.counts, layout.precisions))
+    for part in parts:
+        alike += part.reshape(-1, layout.n_contexts, layout.n_arms)[:, is_spared].ravel().tolist()
+    if not problem.model.graph.leaks_between_contexts:
+        own = np.arange(slots.first_own, layout.counts).reshape(layout.n_contexts, -1)
+        alike += own[is_spared].ravel().tolist()
+    return sorted(set(carried) - set(alike)), alike
 
 
 def _outcome_tables(problem: Problem) -> tuple[Array, Array]:
@@ -241,15 +264,6 @@ def inherit(runs: Runs, slot: int) -> None:
 
 
 @helper
-def inherit_all(task: Task, runs: Runs, with_parameters: bool) -> None:
-    if with_parameters:
-        for slot in range(task.layout.parameters, task.layout.states):
-            inherit(runs, slot)
-    for slot in task.carried:
-        inherit(runs, slot)
-
-
-@helper
 def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
     """Resample each run to its limit, unless the runs are there and their weights near even.
 
@@ -283,7 +297,9 @@ def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
         offset = sequences.uniform(runs.seeds[run], -1 - runs.progress[DIMENSIONS_USED])
         resample(own, offset, run * count, runs.parents[run * runs.limit : (run + 1) * runs.limit])
     runs.progress[PARTICLES] = runs.limit
-    inherit_all(task, runs, count != runs.limit or not runs.has_one_point)
+    stay_alike = count == runs.limit and runs.has_one_point
+    for slot in task.carried[: task.n_differing] if stay_alike else task.carried:
+        inherit(runs, slot)
     vecmath.fill(weight[: lanes_in_use(runs)], 1 / runs.limit)
     if is_twisted:
         inherit(runs, at.LOG_TWIST)

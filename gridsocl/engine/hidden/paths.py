@@ -55,7 +55,7 @@ class Paths(NamedTuple):
         nothing = np.zeros((0, len(point)))
         fillings = np.zeros((2, *nothing.shape))
         zeros = np.zeros_like(point)
-        seen = np.broadcast_to(statistics[:, None], (len(statistics), len(point)))
+        seen = statistics[:, None].repeat(len(point), axis=1)
         return cls(point, weight, fillings, nothing, nothing, nothing, nothing, seen, zeros, zeros)
 
     def take(self, picks: Array | slice) -> "Paths":

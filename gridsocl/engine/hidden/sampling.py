@@ -19,7 +19,7 @@ from gridsocl.engine.hidden.options import (
     n_options,
     weigh_option,
 )
-from gridsocl.engine.hidden.outcomes import draw_values, is_hidden
+from gridsocl.engine.hidden.outcomes import draw_values, is_hidden, is_transition_hidden
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
     Runs,
@@ -166,8 +166,9 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     choice = known_option(row)
     first = first_series(task, row)
     count = n_options(task, row)
+    is_open = math.isnan(choice) or is_transition_hidden(task, row)
     for option in range(count):
-        if option == choice or math.isnan(choice):
+        if is_open and (option == choice or math.isnan(choice)):
             chances = runs.lanes[at.FIRST_CHANCE + option, : lanes_in_use(runs)]
             weigh_option(task, runs.lanes, row, option, chances)
     weigh_and_resample(task, runs, choice, count, len(tilts) > 0)

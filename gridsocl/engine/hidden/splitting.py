@@ -154,8 +154,6 @@ def split(task: Task, runs: Runs, row: Array) -> bool:
     normalise(runs)
     if n_children > n_parents:  # or else each branch has one child, which is already in its place
         layout = task.layout
-        for slot in range(layout.parameters, layout.states):
-            _spread(runs.parents[: lanes_in_use(runs)], lanes[slot])
         for slot in task.carried:
             is_of_means = layout.counts <= slot < layout.option_fits
             size = lanes_with_means(task, runs) if is_of_means else lanes_in_use(runs)

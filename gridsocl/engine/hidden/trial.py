@@ -9,7 +9,7 @@ import math
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, call_step, helper, lean_kernel, select
+from gridsocl.engine.base.jit import Array, call_step, helper, inline, lean_kernel, select
 from gridsocl.engine.hidden.options import (
     draws_from_family,
     first_series,
@@ -71,7 +71,7 @@ def _update_means(task: Task, runs: Runs, row: Array) -> None:
             totals[i] += precisions[i] * select(is_chosen, paid[i], forgone)
 
 
-@helper
+@inline
 def _take_reward(task: Task, runs: Runs, row: Array) -> None:
     """For a reward that has a family: fill PAID, and update the means unless the fit has."""
     family = task.family

@@ -239,6 +239,27 @@ class Graph:
         return any(scope != OWN for scope in self.scopes)
 
     @cached_property
+    def leaks_between_contexts(self) -> bool:
+        """Whether a trial's choice or outcomes can change what another context's own states become.
+
+        They cannot by way of a state that follows from itself and the parameters, such as a clock.
+        """
+        if self.checks:  # An invalid update is skipped for every state.
+            return True
+        of_trial = (*TRIAL_FIELDS, "input", "state")
+
+        def is_clock(state: int) -> bool:
+            read = {self.nodes[position] for position in self.needed_by(self.sources_of(state))}
+            return not any(node[0] in of_trial for node in read - {("state", state)})
+
+        own = [state for state, scope in enumerate(self.scopes) if scope == OWN]
+        read = self.needed_by(chain(*map(self.sources_of, own)))
+        states = {
+            self.nodes[position][1] for position in read if self.nodes[position][0] == "state"
+        }
+        return not all(map(is_clock, states - set(own)))
+
+    @cached_property
     def least_contexts(self) -> int:
         """The fewest that the learner is written for."""
         picks = [self.nodes[node[2]] for node in self.nodes if node[0] == "row"]

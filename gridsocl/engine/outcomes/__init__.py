@@ -11,4 +11,4 @@ a list of values, or that is the same whatever is chosen.
 
 from gridsocl.engine.outcomes.kinds import Continuous, Listed, Outcome
 from gridsocl.engine.outcomes.means import OutcomeMeans, OwnPrior
-from gridsocl.engine.outcomes.statistics import Statistics
+from gridsocl.engine.outcomes.statistics import NO_STATISTICS, Statistics

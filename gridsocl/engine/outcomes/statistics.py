@@ -101,3 +101,6 @@ class Statistics:
         logs = special.gammaln(np.maximum(counts, 1))  # A count of 0 is of no context at all.
         gains = logs[0] - logs[1]
         return float(gains[1:].sum() - gains[0].sum())
+
+
+NO_STATISTICS = Statistics([], 1, 1, None)

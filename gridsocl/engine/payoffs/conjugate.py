@@ -18,7 +18,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import sequences, vecmath
-from gridsocl.engine.base.jit import Array, helper, kernel
+from gridsocl.engine.base.jit import Array, helper, kernel, lean_kernel
 from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.payoffs.bandit import AVERAGE, COUNT, LOG_BASE, SCATTER, Bandit, summaries_of
 from gridsocl.engine.payoffs.quadrature import Windows, find_windows
@@ -143,25 +143,23 @@ def corrections(family: RewardFamily, nodes: MeanNodes, proposal: Proposal, case
     return found
 
 
-@kernel
-def conjugate_posteriors(family: RewardFamily, priors: Array, summaries: Array) -> Array:
-    """[arm, (log evidence, mean, variance)], under conjugate `priors[arm, (count, total)]`."""
-    found = np.empty((len(priors), 3))
+@lean_kernel
+def conjugate_posteriors(family: RewardFamily, priors: Array, summaries: Array, out: Array) -> None:
+    """Fill `out[arm, (log evidence, mean, variance)]`, under `priors[arm, (count, total)]`."""
     for arm in range(len(priors)):
         prior_count = priors[arm, 0]
         prior_total = priors[arm, 1]
         count = summaries[arm, COUNT]
         average = summaries[arm, AVERAGE]
-        found[arm, 0] = (
+        out[arm, 0] = (
             family.conjugate_log_evidence(prior_count, prior_total, count, average)
             - family.conjugate_log_evidence(prior_count, prior_total, 0.0, 0.0)
             + summaries[arm, SCATTER]
             + summaries[arm, LOG_BASE]
         )
-        found[arm, 1], found[arm, 2] = family.conjugate_moments(
+        out[arm, 1], out[arm, 2] = family.conjugate_moments(
             prior_count + count, prior_total + count * average
         )
-    return found
 
 
 @kernel

@@ -32,7 +32,7 @@ class Precisions(NamedTuple):
     @property
     def dispersion(self) -> float:
         """The mean of 1 / τ, which is that of sigma² in units."""
-        return float(self.mass @ (1 / self.values))
+        return 1.0 if self is KNOWN_SIGMA else float(self.mass @ (1 / self.values))
 
     def likely(self) -> "Precisions":
         """Without the nodes that are too rare to draw."""

@@ -168,7 +168,9 @@ class SteadyBlock(BlockMeans):
         priors = _conjugate_priors(self.bandit)
         if priors is None:
             return None
-        return conjugate_posteriors(self.bandit.family, priors, self._summaries).tolist()
+        found = np.empty((len(priors), 3))
+        conjugate_posteriors(self.bandit.family, priors, self._summaries, found)
+        return found.tolist()
 
     def moments(self, arm: int, weight: Array) -> tuple[float, float]:
         if not self._closed_form:
@@ -200,7 +202,7 @@ class SteadyBlock(BlockMeans):
         return fit.fits.precisions_of(fit.row)
 
     def after(self, payouts: Payouts) -> Self:
-        trials, arms = np.nonzero(~np.isnan(payouts.rewards))
+        trials, arms = (payouts.rewards == payouts.rewards).nonzero()
         rewards = payouts.rewards[trials, arms]
         summaries = with_rewards(self.bandit.family, self._summaries, arms, rewards)
         paying = set(arms.tolist())

@@ -22,7 +22,7 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
-from gridsocl.engine.base.jit import Array, kernel, lean_kernel
+from gridsocl.engine.base.jit import Array, lean_kernel
 from gridsocl.engine.fitting import Likelihood, Solution, solve
 from gridsocl.engine.hidden import (
     DIMENSIONS_USED,
@@ -85,16 +85,19 @@ _SECONDS_PER_TRIAL = 2e-3  # of the cost model, for a fit of changing means with
 _FEWEST_TRIALS_FOR_TIME = 50
 
 
-@kernel
-def _mass_by_point(points: Array, weight: Array, n_points: int) -> Array:
-    """A point's particles lie side by side, and summing each stretch of them first is quicker."""
-    mass = np.zeros(n_points)
+@lean_kernel
+def _add_up_points(points: Array, weight: Array, out: Array) -> float:
+    """Fill `out` with each point's mass, and return the sum of the squared weights.
+
+    A point's particles lie side by side, and summing each stretch of them first is quicker.
+    """
+    vecmath.fill(out, 0.0)
     start = 0
     for i in range(1, len(weight) + 1):
         if i == len(weight) or points[i] != points[start]:
-            mass[int(points[start])] += vecmath.total(weight[start:i])
+            out[int(points[start])] += vecmath.total(weight[start:i])
             start = i
-    return mass
+    return vecmath.dot(weight, weight)
 
 
 @lean_kernel
@@ -176,7 +179,7 @@ class Forward:
 
     def _place_points(self, time_limit: float) -> None:
         self._likelihood, self._solution = self._fit(self.length, time_limit)
-        self._point_mass = self._solution.mass
+        self._point_mass = self._solution.mass.copy()
         self._log_tail_gain = np.log(tail_gain(self._solution.values, self._solution.mass))
         self._placed_at = self.length
         self._tried_at = self.length
@@ -314,7 +317,7 @@ class Forward:
 
     def check_chances(self, chances: Array, row: Array) -> None:
         """Explain the learner's fault, if it gave NaN for the next `row`."""
-        if np.isnan(chances).any():
+        if math.isnan(sum(chances.tolist())):
             assert self._block is not None
             layout = self._layout
             lanes = self._lanes[:, self._used]
@@ -406,8 +409,8 @@ class Forward:
         block = self._block
         assert block is not None
         weight = self.paths.weight
-        self._point_mass = _mass_by_point(self._lanes[at.POINT], weight, len(self._solution.mass))
-        effective_size = 1 / max(float(np.einsum("p,p", weight, weight)), 1e-300)
+        squares = _add_up_points(self._lanes[at.POINT], weight, self._point_mass)
+        effective_size = 1 / max(squares, 1e-300)
         is_full = len(weight) == self._runs.limit
         if not math.isfinite(score) or (is_full and effective_size < _COLLAPSED_SIZE):
             # The particles missed what explains the trial, so their score for it is wrong too.
@@ -440,7 +443,8 @@ class Forward:
         has_levels = not self._problem.process.has_independent_arms
         if has_levels and growth >= _MOST_GROWTH and self.length >= _FEWEST_TRIALS_FOR_LEVELS:
             return True
-        if self._problem.process.is_random and growth >= _MOST_GROWTH and self._is_noisy():
+        has_draws = self._problem.process.is_random or self._task.draws_sigma
+        if has_draws and growth >= _MOST_GROWTH and self._is_noisy():
             return True
         if growth >= _LEAST_GROWTH:
             return bool(divergence > _MOST_SAMPLED_DIVERGENCE)

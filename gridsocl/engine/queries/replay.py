@@ -14,7 +14,15 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, call_step, helper, lean_kernel, reduction, select
+from gridsocl.engine.base.jit import (
+    Array,
+    call_step,
+    helper,
+    inline,
+    lean_kernel,
+    reduction,
+    select,
+)
 from gridsocl.engine.base.threads import in_threads, slices
 from gridsocl.engine.base.tuning import LANES_IN_CACHE
 from gridsocl.engine.learner import Step, whole_vectors
@@ -31,7 +39,7 @@ class Tally(NamedTuple):
     states: Array  # [row, state and arm, moments], after the row, from the problem's origin
     states_before: Array  # the same before it; with one context they are the last row's, and absent
     chance: Array  # [row, arm]: the learner's probability of choosing the arm
-    chosen: Array  # [row, arm]: the probability that it did
+    chosen: Array  # [row, arm]: on a hidden row, the probability that it did
     chance_of_choice: Array  # [row]: its probability of choosing as it did
     regressors: Array  # [row, one of `Step.regressors`, moments], on the learner's own trials
 
@@ -72,7 +80,7 @@ def _add_moments(weight: Array, values: Array, out: Array) -> None:
 
 
 @reduction
-def _add_choice(
+def _add_hidden_choice(
     weight: Array, chances: Array, choices: Array, arm: int, row: int, out: Tally
 ) -> None:
     """Add to `out` what the lanes say of one arm on one row."""
@@ -99,22 +107,21 @@ def _copy_where_reached(
         lanes[target, i] = select(has_reached, lanes[source, i], lanes[target, i])
 
 
-@helper
+@inline
 def _state_slot(
     learner: _Learner, lanes: Array, size: int, row: Array, state: int, arm: int
 ) -> int:
     """A slot that has one arm's state in each lane's own context on the row."""
     first = int(row[at.CONTEXT])
-    slots = learner.state_slots[state, :, arm]
     if row[at.N_POSSIBLE] == 1 or row[at.KIND] == at.START:
-        return learner.layout.states + slots[first]
+        return learner.layout.states + learner.state_slots[state, first, arm]
     for context in range(first, first + int(row[at.N_POSSIBLE])):
-        source = learner.layout.states + slots[context]
+        source = learner.layout.states + learner.state_slots[state, context, arm]
         _copy_where_reached(lanes, size, context * learner.layout.n_arms, source, at.GATHERED)
     return at.GATHERED
 
 
-@helper
+@inline
 def _add_states(learner: _Learner, lanes: Array, weight: Array, row: Array, out: Array) -> None:
     n_arms = learner.layout.n_arms
     for state in range(len(learner.state_slots)):
@@ -136,7 +143,7 @@ def _keep_own_context(lanes: Array, size: int, row: Array, n_arms: int) -> None:
         lanes[at.CHOSEN_ARM, i] = series - n_arms * np.floor((series + 0.5) / n_arms)
 
 
-@helper
+@inline
 def _tally_before_learning(
     learner: _Learner, lanes: Array, weight: Array, rows: Array, t: int, out: Tally
 ) -> None:
@@ -149,7 +156,14 @@ def _tally_before_learning(
         _add_states(learner, lanes, weight, row, out.states_before[t])
     choices = lanes[at.CHOSEN_ARM if has_contexts else at.CHOSEN]
     for arm in range(learner.layout.n_arms):
-        _add_choice(weight, lanes[at.FIRST_CHANCE + arm], choices, arm, t, out)
+        chances = lanes[at.FIRST_CHANCE + arm]
+        if row[at.KIND] == at.HIDDEN:
+            _add_hidden_choice(weight, chances, choices, arm, t, out)
+            continue
+        chance = vecmath.dot(weight, chances)
+        out.chance[t, arm] += chance
+        if arm == row[at.CHOICE]:
+            out.chance_of_choice[t] += chance
     if learner.report and (row[at.KIND] == at.SEEN or row[at.KIND] == at.HIDDEN):
         call_step(learner.report, lanes, size, row, 0)
         first_regressor = learner.layout.slots + 1

@@ -59,7 +59,7 @@ def _moments(rows: Array, weight: Array) -> Array:
     return found
 
 
-@dataclass(frozen=True)
+@dataclass
 class WeightedPaths:
     """The arrays' rows may run on past the paths, so that they can be an observer's own lanes."""
 
