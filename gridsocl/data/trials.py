@@ -489,6 +489,15 @@ class Trials:
         trial, context = contexts.turns()
         return trial, contexts.situation_of(self.block_index[trial], context)
 
+    def never_pay(self) -> NDArray[np.bool_]:
+        """By situation: whether it came up, and never with feedback, as a first stage does."""
+        count = len(self.situations())
+        if self.feedback is None:
+            return np.zeros(count, bool)
+        trial, situation = self.turns()
+        with_feedback = np.bincount(situation, self.feedback[trial], count)
+        return (np.bincount(situation, minlength=count) > 0) & (with_feedback == 0)
+
     def mean_names(self) -> dict[str, tuple[int, int]]:
         """Each arm mean's name in results, and its situation's and arm's positions.
 
@@ -496,14 +505,12 @@ class Trials:
         """
         situations = self.situations()
         has = np.full((len(situations), len(self.arms)), self.offered is None)
-        if self.offered is not None or self.feedback is not None:
+        if self.offered is not None:
             trial, situation = self.turns()
             could_pay = ~self.missed[trial]
-            if self.feedback is not None:
-                could_pay &= self.feedback[trial]
-                has[situation] = False
-            offered = True if self.offered is None else self.offered[trial[could_pay]]
-            np.logical_or.at(has, situation[could_pay], offered)
+            np.logical_or.at(has, situation[could_pay], self.offered[trial[could_pay]])
+        if self.feedback is not None:
+            has[self.never_pay()] = False
         names = {}
         for block, context, index in sorted(
             (*pair, i) for i, pair in enumerate(situations.tolist())

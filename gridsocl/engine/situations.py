@@ -155,6 +155,11 @@ class Situations:
     def n_places(self) -> int:
         return self.at.shape[1]
 
+    @property
+    def of_trials(self) -> Array:
+        """Each trial's situation. A hidden context counts as the first that it may have been."""
+        return self.turn_situation[self.turn]
+
     def where(self, situation: int) -> tuple[int, int]:
         """Its block and place."""
         return int(self.block_of[situation]), int(self.place_of[situation])

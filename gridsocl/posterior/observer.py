@@ -19,9 +19,9 @@ from gridsocl.posterior.averaging import infer_averaged
 from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
 from gridsocl.posterior.inference import check_limits
 from gridsocl.posterior.one_fit import infer_part
-from gridsocl.posterior.passes import Passes, Rows
+from gridsocl.posterior.passes import OF_MEANS, Beliefs, Passes, Rows
 from gridsocl.posterior.posterior import Posterior
-from gridsocl.posterior.prediction import next_context, next_row, next_trial, prediction
+from gridsocl.posterior.prediction import in_context, next_context, next_row, next_trial, prediction
 from gridsocl.posterior.records import trials_from, trials_record
 from gridsocl.posterior.reward_check import RewardCheck
 from gridsocl.posterior.trial_log import TrialLog, trial_at
@@ -172,7 +172,8 @@ class Observer:
 
     def _in_context(self, trial: Trials, block: str, context: Any, has_feedback: bool) -> Trials:
         past = self.trials
-        fields = next_context(past, self._log.index_of(block), context, may_be_hidden=True)
+        hideable_from = 0 if trial.missed[0] else 1
+        fields = next_context(past, self._log.index_of(block), context, hideable_from)
         trial = trial.replace(**fields)
         if trial.stage_index is None:
             return trial
@@ -307,8 +308,8 @@ class Observer:
             return Passes(self._candidates, self._history, len(self), self.time_limit)
         return passes
 
-    def _caught_up_in(self, context: int | None) -> tuple[Passes, Rows]:
-        """In a context of the last block, or else in that of the announced trial, with its rows."""
+    def _caught_up_in_contexts(self) -> tuple[Passes, dict[str, engine.Problem]]:
+        """With each learner's problem of the `_whole`, from which to enter a situation."""
         whole = self._whole()
         problems = {name: model.problem(whole) for name, model in self._candidates.models.items()}
         shapes = [problem.step.shape for problem in problems.values()]
@@ -316,21 +317,19 @@ class Observer:
             self._passes = None
         self._shapes = shapes
         passes = self._passes_to_continue()
-        situations = next(iter(problems.values())).situations
-        situation_of = situations.turn_situation[situations.turn].tolist()
         for trial in range(passes.length, len(self)):
-            passes.enter(situation_of[trial], problems)
+            passes.enter(_situation_of(trial, problems), problems)
             passes.take(problems, trial)
-        if context is None:
-            passes.enter(situation_of[-1], problems)
-        else:
-            passes.enter(
-                whole.situations().tolist().index([self._log.last_block, context]), problems
-            )
         self._passes = passes
-        return passes, {
-            name: each.rows[each.row_of[-1:]].ravel() for name, each in problems.items()
-        }
+        return passes, problems
+
+    def _predict_announced(self) -> engine.Prediction:
+        passes, problems = self._caught_up_in_contexts()
+        passes.enter(_situation_of(-1, problems), problems)
+        found = passes.predict(
+            {name: each.rows[each.row_of[-1]] for name, each in problems.items()}
+        )
+        return in_context(self.trials, next(iter(problems.values())), found)
 
     def predict(
         self,
@@ -365,8 +364,7 @@ class Observer:
             trials = [next_trial(m, past, block, offered, inputs, context) for m in models.values()]
             if past.contexts:
                 self._announce(trials[0])
-                passes, rows = self._caught_up_in(None)
-                return prediction(self.arms, passes.predict(rows))
+                return prediction(self.arms, self._predict_announced())
             rows = {name: next_row(model, trials[0]) for name, model in models.items()}
             self._plain_rows = None if inputs else rows
             if (offered is not None or inputs) and self._awaits_design(block):
@@ -388,7 +386,8 @@ class Observer:
         Parameters
         ----------
         context
-            One that the last block has shown. By default it is the last trial's.
+            One that the last block has shown. By default it is the last trial's, and if that was
+            hidden, all that is by arm is NaN.
 
         Returns
         -------
@@ -396,7 +395,7 @@ class Observer:
             Named as the columns of `observer_regressors` are, without `observer_`.
         """
         if self._no_trials.contexts or context is not None:
-            single, by_arm = self._caught_up_in(self._shown_context(context))[0].beliefs()
+            single, by_arm = self._beliefs_in(context)
         else:
             single, by_arm = self._caught_up().beliefs()
         by_name = {
@@ -404,15 +403,27 @@ class Observer:
         }
         return pd.Series(single | by_name)
 
-    def _shown_context(self, context: Any) -> int:
+    def _beliefs_in(self, context: Any) -> Beliefs:
         past = self.trials
-        shown = [c for block, c in past.situations().tolist() if block == self._log.last_block]
-        names = [past.contexts[each] for each in shown] if past.contexts and len(past) else []
-        if context is None and past.context and past.context[-1] is not None:
-            context = past.context[-1]
-        if context is None or label(context) not in names:
-            raise InputError(f"Give a `context` that this block has shown. It has {names[:12]}.")
-        return past.contexts.index(label(context))
+        situations = past.situations().tolist() if len(past) and past.contexts else []
+        shown = {
+            past.contexts[position]: situation
+            for situation, (block, position) in enumerate(situations)
+            if block == self._log.last_block
+        }
+        if not shown or (context is not None and label(context) not in shown):
+            raise InputError(
+                f"Beliefs are in a context that this block has shown: {list(shown)[:12]}."
+            )
+        passes, problems = self._caught_up_in_contexts()
+        last = len(past) - 1
+        situation = _situation_of(last, problems) if context is None else shown[label(context)]
+        passes.enter(situation, problems)
+        single, by_arm = passes.beliefs()
+        is_unknown = context is None and self._log.columns["context_index"][last] == HIDDEN
+        for name in by_arm if is_unknown else OF_MEANS * int(past.never_pay()[situation]):
+            by_arm[name] = np.full(len(self.arms), np.nan)
+        return single, by_arm
 
     def save(self, path: PathName) -> None:
         """Write an HDF5 file from which `load` resumes.
@@ -425,6 +436,11 @@ class Observer:
         attrs = self._candidates.attributes() | {"time_limit": self.time_limit}
         attrs |= {"tolerance": self.tolerance} if self.tolerance else {}
         hdf5.write(xr.Dataset(trials_record(self.trials), attrs=attrs), "observer", path)
+
+
+def _situation_of(trial: int, problems: Mapping[str, engine.Problem]) -> int:
+    """It is the same in every learner's problem."""
+    return int(next(iter(problems.values())).situations.of_trials[trial])
 
 
 def _is_plain(choice: Any, reward: Any) -> bool:

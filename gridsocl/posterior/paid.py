@@ -139,9 +139,9 @@ def means_table(
         names += ["reward_low", "reward_high"]
     situations = smoothers[0].problem.situations
     table = np.full((6, len(situations.turn_trial), len(trials.arms)), np.nan)
-    paying = {situation for situation, _ in trials.mean_names().values()}
+    never_pay = trials.never_pay()
     for situation in np.unique(situations.turn_situation).tolist():
-        if trials.feedback is not None and situation not in paying:
+        if never_pay[situation]:
             continue
         moments = []
         means = []

@@ -26,6 +26,8 @@ from gridsocl.posterior.mixtures import (
 _LOG_NEGLIGIBLE = math.log(NEGLIGIBLE)
 _ALONE = np.ones(1)  # the weights of one learner
 
+OF_MEANS = "mu", "mu_sd", "p_best"  # the beliefs that are about the arms, and not the learner
+
 Rows = Mapping[str, np.ndarray]  # one trial's row for each learner, which reads its own inputs
 Beliefs = tuple[dict[str, float], dict[str, np.ndarray]]  # single numbers, and those by arm
 

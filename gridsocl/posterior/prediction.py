@@ -23,8 +23,11 @@ def next_row(model: Model, trial: Trials) -> np.ndarray:
     return model.problem(trial).rows[-1]
 
 
-def next_context(trials: Trials, block: int, context: Any, may_be_hidden: bool) -> dict[str, Any]:
-    """The `context_index` and `stage_index` of a trial that follows these in a block."""
+def next_context(trials: Trials, block: int, context: Any, hideable_from: float) -> dict[str, Any]:
+    """The `context_index` and `stage_index` of a trial that follows these in a block.
+
+    From the stage `hideable_from` on, a context of None that could be several is a hidden one.
+    """
     if not trials.contexts:
         if context is not None:
             raise InputError("There are no contexts. An observer takes them all as `contexts`.")
@@ -43,7 +46,7 @@ def next_context(trials: Trials, block: int, context: Any, may_be_hidden: bool) 
         stage = stage_of[index]
     elif len(candidates) == 1:
         index = candidates[0]
-    elif may_be_hidden and stage:
+    elif stage >= hideable_from:
         index = HIDDEN
     else:
         names = [trials.contexts[each] for each in candidates[:12]]
@@ -85,7 +88,7 @@ def next_trial(
         inputs=known | given,
         outcomes=dict.fromkeys(trials.outcomes, (None,)),
     )
-    trial = trial.replace(**next_context(trials, block, context, may_be_hidden=False))
+    trial = trial.replace(**next_context(trials, block, context, hideable_from=math.inf))
     mask = np.ones((1, len(arms)), bool) if trial.offered is None else trial.offered
     if trials.offered is None and not mask.all():
         raise InputError("These trials always offered every arm, so the next one must too.")
@@ -111,6 +114,17 @@ def appended(trials: Trials, trial: Trials) -> Trials:
     if trials.payoffs is not None:
         new["payoffs"] = trials.payoffs[-1]
     return log.followed_by(new, trials.blocks[trial.block_index[0]])
+
+
+def in_context(
+    before: Trials, problem: engine.Problem, found: engine.Prediction
+) -> engine.Prediction:
+    """For the last trial of a problem, with no reward if its context has never had one."""
+    situation = problem.situations.of_trials[-1]
+    if not before.never_pay()[situation : situation + 1].any():
+        return found
+    nothing = np.full(problem.n_arms, np.nan)
+    return found._replace(reward_means=nothing, reward_variances=nothing)
 
 
 @lru_cache(maxsize=16)

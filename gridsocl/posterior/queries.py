@@ -17,7 +17,7 @@ from gridsocl.model import Model
 from gridsocl.posterior import paid, watching
 from gridsocl.posterior.drawing import draws_table
 from gridsocl.posterior.labels import by_situation
-from gridsocl.posterior.prediction import appended, next_row, next_trial, prediction
+from gridsocl.posterior.prediction import appended, in_context, next_row, next_trial, prediction
 
 _ALONE = np.ones(1)  # the weights of a mixture of one learner
 
@@ -335,7 +335,8 @@ class TrialQueries:
         if len(problem.situations) > len(self._problem.situations):  # It is new to the block.
             smoother = engine.Smoother(problem.first(len(self.trials)), smoother.solution)
         ends = smoother.ends(int(problem.situations.block[-1]))
-        return prediction(self.trials.arms, ends.predict(problem.rows[problem.row_of[-1]]))
+        found = ends.predict(problem.rows[problem.row_of[-1]])
+        return prediction(self.trials.arms, in_context(self.trials, problem, found))
 
     def best_arm(self) -> xr.DataArray:
         """The probability that each arm has the highest mean, over arm and any blocks and contexts.

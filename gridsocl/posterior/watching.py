@@ -14,7 +14,7 @@ from gridsocl.data import HIDDEN, Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
-from gridsocl.posterior.passes import Passes
+from gridsocl.posterior.passes import OF_MEANS, Passes
 
 _LEAST_CHANCE = 1e-300  # keeps a score finite
 
@@ -64,7 +64,7 @@ def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
     is_scored = _shows_a_response(trials, candidates.first)
     shows_something = is_scored | _shows_an_outcome(trials, candidates.first)
     situations = next(iter(problems.values())).situations
-    for trial, situation in enumerate(situations.turn_situation[situations.turn].tolist()):
+    for trial, situation in enumerate(situations.of_trials.tolist()):
         rows = {name: each.rows[each.row_of[trial]] for name, each in problems.items()}
         passes.enter(situation, problems)
         chances = passes.chances(rows, is_checked=is_own[trial])
@@ -116,12 +116,11 @@ def observer_columns(trials: Trials, model: Model | Candidates) -> dict[str, np.
     numbers["reward_surprise"][~_shows_an_outcome(trials, candidates.first)] = np.nan
     if trials.context_index is not None:
         is_unknown = trials.context_index == HIDDEN
-        _, situation_of = trials.turns()
-        situation = situation_of[candidates.first.problem(trials).situations.turn]
-        never_pays = ~np.isin(situation, [each for each, _ in trials.mean_names().values()])
+        situations = candidates.first.problem(trials).situations
+        never_pays = trials.never_pay()[situations.of_trials]
         for name, values in vectors.items():
             values[is_unknown & trials.missed if name == "p_choose" else is_unknown] = np.nan
-            if name in ("mu", "mu_sd", "p_best"):
+            if name in OF_MEANS:
                 values[never_pays] = np.nan
     columns = numbers | trials.columns_by_arm(vectors)
     return {f"observer_{name}": values for name, values in columns.items()}

@@ -1,0 +1,128 @@
+"""Contexts, outcomes, stages and invalid points, against sums that can be done by hand."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import gridsocl as gs
+
+BINARY = {"reward_values": (0, 1)}
+LEADS = {1: {"A": 0.7, "B": 0.3}, 2: {"A": 0.3, "B": 0.7}}
+
+
+def test_plain_states_make_each_context_a_block():
+    model = gs.Model(**BINARY)
+    played = gs.censor(gs.simulate(model, 30, contexts=3).trials, choices=2, rewards=2)
+    as_blocks = gs.Trials(played.choice, played.reward, played.arms, block=played.context)
+    ours, theirs = gs.infer(played, model), gs.infer(as_blocks, model)
+    assert_allclose(ours.log_evidence, theirs.log_evidence, atol=1e-9)
+    assert_allclose(ours.summary(), theirs.summary().loc[ours.parameters], atol=1e-9)
+
+
+def test_a_hundred_contexts_share_the_step_of_two():
+    class Habit(gs.learners.named("sticky")):
+        def start(self):
+            return super().start() | {"last_choice": gs.shared(0.0)}
+
+    model = gs.Model(Habit, alpha=0.4, beta=3, stickiness=1, **BINARY)
+    few, many = (gs.simulate(model, 200, contexts=count).trials for count in (2, 100))
+    assert model.problem(few).step.seen == model.problem(many).step.seen
+
+    q, last, expected = np.full((100, 2), 0.5), np.zeros(2), 0
+    for context, arm, reward in zip(
+        many.context_index, many.choice_index, many.reward, strict=True
+    ):
+        expected += special.log_softmax(3 * q[context] + last)[arm]
+        q[context, arm] += 0.4 * (reward - q[context, arm])
+        last = np.eye(2)[arm]
+    assert_allclose(gs.infer(many, model).log_evidence_of_choices, expected, atol=1e-9)
+
+
+def test_a_hidden_state_is_weighed_by_its_transition():
+    trials = gs.Trials(
+        [1, 1], [None, 1], [1, 2], context=["go", None], stage=[1, 2], contexts=[["go"], ["A", "B"]]
+    )
+    model = gs.Model(alpha=0.5, beta=1, transitions=LEADS, **BINARY)
+    posterior = gs.infer(trials, model)
+    assert_allclose(posterior.contexts().sel(trial=2), [0, 0.7, 0.3])
+    assert_allclose(posterior.summary().loc["mu[A,1]", "mean"], 0.7 * 2 / 3 + 0.3 / 2, atol=1e-4)
+    assert_allclose(posterior.log_evidence, np.log(1 / 8), atol=1e-4)
+
+
+def test_two_stages_are_simulated_with_their_transitions():
+    def common_share(trials):
+        return np.mean(trials.context_index[1::2] - 1 == trials.choice_index[::2])
+
+    model = gs.Model(alpha=0.5, beta=1, transitions=LEADS, **BINARY)
+    played = gs.simulate(model, 4000).trials
+    assert abs(common_share(played) - 0.7) < 0.03
+    inferred = model.replace(transitions=None)
+    assert abs(common_share(gs.simulate(inferred, played, seed=1).trials) - 0.7) < 0.04
+
+
+def test_a_listed_reward_is_filled_in_with_its_values():
+    model = gs.Model(alpha=0.5, beta=0, reward_values=(-1, 0, 1))
+    posterior = gs.infer(gs.Trials("AAAA", [1, 1, -1, None], "AB"), model)
+    chances = np.array([1, 0, 2]) + 2 / 3
+    assert_allclose(posterior.rewards()["mean"], chances @ [-1, 0, 1] / 5)
+    assert set(posterior.draws(400)["reward"].to_numpy().ravel()) == {-1, 0, 1}
+
+
+@pytest.mark.parametrize(("count", "family"), [(12, "gaussian"), (90, "categorical")])
+def test_few_values_that_recur_are_taken_for_a_list(count, family):
+    rng = np.random.default_rng(0)
+    trials = gs.Trials(rng.integers(2, size=count), rng.integers(-1, 2, count))
+    model = gs.Model.from_data(trials)
+    assert model.rewards.family_name == family
+    assert gs.Model.from_json(model.to_json()) == model == model.replace()
+    assert gs.Model.from_data(trials, reward_family="gaussian").reward_values is None
+
+
+def test_a_trial_without_feedback_is_scored_and_teaches_nothing():
+    model = gs.Model(alpha=0.5, beta=2, **BINARY)
+    trials = gs.Trials("AAA", [1, None, None], "AB", feedback=[True, False, False])
+    posterior = gs.infer(trials, model)
+    assert not posterior.methods
+    assert_allclose(posterior.log_evidence_of_choices, np.log(0.5 * special.expit(0.5) ** 2))
+    assert np.isnan(posterior.regressors()["prediction_error"][1:]).all()
+
+
+class Cautious(gs.learners.Delta):
+    """Its probabilities are NaN wherever it is invalid."""
+
+    def preferences(self, state, trial):
+        return 0 * np.sqrt(0.25 - self.alpha) * state.q
+
+    def is_valid(self, state):
+        return self.alpha < 0.25
+
+
+def test_an_invalid_point_has_no_likelihood_and_is_never_simulated():
+    model = gs.Model(Cautious, beta=1, **BINARY)
+    posterior = gs.infer(gs.Trials(["A", None], [1, 1], "AB"), model)
+    exact = stats.uniform(0, 0.25)
+    found = posterior.summary().loc["alpha"]
+    assert abs(found["mean"] - exact.mean()) < (posterior.error + 1e-9) * exact.std()
+    assert_allclose(posterior.log_evidence, np.log(0.25 / 4 * 7 / 12), atol=posterior.error)
+    assert max(gs.simulate(model, 2, seed=seed).parameters["alpha"] for seed in range(9)) < 0.25
+    with pytest.raises(gs.InputError, match="is_valid"):
+        gs.simulate(model, 2, alpha=0.5)
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"context": ["x", None]}, "context is empty"),
+        ({"context": ["x", "x"], "stage": [1, 2]}, "earlier stage"),
+        ({"context": ["y", "x"], "contexts": [["x"], ["y"]]}, "does not follow"),
+        ({"stage": [1, 2]}, "`context` too"),
+        ({"feedback": [True, False]}, "without feedback has an outcome"),
+        ({"rt": [0.5, 0]}, "not above 0"),
+        ({"rt": [0.5, 3], "deadline": 2}, "past the deadline"),
+        ({"outcomes": {"choice": [1, 2]}}, "cannot be called"),
+    ],
+)
+def test_trials_that_contradict_themselves_are_refused(parts, message):
+    with pytest.raises(gs.InputError, match=message):
+        gs.Trials("AB", [1, 0], **parts)
