@@ -9,6 +9,8 @@ from typing import Any
 
 from gridsocl.errors import InputError
 
+LONGEST_SECONDS = 50.0  # a usual response takes fewer seconds than this, and more milliseconds
+
 
 @dataclass(frozen=True)
 class Task:

@@ -131,3 +131,11 @@ def test_a_learner_added_by_name_to_format_1_opens(tmp_path):
             tmp_path / "c.h5", engine="h5netcdf"
         )
     assert gs.load(tmp_path / "c.h5").summary().equals(gs.load(FORMAT_1 / "cohort.h5").summary())
+
+
+def test_a_stored_parameter_keeps_a_name_that_trials_or_models_now_use():
+    """Release 0.2.0 stored this, and printed these means."""
+    posterior = gs.load(Path(__file__).parent / "reference" / "format_2_names.h5")
+    assert posterior.trials == gs.Trials("ABBAB", [0, 1, 1, 0, 1])
+    means = posterior.summary()["mean"][["rt", "outcome_bias", "transitions"]]
+    assert means.tolist() == pytest.approx([0.531739, 0.468261, 1], abs=1e-6)

@@ -339,8 +339,8 @@ class Trials:
             if (values := self._spare_input(name, names)) is not None:
                 found[name] = values
             elif name == SET_SIZE:
-                sizes = np.bincount(self.situations()[:, 0], minlength=len(self.blocks))
-                found[name] = sizes[self.block_index].astype(float)
+                sizes = np.bincount(self.situations()[:, 0], self._are_shown(), len(self.blocks))
+                found[name] = np.maximum(sizes, 1.0)[self.block_index]
         return self.replace(inputs={**self.inputs, **found}) if found else self
 
     def _spare_input(self, name: str, inputs: list[str]) -> NDArray[np.float64] | None:
@@ -489,6 +489,17 @@ class Trials:
         trial, context = contexts.turns()
         return trial, contexts.situation_of(self.block_index[trial], context)
 
+    def _are_shown(self) -> NDArray[np.bool_]:
+        """By situation: False if its only trials are missed ones that lack a context."""
+        count = len(self.situations())
+        if self.context_index is None or not len(self):
+            return np.ones(count, bool)
+        trial, situation = self.turns()
+        is_named = self.context_index != HIDDEN
+        if self.stage_index is not None:
+            is_named |= self.stage_index > 0
+        return np.bincount(situation, is_named[trial], count) > 0
+
     def never_pay(self) -> NDArray[np.bool_]:
         """By situation: whether it came up, and never with feedback, as a first stage does."""
         count = len(self.situations())
@@ -511,6 +522,8 @@ class Trials:
             np.logical_or.at(has, situation[could_pay], self.offered[trial[could_pay]])
         if self.feedback is not None:
             has[self.never_pay()] = False
+        if self.contexts:
+            has[~self._are_shown()] = False
         names = {}
         for block, context, index in sorted(
             (*pair, i) for i, pair in enumerate(situations.tolist())

@@ -16,7 +16,7 @@ from gridsocl.model import outcomes as further
 from gridsocl.model.defaults import settings_from_data
 from gridsocl.model.earlier import Earlier, as_earlier, describe_earlier, earlier_for_engine
 from gridsocl.model.implied import IMPLIED_INPUTS, ObserverModel, implied_inputs
-from gridsocl.model.presets import preset_settings
+from gridsocl.model.presets import check_assumptions, preset_settings
 from gridsocl.model.priors import (
     Distribution,
     DistributionOrFixed,
@@ -115,9 +115,11 @@ class Model:
         **priors: Any,
     ) -> None:
         rule = as_rule(learner)
-        if "earlier" in rule.parameters and earlier is not None:  # The learner's own name wins.
-            priors["earlier"] = earlier
-            earlier = None
+        task = {"earlier": earlier, "transitions": transitions}
+        task |= {"outcomes": outcomes, "common_outcomes": common_outcomes}
+        for name in rule.parameters:  # The learner's own name wins, as a stored one's must.
+            if task.get(name) is not None:
+                priors[name] = task.pop(name)
         if isinstance(q0, Mapping):
             q0 = {arm: priors.pop(start_name(label(arm)), prior) for arm, prior in q0.items()}
         if unknown := sorted(set(priors) - set(rule.parameters)):
@@ -125,8 +127,8 @@ class Model:
                 f"The learner {rule.name!r} has no parameter {unknown[0]}; it has "
                 f"{', '.join(rule.parameters) or 'none'}."
             )
-        outcomes = further.as_outcomes(outcomes)
-        common = further.as_common(common_outcomes, outcomes)
+        outcomes = further.as_outcomes(task.get("outcomes"))
+        common = further.as_common(task.get("common_outcomes"), outcomes)
         rewards = RewardModel.of(reward_family, mu, q0, sigma, reward_values, "reward" in common)
         process = rewards.process(payoffs, change_rate)
         scale = None if reward_scale is None else positive("reward_scale", reward_scale)
@@ -139,10 +141,10 @@ class Model:
             reward_scale=scale,
             payoffs=payoffs,
             change_rate=process.rate or None,
-            earlier=as_earlier(earlier),
+            earlier=as_earlier(task.get("earlier")),
             outcomes=outcomes,
             common_outcomes=common,
-            transitions=further.as_transitions(transitions),
+            transitions=further.as_transitions(task.get("transitions")),
         )
         if len(self.free) > engine.tuning.MAX_FREE:
             raise InputError(
@@ -468,7 +470,10 @@ class Model:
         """
         if isinstance(data, Trials):
             data = [data]
-        check_rows(list(data.values() if isinstance(data, Mapping) else data), self.rule)
+        everyone = list(data.values() if isinstance(data, Mapping) else data)
+        check_rows(everyone, self.rule)
+        if self.rule.is_built_in:
+            check_assumptions(self.learner, everyone)
 
     def schedule(self, trials: Trials) -> Any:
         """The trials' known payoffs as means, over [trial, arm]."""

@@ -1,4 +1,4 @@
-"""Model settings for one of hBayesDM's tasks, and transitions from a single chance."""
+"""Model settings for one of hBayesDM's tasks, and what its learner takes for granted."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from gridsocl import learners
 from gridsocl.data import HIDDEN, Trials, row_before
 from gridsocl.errors import InputError
 from gridsocl.model.defaults import settings_from_data
-from gridsocl.presets import STATES, task_of
+from gridsocl.presets import LONGEST_SECONDS, STATES, task_of
 
 _BY_CHANCE = 1e-6  # so that a cohort of a thousand is wrongly refused once in a thousand times
 
@@ -29,6 +30,22 @@ def preset_settings(name: str, data: Any, given: Mapping[str, Any]) -> dict[str,
     if isinstance(chance, int | float):
         settings["transitions"] = transitions_for(chance, everyone)
     return settings_from_data(everyone, settings)
+
+
+def check_assumptions(built_in: str, everyone: Sequence[Trials]) -> None:
+    """Refuse trials that a published learner would fit without complaint, and wrongly."""
+    base = learners.parts_of(built_in)[0]
+    if base == "ts_par7" and everyone:
+        if any(trials.context_stages != (0, 1, 1) for trials in everyone):
+            raise InputError("The learner ts_par7 needs two stages, with two states in the second.")
+        transitions_for(learners.TsPar7.common, everyone)
+    if base == "pstRT_rlddm1":
+        times = np.concatenate([[], *(t.rt[t.rt > 0] for t in everyone if t.rt is not None)])
+        if len(times) and np.median(times) > LONGEST_SECONDS:
+            raise InputError(
+                f"The learner {base} takes times in seconds, and their median is "
+                f"{np.median(times):g}."
+            )
 
 
 def matched_transitions(chance: float, arms: Iterable[Any], states: Sequence[str]) -> dict:

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from gridsocl import engine
-from gridsocl.data import Trials
+from gridsocl.data import HIDDEN, Trials
 from gridsocl.engine import Curve, Marginal, Smoother
 from gridsocl.errors import InputError
 from gridsocl.posterior.mixtures import mixed_moments
@@ -156,7 +156,8 @@ def means_table(
         table[2:4, turns] = np.quantile(_mixed_draws(means), levels, axis=2)
         table[4:, turns] = np.quantile(_mixed_draws(rewards), levels, axis=2)
     table = table[:, situations.turn]
-    table[:, situations.n_possible > 1] = np.nan  # The context of those trials was not seen.
+    if trials.context_index is not None:
+        table[:, trials.context_index == HIDDEN] = np.nan
     fields = {name: (("trial", "arm"), values) for name, values in zip(names, table, strict=False)}
     return xr.Dataset(fields, trials.coordinates())
 

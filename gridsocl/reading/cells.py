@@ -11,6 +11,7 @@ import pandas as pd
 
 from gridsocl.data import HIDDEN, MAX_ARMS, Refuse, check_arms, in_natural_order, label
 from gridsocl.errors import InputError
+from gridsocl.presets import LONGEST_SECONDS
 from gridsocl.reading.columns import plain
 
 NO_RESPONSE = -2
@@ -49,7 +50,6 @@ _STRAY_ADVICE = (
 # Signs and points as `float` reads them. It takes any script's digits by itself.
 _AS_IN_PYTHON = str.maketrans("−－＋,．Ｅｅ", "--+..Ee")
 _SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
-LONGEST_SECONDS = 50.0  # a usual response takes fewer seconds than this, and more milliseconds
 
 
 class Codes(NamedTuple):

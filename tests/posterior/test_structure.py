@@ -126,3 +126,12 @@ def test_an_invalid_point_has_no_likelihood_and_is_never_simulated():
 def test_trials_that_contradict_themselves_are_refused(parts, message):
     with pytest.raises(gs.InputError, match=message):
         gs.Trials("AB", [1, 0], **parts)
+
+
+def test_a_published_learner_refuses_what_it_would_misread():
+    swapped = {1: LEADS[2], 2: LEADS[1]}
+    played = gs.simulate(gs.Model(transitions=swapped, **BINARY), 200).trials
+    with pytest.raises(gs.InputError, match="mostly lead elsewhere"):
+        gs.infer(played, "ts_par7")
+    with pytest.raises(gs.InputError, match="in seconds"):
+        gs.infer(gs.Trials("ABA", [1, 0, 1], rt=[512, 640, 700]), "pstRT_rlddm1")
