@@ -20,6 +20,9 @@ from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
 _INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
 _TINY = 1e-300  # keeps an empty cell from dividing by zero
 _LEAST_MARGIN = 1e-200  # so that a group with no mass still has a distribution
+# A point far out in one parameter's tail can be the only one on a light node of another's. With that
+# node's whole mass it would swamp their correlation.
+_MOST_SCALING = 4.0
 _FITTING_ROUNDS = 30  # the margins start nearly right, and converge geometrically
 
 
@@ -47,7 +50,7 @@ def mass_on_nodes(solution: Solution, axes: list[int]) -> Array:
     if solution.scattered is None:
         return solution.mass
     margins = [_Margin(0, solution.nearest_nodes(axis), solution.axes[axis].mass) for axis in axes]
-    return _scaled_to(margins, solution.mass)
+    return np.minimum(_scaled_to(margins, solution.mass), _MOST_SCALING * solution.mass)
 
 
 def means_by_group(
