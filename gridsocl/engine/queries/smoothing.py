@@ -30,6 +30,9 @@ _USUAL_WORK = 2e7
 _FEWEST_SAMPLED_PATHS = 1 << 15  # a sampled fit's own particles are the most that it warrants,
 _FREE_WORK = 2e6  # unless more cost no more than this
 _USUAL_POINTS_WITH_PATHS = 1 << 13
+# A sampled run's paths are biased by about one over its particles, so those go to fewer points.
+# Scattered points are thinned in their spatial order, and this many still give the moments.
+_POINTS_WITH_SAMPLED_PATHS = 1 << 11
 _SECONDS_FOR_MORE_POINTS = 0.02  # more get paths if listing their branches takes no longer
 _FEWEST_PATHS_AT_A_POINT = 4.0
 _LIGHTEST_KEPT = 0.1  # in paths: when points are few, even one this light is kept as it is
@@ -122,6 +125,8 @@ class Smoother:
                 size = min(size, max(particles, _FEWEST_SAMPLED_PATHS, _FREE_WORK / work_each))
             affordable = _SECONDS_FOR_MORE_POINTS / self.likelihood.filter.exact_seconds
             most_points = max(affordable, _USUAL_POINTS_WITH_PATHS)
+            if most is None and particles and self.solution.scattered is not None:
+                most_points = _POINTS_WITH_SAMPLED_PATHS
             fewest = max(size / most_points, _FEWEST_PATHS_AT_A_POINT)
             points, shares = thin(wanted * size, fewest, 0.5)
             sampler = self._sampler(block, points, shares, seed=1)
