@@ -143,6 +143,7 @@ def solve_on_points(
     budget: Budget,
     is_exact: bool,
     with_means: bool,
+    fewest_points: int,
 ) -> Solution:
     """Fit by adaptive importance sampling.
 
@@ -156,6 +157,8 @@ def solve_on_points(
         Whether the hidden trials are listed, and not sampled.
     with_means
         Whether the error must cover the arms' means.
+    fewest_points
+        In the sample: a power of two, or 0.
 
     Returns
     -------
@@ -163,7 +166,7 @@ def solve_on_points(
     """
     target = _Target(likelihood, finite_moments, budget, is_exact)
     target.warm_up()
-    count = _FIRST_EXACT if is_exact else _FIRST_FILTERED
+    count = max(_FIRST_EXACT if is_exact else _FIRST_FILTERED, fewest_points)
     fixed_error = likelihood.seen.error
     while True:
         latest = target.sample(count)

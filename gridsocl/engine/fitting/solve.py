@@ -59,7 +59,8 @@ def solve(
     with_moments
         If False, only the evidence and the bulk of the posterior must be right, which is quicker.
     fewest_cells
-        An exact grid with fewer is made finer, for a caller who will weigh it by more trials.
+        A power of two, for a caller who will weigh the fit by more trials. An exact grid with fewer
+        is made finer, and the sampler draws at least as many points.
 
     Returns
     -------
@@ -105,7 +106,7 @@ def _fit(
     elif size > _MOST_ON_A_GRID:
         budget.aim = tuning.SETTLED_TOLERANCE
     moments = [each.moments for each in dimensions]
-    return solve_on_points(likelihood, moments, budget, is_exact, with_moments)
+    return solve_on_points(likelihood, moments, budget, is_exact, with_moments, fewest_cells)
 
 
 def _most_on_a_grid(likelihood: Likelihood, is_exact: bool, has_jumps: bool, is_rough: bool) -> int:
