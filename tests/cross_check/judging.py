@@ -1,6 +1,8 @@
 """Runs every check on a case."""
 
+import itertools
 import traceback
+import tracemalloc
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -11,7 +13,11 @@ from tests.cross_check.cases import Case
 
 # A query that disagrees is judged again by a finer twin. How far the twin's answer then moves is
 # its own error, which is added to the allowance.
-FINENESS = (1.0, 1.45, 2.2)
+FINENESS = (1.0, 1.45, 2.2, 3.3)
+# A twin that would be larger is not tried, and the coarser one's verdict stands. Its size grows
+# with the nodes of its rewards, means, sigmas and parameters.
+MOST_BYTES = 2.5e9
+GROWING_AXES = 4
 
 
 @dataclass
@@ -51,13 +57,31 @@ def _alone(check, answers):
     return list(check(answers))
 
 
+def _with_size(solve):
+    """A cached function from a fineness to its twin, and the bytes that solving for it took."""
+
+    @cache
+    def twin_at(fineness):
+        tracemalloc.start()
+        try:
+            return solve(fineness), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return twin_at
+
+
 def _beside_twin(check, answers, twin_at):
-    results = list(check(answers, twin_at(FINENESS[0])))
+    twin, size = twin_at(FINENESS[0])
+    results = list(check(answers, twin))
     judged = results
-    for fineness in FINENESS[1:]:
-        if all(_largest(gaps) <= allowance for _, gaps, allowance in judged):
+    for last, fineness in itertools.pairwise(FINENESS):
+        agrees = all(_largest(gaps) <= allowance for _, gaps, allowance in judged)
+        if agrees or size * (fineness / last) ** GROWING_AXES > MOST_BYTES:
             break
-        coarser, results = results, list(check(answers, twin_at(fineness)))
+        twin, size = twin_at(fineness)
+        coarser = results
+        results = list(check(answers, twin))
         judged = [
             (name, gaps, allowance + _largest(np.nan_to_num(gaps) - np.nan_to_num(rougher)))
             for (name, gaps, allowance), (_, rougher, _) in zip(results, coarser, strict=True)
@@ -72,14 +96,14 @@ def judge(case):
         answers = verdict.attempt("infer", queries.Answers, case)
         if answers is None:
             return verdict
-        twin_at = cache(case.twin)
+        twin_at = _with_size(case.twin)
         for check in queries.CHECKS:
             verdict.run("", check, _beside_twin, answers, twin_at)
         for check in invariances.chosen_for(case.seed):
             verdict.run("", check, _alone, answers)
         averaged = case.rival and verdict.attempt("averaged infer", queries.AveragedAnswers, case)
         if averaged:
-            twin_at = cache(case.averaged_twin)
+            twin_at = _with_size(case.averaged_twin)
             for check in queries.AVERAGED_CHECKS:
                 verdict.run("averaged ", check, _beside_twin, averaged, twin_at)
     return verdict
