@@ -18,10 +18,7 @@ from gridsocl.engine.base.jit import Array
 
 _TAIL_STARTS = 2.0  # sds: where a point's influence on an sd overtakes that on the total
 
-# Of the points that are kept, these shares follow the second moment and the fourth.
-# They cost the bulk's moments at most a quarter more noise.
-_SECOND_SHARE = 0.2
-_FOURTH_SHARE = 0.15
+_TAIL_SHARE = 0.25  # it costs the bulk's moments 15% more noise
 
 
 def log_standard_normal(points: Array) -> Array:
@@ -67,15 +64,11 @@ def toward_tails(log_weight: Array, values: Array) -> Array:
 def tail_gain(values: Array, mass: Array) -> Array:
     """How much more often than its mass each point should be kept, when points are thinned.
 
-    A share of what is kept goes to the points that make the parameters' variances. What a learner
-    computes can be the square of a parameter, whose sd rests on the fourth moment, so that gets a
-    share too. Under a long tail, the points that make it lie far beyond those of the variance.
+    What a learner computes can be the square of a parameter, whose sd then rests on the fourth
+    moment. So a share of what is kept goes to the points that make that moment.
     """
     if not len(values):
         return np.ones(len(mass))
     z = standardised(values, np.log(mass + 1e-300))
-    second = np.clip(np.square(z).max(axis=0), 1e-100, 1e100)  # so that its square is a number
-    fourth = np.square(second)
-    gain = _SECOND_SHARE * second / np.einsum("p,p", second, mass)
-    gain += _FOURTH_SHARE * fourth / np.einsum("p,p", fourth, mass)
-    return gain + (1 - _SECOND_SHARE - _FOURTH_SHARE)
+    fourth = np.square(np.minimum(np.square(z).max(axis=0), 1e100))
+    return 1 - _TAIL_SHARE + _TAIL_SHARE * fourth / (np.einsum("p,p", fourth, mass) + 1e-300)
