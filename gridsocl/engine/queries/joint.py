@@ -20,8 +20,8 @@ from gridsocl.engine.queries.smoothing import MOST_PATHS, Smoother
 _INDEPENDENT_SHARE = 1e-4  # stands in for the cells that are too light to have been drawn
 _TINY = 1e-300  # keeps an empty cell from dividing by zero
 _LEAST_MARGIN = 1e-200  # so that a group with no mass still has a distribution
-# A point far out in one parameter's tail can be the only one on a light node of another's. With that
-# node's whole mass it would swamp their correlation.
+# A point far out in one parameter's tail can be the only one on a light node of another's. With
+# that node's whole mass it would swamp their correlation.
 _MOST_SCALING = 4.0
 _FITTING_ROUNDS = 30  # the margins start nearly right, and converge geometrically
 
