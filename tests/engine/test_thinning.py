@@ -6,7 +6,8 @@ from scipy import special, stats
 from scipy.stats import qmc
 
 import gridsocl as gs
-from gridsocl.engine.fitting import scattered
+from gridsocl.engine.fitting import Solution, scattered
+from gridsocl.engine.queries.joint import mass_on_nodes
 
 
 @pytest.mark.parametrize("n_dimensions", [1, 2, 3])
@@ -24,3 +25,19 @@ def test_thinned_sobol_points_keep_their_moments(n_dimensions, doublings):
         z = (kept.scattered - 0.5) * np.sqrt(12)
         assert np.abs(z @ kept.mass).max() < 0.003
         assert np.abs((z * kept.mass) @ z.T - np.eye(n_dimensions)).max() < 0.005
+
+
+def test_a_far_point_does_not_tie_independent_parameters():
+    """The points are wider than the posterior, as a sampler's are, and so reach far into beta."""
+    model = gs.Model(reward_values=(0, 1), alpha=stats.uniform(), beta=stats.lognorm(1.25))
+    priors = model.problem(gs.Trials("A", [1], "AB")).model.free_priors
+    for seed in range(20):
+        latent = special.ndtri(qmc.Sobol(2, rng=seed).random_base2(13).T) * [[1.0], [3.0]]
+        mass = special.softmax(-4 / 9 * latent[1] ** 2)
+        values = np.array([prior.value(row) for prior, row in zip(priors, latent, strict=True)])
+        solution = Solution(*scattered(priors, latent, values, mass), [], 0.0, 0.0, {})
+        alpha, beta = (
+            (axis.values[solution.nearest_nodes(index)] - axis.mean) / axis.sd
+            for index, axis in enumerate(solution.axes)
+        )
+        assert abs(mass_on_nodes(solution, [1, 0]) @ (alpha * beta)) < 0.02
