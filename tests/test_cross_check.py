@@ -10,9 +10,9 @@ from scipy import special, stats
 
 import gridsocl as gs
 from tests import twin
-from tests.cross_check import draw, judge
+from tests.cross_check import draw, judge, layers, structure
 from tests.cross_check.cases import MOST_PATHS, NOT_SUPPORTED, OF_A_CASE, OF_A_FAMILY
-from tests.cross_check.invariances import IN_TURN, chosen_for
+from tests.cross_check.invariances import IN_TURN, chosen_for, context_order
 
 # Few families, since each compiles its own steps. Each is named for a fault that one of its cases
 # once showed, or for the features that it brings.
@@ -25,6 +25,9 @@ SEEDS = {
     "Thompson, q0, earlier play and a rival": [10000, 10001, 10006, 10008],
     "relabelled arms": [10223],
     "inference": [10500, 10501],
+    "three stages, a table, further outcomes and invalid paths": [50161, 50167],
+    "contexts, a shared state and response times": [50242, 50243],
+    "a published learner": [50200, 50203],
 }
 
 
@@ -41,7 +44,14 @@ def test_those_cases_have_every_feature_and_invariance():
     assert features >= {*OF_A_FAMILY, *OF_A_CASE, *MOST_PATHS}
     assert features >= {"offers", "forgone", "watched", "inputs", "blocks", "missed"}
     assert features >= {"Gaussian", "two-valued", "prior on sigma", "fixed mu", "sampling forced"}
-    assert {check for seed in seeds for check in chosen_for(seed)} >= set(IN_TURN)
+    assert features >= {"contexts", "stages", "published", *structure.OF_A_CASE}
+    assert features >= set(structure.OF_A_FAMILY) - {"cost", "several first contexts"}
+    assert features >= {"listed outcome", "Gaussian outcome"}
+    assert {check for seed in seeds for check in chosen_for(seed)} >= {*IN_TURN, context_order}
+
+
+def test_every_published_learner_can_be_drawn():
+    assert set(layers.PUBLISHED) == set(gs.learners.PUBLISHED)
 
 
 def test_a_case_prints_the_program_that_builds_it():

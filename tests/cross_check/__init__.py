@@ -3,6 +3,8 @@
 | module | its job |
 | --- | --- |
 | `learners` | draws a learner, built in or generated, and its priors |
+| `layers` | the published learners, and a layer that reads a task's structure |
+| `structure` | draws contexts, stages, further outcomes, feedback and response times |
 | `cases` | draws the task, the bandit, the trials and what is hidden |
 | `queries` | each query beside the twin's answer, and how far apart they may be |
 | `invariances` | changes that must not matter |

@@ -4,6 +4,8 @@ To add a feature, draw it in the step where it belongs, name it in `features`, a
 twin. A new column of `Trials` goes in `Case.columns`, and the invariances then carry it along.
 """
 
+import itertools
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,8 +19,9 @@ import gridsocl as gs
 from gridsocl.engine import tuning
 from gridsocl.engine.hidden import relabelling
 from tests import twin
-from tests.cross_check import learners
+from tests.cross_check import layers, learners, structure
 from tests.cross_check.learners import SCOPE, pick
+from tests.twin import design
 from tests.twin.nodes import is_fixed
 from tests.twin.posterior import PARAMETER_NODES
 
@@ -32,10 +35,17 @@ FAMILY = 10
 FIRST_WITH_WATCHING = 10_000
 OF_A_FAMILY = {"beta-thompson": 0.12, "q0 by arm": 0.2, "alike arms": 0.06, "inference": 0.08}
 OF_A_CASE = {"earlier": 0.35, "prior on q0": 0.25, "by the observer": 0.3, "rival": 0.1}
+# Most families from this seed on also have some of the features in `structure`.
+FIRST_WITH_STRUCTURE = 50_000
+CHANCE_OF_STRUCTURE = 0.92
+CHANCE_OF_PUBLISHED = 0.22
 PRIOR_WEIGHTS = [1, 2]  # of a learner and its rival
 # The twin's work is about paths times cells, and paths times the states of the payoffs.
 MOST_PATH_CELLS = 60_000
 MOST_PATHS = {"steady": 400, "known": 400, "drift": 150, "reversal": 50, "one-good-arm": 50}
+EXTRA_WORK = {"contexts": 2, "stages": 2, "table": 2, "deadline": 6, "is_valid": 5}  # as factors
+MOST_EARLIER_PATHS = 700
+PATIENCE = 200  # draws
 GAUSSIAN_FILLINGS = 40  # about as many nodes as the twin gives a hidden Gaussian reward
 
 
@@ -51,10 +61,18 @@ class Case:
     is_sampled: bool  # whether branches are sampled even if they could be listed
     features: frozenset[str] = field(default_factory=frozenset)
     rival: "Case | None" = None  # the same with another learner, to average over
+    contexts: list | None = None
+    outcomes: dict[str, list] = field(default_factory=dict)  # the further ones
+
+    @property
+    def _for_trials(self):
+        arguments = {"arms": self.arms, **self.columns, "blank": "unseen", "inputs": self.inputs}
+        further = {"contexts": self.contexts, "outcomes": self.outcomes}
+        return arguments | {name: value for name, value in further.items() if value}
 
     @cached_property
     def trials(self):
-        return gs.Trials(arms=self.arms, blank="unseen", inputs=self.inputs, **self.columns)
+        return gs.Trials(**self._for_trials)
 
     @cached_property
     def arguments(self):
@@ -93,7 +111,8 @@ class Case:
     def demonstrators_twin(self, rows, fineness):
         """Of a delta learner who made these rows' choices, with no reward seen and steady means."""
         trials = self.trials[rows]
-        unseen = gs.Trials(trials.choice, [None] * len(rows), self.arms, offered=trials.offered)
+        design = {"offered": trials.offered, "context": trials.context, "contexts": self.contexts}
+        unseen = gs.Trials(trials.choice, [None] * len(rows), self.arms, **design)
         model = self._for_twin()
         defaults = gs.Model(reward_values=model.reward_values, reward_scale=model.reward_scale)
         vars(model).update(priors=defaults.priors, payoffs="steady", earlier=None)
@@ -126,11 +145,11 @@ class Case:
         def taken(columns):
             return {name: [column[row] for row in rows] for name, column in columns.items()}
 
-        return replace(self, columns=taken(self.columns), inputs=taken(self.inputs))
+        tables = ("columns", "inputs", "outcomes")
+        return replace(self, **{name: taken(getattr(self, name)) for name in tables})
 
     def __str__(self):
         """A program that builds the case."""
-        columns = {"arms": self.arms, **self.columns, "blank": "unseen", "inputs": self.inputs}
         return "\n".join(
             [
                 f"# seed {self.seed}: {', '.join(sorted(self.features))}",
@@ -138,7 +157,7 @@ class Case:
                 "model = gs.Model(\n    Mine,",
                 *(f"    {name}={text}," for name, text in (self.settings | self.priors).items()),
                 ")\ntrials = gs.Trials(",
-                *(f"    {name}={value!r}," for name, value in columns.items()),
+                *(f"    {name}={value!r}," for name, value in self._for_trials.items()),
                 ")",
                 *(
                     [f"# rival: {self.rival.learner.source}, {self.rival.priors}"]
@@ -158,20 +177,28 @@ def _chances(earlier):
     return earlier and dict.fromkeys(earlier, 1 / len(earlier))
 
 
-def _of_watching(seed, stream, chances):
+def _some_of(chances, stream):
     rng = np.random.default_rng(stream)
-    drawn = {name for name, chance in chances.items() if rng.random() < chance}
-    return drawn if seed >= FIRST_WITH_WATCHING else set()
+    return {name for name, chance in chances.items() if rng.random() < chance}
+
+
+def _of_watching(seed, stream, chances):
+    return _some_of(chances, stream) if seed >= FIRST_WITH_WATCHING else set()
 
 
 def draw(seed):
     learner, n_arms, task = _family(seed // FAMILY)
     task |= _of_watching(seed, [3, seed], OF_A_CASE)
+    if "structure" in task:
+        task = structure.consistent(task | _some_of(structure.OF_A_CASE, [5, seed]))
+    contexts = structure.contexts_of(np.random.default_rng([6, seed // FAMILY]), task)
     rng = np.random.default_rng([1, seed])
-    while True:
-        case = _draw(rng, seed, learner, list("ABCD"[:n_arms]), task)
-        if case.features.isdisjoint(NOT_SUPPORTED) and _has_what_it_needs(case):
+    for attempt in itertools.count(1):
+        case = _draw(rng, seed, learner, list("ABCD"[:n_arms]), contexts, task)
+        if case and case.features.isdisjoint(NOT_SUPPORTED) and _has_what_it_needs(case):
             return case
+        if attempt % PATIENCE == 0 and "structure" in task:
+            task -= {"earlier", "listed reward"}  # which can have too many paths between them
 
 
 def _has_what_it_needs(case):
@@ -180,12 +207,59 @@ def _has_what_it_needs(case):
         return is_conjugate and case.features >= {"steady", "two-valued", "sampling forced"}
     # A learner that needs forgone rewards is refused if chance left none on its own trials.
     trials = case.trials
-    return "forgone" not in case.features or not np.isnan(trials.forgone[trials.own]).all()
+    if "forgone" in case.features and np.isnan(trials.forgone[trials.own]).all():
+        return False
+    return "structure" not in case.features or _suits_its_structure(case)
+
+
+def _suits_its_structure(case):
+    features = case.features
+    trials = case.trials
+    if features >= {"listed values", "Gaussian"}:
+        return False
+    if not (trials.own & design.has_feedback(trials)).any():
+        return False
+    if "times" in features and np.isnan(case.columns["rt"]).all():
+        return False
+    with np.errstate(all="ignore"):  # a learner may be invalid wherever the data could come from
+        return "is_valid" not in features or np.isfinite(case.twin(0.4).log_evidence)
 
 
 @cache
 def _family(number):
-    rng = np.random.default_rng([0, number])
+    rng = np.random.default_rng([4, number])
+    if number * FAMILY < FIRST_WITH_STRUCTURE or rng.random() > CHANCE_OF_STRUCTURE:
+        return _plain_family(np.random.default_rng([0, number]), number)
+    task = {"structure", *pick(rng, [["contexts"]] * 5 + [["stages"]] * 4 + [[]] * 3)}
+    if rng.random() < CHANCE_OF_PUBLISHED:
+        learner = layers.published(pick(rng, list(layers.PUBLISHED)))
+        if learner.needs & {"contexts", "stages"}:
+            task = {"structure"}
+        n_arms = 2 if "two arms" in learner.needs else pick(rng, [2, 3, 4])
+        task |= learner.needs | {part for part in ("offers", "watched") if rng.random() < 0.2}
+    else:
+        task |= _some_of(structure.OF_A_FAMILY, rng)
+        while True:  # until the learner can do without what the structure rules out
+            learner, n_arms, plain = _plain_family(
+                rng, rng.integers(2 * FIRST_WITH_WATCHING // FAMILY)
+            )
+            if structure.consistent(task | plain) >= learner.needs and "alike arms" not in plain:
+                break
+        task = structure.consistent(task | plain)
+        if task & {"diffusion", "is_valid", "shared", "table"} or rng.random() < 0.6:
+            learner = layers.layered(rng, learner, task)
+    if "diffusion" in task:
+        task |= {"times", "two offers"}
+    return learner, n_arms, structure.consistent(_with_offers(task, n_arms))
+
+
+def _with_offers(task, n_arms):
+    if "two offers" in task:
+        return task | {"offers"} if n_arms > 2 else task - {"offers"}
+    return task
+
+
+def _plain_family(rng, number):
     extras = _of_watching(number * FAMILY, [2, number], OF_A_FAMILY)
     if extras & {"beta-thompson", "alike arms"}:
         extras.discard("inference")
@@ -197,9 +271,7 @@ def _family(number):
     n_arms = pick(rng, [2, 2, 3, 3, 4])
     task = {part for part in ("offers", "forgone", "watched") if rng.random() < 0.35}
     task |= learner.needs | extras
-    if "two offers" in task:
-        task = task | {"offers"} if n_arms > 2 else task - {"offers"}
-    return learner, n_arms, frozenset(task)
+    return learner, n_arms, frozenset(_with_offers(task, n_arms))
 
 
 def _learner(rng, extras):
@@ -210,15 +282,27 @@ def _learner(rng, extras):
     return learners.generated(rng) if rng.random() < 0.35 else learners.built_in(rng)
 
 
-def _draw(rng, seed, learner, arms, task):
-    bandit = _bandit(rng, arms)
-    columns = _design(rng, len(arms), task)
+def _draw(rng, seed, learner, arms, contexts, task):
+    if task & {"listed reward", "common reward"}:
+        bandit = structure.conjugate_bandit(rng, task, learner.scales)
+    else:
+        bandit = _bandit(rng, arms, learner.scales)
+    columns = structure.lay_out(rng, _design(rng, len(arms), task), contexts, task)
     _play(rng, columns, bandit, task)
+    fillings = structure.play(rng, columns, bandit, _own(columns), task)
+    if "given transitions" in task:
+        bandit.settings["transitions"] = structure.transitions(rng, contexts, arms)
     n_paths = 1
     if "earlier" in task:
-        bandit.settings["earlier"], n_paths = _earlier(rng, columns, bandit)
-    n_paths = _censor(rng, columns, bandit, n_paths)
-    is_hidden = _hidden(columns).any() or "earlier" in task
+        bandit.settings["earlier"], n_paths = _earlier(rng, columns, bandit, fillings)
+    if n_paths > MOST_EARLIER_PATHS or (bandit.kind == "known" and "stages" in task):
+        return None
+    by_block = dict.fromkeys(columns["block"], n_paths)
+    most = _most_paths(bandit)
+    structure.censor(rng, columns, contexts, fillings, _own(columns), by_block, most / 2)
+    is_hidden = max(by_block.values()) > 1
+    n_paths = _censor(rng, columns, bandit, by_block)
+    is_hidden = is_hidden or _hidden(columns).any()
     is_sampled = bool(is_hidden and rng.random() < 0.3)
 
     features = {*task, *bandit.features, "hidden" if is_hidden else "all seen"}
@@ -238,7 +322,9 @@ def _draw(rng, seed, learner, arms, task):
         del columns["offered"]
     if task & {"prior on q0", "q0 by arm"}:
         bandit.settings["q0"] = _start(rng, arms, bandit, task)
-    priors = _priors(rng, learner, bandit.scale, n_paths * size / 6, int("prior on q0" in task))
+    work = n_paths * size / 6 * np.prod([EXTRA_WORK.get(name, 1) for name in task])
+    priors = _priors(rng, learner, bandit.scale, work, int("prior on q0" in task))
+    outcomes = {name: columns.pop(name).tolist() for name in fillings}
     if any(priors.get(name, "").startswith("stats") for name in ("start_sd", "drift_sd")):
         features.add("a state with a long tail")
     case = Case(
@@ -251,18 +337,22 @@ def _draw(rng, seed, learner, arms, task):
         {name: column.tolist() for name, column in inputs.items() if "inputs" in task},
         is_sampled,
         frozenset(features),
+        contexts=contexts,
+        outcomes=outcomes,
     )
     if "rival" not in task:
         return case
     rival = learners.named(pick(rng, ["delta", "wsls", "random"]))
-    priors = _priors(rng, rival, bandit.scale, n_paths * size / 6, int("prior on q0" in task))
+    if "diffusion" in task:  # a learner without times cannot be averaged with it
+        rival = layers.layered(rng, learners.named("delta"), {"diffusion"})
+    priors = _priors(rng, rival, bandit.scale, work, int("prior on q0" in task))
     return replace(case, rival=replace(case, learner=rival, priors=priors))
 
 
-def _bandit(rng, arms):
+def _bandit(rng, arms, scales):
     """How the arms pay. Every number is on a scale of its own, so that a lost unit shows."""
     kind = pick(rng, ["steady"] * 4 + ["known", "drift", "drift", "reversal", "one-good-arm"])
-    centre, scale = pick(rng, [(0, 1), (0.5, 0.5), (50, 10), (-3, 2)])
+    centre, scale = pick(rng, scales)
     is_binary = rng.random() < 0.55
     values = (centre - scale, centre + scale) if is_binary else None
     features = {kind, "two-valued" if is_binary else "Gaussian"}
@@ -303,7 +393,13 @@ def _bandit(rng, arms):
         settings["payoffs"] = repr(kind)
         settings["change_rate"] = repr(pick(rng, [0.1, 0.25, 0.6]))
     return SimpleNamespace(
-        kind=kind, centre=centre, scale=scale, values=values, settings=settings, features=features
+        kind=kind,
+        centre=centre,
+        scale=scale,
+        values=values,
+        fillings=2 if is_binary else GAUSSIAN_FILLINGS,
+        settings=settings,
+        features=features,
     )
 
 
@@ -320,9 +416,10 @@ def _start(rng, arms, bandit, task):
     return "{" + ", ".join(f"{arm!r}: {text}" for arm, text in starts.items()) + "}"
 
 
-def _earlier(rng, columns, bandit):
+def _earlier(rng, columns, bandit, further_fillings):
     """The text of a prior on up to two earlier trials, and the number of paths through them."""
-    fillings = columns["offered"].sum(axis=1).max() * (2 if bandit.values else GAUSSIAN_FILLINGS)
+    fillings = columns["offered"].sum(axis=1).max() * bandit.fillings
+    fillings *= math.prod(further_fillings.values())
     if fillings**2 > _most_paths(bandit) or rng.random() < 0.3:
         return pick(rng, ["1", "range(2)", "stats.bernoulli(0.3)"]), 1 + fillings
     priors = ["2", "range(3)", "[0, 2]", "[2, 1]", "stats.binom(2, 0.6)"]
@@ -367,9 +464,9 @@ def _play(rng, columns, bandit, task):
     lean = rng.uniform(-0.9, 0.9, offered.shape if bandit.kind == "known" else offered.shape[1])
     lean = np.broadcast_to(lean.round(2), offered.shape)  # each mean, from the centre in scales
     if bandit.values:
-        paid = np.where(rng.uniform(-1, 1, offered.shape) < lean, *bandit.values[::-1]).astype(
-            float
-        )
+        paid = np.where(
+            rng.uniform(-1, 1, offered.shape) < lean, bandit.values[-1], bandit.values[0]
+        ).astype(float)
     else:
         paid = (bandit.centre + bandit.scale * rng.normal(lean, 0.8)).round(2)
     if bandit.kind == "known":
@@ -391,23 +488,24 @@ def _own(columns):
 
 
 def _hidden(columns):
-    return _own(columns) & ((columns["choice"] < 0) | np.isnan(columns["reward"]))
+    is_unpaid = np.isnan(columns["reward"]) & columns.get("feedback", True)
+    return _own(columns) & ((columns["choice"] < 0) | is_unpaid)
 
 
-def _censor(rng, columns, bandit, earlier_paths):
-    """Hides what the twin can afford to sum over, and returns its number of paths."""
+def _censor(rng, columns, bandit, by_block):
+    """Hides what the twin can afford, beside each block's paths so far. It returns their most."""
     kinds = pick(rng, [[], ["choice"], ["reward"], ["both"], *[["choice", "reward", "both"]] * 3])
     share = pick(rng, [0.3, 0.5, 1])
     most = _most_paths(bandit)
     if bandit.kind in ("steady", "known") and not bandit.values and rng.random() < 0.15:
         most = GAUSSIAN_FILLINGS**2 if "prior on sigma" not in bandit.features else most
-    n_paths = dict.fromkeys(columns["block"], earlier_paths)
+    n_paths = dict(by_block)
     for row in rng.permutation(np.flatnonzero(_own(columns))):
         if not kinds or rng.random() > share:
             continue
         kind, offered = pick(rng, kinds), columns["offered"][row]
         choices = 1 if kind == "reward" else offered.sum()
-        rewards = 1 if kind == "choice" else 2 if bandit.values else GAUSSIAN_FILLINGS
+        rewards = 1 if kind == "choice" or np.isnan(columns["reward"][row]) else bandit.fillings
         if n_paths[columns["block"][row]] * choices * rewards > most:
             continue
         n_paths[columns["block"][row]] *= choices * rewards
@@ -433,4 +531,11 @@ def _priors(rng, learner, scale, work, n_others):
     while n_free and work * _cells(n_free + n_others) > MOST_PATH_CELLS:
         n_free -= 1
     free = rng.choice(list(defaults), n_free, replace=False)
-    return {name: learners.prior(rng, each, scale, name in free) for name, each in defaults.items()}
+    if "strain" in defaults and n_free and "strain" not in free and rng.random() < 0.6:
+        free = ["strain", *free[1:]]  # or else few cases would have an invalid point
+    return {
+        name: learners.prior_within(rng, each, name in free)
+        if name in learner.keep_their_range
+        else learners.prior(rng, each, scale, name in free)
+        for name, each in defaults.items()
+    }

@@ -8,12 +8,14 @@ import numpy as np
 
 import gridsocl as gs
 from tests.cross_check.cases import FAMILY
-from tests.cross_check.queries import ROUNDING, SAMPLED_AIM, Answers, apart, in_widest_sd
+from tests.cross_check.queries import HELD, ROUNDING, SAMPLED_AIM, Answers, apart, in_widest_sd
 
 # Labels that sort in another order, look like numbers, or hold what results use as punctuation.
 ARM_LABELS = ["10", "9", "a, b]", "β"]
 BLOCK_LABELS = {"x": "007", "y": "7", "z": "mu[A]"}
+CONTEXT_LABELS = dict(zip("stuvwpq", ["3", "20", "b,1", "A", "é", "1.0", "start"], strict=True))
 GROUP_EVERY = 50  # seeds; a group fit costs as much as many cases
+CONTEXT_ORDER_EVERY = 4  # seeds
 STATE_ORDER_EVERY = 3  # families; it compiles their steps a second time
 QUICK_TOLERANCE = 0.1  # for sampled fits that are compared only with each other
 
@@ -23,6 +25,10 @@ def _numbers(answers):
     tables = [answers.ask(query).select_dtypes(float) for query in ("summary", "regressors")]
     arrays = [answers.ask("choices"), answers.ask("best_arm"), answers.fit.log_evidence]
     arrays += [answers.ask(query).to_array() for query in ("rewards", "means")]
+    for name in answers.case.outcomes:
+        arrays += [answers.ask(query, HELD, name).to_array() for query in ("rewards", "means")]
+    if "stages" in answers.case.features:
+        arrays += [answers.ask("contexts"), answers.ask("transitions").to_array()]
     arrays += [prediction.to_array() for prediction in answers.predictions]
     return np.concatenate([np.ravel(each) for each in tables + arrays])
 
@@ -45,6 +51,15 @@ def _off_by_name(first, second):
     yield np.concatenate(gaps), first.allowance + second.allowance
 
 
+def _renamed(value, labels):
+    """Lists, and the keys of mappings, with these labels in place of the old."""
+    if isinstance(value, dict):
+        return {labels.get(key, key): _renamed(each, labels) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_renamed(each, labels) for each in value]
+    return labels.get(value, value)
+
+
 def _with_arms(case, labels, order):
     """The case with its arms renamed by a mapping, and then put in another order."""
 
@@ -59,6 +74,8 @@ def _with_arms(case, labels, order):
     settings = dict(case.settings)
     for name in (name for name in ("mu", "q0") if f"{name} by arm" in case.features):
         settings[name] = f"{{{labels}[arm]: prior for arm, prior in {settings[name]}.items()}}"
+    if "transitions" in settings:
+        settings["transitions"] = repr(_renamed(case.arguments["transitions"], labels))
     arms = [labels[case.arms[position]] for position in order]
     return replace(
         case, arms=arms, columns=columns, inputs=reordered(case.inputs), settings=settings
@@ -72,6 +89,15 @@ def arm_order(answers):
         other = Answers(_with_arms(case, {arm: arm for arm in case.arms}, order))
         for gaps, allowance in _off_by_name(answers, other):
             yield "order of arms", gaps, allowance
+
+
+def context_order(answers):
+    case = answers.case
+    if case.contexts and not case.learner.knows_context_order:
+        has_stages = "stages" in case.features
+        contexts = [stage[::-1] for stage in case.contexts] if has_stages else case.contexts[::-1]
+        for gaps, allowance in _off_by_name(answers, Answers(replace(case, contexts=contexts))):
+            yield "order of contexts", gaps, allowance
 
 
 def state_order(answers):
@@ -91,15 +117,31 @@ def labels(answers):
     names = dict(zip(case.arms, ARM_LABELS, strict=False))
     other = _with_arms(case, names, np.arange(len(case.arms)))
     other.columns["block"] = [BLOCK_LABELS[block] for block in case.columns["block"]]
+    if case.contexts:
+        other = replace(other, contexts=_renamed(case.contexts, CONTEXT_LABELS))
+        other.columns["context"] = _renamed(case.columns["context"], CONTEXT_LABELS)
+    if "transitions" in case.settings:
+        given = _renamed(case.arguments["transitions"], names | CONTEXT_LABELS)
+        other.settings["transitions"] = repr(given)
     yield "labels", apart(_numbers(Answers(other)), _numbers(answers)), ROUNDING
 
 
 def table(answers):
-    """A table cannot tell missed trials from unseen ones, so it gets a column that does."""
-    trials = answers.trials
+    """A table cannot tell missed trials from unseen ones, so it gets a column that does.
+
+    It has only the contexts that came up, and must show one of each stage.
+    """
+    case = answers.case
+    if "stages" in case.features and any(
+        set(s).isdisjoint(case.trials.context) for s in case.contexts
+    ):
+        return
+    trials = replace(case, contexts=None).trials
     frame = trials.to_frame().assign(skipped=np.where(trials.missed, "yes", "no"))
     options = {"arms": trials.arms, "blank": "unseen", "subject": "none"}
     options["block"] = "block" if "block" in frame else "none"
+    if "contexts" in case.features:  # One that never changes within a block is not taken unasked.
+        options["context"] = "context"
     if trials.missed.any():
         options["missed"] = {"skipped": "yes"}
     for name in ("watched", "by_observer"):
@@ -113,7 +155,9 @@ def table(answers):
     if "offered" in ours and trials.offered[~trials.missed].all():
         del ours["offered"]  # The reader drops offers that restrict only missed trials.
     assert set(ours) == set(theirs), f"the arrays differ in {set(ours) ^ set(theirs)}"
-    yield "to_frame", np.concatenate([apart(theirs[n], ours[n]) for n in ours]), ROUNDING
+    # No deadline is an infinite one, which is made finite here.
+    gaps = [apart(*np.nan_to_num([theirs[n], ours[n]], nan=np.nan)) for n in ours]
+    yield "to_frame", np.concatenate(gaps), ROUNDING
 
 
 def hdf5(answers):
@@ -128,9 +172,9 @@ def hdf5(answers):
 
 def _cohorts(case):
     """Three people, forward and backward. The other two have the case's rows in other orders."""
-    rows = np.arange(len(case.trials))
-    orders = {"first": rows, "second": rows[::-1], "third": np.roll(rows, 2)}
-    cohort = {name: case.with_rows(order).trials for name, order in orders.items()}
+    rows = np.arange(len(case.trials)).reshape(-1, max(case.columns.get("stage", [1])))
+    orders = {"first": rows, "second": rows[::-1], "third": np.roll(rows, 2, axis=0)}
+    cohort = {name: case.with_rows(order.ravel()).trials for name, order in orders.items()}
     return cohort, dict(reversed(cohort.items()))
 
 
@@ -163,4 +207,5 @@ def chosen_for(seed):
     check = IN_TURN[seed % len(IN_TURN)]
     if check is state_order and seed // FAMILY % STATE_ORDER_EVERY:
         check = labels
-    return [table, check] + [people_order_in_a_group] * (seed % GROUP_EVERY == GROUP_EVERY - 1)
+    checks = [table, check] + [context_order] * (seed % CONTEXT_ORDER_EVERY == 0)
+    return checks + [people_order_in_a_group] * (seed % GROUP_EVERY == GROUP_EVERY - 1)

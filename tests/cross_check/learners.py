@@ -24,23 +24,26 @@ class Drawn:
     kind: type
     needs: frozenset[str] = frozenset()  # among "forgone", "watched", "inputs" and "two offers"
     knows_arm_order: bool = False
+    knows_context_order: bool = False
+    scales: tuple = ((0, 1), (0.5, 0.5), (50, 10), (-3, 2))  # the rewards' centre and scale
+    keep_their_range: frozenset[str] = frozenset()  # parameters that stay within their defaults
 
 
-def _defined(source):
+def defined(source):
     scope = dict(SCOPE)
     exec(source, scope)
     return scope["Mine"]
 
 
 # These are drawn only on request, so that a seed keeps its learner.
-OF_WATCHING = {"beta-thompson", "inference"}
+ON_REQUEST = {"beta-thompson", "inference"}
 
 
 def built_in(rng, base=None, *wanted):
     """On this base if one is given, and with the `wanted` add-ons among others."""
-    bases = [base] if base else sorted(set(gs.learners.BASES) - OF_WATCHING)
+    bases = [base] if base else sorted(set(gs.learners.BASES) - ON_REQUEST)
     while True:
-        add_ons = sorted(set(gs.learners.ADD_ONS) - OF_WATCHING)
+        add_ons = sorted(set(gs.learners.ADD_ONS) - ON_REQUEST)
         add_ons = rng.choice(add_ons, rng.integers(4), replace=False)
         name = "+".join([pick(rng, bases), *add_ons, *wanted])
         with suppress(gs.InputError):  # the parts do not go together
@@ -89,6 +92,7 @@ FORMS = [
     "np.max(state.m + {}) - {}",
     "(state.m * {}).min() + {}",
 ]
+PLAIN_FORMS = [form for form in FORMS if "state.m" not in form]
 CHOICE_RULES = [
     "gs.softmax(liking)",
     "0.8 * gs.softmax(liking) + 0.2 * trial.offered / trial.offered.sum()",
@@ -123,11 +127,11 @@ WATCH = """
 """
 
 
-def _expression(rng, leaves, depth=2):
+def expression(rng, leaves, depth=2, forms=FORMS):
     if depth == 0 or rng.random() < 0.25:
         return f"({pick(rng, leaves)})"
-    parts = (_expression(rng, leaves, depth - 1) for _ in range(2))
-    return f"({pick(rng, FORMS).format(*parts)})"
+    parts = (expression(rng, leaves, depth - 1, forms) for _ in range(2))
+    return f"({pick(rng, forms).format(*parts)})"
 
 
 def generated(rng):
@@ -138,17 +142,17 @@ def generated(rng):
     after = before + LEAVES_OF["outcome"] + (LEAVES_OF["forgone"] * 3 if "forgone" in uses else [])
     source = TEMPLATE.format(
         first=pick(rng, ["0", "0.2", "self.alpha"]),
-        liking=_expression(rng, before),
+        liking=expression(rng, before),
         rule=pick(rng, CHOICE_RULES),
-        rate=_expression(rng, after),
-        memory=_expression(rng, after),
+        rate=expression(rng, after),
+        memory=expression(rng, after),
     )
     if rng.random() < 0.5:
-        source += REGRESSORS.format(signal=_expression(rng, after))
+        source += REGRESSORS.format(signal=expression(rng, after))
     if "watched" in uses:
-        source += WATCH.format(memory=_expression(rng, before))
+        source += WATCH.format(memory=expression(rng, before))
     needs = frozenset(uses) - {"arm order"}
-    return Drawn(source, _defined(source), needs, knows_arm_order="arm order" in uses)
+    return Drawn(source, defined(source), needs, knows_arm_order="arm order" in uses)
 
 
 def parameters(kind):
@@ -179,3 +183,11 @@ def prior(rng, default, scale, is_free):
         value = rng.uniform(-1.2, 1.2) * unit
         priors = [f"norm(0, {1.5 * unit:g})", f"uniform({-unit:g}, {3 * unit:g})"]
     return f"stats.{pick(rng, priors)}" if is_free else f"{value:.3g}"
+
+
+def prior_within(rng, default, is_free):
+    """The same within the default's own range, and clear of its top, where choices are extreme."""
+    if not is_free:
+        return f"{default.prior.ppf(rng.uniform(0.1, 0.6)):.3g}"
+    low, high = default.prior.ppf([0.02, pick(rng, [0.6, 0.8])])
+    return f"stats.{pick(rng, ['uniform(', 'beta(2, 3, '])}{low:.3g}, {high - low:.3g})"

@@ -63,7 +63,7 @@ def test_hidden_values_and_predictions_are_mixtures(average, twins):
         rows = [each.rows[trial - 1] for each in twins]
         true = (
             *mixture(weights, [r.reward for r in rows]),
-            *mixture(weights, [r.paying_mean for r in rows]),
+            *mixture(weights, [r.paying_mean() for r in rows]),
         )
         names = "mean", "sd", "expected_mean", "expected_sd"
         assert_allclose([found[name] for name in names], true, atol=3e-3)

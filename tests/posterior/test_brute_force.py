@@ -54,7 +54,7 @@ def check_everything(trials, model):
         posterior.rewards().to_dataframe().iloc, hidden_rewards(true), strict=True
     ):
         close([found["mean"], found["sd"]], [row.reward.mean, row.reward.sd])
-        paying = row.paying_mean
+        paying = row.paying_mean()
         close([found["expected_mean"], found["expected_sd"]], [paying.mean, paying.sd])
     return posterior, true
 

@@ -1,4 +1,4 @@
-"""Where built-in learners jump, so that the twin's nodes can stop on each side.
+"""Where learners jump, so that the twin's nodes can stop on each side.
 
 Across a jump, the trapezoid rule's error shrinks slowly and changes by chance with the node count,
 so two twins can agree and both be wrong.
@@ -14,9 +14,15 @@ WITH_WATCHED = gs.learners.ADD_ONS["model-based"]
 RATE_FOR_OTHERS_VALUES = 0.1
 
 
-def compares(learner):
-    """Whether it compares a starting value with a reward, or with another arm's."""
-    return issubclass(learner, (*WITH_REWARDS, WITH_WATCHED))
+def declared(learner):
+    """By parameter, the values at which a test's own learner says that `is_valid` may turn."""
+    return getattr(learner, "jumps", {})
+
+
+def is_smooth(learner, name):
+    """A start is not, if it is compared with a reward or with another arm's."""
+    compares = issubclass(learner, (*WITH_REWARDS, WITH_WATCHED))
+    return not (name in declared(learner) or (name.startswith("q0") and compares))
 
 
 def _starts(model):

@@ -1,13 +1,13 @@
 """Runs a learner's own methods on NumPy arrays, for every path and cell at once.
 
-A learner is written for arrays over the arms. Here these are over [arm, path, cell], and single
-numbers are over [path, cell]. NumPy's broadcasting then does all but the reductions.
+A learner's `memory` holds each state over [context, arm, path, cell]. A shared one has one row.
 """
 
 import itertools
 import sys
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -15,40 +15,12 @@ from scipy import special
 
 import gridsocl as gs
 from tests.twin import nodes
+from tests.twin.arrays import ByArm, by_arm, in_context
+from tests.twin.design import UNTIMED
+from tests.twin.diffusion import Diffusion
 
 THOMPSON_NODES = 32  # exact for Beta densities whose counts sum to 60 or so
 NO_CHANCE = 1e-300  # in place of 0, so that a learner can take its log
-
-
-def _over_arms(reduction):
-    def method(self, *_, **__):
-        plain = np.asarray(self)
-        return reduction(plain, axis=0) if plain.ndim == 3 else plain
-
-    return method
-
-
-class ByArm(np.ndarray):
-    """An array over [arm, path, cell], whose reductions are over the arms alone."""
-
-    sum = _over_arms(np.sum)
-    mean = _over_arms(np.mean)
-    max = _over_arms(np.max)
-    min = _over_arms(np.min)
-
-    def __array_function__(self, function, types, args, kwargs):
-        result = super().__array_function__(function, types, args, kwargs)
-        return result.view(ByArm) if isinstance(result, np.ndarray) else result
-
-
-def by_arm(value, n_arms):
-    """What a learner returned, as a plain array over [arm, path, cell]."""
-    if isinstance(value, list | tuple):
-        value = np.stack(np.broadcast_arrays(*map(np.atleast_2d, value)))
-    value = np.asarray(value, float)
-    if value.ndim == 1:
-        value = value[:, None, None]
-    return value + np.zeros((n_arms, 1, 1))
 
 
 def highest_draw(wins, losses, offered):
@@ -65,47 +37,108 @@ def highest_draw(wins, losses, offered):
 
 def _for_learner(fields):
     return SimpleNamespace(
-        **{name: v.view(ByArm) if np.ndim(v) == 3 else v for name, v in fields.items()}
+        **{name: v.view(ByArm) if np.ndim(v) >= 3 else v for name, v in fields.items()}
     )
+
+
+class Scoped(NamedTuple):
+    scope: str
+    value: Any
+
+
+class _NumPy:
+    """NumPy for the published learners, which write out an array with a value for each arm."""
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+    def array(self, values):
+        return by_arm(values, len(values)).view(ByArm)
 
 
 class Player:
     """A learner with its parameters set, each a number, or over [1, cell] or [arm, 1, cell]."""
 
-    def __init__(self, learner, n_arms, **settings):
+    def __init__(self, learner, n_arms, n_contexts, settings):
         self.n_arms = n_arms
+        self.n_contexts = n_contexts
         self.agent = learner()
         vars(self.agent).update(vars(_for_learner(settings)))
+        with self._stand_ins(None):
+            starts = self.agent.start()
+        self.starts = {
+            name: each if isinstance(each, Scoped) else Scoped("context", each)
+            for name, each in starts.items()
+        }
 
     def start(self):
-        return self._states(self.agent.start())
+        return {
+            name: np.stack([by_arm(value, self.n_arms)] * self._n_rows(scope))
+            for name, (scope, value) in self.starts.items()
+        }
 
-    def situation(self, offered, inputs):
-        """What the learner can read of a trial before it chooses."""
-        fields = {"offered": offered, "arm": np.arange(self.n_arms), **inputs}
+    def _n_rows(self, scope):
+        return 1 if scope == "shared" else self.n_contexts
+
+    def situation(self, setting, context):
+        """What the learner can read of a trial before it chooses. `context` is over [path, 1]."""
+        fields = {"offered": setting.offered, "arm": np.arange(self.n_arms), **setting.inputs}
         fields = {n: by_arm(v, self.n_arms) if np.ndim(v) else v for n, v in fields.items()}
-        return fields | {"n_arms": self.n_arms}
+        contexts = np.arange(self.n_contexts)[:, None, None, None]
+        return {
+            "n_arms": self.n_arms,
+            "context": context,
+            "contexts": contexts,
+            "in_context": 1.0 * (contexts == context),
+            "stage": setting.stage + 1,
+            "set_size": setting.set_size,
+        } | fields
 
-    def choose(self, state, situation):
-        """Each arm's probability. What falls on an arm that is not offered is dropped."""
-        with self._stand_ins(situation["offered"]):
-            chances = self.agent.choose(_for_learner(state), _for_learner(situation))
+    def choose(self, memory, situation, timing=UNTIMED):
+        """p(each arm, the timing). What falls on an arm that is not offered is dropped."""
+        chances = self._call("choose", memory, situation)
+        if isinstance(chances, Diffusion):
+            return chances.likelihoods(situation["offered"].ravel(), timing)
         chances = by_arm(chances, self.n_arms) * situation["offered"]
         return chances / chances.sum(axis=0)
 
-    def update(self, state, trial, is_watched):
-        method = self.agent.watch if is_watched else self.agent.learn
-        with self._stand_ins(trial["offered"]):
-            return state | self._states(method(_for_learner(state), _for_learner(trial)))
+    def update(self, memory, trial, method):
+        """The new memory, and where it is valid. Where it is not, the old one is kept."""
+        new = dict(memory)
+        with np.errstate(all="ignore"):  # as an invalid point may overflow
+            for name, value in self._call(method, memory, trial).items():
+                scope = self.starts[name].scope
+                is_written = np.ones((self._n_rows(scope), 1, 1, 1), bool)
+                if scope == "context" and self.n_contexts > 1:
+                    is_written = trial["in_context"]
+                new[name] = np.where(is_written, by_arm(value, self.n_arms), memory[name])
+            is_valid = self.is_valid(new, trial["context"])
+        if not is_valid.all():
+            new = {name: np.where(is_valid, new[name], memory[name]) for name in new}
+        return new, is_valid
 
-    def regressors(self, state, trial):
+    def is_valid(self, memory, context):
+        """Over [path, cell]."""
+        with self._stand_ins(None):
+            return by_arm(self.agent.is_valid(self._seen(memory, context)), self.n_arms).all(axis=0)
+
+    def regressors(self, memory, trial):
         """What the learner declares, each over [path, cell] or [arm, path, cell]."""
-        with self._stand_ins(trial["offered"]):
-            declared = self.agent.regressors(_for_learner(state), _for_learner(trial))
+        declared = self._call("regressors", memory, trial)
         return {name: np.atleast_2d(np.asarray(value, float)) for name, value in declared.items()}
 
-    def _states(self, returned):
-        return {name: by_arm(value, self.n_arms) for name, value in returned.items()}
+    def _seen(self, memory, context):
+        return _for_learner(
+            {
+                name: rows if self.starts[name].scope == "table" else in_context(rows, context)
+                for name, rows in memory.items()
+            }
+        )
+
+    def _call(self, method, memory, trial):
+        state = self._seen(memory, trial["context"])
+        with self._stand_ins(trial["offered"]):
+            return getattr(self.agent, method)(state, _for_learner(trial))
 
     @contextmanager
     def _stand_ins(self, offered):
@@ -121,9 +154,17 @@ class Player:
 
         # Every built-in learner that learns at all learns from the error that it asks about.
         learns = not isinstance(self.agent, gs.learners.Random)
-        stand_ins = {"softmax": softmax, "thompson": thompson, "is_learned_from": lambda *_: learns}
+        stand_ins = {
+            "softmax": softmax,
+            "thompson": thompson,
+            "is_learned_from": lambda *_: learns,
+            "diffusion": Diffusion,
+            "shared": lambda value: Scoped("shared", value),
+            "table": lambda value: Scoped("table", value),
+        }
         modules = {gs, *(sys.modules.get(kind.__module__) for kind in type(self.agent).__mro__)}
         with ExitStack() as patches:
+            patches.enter_context(mock.patch.object(gs.learners.published, "np", _NumPy()))
             for module, (name, ours) in itertools.product(modules, stand_ins.items()):
                 theirs = getattr(module, name, None)
                 if theirs and theirs.__module__.startswith("gridsocl"):
@@ -146,20 +187,28 @@ class Rivals:
     def start(self):
         return _labelled(player.start() for player in self.players)
 
-    def choose(self, state, situation):
-        chances = [player.choose(own, situation) for player, own in self._with_states(state)]
-        n_paths = max(each.shape[1] for each in chances)
-        shapes = [(self.n_arms, n_paths, count) for count in self.n_cells]
-        return np.concatenate(list(map(np.broadcast_to, chances, shapes)), axis=2)
+    def choose(self, memory, situation, timing=UNTIMED):
+        return self._side_by_side(self._each("choose", memory, situation, timing))
 
-    def update(self, state, trial, is_watched):
-        pairs = self._with_states(state)
-        return _labelled(player.update(own, trial, is_watched) for player, own in pairs)
+    def update(self, memory, trial, method):
+        memories, are_valid = zip(*self._each("update", memory, trial, method), strict=True)
+        return _labelled(memories), self._side_by_side(are_valid)
 
-    def _with_states(self, state):
+    def is_valid(self, memory, context):
+        return self._side_by_side(self._each("is_valid", memory, context))
+
+    def _each(self, method, memory, *arguments):
+        found = []
         for index, player in enumerate(self.players):
-            yield player, {name: value for (owner, name), value in state.items() if owner == index}
+            own = {name: value for (owner, name), value in memory.items() if owner == index}
+            found.append(getattr(player, method)(own, *arguments))
+        return found
+
+    def _side_by_side(self, arrays):
+        leading = np.broadcast_shapes(*(each.shape[:-1] for each in arrays))
+        shapes = [(*leading, count) for count in self.n_cells]
+        return np.concatenate(list(map(np.broadcast_to, arrays, shapes)), axis=-1)
 
 
-def _labelled(states):
-    return {(i, name): value for i, state in enumerate(states) for name, value in state.items()}
+def _labelled(memories):
+    return {(i, name): value for i, memory in enumerate(memories) for name, value in memory.items()}

@@ -1,19 +1,21 @@
 """Each kind of payoff as hidden Markov chains, whose states are values of the arms' means.
 
-Arms that are independent get a chain each. Arms that swap their means share one.
+Arms that are independent get a chain each. Arms that swap their means share one. A chain is a
+source, as `ledgers` describes. Its summary of a history is p(the payments, the state).
 """
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from tests.twin import nodes
 
+TINY = 1e-300  # keeps an impossible history from dividing 0 by 0
 MEAN_NODES = 101
 SIGMA_NODES = 21
 # Gauss-Legendre nodes for each free mean of a shared chain, by how many are free. Seven nodes are
@@ -30,6 +32,7 @@ class Chain:
     transition: Any = None  # [from, to], or None if the state stays put
     schedule: np.ndarray | None = None  # [row], which stands in for `means` if those are known
     n_sigmas: int = 1  # this many states in a row have the same mean
+    values: tuple | None = None  # the two that rewards take, unless they are Gaussian
 
     def mean(self, arm, row):
         """An arm's mean in each state."""
@@ -43,12 +46,38 @@ class Chain:
     def backward(self, message):
         return message if self.transition is None else message @ self.transition.T
 
+    def observe(self, mass, paid, row):
+        for arm, rewards in zip(self.arms, paid.T[..., None], strict=True):
+            if not np.isnan(rewards).all():
+                densities = density(rewards, self.mean(arm, row), self.sigma, self.values)
+                mass = mass * np.where(np.isnan(rewards), 1, densities)
+        return mass
+
+    def evidence(self, mass):
+        return mass.sum(axis=1)
+
+    def posterior(self, mass):
+        return mass / (mass.sum(axis=1, keepdims=True) + TINY)
+
+    def next_moments(self, mass, arm, row):
+        mass = self.forward(self.posterior(mass))
+        means = self.mean(arm, row)
+        squares = means**2 + reward_variance(means, self.sigma, self.values)
+        return (mass * means).sum(axis=1), (mass * squares).sum(axis=1)
+
+    def reward_cdf(self, summary, mass, arm, row, value):
+        return (mass * special.ndtr((value - self.mean(arm, row)) / self.sigma)).sum(axis=1)
+
 
 def mean_prior(model, label):
     return model.mu[label] if isinstance(model.mu, Mapping) else model.mu
 
 
 def chains_of(trials, model, fineness):
+    return [replace(each, values=model.reward_values) for each in _chains(trials, model, fineness)]
+
+
+def _chains(trials, model, fineness):
     arms = range(len(trials.arms))
     priors = [mean_prior(model, label) for label in trials.arms]
     if trials.payoffs is not None:
@@ -183,7 +212,7 @@ def chance_of_best(chains, masses, arms, row):
     `masses` holds each chain's distribution over [path, state].
     """
     if len(chains) == 1:
-        means = chains[0].means[:, arms]
+        means = np.transpose([chains[0].mean(arm, row) for arm in arms])
         is_top = means == means.max(axis=1, keepdims=True)
         return masses[0] @ (is_top / is_top.sum(axis=1, keepdims=True))
     values = {arm: chains[arm].mean(arm, row)[:: chains[arm].n_sigmas] for arm in arms}

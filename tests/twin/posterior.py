@@ -1,21 +1,22 @@
 """Weighs every path in every cell of parameters, and answers the queries by summing.
 
 p(cell, one path in each block, the data)
-    = p(cell) * product over blocks of p(the path's choices | cell) p(its rewards | its choices)
+    = p(cell) * product over blocks of p(the path's choices | cell) p(its outcomes | its choices)
 """
 
 from functools import cached_property
-from types import SimpleNamespace
 
 import numpy as np
-from scipy import special
 
 import gridsocl as gs
-from tests.twin import jumps, nodes, paths, payoffs
-from tests.twin.learner import Player, Rivals, by_arm
-from tests.twin.nodes import Count, Marginal
+from tests.twin import design, jumps, ledgers, nodes, paths
+from tests.twin.arrays import by_arm
+from tests.twin.blocks import Block
+from tests.twin.learner import Player, Rivals
+from tests.twin.nodes import Marginal
 
 PARAMETER_NODES = {0: 1, 1: 81, 2: 35, 3: 19, 4: 15}  # along each axis, by how many are free
+FOR_DECLARED_JUMPS = 4  # times as many, since the pieces between the jumps share them
 TINY = 1e-300  # keeps an impossible path from dividing 0 by 0
 
 
@@ -26,9 +27,9 @@ def solve(trials, model, learner=None, fineness=1.0):
     model's is not built in. `fineness` multiplies the number of nodes along every axis.
     """
     learner = learner or gs.learners.named(model.learner)
-    rewards = payoffs.reward_nodes(trials, model, fineness, jumps.in_rewards(model, [learner]))
-    player, theta, prior = _on_cells(trials, model, learner, fineness, rewards[0])
-    tree = paths.Tree(trials, model, player, fineness, rewards)
+    outcomes = ledgers.outcomes_of(trials, model, fineness, jumps.in_rewards(model, [learner]))
+    player, theta, prior = _on_cells(trials, model, learner, fineness, outcomes["reward"].values)
+    tree = paths.Tree(trials, model, player, outcomes)
     levels = [tree.levels(block) for block in range(len(trials.blocks))]
     return Twin(tree, levels, theta, prior)
 
@@ -36,11 +37,11 @@ def solve(trials, model, learner=None, fineness=1.0):
 def solve_averaged(trials, models, learners, chances, fineness=1.0):
     """The same for several learners with these prior chances, and the first model's bandit."""
     cuts = jumps.in_rewards(models[0], learners)
-    rewards = payoffs.reward_nodes(trials, models[0], fineness, cuts)
+    outcomes = ledgers.outcomes_of(trials, models[0], fineness, cuts)
     pairs = zip(models, learners, strict=True)
-    found = [_on_cells(trials, *pair, fineness, rewards[0]) for pair in pairs]
+    found = [_on_cells(trials, *pair, fineness, outcomes["reward"].values) for pair in pairs]
     players, _, priors = zip(*found, strict=True)
-    tree = paths.Tree(trials, models[0], Rivals(players, list(map(len, priors))), fineness, rewards)
+    tree = paths.Tree(trials, models[0], Rivals(players, list(map(len, priors))), outcomes)
     levels = [tree.levels(block) for block in range(len(trials.blocks))]
     return AveragedTwin(tree, levels, {}, np.concatenate(list(map(np.multiply, priors, chances))))
 
@@ -50,8 +51,12 @@ def _on_cells(trials, model, learner, fineness, hidden_rewards):
     free = [name for name, prior in model.priors.items() if not nodes.is_fixed(prior)]
     size = round(PARAMETER_NODES[len(free)] * fineness)
     scale = model.reward_scale or (np.ptp(model.reward_values) / 2 if model.reward_values else 1.0)
-    cuts = jumps.in_starts(trials, model, learner, scale, hidden_rewards)
-    axes = {n: nodes.prior_nodes(prior, size, cuts.get(n, ())) for n, prior in model.priors.items()}
+    cuts = jumps.in_starts(trials, model, learner, scale, hidden_rewards) | jumps.declared(learner)
+    sizes = dict.fromkeys(jumps.declared(learner), FOR_DECLARED_JUMPS * size)
+    axes = {
+        name: nodes.prior_nodes(prior, sizes.get(name, size), cuts.get(name, ()))
+        for name, prior in model.priors.items()
+    }
     cells = np.meshgrid(*(values for values, _ in axes.values()), indexing="ij")
     prior = np.prod(np.meshgrid(*(mass for _, mass in axes.values()), indexing="ij"), axis=0)
     theta = {name: values.ravel() for name, values in zip(axes, cells, strict=True)}
@@ -62,15 +67,23 @@ def _on_cells(trials, model, learner, fineness, hidden_rewards):
         settings["q0"] = by_arm(
             [settings.pop(f"q0[{arm}]") for arm in trials.arms], len(trials.arms)
         )
-    player = Player(learner, len(trials.arms), reward_scale=scale, **settings)
+    settings["reward_scale"] = scale
+    player = Player(learner, len(trials.arms), len(design.context_stages(trials)), settings)
     return player, theta, np.ravel(prior)
 
 
-def moments(values, weight):
-    """The mean and sd of `values` over [..., path, cell], under `weight` over [path, cell]."""
-    values = np.broadcast_to(values, np.shape(values)[:-2] + weight.shape)
-    mean = np.tensordot(values, weight, 2)
-    return mean, np.sqrt(np.tensordot((values - mean[..., None, None]) ** 2, weight, 2))
+def places_of_means(trials):
+    """By each mean's name: its block, arm and context."""
+    situations = trials.situations()
+    return {
+        name: (situations[situation][0], arm, situations[situation][1])
+        for name, (situation, arm) in trials.mean_names().items()
+    }
+
+
+def arms_with_means(trials, block, context):
+    places = places_of_means(trials).values()
+    return [arm for owner, arm, place in places if (owner, place) == (block, context)]
 
 
 class Twin:
@@ -82,15 +95,15 @@ class Twin:
         self.levels = levels
         self.theta = theta  # each parameter's value in each cell
         self.prior = prior
-        self.states = list(levels[0][0].state)  # their names
-        joints = [_joint(block[-1]) for block in levels]
+        self.states = list(levels[0][0].memory)  # their names
+        joints = [block[-1].joint for block in levels]
         likelihoods = [joint.sum(axis=0) for joint in joints]
         unnormalised = prior * np.prod(np.broadcast_arrays(*likelihoods), axis=0)
         self.log_evidence = np.log(unnormalised.sum())
         self.mass = unnormalised / unnormalised.sum()  # [cell]
         self.blocks = [
-            Block(tree, block, self.mass * (joint / (likelihood + TINY)))
-            for block, joint, likelihood in zip(levels, joints, likelihoods, strict=True)
+            Block(tree, index, levels[index], self.mass * (joint / (likelihoods[index] + TINY)))
+            for index, joint in enumerate(joints)
         ]
 
     @cached_property
@@ -106,7 +119,7 @@ class Twin:
 
     def parameter(self, name):
         values, position = np.unique(self.theta[name], return_inverse=True)
-        is_smooth = not (name.startswith("q0") and jumps.compares(type(self.tree.player.agent)))
+        is_smooth = jumps.is_smooth(type(self.tree.player.agent), name)
         return Marginal(values, np.bincount(position, self.mass), is_smooth)
 
     @cached_property
@@ -120,8 +133,8 @@ class Twin:
         """By name: the parameters, the earlier trials, and the means on their blocks' last rows."""
         found = {name: self.parameter(name) for name in self.theta}
         found |= {name: b.earlier for name, b in zip(self.earlier_names, self.blocks, strict=False)}
-        for name, (block, arm) in self.trials.mean_names().items():
-            found[name] = self.blocks[block].last_mean(arm)
+        for name, (block, arm, context) in places_of_means(self.trials).items():
+            found[name] = self.blocks[block].last_mean(arm, context)
         return found
 
     @property
@@ -138,26 +151,25 @@ class Twin:
         """The mean and sd of a state after each trial, each over [trial, arm]."""
         return np.stack([row.moments(row.level.state[state]) for row in self.rows], axis=1)
 
-    def best_arm(self):
-        """Over [block, arm], among the arms that each block offered."""
-        offered = self.trials.mean_names().values()
+    def best_arm(self, context=0):
+        """Over [block, arm], among the arms that each block offered in a context."""
         return np.array(
             [
-                block.best_arm([arm for owner, arm in offered if owner == index])
-                for index, block in enumerate(self.blocks)
+                block.best_arm(arms_with_means(self.trials, block.index, context), context)
+                for block in self.blocks
             ]
         )
 
     def covariance(self, first, second):
-        """Of two parameters, a parameter and an arm's mean, or two arms' means in one block.
+        """Of two parameters, a parameter and an arm's mean, or two means in one block.
 
         The first may also be a block's earlier trials, beside a parameter or one of its means.
         """
-        places = self.trials.mean_names()
+        places = places_of_means(self.trials)
         if first in self.earlier_names:
             block = self.blocks[self.earlier_names.index(first)]
             other = (
-                block.mean_by_path(places[second][1])[:, None]
+                block.mean_by_path(*places[second][1:])[:, None]
                 if second in places
                 else self.theta[second]
             )
@@ -165,33 +177,37 @@ class Twin:
         elif second not in places:
             product = self.mass @ (self.theta[first] * self.theta[second])
         elif first not in places:
-            block, arm = places[second]
-            block = self.blocks[block]
-            product = block.mean_by_path(arm) @ block.weight @ self.theta[first]
+            block = self.blocks[places[second][0]]
+            product = block.mean_by_path(*places[second][1:]) @ block.weight @ self.theta[first]
         else:
-            block, arm = places[first]
-            product = self.blocks[block].product_of_means(arm, places[second][1])
+            block = self.blocks[places[first][0]]
+            product = block.product_of_means(places[first][1:], places[second][1:])
         return product - self.marginals[first].mean * self.marginals[second].mean
+
+    def _forecast(self, row, is_timed):
+        """Over arms, given the trials before a row and any context that it shows."""
+        setting = design.setting(self.trials, row)
+        block = self.prefixes[row].blocks[self.trials.block_index[row]]
+        return block.chances(setting, setting.timing if is_timed else design.UNTIMED).sum(axis=1)
 
     @cached_property
     def forecasts(self):
-        """Each trial's choice probabilities given the trials before it, over [trial, arm]."""
-        trials = self.trials
-        return np.array(
-            [
-                before.blocks[trials.block_index[row]]
-                .chances(paths.offers(trials, row), paths.inputs(trials, row))
-                .sum(axis=1)
-                for row, before in enumerate(self.prefixes[:-1])
-            ]
-        )
+        """Each trial's choice probabilities, over [trial, arm]."""
+        return np.array([self._forecast(row, False) for row in range(len(self.trials))])
+
+    @cached_property
+    def _choice_scores(self):
+        scores = np.zeros(len(self.trials))
+        for row in np.flatnonzero(self.trials.own | self.trials.late):
+            chances = self._forecast(row, True)
+            choice = self.trials.choice_index[row]
+            scores[row] = np.log(chances[choice] if choice >= 0 else chances.sum())
+        return scores
 
     def scores(self, part=None):
         """log p(what a trial showed | the trials before it), from the evidence of each prefix."""
-        whole = np.diff([prefix.log_evidence for prefix in self.prefixes])
-        is_scored = self.trials.own & ~self.trials.choice_hidden
-        forecast = self.forecasts[np.arange(len(whole)), self.trials.choice_index]
-        choice = np.log(np.where(is_scored, forecast, 1))
+        whole = np.diff([0, *(prefix.log_evidence for prefix in self.prefixes[1:])])
+        choice = self._choice_scores
         return {None: whole, "choice": choice, "reward": whole - choice}[part]
 
 
@@ -203,175 +219,3 @@ class AveragedTwin(Twin):
         self.states = []
         ends = np.cumsum(self.tree.player.n_cells)
         self.probabilities = [part.sum() for part in np.split(self.mass, ends[:-1])]
-
-
-def _joint(level):
-    """p(path, the block's data | cell), over [path, cell]."""
-    rewards = np.prod([mass.sum(axis=1) for mass in level.filtered], axis=0)
-    return level.likelihood * rewards[:, None]
-
-
-def _chain_of(chains, arm):
-    return next(index for index, chain in enumerate(chains) if arm in chain.arms)
-
-
-class Block:
-    """One block's whole paths, with their posterior `weight` over [path, cell]."""
-
-    def __init__(self, tree, levels, weight):
-        self.tree = tree
-        self.chains = tree.chains
-        self.levels = levels
-        self.last = levels[-1]
-        self.weight = weight
-        self.path_weight = weight.sum(axis=1)
-
-    @cached_property
-    def given_path(self):
-        """Each chain's state on the last row given the path, over [path, state]."""
-        return [mass / (mass.sum(axis=1, keepdims=True) + TINY) for mass in self.last.filtered]
-
-    @cached_property
-    def rows(self):
-        """The backward pass, in which each path sums over its children."""
-        messages = [
-            (self.path_weight / (mass.sum(axis=1) + TINY))[:, None] * np.ones_like(mass)
-            for mass in self.last.filtered
-        ]
-        rows = []
-        weight = self.weight
-        for level, parent in zip(self.levels[:0:-1], self.levels[-2::-1], strict=True):
-            smoothed = [a * b for a, b in zip(level.filtered, messages, strict=True)]
-            rows.append(Row(self.chains, level, weight, smoothed))
-            weight = _by_parent(weight, parent)
-            messages = [
-                chain.backward(_by_parent(message * emission, parent))
-                for chain, message, emission in zip(
-                    self.chains, messages, level.emitted, strict=True
-                )
-            ]
-        return rows[::-1]
-
-    @property
-    def earlier(self):
-        return Count(self.last.earlier, self.path_weight)
-
-    def _arm(self, arm):
-        """An arm's mean in each state of its chain, and that state's mass given each path."""
-        index = _chain_of(self.chains, arm)
-        return self.chains[index].mean(arm, self.last.row), self.given_path[index]
-
-    def last_mean(self, arm):
-        means, mass = self._arm(arm)
-        return Marginal(*np.broadcast_arrays(means, self.path_weight @ mass))
-
-    def mean_by_path(self, arm):
-        means, mass = self._arm(arm)
-        return (mass * means).sum(axis=1)
-
-    def product_of_means(self, first, second):
-        if len(self.chains) > 1:
-            return self.path_weight @ (self.mean_by_path(first) * self.mean_by_path(second))
-        means, mass = self._arm(first)
-        return self.path_weight @ mass @ (means * self._arm(second)[0])
-
-    def best_arm(self, arms):
-        """The chance that each arm is the best of `arms` on the last row."""
-        chances = np.zeros(self.tree.player.n_arms)
-        arms = arms or list(range(len(chances)))  # a block with no offers ranks them all
-        is_possible = self.path_weight > 0
-        masses = [mass[is_possible] for mass in self.given_path]
-        given_path = payoffs.chance_of_best(self.chains, masses, arms, self.last.row)
-        chances[arms] = self.path_weight[is_possible] @ given_path
-        return chances
-
-    def state(self, name):
-        """The mean and sd of one of the learner's states after the last row, each over arms."""
-        return moments(self.last.state[name], self.weight)
-
-    def chances(self, offered, inputs):
-        """p(the next choice, the path), over [arm, path]."""
-        player = self.tree.player
-        chances = player.choose(self.last.state, player.situation(offered, inputs))
-        return (chances * self.weight).sum(axis=2)
-
-    def predict(self, offered, inputs):
-        """The next row. The reward of an arm that cannot be chosen is NaN."""
-        chances = self.chances(offered, inputs)
-        first, second = [], []  # E[chosen * reward] and E[chosen * reward^2], for each arm
-        for arm, chance in enumerate(chances):
-            chain = self.chains[_chain_of(self.chains, arm)]
-            means, mass = self._arm(arm)
-            mass = chain.forward(chance @ mass)
-            variance = payoffs.reward_variance(means, chain.sigma, self.tree.model.reward_values)
-            first.append((mass * means).sum())
-            second.append((mass * (means**2 + variance)).sum())
-        choice = chances.sum(axis=1)
-        divisor = np.where(choice > 0, choice, np.nan)
-        return SimpleNamespace(
-            choice=choice,
-            reward_mean=first / divisor,
-            reward_sd=np.sqrt(second / divisor - (first / divisor) ** 2),
-            next_reward_mean=sum(first),
-            next_reward_sd=np.sqrt(sum(second) - sum(first) ** 2),
-        )
-
-
-def _by_parent(array, parent):
-    return array.reshape(parent.n_paths, -1, array.shape[1]).sum(axis=1)
-
-
-class Row:
-    """One trial in the light of all the data.
-
-    `weight` is over [path, cell] and each chain's `smoothed` is over [path, state], for the paths
-    up to this row.
-    """
-
-    def __init__(self, chains, level, weight, smoothed):
-        self.chains = chains
-        self.level = level
-        self.weight = weight
-        self.smoothed = smoothed
-        self.chosen = level.choice == np.arange(len(level.chances))[:, None]  # [arm, path]
-
-    def moments(self, values):
-        return moments(values, self.weight)
-
-    def probability(self, event):
-        """Of an event over [..., path, cell]."""
-        return (event * self.weight).sum(axis=(-2, -1))
-
-    def of_chosen(self, values):
-        """The chosen arm's share of values over [arm, path, cell]."""
-        return (values * self.chosen[..., None]).sum(axis=0)
-
-    @property
-    def choice(self):
-        return self.chosen @ self.weight.sum(axis=1)
-
-    @property
-    def reward(self):
-        return Marginal(self.level.reward, self.weight.sum(axis=1))
-
-    def _arm(self, arm):
-        index = _chain_of(self.chains, arm)
-        means = self.chains[index].mean(arm, self.level.row)
-        return np.broadcast_to(means, self.smoothed[index].shape[1]), self.smoothed[index]
-
-    def mean(self, arm):
-        means, mass = self._arm(arm)
-        return Marginal(means, mass.sum(axis=0))
-
-    @property
-    def paying_mean(self):
-        """The mean of the arm that was chosen."""
-        means, masses = zip(*map(self._arm, range(len(self.chosen))), strict=True)
-        masses = [is_chosen @ mass for is_chosen, mass in zip(self.chosen, masses, strict=True)]
-        return Marginal(np.concatenate(means), np.concatenate(masses))
-
-    def reward_cdf(self, arm, value):
-        """Of a fresh Gaussian reward from an arm."""
-        means, mass = self._arm(arm)
-        sigma = self.chains[_chain_of(self.chains, arm)].sigma
-        return mass.sum(axis=0) @ special.ndtr((value - means) / sigma)
