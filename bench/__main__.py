@@ -25,6 +25,7 @@ BENCHMARKS = {
     "ridges": "drawn people with five to seven parameters, beside a separate sampler",
     "contrasts": "effects that are not there",
     "checks": "how often the predictive check rejects",
+    "tasks": "true learners' checks and recovery on each kind of task (--count)",
     "real_data": "coverage of true payoffs, and hiding against dropping (needs --data)",
     "corpus": "regenerates the tests' PyMC runs (needs the peers extra)",
 }

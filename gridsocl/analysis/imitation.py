@@ -12,8 +12,7 @@ from gridsocl.analysis.sessions import rejoined
 from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
-from gridsocl.posterior import World, hidden_like, infer_part, play_arrays
-from gridsocl.posterior.playing import as_trials
+from gridsocl.posterior import World, as_trials, hidden_like, infer_part, play_arrays
 
 Design = Trials | Mapping[Any, Any] | GroupFit
 Source = Literal["data", "prior"]

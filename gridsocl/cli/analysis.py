@@ -33,7 +33,8 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("holdout", help="hide seen values, and score what is filled in")
     add = parser.add_argument
     add("--learner", action="append", help=f"{shared.LEARNER_HELP}; repeat it to average over them")
-    add("--hide", choices=("rewards", "choices", "both"), default="rewards", help=_DEFAULT)
+    hidden = "rewards, choices, both, contexts, or a further outcome's name"
+    add("--hide", default="rewards", help=f"{hidden}; {_DEFAULT}")
     add("--share", type=float, default=0.2, help=f"of each person's trials; {_DEFAULT}")
     add("--seed", type=int, default=0, help=f"for picking them; {_DEFAULT}")
     shared.add_table_options(parser)

@@ -3,6 +3,7 @@
 from gridsocl.data.codes import HIDDEN, Refuse
 from gridsocl.data.cohort import Cohort, Held, as_subjects, stacked
 from gridsocl.data.contexts import (
+    CONTEXT_INPUTS,
     FIRST_CONTEXT,
     check_order,
     context_fields,

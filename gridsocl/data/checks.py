@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridsocl.data.codes import HIDDEN, Refuse
-from gridsocl.data.contexts import check_order
+from gridsocl.data.contexts import CONTEXT_INPUTS, check_order
 from gridsocl.errors import InputError
 
 # A learner reads these as `trial.<name>`, or a table has such a column, so no outcome can.
 _TAKEN_NAMES = {"reward", "choice", "chosen", "offered", "forgone", "arm", "n_arms", "context"}
-_TAKEN_NAMES |= {"stage", "reward_shown", "forgone_shown", "in_context", "set_size"}
+_TAKEN_NAMES |= {"stage", "reward_shown", "forgone_shown", "in_context", "set_size", "rt"}
 MAX_OUTCOMES = 8
 
 Unchecked = Any  # `Trials` with its parts in place, which imports this file
@@ -70,7 +70,7 @@ def _outcomes(trials: Unchecked, refuse: Refuse) -> dict[str, Any]:
         return {"outcomes": outcomes}
     shown = [trials.reward, *outcomes.values()]
     if trials.forgone is not None:
-        shown += list(trials.forgone.T)
+        shown += list(trials.forgone.reshape(len(trials), -1).T)
     is_shown = ~np.isnan(shown).all(axis=0) & ~trials.missed
     refuse(is_shown & ~trials.feedback, "a trial without feedback has an outcome. Leave it empty")
     return {"outcomes": outcomes, "feedback": None if trials.feedback.all() else trials.feedback}
@@ -84,6 +84,11 @@ def _times(trials: Unchecked, refuse: Refuse) -> dict[str, Any]:
         refuse(deadline <= 0, "the deadline is not above 0")
         parts["deadline"] = deadline if (deadline < np.inf).any() else None
     if trials.rt is not None:
+        refuse(
+            trials.missed & (trials.rt > 0) & (trials.rt < deadline) & (deadline < np.inf),
+            "there is no choice, but a response time before the deadline. If time ran out, leave "
+            "that empty. If the learner answered out of sight, say 'unseen' with `blank` (--blank)",
+        )
         parts["rt"] = rt = np.where(trials.own, trials.rt, np.nan)
         refuse(rt <= 0, "the response time is not above 0. Leave it empty if it is missing")
         refuse(rt > deadline, "a choice has a response time past the deadline")
@@ -96,7 +101,7 @@ def _check_contexts(trials: Unchecked, refuse: Refuse) -> None:
         (trials.context_index == HIDDEN) & is_first & ~trials.missed,
         "the context is empty. Only one that a choice led to can be hidden",
     )
-    for name in ("context", "stage"):
+    for name in CONTEXT_INPUTS:
         if name in trials.inputs:
             raise InputError(f"With contexts, `trial.{name}` is their own. Rename that input.")
     if trials.stage_index is None:

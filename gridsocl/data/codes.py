@@ -17,7 +17,7 @@ Refuse = Callable[[NDArray[np.bool_], str], None]
 
 def encode(values: Iterable[Any]) -> tuple[NDArray[np.intp], list[str]]:
     """Codes into the distinct labels in order of appearance, with HIDDEN for None and NaN."""
-    codes, distinct = pd.factorize(np.array(list(values), dtype=object))
+    codes, distinct = pd.factorize(np.fromiter(values, object))
     labels: dict[str, int] = {}
     merged = [labels.setdefault(label(value), len(labels)) for value in distinct]
     return np.array([*merged, HIDDEN])[codes], list(labels)

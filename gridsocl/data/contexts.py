@@ -12,6 +12,7 @@ from gridsocl.errors import InputError
 
 MAX_CONTEXTS = 10_000
 MOST_IN_STAGES = 16  # every particle holds a chance for each way from one of them to another
+CONTEXT_INPUTS = "context", "stage"  # what a learner reads of them, as it would an input
 FIRST_CONTEXT = "start"  # of a first stage that has no label of its own
 
 
@@ -27,6 +28,8 @@ class ContextFields(NamedTuple):
 def declared_contexts(given: Iterable[Any]) -> tuple[tuple[str, ...], tuple[int, ...]]:
     """The names and stages, from a list of contexts or a list of them for each stage."""
     given = list(given)
+    if len(given) > 1 and isinstance(given[1], list | tuple) and not given[0]:
+        given[0] = [FIRST_CONTEXT]
     is_nested = all(isinstance(each, list | tuple) for each in given)
     by_stage = given if is_nested else [given]
     names = tuple(label(name) for stage in by_stage for name in stage)
@@ -43,10 +46,12 @@ def declared_contexts(given: Iterable[Any]) -> tuple[tuple[str, ...], tuple[int,
 
 
 def _stage_positions(stage: Iterable[Any], refuse: Refuse) -> NDArray[np.intp]:
-    """Stages count in the order in which they first appear."""
-    codes, _ = encode(stage)
+    """Numbered stages count in the order of their numbers, and named ones as they first appear."""
+    codes, labels = encode(stage)
     refuse(codes == HIDDEN, "the stage is empty")
-    return codes
+    if not all(map(str.isdecimal, labels)):
+        return codes
+    return np.argsort(np.argsort(list(map(int, labels))))[codes].astype(np.intp)
 
 
 def _by_stage(

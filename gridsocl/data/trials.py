@@ -10,11 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gridsocl import engine
 from gridsocl.data.checks import checked_parts
 from gridsocl.data.codes import HIDDEN, Refuse, encode
-from gridsocl.data.contexts import ContextFields, context_fields, led_on
+from gridsocl.data.contexts import (
+    CONTEXT_INPUTS,
+    ContextFields,
+    check_order,
+    context_fields,
+    led_on,
+)
 from gridsocl.data.names import column_called, in_natural_order, label, name_rows
+from gridsocl.data.situations import InSituations
 from gridsocl.errors import InputError
 
 Blank = Literal["missed", "unseen"]
@@ -45,7 +51,7 @@ def check_arms(arms: Iterable[Any]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Trials:
+class Trials(InSituations):
     """The choices and rewards of one learner, in order. None or NaN marks what was hidden.
 
     Parameters
@@ -148,7 +154,8 @@ class Trials:
             offered = [{label(arm) for arm in row if not pd.isna(arm)} for row in offered]
             arms = in_natural_order(set(chosen).union(*offered)) if arms is None else arms
         names = check_arms(in_natural_order(chosen) if arms is None else arms)
-        rewards, size = _as_rewards(reward), len(codes)
+        rewards = _as_rewards(reward)
+        size = len(codes)
         block_index, blocks = (np.zeros(size, np.intp), []) if block is None else encode(block)
         marked = np.zeros(size, bool) if missed is None else np.array(list(missed), bool)
         for name, column in (("reward", rewards), ("block", block_index), ("missed", marked)):
@@ -187,16 +194,17 @@ class Trials:
         parts: dict[str, Any] = {
             n: _as_marks(n, v, size) for n, v in marks.items() if v is not None
         }
-        if deadline is not None:  # An infinite one is none, as NaN is.
-            deadline = np.broadcast_to(deadline, size) if np.ndim(deadline) == 0 else deadline
-            deadline = [None if time == np.inf else time for time in deadline]
+        if deadline is not None and np.ndim(deadline) == 0:
+            deadline = [deadline] * size
         tables = {"offered": offered, "forgone": forgone, "payoffs": payoffs}
-        tables |= {"rt": rt, "deadline": deadline}
+        tables |= {"rt": _in_seconds(rt), "deadline": _in_seconds(deadline)}
         for name, values in tables.items():
             if values is not None:
                 parts[name] = _as_table(name, values, size, len(names), _RANKS.get(name, (2,)))
         for name, named, ranks in (("inputs", inputs, (1, 2)), ("outcomes", outcomes, (1,))):
-            if named:
+            if named is not None and not isinstance(named, Mapping | pd.DataFrame):
+                raise InputError(f"`{name}` maps each name to its values.")
+            if named is not None and len(named.keys()):
                 parts[name] = {
                     str(key): _as_table(key, values, size, len(names), ranks)
                     for key, values in named.items()
@@ -219,7 +227,7 @@ class Trials:
         blank
             As in `Trials`, for those that are not yet marked as missed.
         **parts
-            Any fields but the first seven, as arrays.
+            Any of the `TASK_FIELDS`, the fields of contexts, `inputs` or `outcomes`.
 
         Returns
         -------
@@ -231,6 +239,7 @@ class Trials:
             fields = ContextFields(*(getattr(trials, name) for name in ContextFields._fields))
             is_blank &= ~led_on(fields, trials.block_index, ~is_blank)
             if trials.feedback is None:
+                trials._refuse_zeros_for_none(refuse)
                 trials = trials.replace(feedback=trials.usual_feedback())
         if is_blank.any():
             trials = trials.replace(missed=trials.missed | trials._missed(is_blank, blank, refuse))
@@ -240,8 +249,32 @@ class Trials:
         """Raise `InputError` unless the fields fit together, as `replace` does not make sure."""
         checked_parts(self, _refuse)
 
+    def check_stages(self) -> None:
+        """Raise `InputError` unless each stage follows the one before, as a slice may not keep."""
+        if self.stage_index is not None:
+            check_order(self.stage_index, self.block_index, self.missed, _refuse)
+
     def _shows_outcome(self) -> NDArray[np.bool_]:
         return reduce(np.logical_or, (v == v for v in (self.reward, *self.outcomes.values())))
+
+    def _refuse_zeros_for_none(self, refuse: Refuse) -> None:
+        for stage in range(self.context_stages[-1]):
+            shows = (self.stage_index == stage) & ~np.isnan(self.reward)
+            if shows.sum() >= _FEWEST_ZEROS and not self.reward[shows].any():
+                refuse(
+                    shows,
+                    f"stage {stage + 1} always pays 0. If it has no reward, leave that empty. If "
+                    "the learner learns from the 0, pass `feedback`",
+                )
+
+    @property
+    def contexts_by_stage(self) -> list[list[str]]:
+        """The contexts, as `Observer` and the argument `contexts` take them with stages."""
+        pairs = list(zip(self.contexts, self.context_stages, strict=True))
+        return [
+            [name for name, own in pairs if own == stage]
+            for stage in sorted({*self.context_stages})
+        ]
 
     def usual_feedback(self) -> NDArray[np.bool_]:
         """The trials of the last stage, and of any other that ever shows an outcome."""
@@ -309,6 +342,8 @@ class Trials:
 
     def __getitem__(self, rows: slice | Sequence[int] | NDArray[Any]) -> "Trials":
         """The trials at a slice, mask or list of positions."""
+        if isinstance(rows, int | np.integer):
+            raise InputError(f"Take one trial as a slice, as in trials[{rows}:{rows + 1}].")
         index: Any = rows
         arrays = {n: v[index] for n, v in vars(self).items() if isinstance(v, np.ndarray)}
         named = {
@@ -333,13 +368,13 @@ class Trials:
         names = list(names)
         found = {}
         for name in names:
-            is_own = name in self.outcomes or (self.contexts and name in ("context", "stage"))
+            is_own = name in self.outcomes or (self.contexts and name in CONTEXT_INPUTS)
             if is_own or name in self.inputs:
                 continue
             if (values := self._spare_input(name, names)) is not None:
                 found[name] = values
             elif name == SET_SIZE:
-                sizes = np.bincount(self.situations()[:, 0], self._are_shown(), len(self.blocks))
+                sizes = np.bincount(self.situations()[:, 0], self.are_shown(), len(self.blocks))
                 found[name] = np.maximum(sizes, 1.0)[self.block_index]
         return self.replace(inputs={**self.inputs, **found}) if found else self
 
@@ -420,6 +455,11 @@ class Trials:
         return ~(self.missed | self.others)
 
     @property
+    def has_feedback(self) -> NDArray[np.bool_]:
+        """The trials on which a choice brings its outcomes, whether or not they were seen."""
+        return np.ones(len(self), bool) if self.feedback is None else self.feedback
+
+    @property
     def choice_hidden(self) -> NDArray[np.bool_]:
         """The trials on which the learner chose, and the choice was not seen."""
         return (self.choice_index == HIDDEN) & self.own
@@ -442,7 +482,7 @@ class Trials:
         ndarray
         """
         is_hidden = np.isnan(self.reward if name == "reward" else self.outcomes[name]) & self.own
-        return is_hidden if self.feedback is None else is_hidden & self.feedback
+        return is_hidden & self.has_feedback
 
     @property
     def context(self) -> list[str | None] | None:
@@ -462,78 +502,6 @@ class Trials:
     def late(self) -> NDArray[np.bool_]:
         """The missed trials that ran past a deadline."""
         return self.missed & (False if self.deadline is None else self.deadline < np.inf)
-
-    def engine_contexts(self) -> engine.Contexts | None:
-        """The contexts as the engine takes them. A missed trial with none has the last shown."""
-        if self.context_index is None:
-            return None
-        context = self.context_index
-        stage = np.zeros(len(self), np.intp) if self.stage_index is None else self.stage_index
-        (first_stage,) = np.nonzero(stage == 0)
-        if (is_empty := context[first_stage] == HIDDEN).any():
-            last_shown = np.maximum.accumulate(np.where(is_empty, 0, first_stage))
-            context = context.copy()
-            context[first_stage] = np.maximum(context[last_shown], 0)
-        return engine.Contexts.of(self.block_index, context, stage, np.array(self.context_stages))
-
-    def situations(self) -> NDArray[np.intp]:
-        """[situation, (block, context)]: each context of each block, which has its own means."""
-        if contexts := self.engine_contexts():
-            return contexts.situations
-        return np.array([(block, 0) for block in range(len(self.blocks))])
-
-    def turns(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The trial and situation of each turn. On a later stage, every context has a turn."""
-        if not (contexts := self.engine_contexts()):
-            return np.arange(len(self)), self.block_index
-        trial, context = contexts.turns()
-        return trial, contexts.situation_of(self.block_index[trial], context)
-
-    def _are_shown(self) -> NDArray[np.bool_]:
-        """By situation: False if its only trials are missed ones that lack a context."""
-        count = len(self.situations())
-        if self.context_index is None or not len(self):
-            return np.ones(count, bool)
-        trial, situation = self.turns()
-        is_named = self.context_index != HIDDEN
-        if self.stage_index is not None:
-            is_named |= self.stage_index > 0
-        return np.bincount(situation, is_named[trial], count) > 0
-
-    def never_pay(self) -> NDArray[np.bool_]:
-        """By situation: whether it came up, and never with feedback, as a first stage does."""
-        count = len(self.situations())
-        if self.feedback is None:
-            return np.zeros(count, bool)
-        trial, situation = self.turns()
-        with_feedback = np.bincount(situation, self.feedback[trial], count)
-        return (np.bincount(situation, minlength=count) > 0) & (with_feedback == 0)
-
-    def mean_names(self) -> dict[str, tuple[int, int]]:
-        """Each arm mean's name in results, and its situation's and arm's positions.
-
-        An arm that a situation never offers has none, and nor has one that never gives feedback.
-        """
-        situations = self.situations()
-        has = np.full((len(situations), len(self.arms)), self.offered is None)
-        if self.offered is not None:
-            trial, situation = self.turns()
-            could_pay = ~self.missed[trial]
-            np.logical_or.at(has, situation[could_pay], self.offered[trial[could_pay]])
-        if self.feedback is not None:
-            has[self.never_pay()] = False
-        if self.contexts:
-            has[~self._are_shown()] = False
-        names = {}
-        for block, context, index in sorted(
-            (*pair, i) for i, pair in enumerate(situations.tolist())
-        ):
-            where = f"{self.blocks[block]}," if len(self.blocks) > 1 else ""
-            where += f"{self.contexts[context]}," if self.contexts else ""
-            for position, arm in enumerate(self.arms):
-                if has[index, position]:
-                    names[f"mu[{where}{arm}]"] = index, position
-        return names
 
     def earlier_names(self) -> list[str]:
         """The name in results of each block's count of earlier trials."""
@@ -605,6 +573,10 @@ class Trials:
         extras |= {f"outcome_{name}": values for name, values in self.outcomes.items()}
         if self.deadline is not None:
             extras["deadline"] = np.where(self.deadline < np.inf, self.deadline, np.nan)
+            # Only its time tells a late trial from one that was not seen.
+            extras["rt"] = np.where(
+                self.late, self.deadline, np.nan if self.rt is None else self.rt
+            )
         for name, values in extras.items():
             if values is not None and values.ndim == 1:
                 table[name] = values
@@ -619,6 +591,8 @@ class Trials:
         return table
 
 
+_DURATIONS = "timedelta", "timedelta64"
+_FEWEST_ZEROS = 10  # rewards on a stage, for them to look like a code for none
 _RANKS = {"forgone": (1, 2), "rt": (1,), "deadline": (1,)}  # any other table is over the arms too
 AMBIGUOUS_BLANK = (
     "there is neither a choice nor a reward. Say which is meant with `blank` (--blank): 'missed' "
@@ -648,9 +622,30 @@ def _is_mask(offered: Any) -> bool:
 
 
 def _as_marks(name: str, values: Any, size: int) -> NDArray[np.bool_]:
-    if not isinstance(values, Iterable) or len(values := list(values)) != size:
+    if (
+        not isinstance(values, Iterable)
+        or len(values := list(values)) != size
+        or any(isinstance(value, str) and not value.isdecimal() for value in values[:1])
+    ):
         raise InputError(f"`{name}` needs True or False for each of the {size} trials.")
-    return _as_table(name, values, size, None, (1,)) != 0
+    marks = _as_table(name, values, size, None, (1,))
+    if name == "feedback":
+        _refuse(np.isnan(marks), "`feedback` is empty")
+    return marks != 0
+
+
+def _in_seconds(times: Any) -> Any:
+    """Durations as numbers. NumPy would take them for their nanoseconds."""
+    if times is None or pd.api.types.infer_dtype(times := list(times)) not in _DURATIONS:
+        return times
+    return pd.to_timedelta(times).total_seconds()
+
+
+def _as_floats(values: Any) -> NDArray[np.float64]:
+    with suppress(TypeError):  # which pandas' own missing value raises
+        return np.array(values if np.ndim(values) else list(values), float)
+    objects = np.array(values, object)
+    return np.where(pd.isna(objects), np.nan, objects).astype(float)
 
 
 def _as_table(
@@ -658,12 +653,13 @@ def _as_table(
 ) -> NDArray[np.float64]:
     shapes = [(size, arms)[:rank] for rank in ranks]
     try:
-        table = np.array(values if np.ndim(values) else list(values), float)
+        table = _as_floats(values)
     except (TypeError, ValueError):
         raise InputError(
             f"The values of {name} must be numbers, with as many on each trial."
         ) from None
-    if table.shape not in shapes or np.isinf(table).any():
+    # An infinite deadline is none, as NaN is.
+    if table.shape not in shapes or (np.isinf(table).any() and name != "deadline"):
         wanted = " or ".join(map(str, shapes))
         raise InputError(f"{name} needs finite numbers in the shape {wanted}, not {table.shape}.")
     return table

@@ -49,8 +49,8 @@ from gridsocl.engine.pooling import (
 )
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
 from gridsocl.engine.queries import (
-    Chance,
     Forward,
+    Luck,
     Prediction,
     Smoother,
     WeightedPaths,

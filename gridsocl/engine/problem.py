@@ -77,6 +77,11 @@ class Assumptions:
         reward = [self.process.outcome] if isinstance(self.process, OwnPrior) else []
         return [*reward, *self.outcomes.values()]
 
+    @property
+    def first_further(self) -> int:
+        """The position among those of the first further outcome."""
+        return len(self.own_priors) - len(self.outcomes)
+
     @cached_property
     def origin(self) -> float:
         """What rewards and beliefs are measured from: q0, unless that would change the choices."""
@@ -183,13 +188,13 @@ class Problem:
         return np.where(situations.n_possible == 1, series, np.nan)
 
     def _led_from(self) -> Array | None:
-        """By trial, if there are stages: its row's LED_FROM. A missed trial's context is unused."""
+        """By trial, if there are stages: the series chosen on the row before, in the same block."""
         if not (self.trials.contexts and self.has_stages):
             return None
         by_row = np.zeros(self.bounds[-1])
         by_row[self.row_of] = self.series
         was_led_to = (self.trials.contexts.stage > 0) & ~self.trials.missed
-        return np.where(was_led_to, by_row[self.row_of - 1], at.FIRST_STAGE)
+        return np.where(was_led_to, by_row[self.row_of - 1], at.NOT_LED_TO)
 
     def _kinds(self) -> Array:
         trials = self.trials
@@ -268,7 +273,8 @@ class Problem:
         rows[..., at.NO_FEEDBACK] = 0
         rows[..., at.DEADLINE] = np.inf
         rows[..., at.COUNTDOWN] = np.arange(self.n_earlier, 0, -1)
-        rows[..., self.step.layout.forgone or self.step.layout.outcomes :] = np.nan
+        first_outcome = self.step.layout.forgone or self.step.layout.outcomes
+        rows[..., first_outcome:] = np.nan
         return rows
 
     @property
@@ -359,7 +365,8 @@ class Problem:
                 schedule = np.vstack([self.openings.schedule[earlier_block], schedule])
         if schedule is not None:
             schedule = family.in_units(schedule)
-        count = len(situations) + (situations.at.size > len(situations))  # for the spare places
+        has_spare_places = situations.at.size > len(situations)
+        count = len(situations) + 1 if has_spare_places else len(situations)
         return Observations(turn, arm, family.in_units(reward), situation, count, schedule)
 
     def payouts(self, trial: int) -> dict[int, Payouts]:
@@ -407,8 +414,7 @@ class Problem:
         """Of the seen further outcomes and transitions."""
         statistics = self.statistics
         total = 0.0
-        first_further = len(statistics.outcomes) - len(self.model.outcomes)
-        for index, outcome in enumerate(self.model.outcomes.values(), first_further):
+        for index, outcome in enumerate(self.model.outcomes.values(), self.model.first_further):
             own = statistics.of_outcome(index, self.seen_statistics)
             total += outcome.log_evidence(own.swapaxes(2, 3))
         if self.has_stages:

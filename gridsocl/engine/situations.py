@@ -39,7 +39,7 @@ class Contexts(NamedTuple):
         if not len(block):
             return contexts
         trial, turn_context = contexts.turns()
-        _, firsts = np.unique(block[trial] * len(stage_of) + turn_context, return_index=True)
+        _, firsts = np.unique(contexts._key(block[trial], turn_context), return_index=True)
         firsts.sort()
         return contexts._replace(
             situations=np.column_stack([block[trial[firsts]], turn_context[firsts]])
@@ -60,13 +60,19 @@ class Contexts(NamedTuple):
         """Each turn's trial and context."""
         first, count = self.in_play()
         trial = np.repeat(np.arange(len(count)), count)
-        return trial, first[trial] + np.arange(len(trial)) - (np.cumsum(count) - count)[trial]
+        first_turn = np.cumsum(count) - count
+        turn_within_trial = np.arange(len(trial)) - first_turn[trial]
+        return trial, first[trial] + turn_within_trial
 
     def situation_of(self, block: Array, context: Array) -> Array:
         """The positions in `situations` of some that are there."""
-        keys = self.situations @ [len(self.stage_of), 1]
+        keys = self._key(*self.situations.T)
         order = np.argsort(keys)
-        return order[np.searchsorted(keys, block * len(self.stage_of) + context, sorter=order)]
+        return order[np.searchsorted(keys, self._key(block, context), sorter=order)]
+
+    def _key(self, block: Array, context: Array) -> Array:
+        """One number for the two."""
+        return block * len(self.stage_of) + context
 
     def first(self, count: int) -> "Contexts":
         """Of the first `count` trials, with all the situations."""
@@ -126,7 +132,8 @@ class Situations:
         elif not (contexts.has_stages or graph.has_table):  # Nothing knows a context by position.
             order = np.argsort(block_of, kind="stable")
             place_of = np.empty(count, np.intp)
-            place_of[order] = np.arange(count) - np.searchsorted(block_of[order], block_of[order])
+            first_in_block = np.searchsorted(block_of[order], block_of[order])
+            place_of[order] = np.arange(count) - first_in_block
             n_places = int(place_of.max()) + 1
         at = np.full((n_blocks, n_places), count)
         at[block_of, place_of] = np.arange(count)
@@ -135,7 +142,8 @@ class Situations:
         turn_trial, turn_context = contexts.turns()
         turn_situation = contexts.situation_of(block[turn_trial], turn_context)
         is_hidden = contexts.context < 0
-        turn = np.cumsum(n_in_play) - n_in_play + np.where(is_hidden, 0, contexts.context - first)
+        first_turn = np.cumsum(n_in_play) - n_in_play
+        turn = first_turn + np.where(is_hidden, 0, contexts.context - first)
         return cls(
             at=at,
             block_of=block_of,

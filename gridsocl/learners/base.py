@@ -107,7 +107,8 @@ class Learner:
             Has each state as an attribute, with a value for each arm.
         trial
             Has `offered` (1 or 0 for each arm), `arm` (0, 1, ...) and `n_arms`. With
-            contexts it has `context` (0, 1, ...), `stage` (1, 2, ...) and the block's `set_size`.
+            contexts it has `context` (0, 1, ...), `stage` (1, 2, ...) and the block's `set_size`,
+            and `position_of(name)` gives any context's number.
             Any other attribute is an input: a further column of the trials.
 
         Returns

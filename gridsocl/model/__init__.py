@@ -4,9 +4,11 @@ from gridsocl.model.model import Model
 from gridsocl.model.outcomes import Outcome
 from gridsocl.model.priors import Distribution, as_prior, for_engine, for_user, stored_prior
 from gridsocl.model.rule import SETTINGS, as_rule
+from gridsocl.model.transitions import SUM_SLACK
 
 __all__ = [
     "SETTINGS",
+    "SUM_SLACK",
     "Distribution",
     "Model",
     "Outcome",

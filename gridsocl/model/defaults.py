@@ -37,16 +37,16 @@ def settings_from_data(data: Any, given: dict[str, Any]) -> dict[str, Any]:
         raise InputError("A model is scaled to Trials, or to a cohort of them.")
     seen = SeenRewards.of(everyone)
     settings = given if "reward_values" in given else _from_rewards(seen, given) | given
-    names = dict.fromkeys(name for trials in everyone for name in trials.outcomes)
-    if lacking := [name for name in names if name not in given.get("outcomes", ())]:
-        found = {name: _from_outcome(everyone, name) for name in lacking}
-        settings = settings | {"outcomes": found | dict(given.get("outcomes", {}))}
-    is_common = "reward" in as_common(given.get("common_outcomes"), settings.get("outcomes", ()))
-    may_list = not {"mu", "sigma", "reward_family"} & set(given)
-    if is_common and may_list and _has_few_rewards(seen):
-        settings = _but_for(settings, "mu")
-    if is_common or settings.get("reward_family") == "categorical":
-        return _with_own_prior(seen, settings)
+    outcomes = _outcomes(everyone, given.get("outcomes", {}))
+    settings = settings | {"outcomes": outcomes} if outcomes else settings
+    may_list = not {"mu", "sigma", "reward_family", "reward_values"} & set(given)
+    if settings.get("reward_family") == "categorical":
+        return _listed(seen, settings) | {"mu": given.get("mu")}
+    if "reward" in as_common(given.get("common_outcomes"), outcomes):
+        if "reward_values" in settings or (may_list and _has_few_rewards(seen)):
+            return _listed(seen, settings) if may_list else settings
+        return {"sigma": pooled_sigma(seen, _reward_sd(seen))} | settings
+
     of_rewards: dict[str, Any] = {name: settings.get(name) for name in SETTINGS}
     rewards = RewardModel.of(**of_rewards)
     if rewards.outcome:
@@ -71,12 +71,8 @@ def settings_from_data(data: Any, given: dict[str, Any]) -> dict[str, Any]:
         # Known payoffs and the add-on `inference` also need a family.
         has_watched = any(trials.watched is not None for trials in everyone)
         if may_list and not (has_schedule or has_watched) and _has_few_rewards(seen):
-            return _with_own_prior(seen, _but_for(settings, "mu", "sigma"))
+            return _listed(seen, settings | {"sigma": None})
     return settings
-
-
-def _but_for(settings: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in names}
 
 
 def _is_list(values: np.ndarray, most: int, repeats: int) -> bool:
@@ -88,24 +84,31 @@ def _has_few_rewards(seen: SeenRewards) -> bool:
     return _is_list(_all_rewards(seen), _MOST_REWARD_VALUES, _REPEATS_OF_REWARDS)
 
 
-def _with_own_prior(seen: SeenRewards, settings: dict[str, Any]) -> dict[str, Any]:
-    """For a reward that is listed, or that is Gaussian and the same whatever is chosen."""
+def _listed(seen: SeenRewards, settings: dict[str, Any]) -> dict[str, Any]:
+    """With the rewards as a list of values, whose own prior takes the place of that on mu."""
     if "reward_values" in settings:
         return settings
-    if "mu" in settings:
-        return {"sigma": pooled_sigma(seen, _reward_sd(seen))} | settings
-    return settings | {"reward_values": np.unique(_all_rewards(seen)).tolist()}
+    return settings | {"reward_values": np.unique(_all_rewards(seen)).tolist(), "mu": None}
+
+
+def _outcomes(everyone: list[Trials], given: Mapping[str, Any]) -> dict[str, Any]:
+    names = dict.fromkeys(name for trials in everyone for name in trials.outcomes)
+    return {name: _from_outcome(everyone, name) for name in names if name not in given} | dict(
+        given
+    )
 
 
 def _from_outcome(everyone: list[Trials], name: str) -> Outcome:
     having = [trials for trials in everyone if name in trials.outcomes]
     values = np.concatenate([trials.outcomes[name] for trials in having])
     values = values[~np.isnan(values)]
-    if not len(values):
-        raise InputError(f"No value of the outcome {name!r} is seen. Give `outcomes` its prior.")
-    is_pair = len(np.unique(values)) <= 2
-    if is_pair or _is_list(values, _MOST_OUTCOME_VALUES, _REPEATS_OF_OUTCOMES):
+    takes_two_values = len(values) > 2 and len(np.unique(values)) == 2
+    if len(values) and (
+        takes_two_values or _is_list(values, _MOST_OUTCOME_VALUES, _REPEATS_OF_OUTCOMES)
+    ):
         return Outcome(values.tolist())
+    if len(np.unique(values)) < 2:
+        raise InputError(f"Too little of the outcome {name!r} is seen. Give `outcomes` its prior.")
     sd = float(values.std())
     mu = Distribution("norm", (), float(values.mean()), _MU_SD * sd)
     return Outcome(mu=mu, sigma=pooled_sigma(SeenRewards.of(having, name), sd))

@@ -29,6 +29,12 @@ from gridsocl.model.priors import (
 from gridsocl.model.rewards import IMPLIED_FAMILIES, RewardModel, positive, start_name
 from gridsocl.model.rule import Rule, as_rule
 from gridsocl.model.task import as_arrays, check_combinations, check_rows, schedule_of
+from gridsocl.model.transitions import (
+    Transitions,
+    as_transitions,
+    describe_transitions,
+    transition_table,
+)
 
 _PAPER_BETA = Distribution("halfnorm")
 
@@ -94,7 +100,7 @@ class Model:
     earlier: Earlier | None
     outcomes: Mapping[str, further.Outcome]
     common_outcomes: tuple[str, ...]
-    transitions: further.Transitions | None
+    transitions: Transitions | None
 
     def __init__(
         self,
@@ -144,7 +150,7 @@ class Model:
             earlier=as_earlier(task.get("earlier")),
             outcomes=outcomes,
             common_outcomes=common,
-            transitions=further.as_transitions(task.get("transitions")),
+            transitions=as_transitions(task.get("transitions")),
         )
         if len(self.free) > engine.tuning.MAX_FREE:
             raise InputError(
@@ -274,7 +280,9 @@ class Model:
         """The further columns that the learner reads."""
         implied = IMPLIED_INPUTS if self.infers_from_watching else ()
         graph = self.rule.graph
-        own = (*implied, *self.outcomes, *[engine.CONTEXT_INPUT] * graph.has_table)
+        own = [*implied, *self.outcomes, *graph.named_contexts]
+        if graph.has_table:
+            own.append(engine.CONTEXT_INPUT)
         return tuple(name for name in graph.inputs if name not in own)
 
     @cached_property
@@ -406,9 +414,11 @@ class Model:
         parts += [self.rewards.describe(), self.assumptions.process.describe()]
         for name, outcome in self.outcomes.items():
             is_common = name in self.common_outcomes
-            parts.append(f"{name} {outcome}" + ", the same whatever is chosen" * is_common)
+            parts.append(
+                f"{name} {outcome}" + (", the same whatever is chosen" if is_common else "")
+            )
         if self.transitions:
-            parts.append(further.describe_transitions(self.transitions))
+            parts.append(describe_transitions(self.transitions))
         return parts
 
     def __str__(self) -> str:
@@ -431,7 +441,10 @@ class Model:
             self.rewards.sigma_prior,
             self.rewards.process(self.payoffs, self.change_rate),
             earlier_for_engine(self.earlier),
-            {n: further.for_engine(o, n in self.common_outcomes) for n, o in self.outcomes.items()},
+            {
+                n: further.outcome_for_engine(o, n in self.common_outcomes)
+                for n, o in self.outcomes.items()
+            },
         )
 
     def _assumptions_for(self, arms: tuple[str, ...]) -> engine.Assumptions:
@@ -458,7 +471,7 @@ class Model:
         arrays = as_arrays(trials, self.rule, self.rewards, self.outcomes, implied)
         if not self.transitions:
             return arrays
-        chances = further.transition_table(self.transitions, trials)
+        chances = transition_table(self.transitions, trials)
         return arrays._replace(contexts=arrays.contexts._replace(transitions=chances))  # type: ignore[union-attr]
 
     def check_rows(self, data: Trials | Mapping[Any, Trials] | Iterable[Trials]) -> None:
@@ -481,6 +494,7 @@ class Model:
 
     def problem(self, trials: Trials) -> engine.Problem:
         """These trials under this model, as the engine takes them."""
+        trials.check_stages()
         assumptions = self._assumptions_for(trials.arms)
         priors = self.bandit(trials.arms).priors
         implied = {}

@@ -38,6 +38,8 @@ def check_assumptions(built_in: str, everyone: Sequence[Trials]) -> None:
     if base == "ts_par7" and everyone:
         if any(trials.context_stages != (0, 1, 1) for trials in everyone):
             raise InputError("The learner ts_par7 needs two stages, with two states in the second.")
+        if any(trials.has_feedback[trials.stage_index == 0].any() for trials in everyone):
+            raise InputError("The learner ts_par7 needs a first stage with no reward.")
         transitions_for(learners.TsPar7.common, everyone)
     if base == "pstRT_rlddm1":
         times = np.concatenate([[], *(t.rt[t.rt > 0] for t in everyone if t.rt is not None)])

@@ -18,6 +18,7 @@ from gridsocl.model import notation
 
 _DIRECT = {
     "norm": lambda x: 1.0 * x,
+    "lognorm": lambda x, log_sd: np.exp(log_sd * x),
     "uniform": lambda x: np.minimum(special.ndtr(x), 1 - 2**-53),
 }
 _TOWARD_ZERO = 5.5  # which takes a uniform rate to Beta(1, 10), with 89% of its mass below 0.2
@@ -42,7 +43,8 @@ def _classic_shape(family: str, shapes: tuple[float, ...]) -> engine.Shape:
         # The hooks that subclasses define: the checks in `ppf` cost as much as a small fit.
         return lambda tail: method(tail, *(np.full(len(tail), shape) for shape in shapes))
 
-    below, above, direct = quantiles(dist._ppf), quantiles(dist._isf), _DIRECT.get(family)
+    below, above = quantiles(dist._ppf), quantiles(dist._isf)
+    direct = (lambda x: _DIRECT[family](x, *shapes)) if family in _DIRECT else None
     if not is_own and lower < upper:
         return _integrated_shape(family, lower, upper, lambda x: dist.pdf(x, *shapes))
     has_tail = type(dist)._isf is not stats.rv_continuous._isf or math.isfinite(upper)

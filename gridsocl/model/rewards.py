@@ -226,11 +226,12 @@ def _own_prior_on_mean(
         raise InputError(f"{_COMMON} cannot be combined with the family {family!r}.")
     if not values:
         usual = Distribution("norm", (), centre, USUAL_NORMAL_SD)
-        is_one = not isinstance(given, Mapping | None)
-        return usual if given is None else normal_prior(is_one and as_prior("mu", given), _COMMON)
+        if given is None:
+            return usual
+        return normal_prior(given if isinstance(given, Mapping) else as_prior("mu", given), _COMMON)
     if given is not None:
         kind = _LISTED if len(values) > 2 else _COMMON
-        way_out = _AS_GAUSSIAN * (len(values) > 2)
+        way_out = _AS_GAUSSIAN if len(values) > 2 else ""
         raise InputError(f"{kind} has its own prior, and cannot be combined with `mu`.{way_out}")
     outcome = engine.Listed(values)
     mean, variance, _ = map(float, outcome.moments(outcome.prior))

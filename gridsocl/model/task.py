@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridsocl import engine
-from gridsocl.data import HIDDEN, Trials, name_rows
+from gridsocl.data import CONTEXT_INPUTS, HIDDEN, Trials, name_rows
 from gridsocl.errors import InputError
 from gridsocl.model.outcomes import Outcome
 from gridsocl.model.rewards import RewardModel
@@ -53,12 +53,24 @@ def as_arrays(
 def _own_inputs(
     trials: Trials, rule: Rule, contexts: engine.Contexts | None, outcomes: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """What a learner reads as an input, and the trials hold elsewhere. The engine fills gaps."""
-    found = {name: np.nan_to_num(values) for name, values in outcomes.items()}
+    """What a learner reads as an input, and the trials hold elsewhere.
+
+    The step takes an outcome, or a context that may be hidden, from the row or the lane itself.
+    """
+    found = dict(outcomes)
+    for name, context in rule.graph.named_contexts.items():
+        if context not in trials.contexts:
+            raise InputError(
+                f"The learner {rule.name} names the context {context!r}, and the trials have "
+                f"{list(trials.contexts[:12])}."
+            )
+        found[name] = np.full(len(trials), float(trials.contexts.index(context)))
     if contexts:
         found[engine.CONTEXT_INPUT] = np.maximum(contexts.context, 0.0)
         found["stage"] = contexts.stage + 1.0
     elif rule.graph.has_table:
+        if engine.CONTEXT_INPUT in trials.inputs:
+            raise InputError("A table needs the trials' own `context`, and not an input so named.")
         found[engine.CONTEXT_INPUT] = np.zeros(len(trials))
     return found
 
@@ -94,6 +106,16 @@ def _check_outcomes_read(trials: Trials, rule: Rule, outcomes: Mapping[str, Outc
             f"The learner {rule.name} reads the outcome `trial.{early[0]}` in `choose` or "
             "`without_feedback`, where it is not known."
         )
+    for name in graph.inputs_of(graph.watch):
+        if trials.watched is not None and name in outcomes:
+            is_partial = trials.watched & (
+                np.isnan(trials.outcomes[name]) != np.isnan(trials.reward)
+            )
+            if is_partial.any():
+                raise InputError(
+                    f"A watched choice shows {name} and its reward, or neither. Only one is shown "
+                    f"on {name_rows(trials.number[is_partial], 'trial')}."
+                )
 
 
 def check_combinations(trials: Trials, model: engine.Assumptions, rewards: RewardModel) -> None:
@@ -110,6 +132,11 @@ def check_combinations(trials: Trials, model: engine.Assumptions, rewards: Rewar
     if rewards.is_common and trials.forgone is not None:
         raise InputError(f"{rewards.kind} cannot be combined with forgone rewards.")
     if model.graph.is_timed:
+        if trials.contexts and (lacks := trials.late & (trials.context_index == HIDDEN)).any():
+            raise InputError(
+                "A trial that ran past its deadline needs its context, which is empty on "
+                f"{name_rows(trials.number[lacks], 'trial')}."
+            )
         on_offer = len(trials.arms) if trials.offered is None else trials.offered.sum(axis=1)
         if (is_odd := (on_offer != 2) & (trials.own | trials.late)).any():
             raise InputError(
@@ -187,6 +214,10 @@ def _input(trials: Trials, rule: Rule, name: str) -> np.ndarray:
     node = ("input", graph.inputs.index(name))
     place = next((f", in {graph.places[i]}," for i in graph.places if graph.nodes[i] == node), "")
     reads = f"The learner {rule.name}{place} reads `trial.{name}`"
+    if name not in trials.inputs and name in CONTEXT_INPUTS:
+        raise InputError(
+            f"{reads}, but the trials have no contexts. Give them `{name}` (--{name})."
+        )
     if name not in trials.inputs:
         has = f" They have {', '.join(trials.inputs)}." if trials.inputs else ""
         raise InputError(

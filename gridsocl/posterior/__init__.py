@@ -20,7 +20,7 @@ from gridsocl.posterior.inference import (
 from gridsocl.posterior.joining import joined, separated
 from gridsocl.posterior.observer import Observer, observer_from
 from gridsocl.posterior.one_fit import infer_part
-from gridsocl.posterior.playing import Played, World, play, play_arrays
+from gridsocl.posterior.playing import Played, World, as_trials, play_arrays
 from gridsocl.posterior.posterior import STATISTICS, Posterior, posterior_from
 from gridsocl.posterior.records import (
     ESCAPE,

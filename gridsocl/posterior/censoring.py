@@ -49,7 +49,7 @@ def censor(
     ['A', None, 'B']
     """
     rng = np.random.default_rng(seed)
-    fed = trials.own if trials.feedback is None else trials.own & trials.feedback
+    fed = trials.own & trials.has_feedback
     masks = {"choice": trials.choice_hidden, "reward": trials.reward_hidden}
     masks |= {name: trials.outcome_hidden(name) for name in trials.outcomes}
     masks |= {"context": trials.context_hidden, "rt": _time_hidden(trials)}
@@ -74,6 +74,8 @@ def censor(
         )
         for name in names:
             masks[name][rows] = True
+    if not isinstance(outcomes or {}, Mapping):
+        raise InputError("`outcomes` maps each outcome's name to what is hidden of it.")
     if unknown := set(outcomes or ()) - set(trials.outcomes):
         raise InputError(f"The trials have no outcome {min(unknown)!r} to hide.")
     later = trials.own & (False if trials.stage_index is None else trials.stage_index > 0)
@@ -81,7 +83,7 @@ def censor(
     others |= {"context": (contexts, later), "rt": (times, trials.own)}
     for name, (wanted, possible) in others.items():
         if isinstance(wanted, Iterable) or wanted:
-            if not possible.any():
+            if name == "context" and not possible.any():
                 raise InputError("Only a context that a choice led to can be hidden.")
             masks[name][pick(wanted, possible, masks[name])] = True
     return hidden_as(trials, masks)

@@ -14,6 +14,7 @@ from gridsocl.data import (
     Trials,
     check_arms,
     declared_contexts,
+    in_natural_order,
 )
 from gridsocl.errors import InputError
 from gridsocl.model import Model
@@ -39,11 +40,11 @@ def arms_for(model: Model, mu: Any, has_contexts: bool) -> Any:
 
 
 def contexts_for(model: Model) -> list[list[str]] | None:
-    """The two stages of a model whose transitions are given by arm alone."""
+    """The two stages of a model that gives one context's transitions, in their order there."""
     if not model.transitions or len(model.transitions) > 1:
         return None
     ((first, by_arm),) = model.transitions.items()
-    return [[first or FIRST_CONTEXT], list(dict.fromkeys(c for to in by_arm.values() for c in to))]
+    return [[first or FIRST_CONTEXT], in_natural_order({c for to in by_arm.values() for c in to})]
 
 
 def new_design(
@@ -106,7 +107,7 @@ def with_task(
         design = design.replace(offered=given.offered)
     if forgone:
         on_offer = np.ones(shape, bool) if design.offered is None else design.offered
-        shows = ~design.missed if design.feedback is None else ~design.missed & design.feedback
+        shows = (~design.missed | design.late) & design.has_feedback
         design = design.replace(forgone=np.where(on_offer & shows[:, None], 0.0, np.nan))
     return design
 

@@ -10,13 +10,23 @@ import pandas as pd
 import xarray as xr
 
 from gridsocl import engine, hdf5
-from gridsocl.data import HIDDEN, MAX_ARMS, SET_SIZE, Blank, Trials, check_arms, label
+from gridsocl.data import (
+    CONTEXT_INPUTS,
+    HIDDEN,
+    MAX_ARMS,
+    SET_SIZE,
+    Blank,
+    Trials,
+    check_arms,
+    label,
+)
 from gridsocl.errors import InputError
 from gridsocl.files import PathName
 from gridsocl.model import Model
 from gridsocl.posterior.averaged import AveragedPosterior
 from gridsocl.posterior.averaging import infer_averaged
 from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
+from gridsocl.posterior.designs import contexts_for
 from gridsocl.posterior.inference import check_limits
 from gridsocl.posterior.one_fit import infer_part
 from gridsocl.posterior.passes import OF_MEANS, Beliefs, Passes, Rows
@@ -40,7 +50,8 @@ class Observer:
     arms
         All the arms.
     contexts
-        All the contexts, if there are any. With stages, it is a list of them for each stage.
+        All the contexts, if there are any. With stages, it is a list of them for each stage, as
+        `Trials.contexts_by_stage` is. By default a model's `transitions` give them.
     prior_weights
         As in `infer`.
     tolerance, time_limit
@@ -76,9 +87,12 @@ class Observer:
         first = self._candidates.first
         self._rewards = RewardCheck(first.bandit(self.arms), is_steady=not first.change_rate)
         task: dict[str, Any] = {"outcomes": dict.fromkeys(first.outcomes, ())}
+        contexts = contexts_for(first) if contexts is None else contexts
         if contexts is not None:
             task |= {"context": (), "contexts": contexts}
         self._no_trials = Trials([], [], self.arms, **task)
+        if first.transitions and self._no_trials.stage_index is None:
+            raise InputError("With `transitions`, give `contexts` as a list for each stage.")
         self._log = TrialLog(self._no_trials)
         self._shapes: list[Any] = []  # of the passes' lanes, which a new context can outgrow
         self._passes: Passes | None = None
@@ -148,6 +162,8 @@ class Observer:
         for part, named in (("inputs", inputs), ("outcomes", outcomes)):
             if named:
                 task[part] = {name: [value] for name, value in named.items()}
+        if context is not None and pd.isna(context) is True:
+            context = None
         if blank is None and deadline is None:
             blank = "unseen"
         number = np.array([len(self) + 1])
@@ -159,7 +175,7 @@ class Observer:
             trial = trial.replace(number=number)
         block = self._log.last_label if block is None else label(block)
         if self._no_trials.contexts or context is not None:
-            trial = self._in_context(trial, block, context, has_feedback=feedback is not None)
+            trial = self._in_context(trial, block, context, knows_feedback=feedback is not None)
         if self._no_trials.outcomes or outcomes:
             trial = self._with_outcomes(trial)
         for model in self._candidates.models.values():
@@ -170,7 +186,7 @@ class Observer:
             model.check(trial)
         self._append(trial, 0, block, is_checked=False)
 
-    def _in_context(self, trial: Trials, block: str, context: Any, has_feedback: bool) -> Trials:
+    def _in_context(self, trial: Trials, block: str, context: Any, knows_feedback: bool) -> Trials:
         past = self.trials
         hideable_from = 0 if trial.missed[0] else 1
         fields = next_context(past, self._log.index_of(block), context, hideable_from)
@@ -178,7 +194,7 @@ class Observer:
         if trial.stage_index is None:
             return trial
         whole = self._log.followed_by(trial_at(trial, 0), block)
-        if not has_feedback:
+        if not knows_feedback:
             trial = trial.replace(feedback=whole.usual_feedback()[-1:])
             whole = self._log.followed_by(trial_at(trial, 0), block)
         whole.check()
@@ -187,7 +203,7 @@ class Observer:
     def _with_outcomes(self, trial: Trials) -> Trials:
         """A trial that had feedback must say which outcomes were hidden."""
         names = list(self._no_trials.outcomes)
-        was_fed = trial.own[0] and (trial.feedback is None or trial.feedback[0])
+        was_fed = trial.own[0] and trial.has_feedback[0]
         if not set(trial.outcomes) <= set(names) or (was_fed and len(trial.outcomes) < len(names)):
             raise InputError(
                 f"Give `outcomes` the model's own, {names}, with None if one is hidden."
@@ -285,7 +301,7 @@ class Observer:
         return model.problem(self._log.trials(0, length))
 
     def _caught_up(self) -> Passes:
-        """For trials without contexts."""
+        """Without contexts, a trial's row needs no other, so only the new ones are laid out."""
         passes = self._passes_to_continue()
         if passes.length < len(self):
             models = self._candidates.models
@@ -373,7 +389,7 @@ class Observer:
 
     def _add_inputs(self, like: Mapping[str, Any]) -> None:
         """Before any trial, give the log a column for each input that a learner reads."""
-        own = ("context", "stage") if self._no_trials.contexts else ()
+        own = CONTEXT_INPUTS if self._no_trials.contexts else ()
         for name in {name for model in self._candidates.models.values() for name in model.inputs}:
             if name not in own:
                 self._add_column(f"input_{name}", np.asarray(like.get(name, 0), float))
@@ -406,12 +422,13 @@ class Observer:
     def _beliefs_in(self, context: Any) -> Beliefs:
         past = self.trials
         situations = past.situations().tolist() if len(past) and past.contexts else []
+        are_shown = past.are_shown()
         shown = {
             past.contexts[position]: situation
             for situation, (block, position) in enumerate(situations)
-            if block == self._log.last_block
+            if block == self._log.last_block and are_shown[situation]
         }
-        if not shown or (context is not None and label(context) not in shown):
+        if not situations or (context is not None and label(context) not in shown):
             raise InputError(
                 f"Beliefs are in a context that this block has shown: {list(shown)[:12]}."
             )
@@ -421,8 +438,9 @@ class Observer:
         passes.enter(situation, problems)
         single, by_arm = passes.beliefs()
         is_unknown = context is None and self._log.columns["context_index"][last] == HIDDEN
-        for name in by_arm if is_unknown else OF_MEANS * int(past.never_pay()[situation]):
-            by_arm[name] = np.full(len(self.arms), np.nan)
+        for name in by_arm:
+            if is_unknown or (name in OF_MEANS and past.never_pay()[situation]):
+                by_arm[name] = np.full(len(self.arms), np.nan)
         return single, by_arm
 
     def save(self, path: PathName) -> None:
@@ -457,10 +475,10 @@ def _choosing(choice: Any, arms: tuple[str, ...]) -> Trials:
 def observer_from(dataset: xr.Dataset) -> Observer:
     trials, attrs = trials_from(hdf5.arrays_of(dataset)), dataset.attrs
     limits = {"tolerance": attrs.get("tolerance"), "time_limit": attrs["time_limit"]}
-    stages = np.array(trials.context_stages)
-    by_stage = [np.array(trials.contexts)[stages == stage].tolist() for stage in np.unique(stages)]
     candidates = Candidates.from_attributes(attrs)
-    observer = Observer(candidates, trials.arms, contexts=by_stage or None, **limits)
+    observer = Observer(
+        candidates, trials.arms, contexts=trials.contexts_by_stage or None, **limits
+    )
     for row, block in enumerate(trials.block_index.tolist()):
         observer._append(trials, row, trials.blocks[block], is_checked=True)
     return observer

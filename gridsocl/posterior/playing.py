@@ -41,7 +41,7 @@ class Played(NamedTuple):
 
 def own_priors(model: Model) -> dict[str, engine.Outcome]:
     """`Assumptions.own_priors`, by name."""
-    names = ["reward"] * bool(model.rewards.outcome) + list(model.outcomes)
+    names = ["reward", *model.outcomes] if model.rewards.outcome else list(model.outcomes)
     return dict(zip(names, model.assumptions.own_priors, strict=True))
 
 
@@ -52,6 +52,9 @@ def showing(design: Trials) -> Trials:
     is_chosen = design.choice_index[:, None] == np.arange(len(design.arms))
     is_shown = ~np.isnan(design.forgone)
     is_shown |= is_chosen & is_shown.any(axis=1, keepdims=True)
+    if is_shown.any():  # A late trial showed nothing, but a replay of it may be in time.
+        on_offer = True if design.offered is None else design.offered
+        is_shown |= (design.late & design.has_feedback)[:, None] & on_offer
     return design.replace(
         forgone=np.where(is_shown, np.nanmax(design.forgone, initial=-np.inf), np.nan)
     )
@@ -60,14 +63,18 @@ def showing(design: Trials) -> Trials:
 def blanked(model: Model, design: Trials) -> Trials:
     """The design alone. Its outcomes say only what is shown, and later contexts are open."""
     design = showing(design)
-    possible = model.assumptions.family.offset
-    outcomes = {}
-    for name, outcome in model.outcomes.items():
-        values = design.outcomes.get(name, design.reward)
-        outcomes[name] = values * 0 + (outcome.values or [0.0])[0]
-    parts = {"reward": design.reward * 0 + possible, "outcomes": outcomes, "rt": None}
+    any_reward = model.assumptions.family.offset
+
+    def stand_in(values: np.ndarray, possible: float) -> np.ndarray:
+        return np.where(np.isnan(values), np.nan, possible)
+
+    outcomes = {
+        name: stand_in(design.outcomes.get(name, design.reward), (outcome.values or [0.0])[0])
+        for name, outcome in model.outcomes.items()
+    }
+    parts = {"reward": stand_in(design.reward, any_reward), "outcomes": outcomes, "rt": None}
     if design.forgone is not None:
-        parts["forgone"] = design.forgone * 0 + possible
+        parts["forgone"] = stand_in(design.forgone, any_reward)
     if design.stage_index is not None and design.context_index is not None:
         parts["context_index"] = np.where(design.stage_index > 0, HIDDEN, design.context_index)
     return design.replace(**parts)
@@ -163,19 +170,22 @@ def play_arrays(
     transitions = np.zeros((0, 0, 0, 0))
     if problem.has_stages:
         transitions = engine.draw_transitions(model.problem(design), n_runs, rng)
-    chance = engine.Chance(np.array(list(given.values())), transitions, earlier)
-    played = engine.play_design(problem, free, chance, rng)
+    luck = engine.Luck(np.array(list(given.values())), transitions, earlier)
+    played = engine.play_design(problem, free, luck, rng)
 
     situations = problem.situations
     has_chosen = ~np.isnan(played.series)
-    place, arm = np.divmod(np.nan_to_num(played.series).astype(np.intp), problem.n_arms)
+    series = np.where(has_chosen, played.series, 0).astype(np.intp)
+    arm = series % problem.n_arms if situations.n_places > 1 else series
     context = None
     turn = situations.turn
     if problem.has_stages:
+        place = series // problem.n_arms
         context = np.where(has_chosen, place, np.array(blank.context_index))
         turn = turn + np.where(has_chosen, place - situations.place, 0)
     elif design.context_index is not None:
-        context = np.broadcast_to(design.context_index, arm.shape)
+        # A trial that was late in the design may have no context, and may be answered here.
+        context = np.where(has_chosen, design.engine_contexts().context, design.context_index)
 
     def by_trial(by_turn: np.ndarray) -> np.ndarray:
         if problem.has_stages:
@@ -198,7 +208,7 @@ def as_trials(model: Model, design: Trials, played: Played, run: int) -> Trials:
     """One run's trials. Another's trial shows what it showed in the design."""
     choice = played.choice[run]
     missed = choice == HIDDEN
-    is_fed = ~missed if design.feedback is None else ~missed & design.feedback
+    is_fed = ~missed & design.has_feedback
 
     def got(by_arm: np.ndarray, in_design: np.ndarray) -> np.ndarray:
         is_shown = is_fed & ~(design.others & np.isnan(in_design))
@@ -214,11 +224,3 @@ def as_trials(model: Model, design: Trials, played: Played, run: int) -> Trials:
         parts["context_index"] = played.context[run].copy()
     parts["rt"] = played.rt[run] if model.rule.graph.is_timed else None
     return design.replace(**parts)
-
-
-def play(
-    model: Model, design: Trials, free: np.ndarray, means: np.ndarray, rng: np.random.Generator
-) -> list[Trials]:
-    """The trials of learners at `free[parameter, run]`, with arm `means[run, turn, arm]`."""
-    played = play_arrays(model, design, free, World(means), rng)
-    return [as_trials(model, design, played, run) for run in range(len(means))]

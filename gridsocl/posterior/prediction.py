@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from gridsocl import engine
-from gridsocl.data import HIDDEN, SET_SIZE, Trials, label
+from gridsocl.data import CONTEXT_INPUTS, HIDDEN, SET_SIZE, Trials, label
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 from gridsocl.posterior.trial_log import TrialLog, trial_at
@@ -70,7 +70,7 @@ def next_trial(
     is_like = (trials.block_index == block) & ~trials.missed
     if SET_SIZE in trials.inputs and is_like.any():
         inputs.setdefault(SET_SIZE, trials.inputs[SET_SIZE][is_like][-1])
-    own = ("context", "stage") if trials.contexts else ()
+    own = CONTEXT_INPUTS if trials.contexts else ()
     needed = (name for name in model.rule.graph.inputs_of_choice if name in model.inputs)
     if lacking := [name for name in needed if name not in (*inputs, *own)]:
         raise InputError(f"The learner chooses by `trial.{lacking[0]}`. Give it in `inputs`.")
@@ -100,6 +100,8 @@ def next_trial(
         if offered is None and is_like.any():
             mask = trials.offered[is_like].any(axis=0, keepdims=True)
         trial = trial.replace(offered=mask)
+    if model.rule.graph.is_timed and mask.sum() != 2:
+        raise InputError("A diffusion is between two arms. Say which are `offered`.")
     if trials.forgone is not None:
         trial = trial.replace(forgone=np.full(mask.shape, np.nan))
     if trials.contexts:

@@ -140,8 +140,12 @@ class TrialQueries:
         if trials.context_index is None:
             raise InputError("These trials have no contexts.")
         found = np.equal.outer(trials.context_index, np.arange(len(trials.contexts))) * 1.0
+        situations = self._problem.situations
         for trial in np.flatnonzero(trials.context_hidden).tolist():
-            found[trial] = self._smoother.places_reached(trial)
+            if situations.n_possible[trial] == 1:  # as it is the only one of its stage
+                found[trial, situations.place[trial]] = 1
+            else:
+                found[trial] = self._smoother.places_reached(trial)
         found[self._lacks_context] = np.nan
         coords = trials.coordinates() | {"context": list(trials.contexts)}
         del coords["arm"]
@@ -230,7 +234,7 @@ class TrialQueries:
         tally = self._smoother.tally
         rows = self._problem.row_of
         acted = np.where(trials.own, 1.0, np.nan)
-        fed = acted if trials.feedback is None else np.where(trials.feedback, acted, np.nan)
+        fed = np.where(trials.has_feedback, acted, np.nan)
         of_outcomes = [
             name
             for name, output in graph.regressors

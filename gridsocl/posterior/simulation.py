@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from gridsocl import engine
-from gridsocl.data import Trials, label
+from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
 from gridsocl.posterior import designs
@@ -22,9 +22,9 @@ from gridsocl.posterior.playing import (
     own_priors,
     play_arrays,
 )
+from gridsocl.posterior.truths import true_means, truths_of_outcome, truths_of_reward
 
-_MOST_TRIES = 100  # to draw a learner that stays valid
-_SUM_SLACK = 1e-6
+_MOST_TRIES = 100  # to draw a learner that stays valid, which is enough if one in ten does
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Simulation:
     @cached_property
     def states(self) -> xr.Dataset:
         """The learner's true states after each trial, over (trial, arm)."""
-        problem, names = self.model.problem(self.trials), self.model.rule.graph.states
+        problem = self.model.problem(self.trials)
+        names = self.model.rule.graph.states
         values = problem.model.with_constants(
             np.reshape([self.parameters[n] for n in self.model.free], (-1, 1))
         )
@@ -91,7 +92,8 @@ def simulate(
     trials
         The number in each block; or `Trials` whose design is copied: the arms, blocks, misses,
         offers, watched choices, known payoffs, inputs, which forgone rewards are shown, the
-        contexts, stages, feedback and deadlines. A later stage's context is drawn afresh, with
+        contexts, stages, feedback and deadlines. Use one to set the order of contexts, or a test
+        phase. A later stage's context is drawn afresh, with
         chances like the design's own unless the model gives them. An outcome that is the same
         whatever is chosen keeps the design's values, unless you give its means or chances.
     arms, blocks
@@ -109,9 +111,9 @@ def simulate(
         Their names or their number, in a random and balanced order; or a list of them for each
         stage. By default, a model's `transitions` give the stages.
     outcomes
-        The truth of each further outcome, by name: its means if it is Gaussian, laid out as `mu`
-        is, or else the chance of each of its values along one more axis. A reward with more than
-        two values takes its chances here too, as "reward".
+        The truth of each further outcome, by name: its means if it is Gaussian, or else a mapping
+        from each value to its chance. Either is laid out as `mu` is. A reward with more than two
+        values takes its chances here too, as "reward".
     deadline
         As in `Trials`.
     seed
@@ -150,11 +152,7 @@ def simulate(
         raise InputError(
             f"The learner {model.learner!r} has no response times to set a deadline on."
         )
-    given = dict(outcomes or {})
-    if unknown := set(given) - set(own_priors(model)):
-        raise InputError(f"`outcomes` can set {list(own_priors(model))}, not {min(unknown)!r}.")
-    if model.rewards.outcome and mu is not None:
-        given["reward"] = _as_truth(model, design, mu)
+    given = _given_truths(model, design, mu, outcomes or {})
     design = _without_values(design, model, given)
 
     changed = model.replace(**parameters) if parameters else model
@@ -173,6 +171,21 @@ def simulate(
     raise InputError(f"The learner's `is_valid` ruled out all of {_MOST_TRIES} tries to play it.")
 
 
+def _given_truths(
+    model: Model, design: Trials, mu: Any, outcomes: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    """As `World.truths`."""
+    kinds = own_priors(model)
+    if unknown := set(outcomes) - set(kinds):
+        raise InputError(
+            f"The model has no further outcome {min(unknown)!r}. Add it to `Model(outcomes=...)`."
+        )
+    given = {name: truths_of_outcome(name, kinds[name], design, v) for name, v in outcomes.items()}
+    if model.rewards.outcome and mu is not None:
+        given["reward"] = truths_of_reward(model, design, mu)
+    return given
+
+
 def _without_values(design: Trials, model: Model, given: Mapping[str, Any]) -> Trials:
     """With each of the model's outcomes, and none of the learner's own values of those `given`."""
     outcomes = {name: design.outcomes.get(name, design.reward * np.nan) for name in model.outcomes}
@@ -186,17 +199,15 @@ def _world(
     model: Model, design: Trials, mu: Any, given: Mapping[str, Any], rng: np.random.Generator
 ) -> World:
     """For one run."""
-    truths = {}
+    truths = dict(given)
     for index, (name, outcome) in enumerate(own_priors(model).items()):
-        if name in given:
-            truths[name] = _given_truths(name, outcome, design, given[name])
-        else:
+        if name not in given:
             problem = model.problem(design if outcome.is_common else blanked(model, design))
             truths[name] = engine.draw_truths(problem, index, 1, rng, is_informed=outcome.is_common)
     if model.rewards.outcome:
         means = model.rewards.outcome.mean_of(truths["reward"])
     else:
-        means = _means(model, design, mu, rng)[None]
+        means = true_means(model, design, mu, rng)[None]
     return World(
         means, _precisions(model, design, rng), draw_earlier(model, design, 1, rng), truths
     )
@@ -227,107 +238,3 @@ def _draw(prior: Any, rng: np.random.Generator) -> float:
     if isinstance(prior, float):
         return prior
     return float(prior.for_engine.value(rng.standard_normal(1))[0])
-
-
-def _means(model: Model, design: Trials, mu: Any, rng: np.random.Generator) -> np.ndarray:
-    """[turn, arm]."""
-    if mu is None and design.payoffs is not None:
-        return model.schedule(design)
-    if mu is None:
-        bandit = model.bandit(design.arms)
-        count = len(design.situations())
-        return model.assumptions.process.simulate(bandit, design.turns()[1], count, rng)
-    means = _by_turn("`mu`", design, mu, ())
-    low, high = model.assumptions.family.mean_bounds()
-    if ((means < low) | (means > high)).any():
-        raise InputError(f"An arm's mean lies between {low:g} and {high:g}.")
-    return means
-
-
-class _ByTurn(NamedTuple):
-    """A truth that has been laid out already."""
-
-    values: np.ndarray
-
-
-def _as_truth(model: Model, design: Trials, mu: Any) -> _ByTurn:
-    """`mu` as what `outcomes` takes, for a reward with a prior of its own."""
-    means = _means(model, design, mu, np.random.default_rng(0))
-    values = model.reward_values
-    if not values:
-        return _ByTurn(means)
-    if len(values) > 2:
-        raise InputError(
-            "A mean does not say how often each of several rewards is paid. In place of `mu`, give "
-            "their chances as outcomes={'reward': ...}."
-        )
-    higher = model.assumptions.family.in_units(means)
-    return _ByTurn(np.stack([1 - higher, higher], axis=-1))
-
-
-def _given_truths(name: str, outcome: engine.Outcome, design: Trials, given: Any) -> np.ndarray:
-    """As [part, one run, turn, arm]."""
-    what = f"The outcome {name!r}"
-    last_axes = (len(outcome.listed),) if outcome.listed else ()
-    values = (
-        given.values if isinstance(given, _ByTurn) else _by_turn(what, design, given, last_axes)
-    )
-    if outcome.is_common and (values != values[:, :1]).any():
-        raise InputError(f"{what} is the same whatever is chosen, so its arms cannot differ.")
-    if isinstance(outcome, engine.Continuous):
-        return np.array([values, np.full(values.shape, outcome.sigma)])[:, None]
-    if (values < 0).any() or (np.abs(values.sum(axis=2) - 1) > _SUM_SLACK).any():
-        raise InputError(f"{what} needs chances of {list(outcome.listed)} that sum to 1.")
-    return np.moveaxis(values, 2, 0)[:, None]
-
-
-def _by_turn(what: str, design: Trials, given: Any, last_axes: tuple[int, ...]) -> np.ndarray:
-    """[turn, arm, ...], from any of the layouts that `simulate` takes for `mu`."""
-    each = f"{last_axes[0]} chances" if last_axes else "a finite mean"
-    where = f", in each of the contexts {list(design.contexts[:12])}" if design.contexts else ""
-    wanted = f"{what} needs {each} for each of the arms {list(design.arms)}{where}."
-    by_arm = (len(design.arms), *last_axes)
-
-    def in_order(values: Any) -> Any:
-        if not isinstance(values, Mapping):
-            return values
-        named = {label(arm): value for arm, value in values.items()}
-        return [named[arm] for arm in design.arms]
-
-    try:
-        if isinstance(given, Mapping) and design.contexts and _has_contexts(given, design):
-            named = {label(c): np.broadcast_to(in_order(v), by_arm) for c, v in given.items()}
-            # A context that never gives feedback needs none, and any will do for it.
-            paying = {design.situations()[each, 1] for each, _ in design.mean_names().values()}
-            stand_in = next(iter(named.values()))
-            given = [
-                named[name] if index in paying else named.get(name, stand_in)
-                for index, name in enumerate(design.contexts)
-            ]
-        values = np.asarray(in_order(given), float)
-    except (KeyError, TypeError, ValueError):
-        raise InputError(wanted) from None
-    trial, situation = design.turns()
-    block, context = design.situations()[situation].T
-    n_blocks = len(design.blocks)
-    layouts: dict[tuple[int, ...], Any] = {
-        (len(design), *by_arm): trial,
-        (n_blocks, *by_arm): block,
-    }
-    if design.contexts:  # Where two layouts have one shape, the later is taken.
-        layouts[len(design.contexts), *by_arm] = context
-        layouts[n_blocks, len(design.contexts), *by_arm] = block, context
-    if not np.isfinite(values).all() or values.shape not in (*layouts, by_arm, last_axes):
-        raise InputError(wanted)
-    if values.shape in layouts:
-        return values[layouts[values.shape]]
-    return np.broadcast_to(values, (len(trial), *by_arm))
-
-
-def _has_contexts(given: Mapping[Any, Any], design: Trials) -> bool:
-    """Whether a mapping's keys are contexts. Where they could be the arms too, its values tell."""
-    keys = set(map(label, given))
-    if keys != set(design.arms):
-        return True
-    first = next(iter(given.values()))
-    return keys <= set(design.contexts) and (isinstance(first, Mapping) or np.ndim(first) > 0)

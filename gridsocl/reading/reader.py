@@ -181,7 +181,8 @@ def read_cohort(
     rows.refuse(rows.is_total & (outcomes.choice < 0), "there is a total, not a trial. Remove it")
     outcomes.check_arms()
     times = read_times(rows, outcomes.missing, ~(rows.marked_missed | rows.others))
-    is_missed = outcomes.settle_blanks(blank, _late_if_blank(times, blank, len(rows)))
+    is_late = _late_if_blank(times, blank is None and deadline is not None, len(rows))
+    is_missed = outcomes.settle_blanks(blank, is_late)
     rows.refuse((rows.subject == "").to_numpy(), "the subject is empty")
     rows.refuse((rows.block == "").to_numpy(), "the block is empty")
     check_demonstrator(outcomes)
@@ -219,10 +220,10 @@ def read_cohort(
     )
 
 
-def _late_if_blank(times: dict[str, np.ndarray], blank: Blank | None, size: int) -> np.ndarray:
-    """As in `Trials`: a deadline settles a blank row, but against `blank` only with its time."""
+def _late_if_blank(times: dict[str, np.ndarray], is_settling: bool, size: int) -> np.ndarray:
+    """A blank row is late by its time, or by a deadline from the user where `blank` is unset."""
     deadline = times.get("deadline", np.full(size, np.nan))
-    return np.isfinite(deadline) if blank is None else times.get("rt", np.nan) >= deadline
+    return np.isfinite(deadline) if is_settling else times.get("rt", np.nan) >= deadline
 
 
 def _in_task(whole: Trials, outcomes: Outcomes, parts: dict[str, Any]) -> Trials:

@@ -1,6 +1,7 @@
 """Contexts, outcomes, stages and invalid points, against sums that can be done by hand."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
@@ -135,3 +136,111 @@ def test_a_published_learner_refuses_what_it_would_misread():
         gs.infer(played, "ts_par7")
     with pytest.raises(gs.InputError, match="in seconds"):
         gs.infer(gs.Trials("ABA", [1, 0, 1], rt=[512, 640, 700]), "pstRT_rlddm1")
+
+
+def test_chances_go_with_the_values_that_they_name():
+    model = gs.Model(reward_values=(1, 0, -1), outcomes={"loss": [0, -1]})
+    played = gs.simulate(model, 9, outcomes={"reward": {1: 1}, "loss": {0: 0}}).trials
+    assert (played.reward == 1).all() and (played.outcomes["loss"] == -1).all()
+    with pytest.raises(gs.InputError, match="mapping from its values"):
+        gs.simulate(model, 9, outcomes={"loss": [0.9, 0.1]})
+
+
+class Planner(gs.Learner):
+    def start(self):
+        return {"q": gs.table(0.5)}
+
+    def planned(self, state, trial):
+        return np.array([[0.7, 0.3], [0.3, 0.7]]) @ state.q[1:].max(axis=1)
+
+    def choose(self, state, trial):
+        values = np.where(trial.stage == 1, self.planned(state, trial), state.q[trial.context])
+        return gs.softmax(3 * values)
+
+    def learn(self, state, trial):
+        return {"q": np.where(trial.in_context * trial.chosen, trial.reward, state.q)}
+
+
+class PlannerByName(Planner):
+    def planned(self, state, trial):
+        best = [state.q[trial.position_of(name)].max() for name in "AB"]
+        return np.array([0.7, 0.3]) * best[0] + np.array([0.3, 0.7]) * best[1]
+
+
+@pytest.mark.parametrize(("learner", "states"), [(Planner, "AB"), (PlannerByName, "BA")])
+def test_a_table_is_read_by_position_or_by_name(learner, states):
+    steps = {"context": [None, "A", None], "stage": [1, 2, 1], "contexts": [None, list(states)]}
+    trials = gs.Trials([1, 1, 1], [None, 1, None], [1, 2], **steps)
+    found = gs.infer(trials, gs.Model(learner, **BINARY)).log_evidence_of_choices
+    assert_allclose(found, np.log(special.expit(3 * 0.4 * 0.5) / 4))
+
+
+def test_slips_that_would_fit_another_learner_are_refused():
+    class OneRow(Planner):
+        def learn(self, state, trial):
+            return {"q": state.q[trial.context] + trial.chosen}
+
+    class SameDrift(gs.Learner):
+        def start(self):
+            return {"drift": 1.0}
+
+        def choose(self, state, trial):
+            return gs.diffusion(state.drift, 1, 0.2)
+
+    with pytest.raises(gs.InputError, match="every context one row"):
+        gs.Model(OneRow)
+    with pytest.raises(gs.InputError, match="always 0"):
+        gs.Model(SameDrift)
+
+
+def test_a_slice_cannot_invent_a_transition():
+    model = gs.Model(transitions=LEADS, **BINARY)
+    with pytest.raises(gs.InputError, match="does not follow"):
+        gs.infer(gs.simulate(model, 4).trials[1:], model)
+
+
+def test_an_observer_keeps_a_hidden_middle_choice():
+    contexts = [["s"], ["A", "B"], ["C", "D"]]
+    model = gs.Model(alpha=0.5, beta=1, **BINARY)
+    observer = gs.Observer(model, "LR", contexts=contexts)
+    observer.update("L", None)
+    observer.predict(context="A")
+    observer.update(None, None, context="A")
+    assert_allclose(observer.predict(context="C")["choice"], 0.5)
+
+
+def test_a_lone_context_of_a_stage_is_known_though_unseen():
+    steps = {"context": [None, "X", None, None], "stage": [1, 2, 1, 2]}
+    trials = gs.Trials("AAAA", [None, 1, None, 0], "AB", **steps)
+    posterior = gs.infer(trials, gs.Model(alpha=0.5, beta=1, **BINARY))
+    assert not posterior.methods
+    assert posterior.contexts().sel(trial=4, context="X") == 1
+
+
+def test_a_watched_outcome_is_simulated_as_it_is_reported():
+    class Copying(gs.learners.Delta):
+        def watch(self, state, trial):
+            return {"q": np.where(trial.chosen, trial.loss + 1, state.q)}
+
+    model = gs.Model(Copying, alpha=0, beta=60, outcomes={"loss": [-1, 0]}, **BINARY)
+    design = gs.Trials("AB", [1, 1], watched=[True, False], outcomes={"loss": [0, 0]})
+    assert gs.simulate(model, design, outcomes={"loss": {0: 1}}).trials.choice == ["A", "A"]
+
+
+def test_late_and_unseen_trials_stay_apart():
+    times = {"rt": [0.5, 0.6, 2, None], "deadline": 2}
+    blanks = ["A", None, None, None], [1, None, None, None], "AB"
+    with pytest.raises(gs.InputError, match="before the deadline"):
+        gs.Trials(*blanks, **times)
+    trials = gs.Trials(*blanks, blank="unseen", **times)
+    assert trials.late.tolist() == [False, False, True, False]
+    assert gs.read_trials(trials.to_frame(), arms=["A", "B"], blank="unseen") == trials
+    with pytest.raises(gs.InputError, match="unseen"):
+        gs.read_trials(trials.to_frame(), arms=["A", "B"])
+
+
+def test_times_and_missing_values_come_as_pandas_has_them():
+    rt = pd.Series(pd.to_timedelta([0.6, None], unit="s"))
+    trials = gs.Trials("AB", [1, 0], rt=rt, outcomes=pd.DataFrame({"loss": [pd.NA, 1]}))
+    assert_allclose(trials.rt, [0.6, np.nan])
+    assert_allclose(trials.outcomes["loss"], [np.nan, 1])

@@ -19,19 +19,21 @@ _CACHE_LINE = 8  # numbers
 
 # A row's columns. Offers, inputs, forgone rewards and further outcomes follow. What was hidden is
 # NaN. A *series* is one arm in one context, and its number is context × arms + arm.
+# A context here is a position among those that a lane holds, which `situations` calls its place. It
+# is the user's own number for it only if there are stages or tables.
 KIND: Final = 0
 CHOICE: Final = 1  # an arm
 REWARD: Final = 2
 COUNTDOWN: Final = 3  # on the rows of earlier play, ..., 3, 2, 1; on any other, 0
 CONTEXT: Final = 4  # the first that the row may be in
 N_POSSIBLE: Final = 5  # how many contexts from there it may be in, which is 1 if that was seen
-LED_FROM: Final = 6  # the series whose choice led to this row's context, or FIRST_STAGE
+LED_FROM: Final = 6  # the series whose choice led to this row's context; NaN if hidden
 NO_FEEDBACK: Final = 7  # 1 if the choice brought no outcome, by design
 TIME: Final = 8  # the response time
 DEADLINE: Final = 9  # infinite if there is none
 FIRST_EXTRA: Final = 10
 
-FIRST_STAGE: Final = -1.0
+NOT_LED_TO: Final = -1.0  # in LED_FROM, on a first stage or a missed row
 
 # Kinds of row.
 START: Final = 0

@@ -69,6 +69,9 @@ _GAP_SHARE = 0.5  # of an exact grid's: steps, which make a gap understate, are 
 _FIRST_EVEN = 0.5
 _FIRST_BY_NEED = 2.0
 _FIRST_IF_EXACT = 0.3  # the share of it that is run where the weights do not vary
+# A few hundred particles can miss the rare heavy weights, and so understate their own error. This
+# much of the cost model is less than the Python around a second pass takes.
+_LEAST_FIRST_SECONDS = 1.5e-4
 _SEEDS_PER_ROUND = 1000
 
 
@@ -187,7 +190,9 @@ class _Fit:
         need = np.sqrt(self.grid.sums.mass * gain)
         pilots = _FIRST_EVEN + _FIRST_BY_NEED * need / need.mean()
         particles = max(self.particles, FEWEST_PARTICLES_IN_A_RUN)
-        return particles * pilots * min(_FIRST_IF_EXACT + self.variance, 1)
+        wanted = particles * pilots * min(_FIRST_IF_EXACT + self.variance, 1)
+        seconds = wanted.sum() * self.likelihood.filter.seconds
+        return wanted * max(_LEAST_FIRST_SECONDS / seconds, 1)
 
     def _judge(self) -> Verdict:
         """Measure the grid on the passes' masses, and say whether its own error is too large."""

@@ -12,8 +12,9 @@ import math
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, helper, inline
-from gridsocl.engine.hidden.outcomes import is_transition_hidden, weigh_transition, weigh_value
-from gridsocl.engine.hidden.particles import COLUMN, Task, precision_slot
+from gridsocl.engine.hidden.outcomes import weigh_value
+from gridsocl.engine.hidden.particles import COLUMN, Task, precision_slot, reward_is_outcome
+from gridsocl.engine.hidden.transitions import is_transition_hidden, weigh_transition
 
 
 @inline
@@ -36,13 +37,13 @@ def known_option(row: Array) -> float:
 @inline
 def draws_from_family(task: Task, row: Array) -> bool:
     """Whether the row has a hidden reward that is not among `Task.outcomes`."""
-    return task.first_further == 0 and math.isnan(row[at.REWARD]) and not row[at.NO_FEEDBACK]
+    return math.isnan(row[at.REWARD]) and not (row[at.NO_FEEDBACK] or reward_is_outcome(task))
 
 
 @helper
 def weigh_reward(task: Task, lanes: Array, series: int, reward: float, out: Array) -> None:
     """Multiply `out` by each particle's probability of the series paying `reward`."""
-    if task.first_further:
+    if reward_is_outcome(task):
         weigh_value(task, lanes, 0, series, reward, out)
         return
     family = task.family

@@ -1,12 +1,10 @@
-"""Outcomes with a conjugate prior of their own, and transitions, in the particle filter.
+"""Outcomes with a conjugate prior of their own, in the particle filter.
 
 Each particle holds their statistics for every series (see `engine.outcomes`). A listed value's
 chance is then its count over the total, and a Gaussian value has Student's distribution, with
 
     ν = count + spare freedom,   location = total / count,
     scale² = (squares - total² / count) (1 + 1 / count) / ν.
-
-A transition is taken on the row that it leads to, from the series that each particle chose before.
 """
 
 import math
@@ -14,7 +12,7 @@ from typing import Final
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, helper, inline, select
+from gridsocl.engine.base.jit import Array, helper, inline
 from gridsocl.engine.hidden.particles import (
     COLUMN,
     FIRST_STATISTIC,
@@ -157,28 +155,3 @@ def fill_moments(task: Task, runs: Runs, series: int) -> None:
             variance = spread / ((count + 1) * (freedom - 2) * task.family.unit**2)
         lanes[task.layout.means + series, i] = mean
         lanes[task.layout.variances + series, i] = variance
-
-
-# Transitions.
-
-
-@inline
-def is_transition_hidden(task: Task, row: Array) -> bool:
-    """Whether the row's context, or the choice that led to it, was not seen."""
-    return task.transitions > 0 and (math.isnan(row[at.LED_FROM]) or row[at.N_POSSIBLE] > 1)
-
-
-@helper
-def weigh_transition(task: Task, lanes: Array, context: int, out: Array) -> None:
-    """Multiply `out` by the probability that each particle's PREVIOUS choice led to `context`."""
-    for i in range(len(out)):
-        total = task.transitions + int(lanes[at.PREVIOUS, i])
-        reached = total + (1 + context) * task.layout.n_series
-        out[i] *= select(lanes[total, i] > 0, lanes[reached, i] / lanes[total, i], 0.0)
-
-
-@helper
-def add_transition(task: Task, lanes: Array, context: int, lane: int) -> None:
-    total = task.transitions + int(lanes[at.PREVIOUS, lane])
-    lanes[total, lane] += 1
-    lanes[total + (1 + context) * task.layout.n_series, lane] += 1

@@ -87,7 +87,7 @@ class Task(NamedTuple):
             recorded=np.array([at.CHOSEN, at.PAID, *range(layout.further, layout.present)]),
             outcomes=outcomes,
             outcome_values=outcome_values,
-            first_further=len(outcomes) - len(problem.model.outcomes),
+            first_further=problem.model.first_further,
             transitions=first_transition if problem.has_stages else 0,
             sobol=sequences.sobol(),
             normals=sequences.normal_quantiles(),
@@ -104,7 +104,11 @@ def _carried_slots(problem: Problem, more: tuple[int, ...]) -> tuple[list[int], 
     layout = slots.layout
     end_of_means = layout.precisions if problem.bandit.sigma is None else layout.latent
     carried = [*range(layout.states, end_of_means), *range(layout.statistics, layout.option_fits)]
-    carried += [*more, *[at.EARLIER] * bool(problem.n_earlier), *[at.PREVIOUS] * problem.has_stages]
+    carried += more
+    if problem.n_earlier:
+        carried.append(at.EARLIER)
+    if problem.has_stages:
+        carried.append(at.PREVIOUS)
     alike = list(range(layout.parameters, layout.states))
     if layout.n_contexts == 1 or problem.has_stages:
         return carried, alike
@@ -128,7 +132,7 @@ def _outcome_tables(problem: Problem) -> tuple[Array, Array]:
     table = np.zeros((len(kinds), IS_COMMON + 1), np.int64)
     values = np.zeros((len(kinds), max([2, *(len(kind.listed) for kind in kinds)])))
     for index, kind in enumerate(kinds):
-        further = index - (len(kinds) - len(problem.model.outcomes))
+        further = index - problem.model.first_further
         is_reward = further < 0
         origin = problem.model.origin if is_reward else 0.0
         table[index, COLUMN] = at.REWARD if is_reward else layout.outcomes + further
@@ -188,6 +192,17 @@ def lanes_with_means(task: Task, runs: Runs) -> int:
 
 
 @inline
+def reward_is_outcome(task: Task) -> bool:
+    """Whether the reward is the first of `Task.outcomes`, so that its family goes unused."""
+    return task.first_further > 0
+
+
+@inline
+def has_stages(task: Task) -> bool:
+    return task.transitions > 0
+
+
+@inline
 def precision_slot(task: Task, series: int) -> int:
     return task.layout.precisions + series if task.draws_sigma else at.ONE
 
@@ -224,16 +239,9 @@ def normalise(runs: Runs) -> None:
                 vecmath.fill(own, 1 / count)
 
 
-@lean_kernel
-def take_scores(runs: Runs) -> None:
-    """Weigh the particles by the seen choices that `score_rows` has just scored."""
-    weigh_scores(runs)
-    normalise(runs)
-
-
 @helper
 def weigh_scores(runs: Runs) -> None:
-    """`take_scores`, for a caller that will `normalise` the weights anyway."""
+    """Weigh the particles by the choices that `score_rows` has just scored. `normalise` follows."""
     count = runs.progress[PARTICLES]
     logs = runs.lanes[at.TOTAL]
     weight = runs.lanes[at.WEIGHT]

@@ -19,7 +19,7 @@ from gridsocl.engine.hidden.options import (
     n_options,
     weigh_option,
 )
-from gridsocl.engine.hidden.outcomes import draw_values, is_hidden, is_transition_hidden
+from gridsocl.engine.hidden.outcomes import draw_values, is_hidden
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
     Runs,
@@ -32,6 +32,7 @@ from gridsocl.engine.hidden.particles import (
     precision_slot,
     resample_if_uneven,
 )
+from gridsocl.engine.hidden.transitions import is_transition_hidden
 
 
 @helper

@@ -31,6 +31,7 @@ from gridsocl.engine.hidden.particles import (
 # A child is dropped if its rewards are this unlikely beside a sibling's. That is 12 sds, and no
 # run of choices makes up for it.
 _NEGLIGIBLE: Final = 1e-35
+_TOO_MANY: Final = at.MAX_LANES + 1  # fillings, at which their count stops so as not to overflow
 
 
 @helper
@@ -39,7 +40,7 @@ def _n_fillings(task: Task, row: Array) -> int:
     count = task.n_values if draws_from_family(task, row) else 1
     for outcome in range(len(task.outcomes)):
         if is_hidden(task, outcome, row):
-            count = min(count * task.outcomes[outcome, N_VALUES], 2 * at.MAX_LANES)
+            count = min(count * task.outcomes[outcome, N_VALUES], _TOO_MANY)
     return count
 
 
@@ -60,7 +61,8 @@ def _weigh_options(task: Task, runs: Runs, row: Array) -> None:
 def _fill_in(task: Task, runs: Runs, row: Array, filling: int, child: int) -> float:
     """Write a child's hidden outcomes, and return their probability.
 
-    `filling` has a digit for each of them, which is the position of its value.
+    `filling` has a digit for each of them, which is the position of its value. The last is for a
+    reward that has a family, whose values are 0, 1, ... in units.
     """
     lanes = runs.lanes
     parent = runs.parents[child]

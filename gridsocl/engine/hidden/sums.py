@@ -28,6 +28,7 @@ from gridsocl.engine.hidden.particles import (
     Task,
     lanes_in_use,
     normalise,
+    reward_is_outcome,
 )
 from gridsocl.engine.payoffs import NO_REWARDS, MeanNodes, Proposal, correction
 
@@ -63,9 +64,13 @@ def _round_totals(task: Task, runs: Runs, series: int, prior_total: float, round
     counts = runs.lanes[task.layout.counts + series]
     totals = runs.lanes[task.layout.totals + series]
     out = runs.lanes[at.ROUNDED_TOTAL]
-    offset = sequences.uniform(runs.seeds[0] + DITHER_SEED, series)
+    count = runs.progress[PARTICLES]
+    # Each run has its own offset, or the runs would round alike and their spread would hide it.
+    for run in range(len(runs.seeds)):
+        offset = sequences.uniform(runs.seeds[run] + DITHER_SEED, series)
+        vecmath.fill(out[run * count : (run + 1) * count], offset)
     for i in range(lanes_in_use(runs)):
-        dither = np.int32(i) * _DITHER_STEP + offset
+        dither = np.int32(i) * _DITHER_STEP + out[i]
         steps = (totals[i] - prior_total) / task.family.total_step(counts[i], rounding)
         out[i] = np.floor(steps + (dither - np.floor(dither)))
 
@@ -75,7 +80,7 @@ def _correct(
     task: Task, blocks: Blocks, block: int, series: int, runs: Runs, corrector: _Corrector
 ) -> None:
     """Correct the weights for one series, and fill in each particle's `means` and `variances`."""
-    if task.first_further:
+    if reward_is_outcome(task):
         fill_moments(task, runs, series)
         return
     layout = task.layout
@@ -180,7 +185,7 @@ def _moments_about(
 @helper
 def _keep_samples(task: Task, runs: Runs, block: int, picks: Array, out: Array) -> None:
     """Fill `out[run, sample, series]` with what a few resampled particles know of its mean."""
-    first = task.layout.statistics if task.first_further else task.layout.counts
+    first = task.layout.statistics if reward_is_outcome(task) else task.layout.counts
     n_series = task.layout.n_series
     count = runs.progress[PARTICLES]
     for run in range(len(runs.seeds)):
@@ -211,7 +216,7 @@ def sum_sampled(
     n_quantities = n_series + has_earlier_play(blocks)
     moments = np.empty((len(runs.seeds), n_blocks, n_quantities, 2))
     n_fields = 2
-    if task.first_further:
+    if reward_is_outcome(task):
         n_fields = 1 + max(task.outcomes[0, N_VALUES], 2)
     samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_quantities, n_fields))
     picks = np.empty(n_samples, np.int64)

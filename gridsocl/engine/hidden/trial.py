@@ -17,14 +17,7 @@ from gridsocl.engine.hidden.options import (
     n_options,
     weigh_reward,
 )
-from gridsocl.engine.hidden.outcomes import (
-    add_transition,
-    add_value,
-    is_hidden,
-    is_transition_hidden,
-    weigh_transition,
-    weigh_value,
-)
+from gridsocl.engine.hidden.outcomes import add_value, is_hidden, weigh_value
 from gridsocl.engine.hidden.particles import (
     COLUMN,
     DIMENSIONS_USED,
@@ -32,15 +25,23 @@ from gridsocl.engine.hidden.particles import (
     VALUE_SLOT,
     Runs,
     Task,
+    has_stages,
     lanes_in_use,
     lanes_with_means,
     normalise,
     precision_slot,
     resample_if_uneven,
+    reward_is_outcome,
+    weigh_scores,
 )
 from gridsocl.engine.hidden.sampling import sample
 from gridsocl.engine.hidden.splitting import split
-from gridsocl.engine.learner import whole_vectors
+from gridsocl.engine.hidden.transitions import (
+    add_transition,
+    is_transition_hidden,
+    weigh_transition,
+)
+from gridsocl.engine.learner import score_rows, whole_vectors
 
 
 @helper
@@ -115,7 +116,7 @@ def _take_outcome(task: Task, runs: Runs, row: Array, outcome: int) -> None:
 def hidden_trial(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     """Take the particles through `row`. `tilts` has a twist for each arm's reward, or is empty."""
     lanes = runs.lanes
-    if task.transitions and not math.isnan(row[at.LED_FROM]):
+    if has_stages(task) and not math.isnan(row[at.LED_FROM]):
         vecmath.fill(lanes[at.PREVIOUS, : lanes_in_use(runs)], row[at.LED_FROM])
     call_step(task.open_step, lanes, whole_vectors(lanes_in_use(runs)), row, at.WEIGH)
     has_split = not runs.progress[IS_SAMPLING] and split(task, runs, row)
@@ -126,25 +127,34 @@ def hidden_trial(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
         vecmath.fill(lanes[at.TWIST_SCORE, :size], 0.0)
         vecmath.fill(lanes[at.TWIST_INFORMATION, :size], 0.0)
 
-    if not task.first_further:
+    if not reward_is_outcome(task):
         _take_reward(task, runs, row)
     for outcome in range(len(task.outcomes)):
         _take_outcome(task, runs, row, outcome)
     if is_transition_hidden(task, row):
         for i in range(lanes_with_means(task, runs)):
             add_transition(task, lanes, int(lanes[at.CHOSEN, i]) // task.layout.n_arms, i)
-    if task.transitions:
+    if has_stages(task):
         vecmath.copy(lanes[at.CHOSEN, :size], lanes[at.PREVIOUS])
     call_step(task.open_step, lanes, whole_vectors(size), row, at.LEARN)
 
 
 @lean_kernel
+def seen_trial(task: Task, runs: Runs, rows: Array) -> None:
+    """Take the particles through `rows` with nothing hidden, and leave them to be normalised."""
+    score_rows(task.seen_step, runs.lanes, lanes_in_use(runs), rows)
+    weigh_scores(runs)
+
+
+@lean_kernel
 def seen_reward(task: Task, runs: Runs, series: int, reward: float) -> None:
-    """Take in a reward whose series is known. A fit does this once for all particles, ahead."""
+    """Take in a reward whose series is known. The weights are left to be normalised.
+
+    A fit does this once for all particles, beforehand.
+    """
     size = lanes_in_use(runs)
     weigh_reward(task, runs.lanes, series, reward, runs.lanes[at.WEIGHT, :size])
-    normalise(runs)
-    if task.first_further:
+    if reward_is_outcome(task):
         for i in range(size):
             add_value(task, runs.lanes, 0, series, reward, i)
         return
@@ -159,10 +169,13 @@ def seen_reward(task: Task, runs: Runs, series: int, reward: float) -> None:
 
 @lean_kernel
 def seen_further(task: Task, runs: Runs, row: Array) -> None:
-    """The same for the row's further outcomes, and for the transition that led to it."""
+    """The same for the row's further outcomes, and for the transition that led to it.
+
+    It overwrites PREVIOUS, so it comes before the row's `hidden_trial`.
+    """
     lanes = runs.lanes
     weight = lanes[at.WEIGHT, : lanes_in_use(runs)]
-    if task.transitions and row[at.LED_FROM] >= 0 and not is_transition_hidden(task, row):
+    if has_stages(task) and row[at.LED_FROM] >= 0 and not is_transition_hidden(task, row):
         vecmath.fill(lanes[at.PREVIOUS, : len(weight)], row[at.LED_FROM])
         weigh_transition(task, lanes, int(row[at.CONTEXT]), weight)
         for i in range(len(weight)):

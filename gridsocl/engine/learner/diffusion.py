@@ -24,7 +24,8 @@ def diffusion(drift: Any, boundary: Any, delay: Any, start: Any = 0.5) -> Any:
     boundary
         The gap between the two boundaries, which is above 0. HSSM's `a` is half of it.
     delay
-        The part of the response time that is not spent deciding, in the units of `Trials.rt`.
+        The part of the response time that is not spent deciding, in the units of `Trials.rt`. It is
+        not below 0.
     start
         Where the evidence starts, as a share of the way up from the second arm's boundary.
 
@@ -48,6 +49,8 @@ def diffusion(drift: Any, boundary: Any, delay: Any, start: Any = 0.5) -> Any:
     if np.ndim(drift):
         drift = np.subtract(*np.asarray(drift)[pair])
     boundary, start = (np.broadcast_to(x, len(offered))[pair].mean() for x in (boundary, start))
+    if np.any(np.less(delay, 0)):
+        boundary = np.nan
     chances = np.zeros(len(offered))
     chances[pair[0]] = chance_ever_in_numpy(drift, boundary, 1 - start)
     chances[pair[1]] = chance_ever_in_numpy(-drift, boundary, start)

@@ -34,6 +34,7 @@ OWN = "own"
 SHARED = "shared"
 TABLE = "table"
 CONTEXT_INPUT = "context"  # the input that holds the present context's position
+POSITION_OF = "position of "  # before a context's name, it is an input with that one's position
 
 # The methods that give each state a value.
 UPDATES = ("start", "learn", "watch", "without_feedback")
@@ -56,6 +57,17 @@ ARITY = {
     "take": 2,  # the value for one arm, whose index is a constant
     "dot": 2,
     "where": 3,
+}
+
+_MAY_DIFFER_BY_ARM = {
+    "chosen",
+    "forgone",
+    "forgone_shown",
+    "offered",
+    "arm",
+    "input",
+    "q0",
+    "stack",
 }
 
 # The operations that switch from one expression to another, with a kink or a jump.
@@ -222,6 +234,24 @@ class Graph:
     def inputs_of_choice(self) -> list[str]:
         """The inputs that `choose` reads."""
         return self.inputs_of([self.choose])
+
+    @cached_property
+    def named_contexts(self) -> dict[str, str]:
+        """By input: the context whose position it holds."""
+        return {n: n.removeprefix(POSITION_OF) for n in self.inputs if n.startswith(POSITION_OF)}
+
+    def is_alike_for_all_arms(self, position: int) -> bool:
+        """Whether a node is sure to be the same for each arm, even if it has a value for each."""
+        differing: set[int] = set()
+        for _ in range(len(self.states) + 1):  # Each round passes through one more state.
+            for each, node in enumerate(self.nodes):
+                sources = self.sources_of(node[1]) if node[0] == "state" else operands(node)
+                inherits = node[0] not in (*REDUCTIONS, "take") and not differing.isdisjoint(
+                    sources
+                )
+                if inherits or node[0] in _MAY_DIFFER_BY_ARM:
+                    differing.add(each)
+        return position not in differing
 
     @cached_property
     def is_timed(self) -> bool:

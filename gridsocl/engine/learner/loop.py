@@ -278,13 +278,20 @@ class Loop:
     def _input(self, index: int) -> Value:
         shape = self.slots.shape
         name = self.graph.inputs[index]
-        if self._is_open and name in shape.further:
-            return self.slot(self.layout.further + shape.further.index(name))
+        if name in shape.further:
+            return self._further(shape.further.index(name))
         if name == CONTEXT_INPUT and shape.most_possible > 1:  # The row's own may be hidden.
             return self._context()
         first = self.layout.inputs + sum(shape.widths[:index])
         columns = [self.column(first + arm) for arm in range(shape.widths[index])]
         return columns if len(columns) > 1 else columns[0]
+
+    def _further(self, outcome: int) -> str:
+        """An outcome beside the reward. One that was not shown reads as 0."""
+        if self._is_open:
+            return self.slot(self.layout.further + outcome)
+        value = self.column(self.layout.outcomes + outcome)
+        return self.do("where", self.do("equal", value, value), value, ZERO)
 
     def _reward(self) -> tuple[Value, Value]:
         """The reward, and whether it was shown."""
@@ -380,6 +387,7 @@ class Loop:
             part if isinstance(part, str) else self.do("mul", "0.5", self.do("add", *pair(part)))
             for part in others
         )
+        boundary = self.do("where", self.do("less", delay, ZERO), "nan", boundary)
         first = Passage(str(drift), boundary, self.do("sub", ONE, start))
         second = Passage(self.do("neg", str(drift)), boundary, start)
         return Diffusion(is_first, first, second, delay)

@@ -15,7 +15,14 @@ import numpy as np
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.layout import TaskShape
 from gridsocl.engine.learner.blame import SUPPORTED, first_line, refusal
-from gridsocl.engine.learner.graph import CONTEXT_INPUT, SETTINGS, TABLE, UPDATES, Graph
+from gridsocl.engine.learner.graph import (
+    CONTEXT_INPUT,
+    POSITION_OF,
+    SETTINGS,
+    TABLE,
+    UPDATES,
+    Graph,
+)
 from gridsocl.engine.learner.interpreter import Interpreter, Trial
 from gridsocl.engine.learner.offers import on_offer
 from gridsocl.engine.learner.scopes import scope_and_value
@@ -82,6 +89,12 @@ def rehearse(learner: Any, graph: Graph, points: Array) -> None:
         raise failures[0] from None
 
 
+def _positions(graph: Graph) -> list[str]:
+    """The inputs that hold a context's position, and so may index a table."""
+    is_read = graph.has_table and CONTEXT_INPUT in graph.inputs
+    return [*graph.named_contexts, CONTEXT_INPUT] if is_read else list(graph.named_contexts)
+
+
 def _stages(learner: Any, graph: Graph) -> list["_Stage"]:
     """Each shape of task that the graph fits. An input is one number, or one for each arm."""
     n_inputs = len(graph.inputs)
@@ -92,7 +105,7 @@ def _stages(learner: Any, graph: Graph) -> list["_Stage"]:
         shapes.append((n_arms, tuple(n_arms if i == wide else 1 for i in range(n_inputs))))
     # A table has more contexts than arms, so that NumPy refuses to take one axis for the other.
     n_contexts = max(graph.least_contexts, n_arms + 1) if graph.has_table else 1
-    is_context = [graph.has_table and name == CONTEXT_INPUT for name in graph.inputs]
+    is_context = [name in _positions(graph) for name in graph.inputs]
     stages = []
     for count, widths in dict.fromkeys(shapes):
         if all(width == 1 for width in compress(widths, is_context)):
@@ -166,9 +179,8 @@ class _Stage:
         is_shown = offered & ~is_chosen & (rng.random(self._n_arms) < 0.7)
         paid = numbers(self._n_arms)
         inputs = [np.abs(numbers(width)) for width in self._widths]
-        if self._graph.has_table and CONTEXT_INPUT in self._graph.inputs:
-            context = rng.integers(self._n_contexts, size=1).astype(float)
-            inputs[self._graph.inputs.index(CONTEXT_INPUT)] = context
+        for name in _positions(self._graph):
+            inputs[self._graph.inputs.index(name)] = rng.integers(self._n_contexts, size=1) * 1.0
         return Trial(
             choice=choice,
             reward=paid[choice],
@@ -202,8 +214,10 @@ class _Stage:
         }
         if self._graph.has_table:
             fields["contexts"] = np.arange(self._n_contexts, dtype=float)[:, None].view(_Numbers)
+        fields |= {name: int(fields[name]) for name in _positions(self._graph)}
+        fields["position_of"] = lambda context: fields[f"{POSITION_OF}{context}"]
         if self._graph.has_table and CONTEXT_INPUT in fields:
-            context = fields[CONTEXT_INPUT] = int(fields[CONTEXT_INPUT])
+            context = fields[CONTEXT_INPUT]
             fields["in_context"] = np.eye(self._n_contexts)[:, [context]].view(_Numbers)
         try:
             if name == "start":

@@ -1,7 +1,8 @@
 """The source of a learner's three compiled steps, each `step(lanes, n, rows, mode)`.
 
     seen     takes `n` lanes through `mode` rows on which nothing is hidden, and scores the choices
-    open     does half a trial: gives each arm's probability, or learns from each lane's own outcome
+    open     does part of a trial: gives each arm's probability, alone or with the row's time;
+             draws a time; or learns from each lane's own outcome
     report   computes the learner's regressors from each lane's own outcome
 
 The log probability of a softmax choice c is
@@ -112,8 +113,8 @@ def _among_offers(loop: Loop, given: list[str]) -> list[str]:
         factor = loop.do("div", ONE, loop.fold("add", kept))
     sums_to_one = loop.do("less", least_miss, number(SLACK))
     none_is_negative = loop.do("less", number(LEAST_CHANCE), loop.fold("smaller", given))
-    is_valid = loop.do("mul", sums_to_one, none_is_negative)
-    return loop.map("mul", kept, loop.do("where", is_valid, factor, "nan"))
+    are_probabilities = loop.do("mul", sums_to_one, none_is_negative)
+    return loop.map("mul", kept, loop.do("where", are_probabilities, factor, "nan"))
 
 
 def _of_choice(loop: Loop, values: list[str]) -> str:
@@ -211,7 +212,12 @@ def _store_states(loop: Loop, method: str, condition: str) -> None:
 
 def _is_valid_after(loop: Loop, method: str) -> str:
     check = loop.graph.check_after(method)
-    return ONE if check is None else loop.holds(check)
+    if check is None:
+        return ONE
+    if method == "start":
+        return loop.holds(check)
+    # An update in another context may have left this one's states invalid, by way of a shared one.
+    return loop.do("mul", loop.holds(loop.graph.checks[0]), loop.holds(check))
 
 
 def _update(loop: Loop, method: str) -> Loop:
@@ -310,8 +316,9 @@ def seen_source(slots: Slots) -> tuple[str, int]:
     if graph.watches:
         loops[f"kind == {at.WATCHED}"] = _update(Loop(slots, is_watching=True), "watch")
     if graph.is_timed and slots.shape.has_deadline:
-        loops[f"kind == {at.LATE}"] = late = Loop(slots)
+        late = Loop(slots)
         _score_late(late)
+        loops[f"kind == {at.LATE}"] = late
     each_row = [
         f"row = t * {slots.layout.columns}",
         f"kind = rows[row + {at.KIND}]",
@@ -336,8 +343,9 @@ def open_source(slots: Slots) -> str:
     for if_fed, method in _updates_by_feedback(slots).items():
         loops[f"mode == {at.LEARN}{if_fed}"] = _own_update(slots, method)
     if slots.graph.is_timed:
-        loops[f"mode == {at.DRAW_TIME}"] = timing = Loop(slots, is_open=True)
+        timing = Loop(slots, is_open=True)
         _draw_time(timing)
+        loops[f"mode == {at.DRAW_TIME}"] = timing
         is_weighing = f"mode == {at.WEIGH} and "
         loops[is_weighing + _HAS_TIME] = _giving_chances(slots, _densities)
         if slots.shape.has_deadline:

@@ -30,7 +30,14 @@ _GIVE_EACH_ARM = (
     "diffusion",
 )
 _IN_PLACE = "An array is not changed in place. Make a new one, as with `np.where`."
-_ROW_OF_TABLE = "Take one context's row of it, as in `state.q[trial.context]` or `state.q[0]`."
+_ROW_OF_TABLE = (
+    "Take one context's row of it, as in `state.q[trial.context]`, `state.q[0]` or "
+    "`state.q[trial.position_of('red')]`."
+)
+_ONLY_ON_ROWS = (
+    "Rows that are sliced from a table can only be indexed, reduced over the arms, or multiplied "
+    "by a matrix, as in `P @ state.q[1:].max(axis=1)`."
+)
 _NOT_FOR_TABLES = ("stack", "dot", "thompson", "diffusion", "reverse", "softmax_of_all")
 _GIVE_ONE_NUMBER = (*REDUCTIONS, "take", "dot")
 # NumPy gives booleans if these are given nothing else.
@@ -82,7 +89,14 @@ class Recorder:
 
     def apply(self, operation: str, *values: Any) -> "Symbol":
         """An operation on symbols, numbers or lists of them."""
+        if operation == "dot" and _is_matrix(values[0]) and self.lift(values[1]).is_table:
+            vector = values[1]  # with a number for each context
+            return self.lift([sum(x * vector[k] for k, x in enumerate(row)) for row in values[0]])
         symbols = [self.lift(value) for value in values]
+        if any(symbol.first_row for symbol in symbols):
+            if operation not in REDUCTIONS:
+                raise InputError(_ONLY_ON_ROWS)
+            return self.make(operation, symbols[0].position).from_row(symbols[0].first_row)
         positions = [symbol.position for symbol in symbols]
         are_boolean = [symbol.is_boolean for symbol in symbols]
         if operation in _NOT_FOR_TABLES and any(symbol.is_table for symbol in symbols):
@@ -125,7 +139,10 @@ class Recorder:
         if isinstance(value, list | tuple | np.ndarray):
             parts = [self.lift(part) for part in value]
             if not parts or any(part.is_by_arm for part in parts):
-                raise InputError("An array has one number for each arm, and no further dimension.")
+                raise InputError(
+                    "An array that a learner makes has one number for each arm. Only `gs.table` "
+                    "and what is computed from it have rows."
+                )
             return self.apply("stack", *parts)
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
             raise InputError(f"{value!r} is not a number, or a value for each arm.")
@@ -158,6 +175,7 @@ class Symbol:
         self.is_boolean = is_boolean
         self.is_arm = False  # whether it is sure to be the index of an arm
         self.is_context = False  # or of a context
+        self.first_row = 0  # of a table, if the rows before it have been sliced off
 
     @property
     def is_by_arm(self) -> bool:
@@ -239,7 +257,18 @@ class Symbol:
         row = self if _is_all(context) else self._of_context(context)
         return row if arm is None or _is_all(arm) else row._of_arm(arm)
 
+    def from_row(self, first_row: int) -> "Symbol":
+        """The same table, without the rows before this one."""
+        rows = Symbol(self.recorder, self.position, self.is_boolean)
+        rows.first_row = first_row
+        return rows
+
     def _of_context(self, context: Any) -> "Symbol":
+        if isinstance(context, slice) and context == slice(context.start, None):
+            if _is_whole(context.start) and context.start >= 0:
+                return self.from_row(self.first_row + context.start)
+        elif self.first_row and _is_whole(context):
+            return self.from_row(0)[context + self.first_row if context >= 0 else context]
         if not (context.is_context if isinstance(context, Symbol) else _is_whole(context)):
             raise InputError(f"A table's contexts cannot be indexed so. {_ROW_OF_TABLE}")
         return self.recorder.apply("row", self, context)
@@ -276,6 +305,10 @@ class Symbol:
 
     def __array_function__(self, function: Any, _types: Any, values: Any, options: Any) -> Any:
         return numpy_functions.call(function.__name__, self.recorder, values, options)
+
+
+def _is_matrix(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 2
 
 
 def _is_all(index: Any) -> bool:

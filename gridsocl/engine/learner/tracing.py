@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from gridsocl.engine.learner.blame import first_line, refusal
 from gridsocl.engine.learner.graph import (
     CONTEXT_INPUT,
+    POSITION_OF,
     SETTINGS,
     TABLE,
     TRIAL_FIELDS,
@@ -72,6 +73,7 @@ class _Tracer:
         self.states: list[str] = []
         self.scopes: list[str] = []
         self.inputs: list[str] = []
+        self.has_drift_by_arm = False
         self.recorder = Recorder()
         symbols = {name: self.recorder.make("parameter", i) for i, name in enumerate(parameters)}
         symbols |= {name: self.recorder.make(name) for name in SETTINGS}
@@ -148,7 +150,7 @@ class _Tracer:
             raise InputError(_no_such_state(name, self.states))
         return self.recorder.make("state", self.states.index(name))
 
-    def _trial(self, method: str, name: str) -> Symbol:
+    def _trial(self, method: str, name: str) -> Any:
         """One of the trial's own fields, or else an input."""
         if name in (*TRIAL_FIELDS, "n_arms"):
             if method == "choose" and name not in _KNOWN_BEFORE_CHOOSING:
@@ -159,6 +161,8 @@ class _Tracer:
             if method == "without_feedback" and name not in _KNOWN_WITHOUT_FEEDBACK:
                 raise InputError(f"There is no `trial.{name}` on a trial without feedback.")
             return self.recorder.make(name)
+        if name == "position_of":
+            return lambda context: self._input(f"{POSITION_OF}{context}")
         if name == "contexts" and TABLE in self.scopes:
             return self.recorder.make("contexts")
         if name == "in_context" and TABLE in self.scopes:
@@ -169,7 +173,7 @@ class _Tracer:
         if name not in self.inputs:
             self.inputs.append(name)
         symbol = self.recorder.make("input", self.inputs.index(name))
-        symbol.is_context = name == CONTEXT_INPUT
+        symbol.is_context = name == CONTEXT_INPUT or name.startswith(POSITION_OF)
         return symbol
 
     def _chances(self, result: Any) -> int:
@@ -183,6 +187,8 @@ class _Tracer:
                 "`choose` must return `gs.diffusion` as it is. Anything that is made from it, such "
                 "as a mixture with lapses, has no response time."
             )
+        if operation == "diffusion":
+            self.has_drift_by_arm = self.recorder.is_by_arm[arguments[0]]
         if operation == "softmax_of_all" and chances.is_by_arm:
             # The result of `choose` is rescaled to the arms on offer, which makes these two equal.
             return self.recorder.make("softmax", *arguments).position
@@ -199,8 +205,15 @@ class _Tracer:
             if not (isinstance(name, str) and name.isidentifier()):
                 raise InputError(f"{name!r} must be a name such as `q` or `last_choice`.")
             symbol = self.recorder.lift(value)
+            if symbol.first_row:
+                raise InputError(f"`{name}` lacks the rows that were sliced off.")
             if not (is_update and self._state(name).is_table):
                 _refuse_table(f"`{name}`", symbol)
+            elif not symbol.is_table:
+                raise InputError(
+                    f"`{name}` is a table, and this would give every context one row. To change "
+                    f"the present one's, return `np.where(trial.in_context, row, state.{name})`."
+                )
             found[name] = symbol.position
         return found
 
@@ -226,7 +239,7 @@ class _Tracer:
             def read(name: str) -> Symbol:
                 old = self._state(name)
                 new = Symbol(self.recorder, positions[name])
-                # A single number that a method gives to a state stands for all its values.
+                # This takes only the shape of `old`, as a single number stands for all its values.
                 return self.recorder.apply("where", old, new, new)
 
             return self._call("is_valid", self.recorder.lift, Fields(read)).position
@@ -277,10 +290,17 @@ def trace(learner: Any, parameters: tuple[str, ...]) -> Graph:
     """The graph of an instance of `Learner`, whose attributes `parameters` are to be inferred."""
     with scipy_taking_symbols():
         first = _Tracer(learner, parameters).graph()
-        second = _Tracer(learner, parameters).graph()
+        tracer = _Tracer(learner, parameters)
+        second = tracer.graph()
     if first != second:
         raise InputError(
             f"The learner {type(learner).__name__} gives another rule each time it is called. It "
             "cannot draw random numbers, or keep anything outside its states."
+        )
+    if tracer.has_drift_by_arm and first.is_alike_for_all_arms(first.nodes[first.choose][1]):
+        raise InputError(
+            f"The learner {type(learner).__name__}, in {first.place(first.choose)}, gives each arm "
+            "the same drift, so their difference is always 0. A state has a value for each arm: "
+            "write `state.x[0]` for a single one."
         )
     return first

@@ -55,12 +55,14 @@ def _sine_and_cosine(half_turns: float) -> tuple[float, float]:
 def log_density(time: float, drift: float, boundary: float, distance: float) -> float:
     """log f(t), which is -inf unless t > 0. Each sum's first exponential is taken outside it."""
     w = distance
-    rate = 1 / (boundary * boundary * time)
+    rate = 1 / (boundary * boundary * time)  # the one division, from which u and 1 / u follow
     inverse_u = boundary**4 * rate
     half_u_pi_squared = math.pi**2 / 2 * time * time * rate
     is_small = inverse_u > 1 / _LARGE_FOR_DENSITY
 
-    # One exp serves whichever sum is used. The other terms' are products of these two.
+    # In the first sum, `near` and `far` are the exponentials for k = -1 and 1, over that for k = 0.
+    # Their products give those for k = -2 and 2, in `outer`. In the second sum, `near` is the
+    # exponential for k = 1, and its powers give those for k = 2 and 3, in `higher`.
     near = vecmath.exp_below(select(is_small, -2 * (1 - w) * inverse_u, -half_u_pi_squared))
     far = vecmath.exp_below(-2 * (1 + w) * inverse_u)
     outer = near * far * ((w - 4) * near * near + (w + 4) * far * far)

@@ -121,10 +121,11 @@ class Listed(Outcome):
 class Continuous(Outcome):
     """Gaussian values, whose mean and sigma have a normal-inverse-χ² prior:
 
-        sigma² ~ scaled inverse χ²(SIGMA_FREEDOM, `sigma`²)
-        mean | sigma ~ Normal(`centre`, sigma × `mean_sd` / `sigma`)
+        σ² ~ scaled inverse χ²(SIGMA_FREEDOM, σ₀²)
+        mean | σ ~ Normal(centre, mean_sd × σ / σ₀)
 
-    The statistics are a count, and the sums of the values and their squares about the centre.
+    where σ₀ is `sigma`. The statistics are a count, and the sums of the values and their squares
+    about the centre.
     """
 
     centre: float

@@ -147,7 +147,9 @@ class OwnPrior(PayoffProcess):
     is_steady = True
 
     def describe(self) -> str:
-        return "steady payoffs" + ", the same whatever is chosen" * self.outcome.is_common
+        return "steady payoffs" + (
+            ", the same whatever is chosen" if self.outcome.is_common else ""
+        )
 
     def start(self, bandit: Bandit, tolerance: float) -> BlockMeans:
         statistics = np.tile(self.outcome.prior[:, None, None], (1, bandit.n_arms, 1))

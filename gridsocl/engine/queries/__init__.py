@@ -12,7 +12,7 @@ from gridsocl.engine.queries.draws import (
 from gridsocl.engine.queries.forward import Forward
 from gridsocl.engine.queries.joint import mass_on_nodes, means_by_group
 from gridsocl.engine.queries.one_run import final_states
-from gridsocl.engine.queries.playing import Chance, earlier_means, play_design
+from gridsocl.engine.queries.playing import Luck, earlier_means, play_design
 from gridsocl.engine.queries.replay import tally_paths
 from gridsocl.engine.queries.smoothing import Smoother
 from gridsocl.engine.queries.weighted_paths import Prediction, WeightedPaths

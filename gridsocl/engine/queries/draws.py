@@ -146,7 +146,8 @@ def draw_transitions(problem: Problem, size: int, rng: np.random.Generator) -> A
     counts = problem.statistics.of_transitions(problem.seen_statistics)[1:]
     by_block = counts.reshape(len(counts), -1, problem.n_blocks).T
     weights = rng.standard_gamma(by_block, (size, *by_block.shape))
-    return weights / (weights.sum(axis=3, keepdims=True) + 1e-300)
+    totals = weights.sum(axis=3, keepdims=True)
+    return weights / np.where(totals, totals, 1)  # The last stage leads nowhere.
 
 
 def solution_of_draws(problem: Problem, values: Array, branches: float) -> Solution:

@@ -39,14 +39,14 @@ from gridsocl.engine.hidden import (
     relabel,
     seen_further,
     seen_reward,
-    take_scores,
+    seen_trial,
 )
 from gridsocl.engine.learner import explain
 from gridsocl.engine.payoffs import BlockMeans, Carried, PathMeans, Payouts, SeenMeans
 from gridsocl.engine.placing import tail_gain
 from gridsocl.engine.problem import Problem
 from gridsocl.engine.queries.smoothing import Smoother
-from gridsocl.engine.queries.weighted_paths import WeightedPaths, advance
+from gridsocl.engine.queries.weighted_paths import WeightedPaths
 from gridsocl.errors import InputError, LimitError
 
 # Tolerances for placing the points. The fine one is for a past that is cheap to sum exactly.
@@ -61,7 +61,8 @@ _PARTICLES_PER_EARLY_CELL = 8
 # Of the lanes, since thinning gives only about as many paths as it is asked for. At a simple
 # fraction, resampling them would keep step with the Sobol points, and favour some first choices.
 _PATHS_SHARE = math.sqrt(3) / 2
-_ROUNDING = 0.1  # in sds of a mean
+_ROUNDING = 0.1  # in sds of a mean; coarser than a smoother's, as it is paid for on every trial
+_TINY = 1e-300  # keeps weights that are all 0 from dividing by it
 _LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth says little
 _SEED = 1 << 40  # apart from those of paths and predictions, whose noise it would otherwise repeat
 _FIRST_OWN_LAP = 1 << 20  # of the Sobol sequence: beyond those that any fit reaches
@@ -294,8 +295,8 @@ class Forward:
             log_total += sum(each.log_evidence for each in self._seen[self._block])
         elif isinstance(logs := sum(each.log_corrections() for each in means), np.ndarray):
             weight = weight * np.exp(logs - logs.max())
-            log_total += logs.max() + math.log(weight.sum() + 1e-300)
-            weight /= weight.sum() + 1e-300
+            log_total += logs.max() + math.log(weight.sum() + _TINY)
+            weight /= weight.sum() + _TINY
         paths = WeightedPaths(
             problem=self._problem,
             weight=weight,
@@ -354,20 +355,19 @@ class Forward:
                 keep_even(self._task, self._runs)
             for place, paid in payouts.items():
                 self._carry(place, seen[place].advanced(self._carried(place), paid, self._rng))
-        if kind == at.HIDDEN:
-            hidden_trial(self._task, self._runs, row, _NO_TILTS)
-            normalise(self._runs)
-        else:
-            advance(self._task.seen_step, self._lanes, self._runs.progress[PARTICLES], row[None])
-            take_scores(self._runs)
         if self._problem.has_stages or self._problem.model.outcomes:
             seen_further(self._task, self._runs, row)
+        if kind == at.HIDDEN:
+            hidden_trial(self._task, self._runs, row, _NO_TILTS)
+        else:
+            seen_trial(self._task, self._runs, row[None])
         for place, paid in payouts.items():
             if self._carries_means:
                 self._take_rewards(place, paid.rewards[0])
             seen[place] = seen[place].after(paid)
-            if self._layout.offered and kind != at.MISSED:
+            if self._layout.offered and kind not in (at.MISSED, at.LATE):
                 self._has_offered[place] |= row[self._layout.offered : self._layout.inputs] > 0
+        normalise(self._runs)
 
         self._forget_paths()
         return self._renew_points(self._now[1] - before)
@@ -410,7 +410,7 @@ class Forward:
         assert block is not None
         weight = self.paths.weight
         squares = _add_up_points(self._lanes[at.POINT], weight, self._point_mass)
-        effective_size = 1 / max(squares, 1e-300)
+        effective_size = 1 / max(squares, _TINY)
         is_full = len(weight) == self._runs.limit
         if not math.isfinite(score) or (is_full and effective_size < _COLLAPSED_SIZE):
             # The particles missed what explains the trial, so their score for it is wrong too.

@@ -22,7 +22,7 @@ _ONE_ROW: Final = 1  # for the seen step, which can take many
 _MOST_LATENT = 8.0  # a given mean on its prior's bound has no finite latent value
 
 
-class Chance(NamedTuple):
+class Luck(NamedTuple):
     """All that is random in some runs, but for what the learner does."""
 
     # [outcome, run, turn, arm]: the reward and then each further outcome, if the arm is chosen.
@@ -32,7 +32,7 @@ class Chance(NamedTuple):
     earlier: Array  # [run, block]: how many trials were played before it
 
 
-class Played(NamedTuple):
+class Responses(NamedTuple):
     """What the runs did."""
 
     series: Array  # [run, trial]; NaN on a trial that was missed or ran past its deadline
@@ -46,13 +46,13 @@ class _Design(NamedTuple):
     open: int
     layout: at.Layout
     rows: Array
-    turns: Array  # by row: that of its first possible context, in `Chance.given`
+    turns: Array  # by row: that of its first possible context, in `Luck.given`
     blocks: Array  # by row
 
 
 class _Runs(NamedTuple):
     values: Array  # [parameter slot, run]
-    given: Array  # as in `Chance`, with rewards measured from the origin
+    given: Array  # as in `Luck`, with rewards measured from the origin
     transitions: Array
     choice_levels: Array  # [run, row]; NaN before the learner starts
     context_levels: Array  # the same, or empty if there are no stages
@@ -71,6 +71,8 @@ def _fill_row(design: _Design, runs: _Runs, t: int, run: int, out: Array) -> Non
                 out[layout.forgone + arm] = given[0, arm]
     if out[at.KIND] == at.WATCHED and not np.isnan(out[at.REWARD]):
         out[at.REWARD] = given[0, int(out[at.CHOICE])]
+        for outcome in range(1, len(given)):
+            out[layout.outcomes + outcome - 1] = given[outcome, int(out[at.CHOICE])]
 
 
 @inline
@@ -86,7 +88,7 @@ def _at_level(level: float, chances: Array) -> int:
 
 
 @inline
-def _choose(design: _Design, runs: _Runs, lanes: Array, t: int, run: int, lane: int) -> None:
+def _respond(design: _Design, runs: _Runs, lanes: Array, t: int, run: int, lane: int) -> None:
     """Give one lane its context, its choice and what that brings. CHOSEN is NaN on a fault."""
     layout = design.layout
     first = int(design.rows[t, at.CONTEXT])
@@ -135,7 +137,7 @@ def _play_batches(design: _Design, lanes: Array, runs: _Runs, batch: int) -> tup
                 continue
             call_step(design.open, lanes, size, row, at.CHOOSE)
             for lane in range(count):
-                _choose(design, runs, lanes, t, first + lane, lane)
+                _respond(design, runs, lanes, t, first + lane, lane)
             if times.size:
                 vecmath.copy(runs.time_levels[some, t], lanes[at.NOISE])
                 call_step(design.open, lanes, size, row, at.DRAW_TIME)
@@ -145,6 +147,7 @@ def _play_batches(design: _Design, lanes: Array, runs: _Runs, batch: int) -> tup
                         lanes[at.CHOSEN, lane] = at.NOT_STARTED
             vecmath.copy(lanes[at.CHOSEN, :count], series[some, t])
             call_step(design.open, lanes, size, row, at.LEARN)
+        # The open step marks an invalid learner in WEIGHT, and the seen step in TOTAL.
         for lane in range(count):
             is_valid[first + lane] = lanes[at.WEIGHT, lane] > 0 and lanes[at.TOTAL, lane] == 0
     return series, times, is_valid
@@ -160,34 +163,34 @@ def _design_of(problem: Problem) -> _Design:
     return _Design(step.seen, step.open, step.layout, problem.rows, turns, blocks)
 
 
-def _runs_of(problem: Problem, free: Array, chance: Chance, rng: np.random.Generator) -> _Runs:
+def _runs_of(problem: Problem, free: Array, luck: Luck, rng: np.random.Generator) -> _Runs:
     shape = free.shape[1], len(problem.rows)
-    given = np.zeros((*chance.given.shape[:2], max(chance.given.shape[2], 1), problem.n_arms))
-    given[:, :, : chance.given.shape[2]] = chance.given  # A block's first row has a turn to read.
+    given = np.zeros((*luck.given.shape[:2], max(luck.given.shape[2], 1), problem.n_arms))
+    given[:, :, : luck.given.shape[2]] = luck.given  # A block's first row has a turn to read.
     given[0] -= problem.model.origin
     levels = np.zeros(shape)
     levels[:, problem.row_of] = rng.random((len(levels), len(problem.row_of)))
     if problem.n_earlier:
         rows = problem.earlier_rows
-        has_started = chance.earlier[..., None] >= problem.rows[rows, at.COUNTDOWN]
+        has_started = luck.earlier[..., None] >= problem.rows[rows, at.COUNTDOWN]
         levels[:, rows] = np.where(has_started, rng.random(has_started.shape), np.nan)
     return _Runs(
         values=problem.model.with_constants(free),
         given=given,
-        transitions=np.ascontiguousarray(chance.transitions),
+        transitions=np.ascontiguousarray(luck.transitions),
         choice_levels=levels,
         context_levels=rng.random(shape if problem.has_stages else (0, 0)),
         time_levels=rng.random(shape if problem.model.graph.is_timed else (0, 0)),
     )
 
 
-def play_design(problem: Problem, free: Array, chance: Chance, rng: np.random.Generator) -> Played:
+def play_design(problem: Problem, free: Array, luck: Luck, rng: np.random.Generator) -> Responses:
     """What learners at `free[:, run]` do. Others' trials and misses stay as they are.
 
     The problem's later stages must have their contexts hidden, as those are drawn afresh.
     """
     design = _design_of(problem)
-    runs = _runs_of(problem, free, chance, rng)
+    runs = _runs_of(problem, free, luck, rng)
     # Forgone and watched rewards reach the learner through the row, which a batch would share.
     rows_differ = design.layout.forgone or (problem.rows[:, at.KIND] == at.WATCHED).any()
     batch = 1 if rows_differ else LANES_IN_CACHE
@@ -202,7 +205,7 @@ def play_design(problem: Problem, free: Array, chance: Chance, rng: np.random.Ge
     earlier_play = np.vstack([series[None, :, rows], outcomes]).swapaxes(0, 1)
     own = np.where(series == at.NOT_STARTED, np.nan, series)[:, problem.row_of]
     times = times[:, problem.row_of] if times.size else np.full(own.shape, np.nan)
-    return Played(own, times, earlier_play, is_valid)
+    return Responses(own, times, earlier_play, is_valid)
 
 
 def earlier_means(problem: Problem, means: Array, rng: np.random.Generator) -> Array:

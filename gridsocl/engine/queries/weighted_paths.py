@@ -24,6 +24,8 @@ from gridsocl.engine.outcomes import OutcomeMeans
 from gridsocl.engine.payoffs import PathMeans
 from gridsocl.engine.problem import Problem
 
+_NO_CHANCE = 1e-200  # less cannot be divided by
+
 
 class Prediction(NamedTuple):
     """The next trial, by arm."""
@@ -86,13 +88,13 @@ class WeightedPaths:
         return counts[first : first + int(row[at.N_POSSIBLE])] / counts[0]
 
     def _is_led_to(self, row: Array) -> bool:
-        return self.problem.has_stages and row[at.LED_FROM] != at.FIRST_STAGE
+        return self.problem.has_stages and row[at.LED_FROM] != at.NOT_LED_TO
 
     def chance_of_context(self, row: Array) -> float:
         """That the last choice leads to the row's context. It is 1 on a first stage."""
         if not self._is_led_to(row):
             return 1.0
-        return np.einsum("cp,p", self._transitions(row), self.weight).sum() + 1e-300
+        return np.einsum("cp,p", self._transitions(row), self.weight).sum() + _NO_CHANCE
 
     def _chances_in_pieces(self, row: Array, mode: int) -> Iterator[tuple[Array, Array]]:
         """The chances [option, path] and weights of as many paths at a time as the lanes hold."""
@@ -138,7 +140,7 @@ class WeightedPaths:
         chances = weights.sum(axis=1)
         ahead = self.means[int(row[at.CONTEXT])].ahead()
         found = [
-            ahead.reward_moments(arm, weights[arm] if chance > 1e-200 else self.weight)
+            ahead.reward_moments(arm, weights[arm] if chance > _NO_CHANCE else self.weight)
             for arm, chance in enumerate(chances.tolist())
         ]
         return Prediction(chances, *np.array(found).T)
@@ -185,7 +187,7 @@ class WeightedPaths:
         """Those of one of the further outcomes."""
         statistics = self.problem.statistics
         names = list(self.problem.model.outcomes)
-        index = len(statistics.outcomes) - len(names) + names.index(name)
+        index = self.problem.model.first_further + names.index(name)
         own = statistics.of_outcome(index, self.statistics)[:, place, :, : len(self.weight)]
         return OutcomeMeans(statistics.outcomes[index], own)
 

@@ -1,0 +1,34 @@
+"""Transitions between stages, in the particle filter.
+
+For each series, a particle counts the contexts that choosing it has led to (`outcomes.Statistics`).
+A context's chance is its count over the total. A transition is taken on the row that it leads to,
+from the series that the particle chose before, which is in PREVIOUS.
+"""
+
+import math
+
+from gridsocl.engine.base import layout as at
+from gridsocl.engine.base.jit import Array, helper, inline, select
+from gridsocl.engine.hidden.particles import Task, has_stages
+
+
+@inline
+def is_transition_hidden(task: Task, row: Array) -> bool:
+    """Whether the row's context, or the choice that led to it, was not seen."""
+    return has_stages(task) and (math.isnan(row[at.LED_FROM]) or row[at.N_POSSIBLE] > 1)
+
+
+@helper
+def weigh_transition(task: Task, lanes: Array, context: int, out: Array) -> None:
+    """Multiply `out` by the probability that each particle's PREVIOUS choice led to `context`."""
+    for i in range(len(out)):
+        total = task.transitions + int(lanes[at.PREVIOUS, i])
+        reached = total + (1 + context) * task.layout.n_series
+        out[i] *= select(lanes[total, i] > 0, lanes[reached, i] / lanes[total, i], 0.0)
+
+
+@helper
+def add_transition(task: Task, lanes: Array, context: int, lane: int) -> None:
+    total = task.transitions + int(lanes[at.PREVIOUS, lane])
+    lanes[total, lane] += 1
+    lanes[total + (1 + context) * task.layout.n_series, lane] += 1
