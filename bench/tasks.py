@@ -1,10 +1,11 @@
 """True learners on each kind of task: do they pass their checks, and recover their parameters?
 
 Each task has its usual design, which is the same for everyone. People are drawn from plausible
-ranges, and are fitted alone under `Model.from_data`'s defaults, which know neither those ranges nor
-the design's payoffs.
+ranges, and are fitted alone and as a group under `Model.from_data`'s defaults, which know
+neither those ranges nor the design's payoffs.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ import gridsocl as gs
 
 _PEOPLE = 10
 _TOLERANCE = 0.1
+_GROUP_LIMITS: dict[str, Any] = {"tolerance": 0.25, "time_limit": 30, "workers": 1}
 _BINARY: dict[str, Any] = {"reward_values": (0, 1)}
 _LEADS = {"L": {"A": 0.7, "B": 0.3}, "R": {"A": 0.3, "B": 0.7}}
 
@@ -142,10 +144,10 @@ def simulated(task: Task, rng: np.random.Generator) -> tuple[dict[str, gs.Trials
     return cohort, pd.DataFrame(truths).T
 
 
-def fitted(task: Task, cohort: dict[str, gs.Trials], **fixed: float) -> Any:
-    common = task.model.common_outcomes
-    model = gs.Model.from_data(cohort, task.model.learner, common_outcomes=common, **fixed)
-    return gs.fit_cohort(cohort, model, tolerance=_TOLERANCE, workers=1)
+def _model(task: Task, cohort: dict[str, gs.Trials]) -> gs.Model:
+    return gs.Model.from_data(
+        cohort, task.model.learner, common_outcomes=task.model.common_outcomes
+    )
 
 
 def _outside(fits: Any) -> pd.Series:
@@ -158,23 +160,35 @@ def _recovery(people: pd.DataFrame) -> pd.Series:
     return pd.Series({"coverage": is_covered.mean(), "r": people["true"].corr(people["mean"])})
 
 
-def run(count: int = 20) -> None:
+def _run_task(name: str, number: int, count: int) -> None:
+    task = TASKS[name]
+    misses: dict[str, list[pd.Series]] = {"alone": [], "group": [], "wrong group": []}
+    people = []
+    refused = []
+    for study in range(count):
+        cohort, truths = simulated(task, np.random.default_rng([number, study]))
+        model = _model(task, cohort)
+        fits = gs.fit_cohort(cohort, model, tolerance=_TOLERANCE, workers=1)
+        refused += ["person"] * len(fits.failed)
+        misses["alone"].append(_outside(fits))
+        for subject, fit in fits.items():
+            people.append(fit.summary().loc[list(truths)].assign(true=truths.loc[subject]))
+        models = {"group": model}
+        if task.wrong:
+            models["wrong group"] = model.replace(**task.wrong)
+        for key, each in models.items():
+            try:
+                misses[key].append(_outside(gs.fit_group(cohort, each, **_GROUP_LIMITS)))
+            except gs.LimitError:
+                refused.append(key)
+    shares = pd.DataFrame({key: pd.DataFrame(own).mean() for key, own in misses.items() if own})
+    shares.loc["all"] = shares.mean()
+    print(f"\n{name}: the share of intervals that miss. Refused: {dict(Counter(refused))}")
+    print(shares.round(3))
+    print(pd.concat(people).groupby(level=0, sort=False).apply(_recovery).round(2), flush=True)
+
+
+def run(count: int = 12) -> None:
     """`count` cohorts of each task."""
-    for number, (name, task) in enumerate(TASKS.items()):
-        misses: dict[str, list[pd.Series]] = {"true learner": [], "wrong learner": []}
-        people = []
-        refused = 0
-        for study in range(count):
-            cohort, truths = simulated(task, np.random.default_rng([number, study]))
-            fits = fitted(task, cohort)
-            refused += len(fits.failed)
-            misses["true learner"].append(_outside(fits))
-            if task.wrong:
-                misses["wrong learner"].append(_outside(fitted(task, cohort, **task.wrong)))
-            for subject, fit in fits.items():
-                people.append(fit.summary().loc[list(truths)].assign(true=truths.loc[subject]))
-        shares = pd.DataFrame({k: pd.DataFrame(v).mean() for k, v in misses.items() if v})
-        overall = shares["true learner"].mean()
-        print(f"\n{name}: {overall:.1%} of the intervals miss, and {refused} fits were refused")
-        print(shares.round(2))
-        print(pd.concat(people).groupby(level=0, sort=False).apply(_recovery).round(2), flush=True)
+    for number, name in enumerate(TASKS):
+        _run_task(name, number, count)
