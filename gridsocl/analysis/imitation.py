@@ -8,11 +8,12 @@ import numpy as np
 from gridsocl import engine
 from gridsocl.analysis.group import fit_group, usable
 from gridsocl.analysis.group_fit import GroupFit
+from gridsocl.analysis.kinds import Kinds, kinds_of, world_like
 from gridsocl.analysis.sessions import rejoined
 from gridsocl.data import Trials
 from gridsocl.errors import InputError
 from gridsocl.model import Model
-from gridsocl.posterior import World, as_trials, hidden_like, infer_part, play_arrays
+from gridsocl.posterior import as_trials, hidden_like, infer_part, play_arrays
 
 Design = Trials | Mapping[Any, Any] | GroupFit
 Source = Literal["data", "prior"]
@@ -26,13 +27,14 @@ _PRIOR_DRAWS = 20_000  # far more than any number of runs, so that few are used 
 
 
 def replayed(
-    model: Model, design: Trials, truth: np.ndarray, rng: np.random.Generator
+    model: Model, design: Trials, kinds: Kinds | None, truth: np.ndarray, rng: np.random.Generator
 ) -> Trials | None:
     """The trials of a learner with these free parameters, or None if it proved invalid.
 
     They have the design's misses and hidden parts, and payoffs like those that it showed.
     """
-    world = World(engine.draw_means(model.problem(design), rng)[None])
+    problem = model.problem(design)
+    world = world_like(problem, engine.draw_means(problem, rng)[None], kinds, rng)
     played = play_arrays(model, design, truth[:, None], world, rng)
     if not played.is_valid[0]:
         return None
@@ -43,6 +45,7 @@ class Run(NamedTuple):
     """One learner to simulate."""
 
     design: Trials
+    kinds: Kinds | None
     truths: np.ndarray  # [free parameter, try]: each is played if those before proved invalid
     seed: list[int]
 
@@ -50,7 +53,7 @@ class Run(NamedTuple):
         """The first truth that stays valid, and its trials."""
         rng = np.random.default_rng(self.seed)
         for truth in self.truths.T:
-            if (trials := replayed(model, self.design, truth, rng)) is not None:
+            if (trials := replayed(model, self.design, self.kinds, truth, rng)) is not None:
                 return truth, trials
         raise InputError(NEVER_VALID)
 
@@ -91,13 +94,15 @@ def people_like(design: Design, model: Model, source: Source, work: dict[str, An
     return [(trials, np.array([draws[name].values.ravel() for name in model.free]))]
 
 
-def runs_on(people: list[Person], count: int, seed: list[int]) -> list[Run]:
+def runs_on(people: list[Person], model: Model, count: int, seed: list[int]) -> list[Run]:
     """Everyone's design is used equally often, as nearly as `count` allows."""
     rng = np.random.default_rng(seed)
-    picks = [people[index] for index in np.resize(rng.permutation(len(people)), count)]
-    firsts = [rng.integers(draws.shape[1]) for _, draws in picks]
+    kinds = kinds_of(model, [trials for trials, _ in people])
+    picks = np.resize(rng.permutation(len(people)), count).tolist()
+    firsts = [rng.integers(people[index][1].shape[1]) for index in picks]
     runs = []
-    for run, (trials, draws) in enumerate(picks):
+    for run, index in enumerate(picks):
+        trials, draws = people[index]
         tries = np.append(firsts[run], rng.integers(draws.shape[1], size=MOST_TRIES - 1))
-        runs.append(Run(trials, draws[:, tries], [*seed, run]))
+        runs.append(Run(trials, kinds[index], draws[:, tries], [*seed, run]))
     return runs

@@ -13,6 +13,7 @@ from gridsocl.analysis.group import group_result
 from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.group_model import GroupModel
 from gridsocl.analysis.imitation import Design, Run, Source
+from gridsocl.analysis.kinds import Kinds, kinds_of
 from gridsocl.analysis.result import Result
 from gridsocl.analysis.rivals import Rivals, as_models
 from gridsocl.analysis.sessions import Session
@@ -128,6 +129,7 @@ class _Part(NamedTuple):
     """One session of a study that is simulated."""
 
     session: Session
+    kinds: Kinds | None
     draws: np.ndarray  # [free parameter, draw]
     rng: np.random.Generator
 
@@ -138,8 +140,8 @@ def _simulated_person(
     """The first of the draws at which all their sessions stay valid, and those sessions."""
     for draw in tries:
         played = []
-        for session, draws, rng in parts:
-            trials = imitation.replayed(model, session.trials, draws[:, draw], rng)
+        for session, kinds, draws, rng in parts:
+            trials = imitation.replayed(model, session.trials, kinds, draws[:, draw], rng)
             if trials is not None:
                 played.append(session._replace(trials=trials))
         if len(played) == len(parts):
@@ -152,10 +154,12 @@ def _simulated_study(group: GroupFit, seed: list[int]) -> tuple[np.ndarray, list
     draws = group.data["subject_draws"].to_numpy()
     tries = np.random.default_rng(seed).integers(len(draws), size=imitation.MOST_TRIES).tolist()
     by_subject: dict[str, list[_Part]] = {}
-    pairs = zip(group.design(), group.sessions(), strict=True)
-    for number, (session, (_, values)) in enumerate(pairs, 1):
+    design = group.design()
+    found = kinds_of(group.model, [session.trials for session in design])
+    together = zip(design, found, group.sessions(), strict=True)
+    for number, (session, kinds, (_, values)) in enumerate(together, 1):
         rng = np.random.default_rng([*seed, number])
-        by_subject.setdefault(session.subject, []).append(_Part(session, values, rng))
+        by_subject.setdefault(session.subject, []).append(_Part(session, kinds, values, rng))
     truths = []
     sessions = []
     for subject, parts in enumerate(by_subject.values()):
@@ -244,7 +248,8 @@ def recover_parameters(
         is_as_fitted = source == "data" and model == design.model
         if is_as_fitted and imitation.has_conditions(design):
             return _recover_studies(design, runs, seed, where)
-    jobs = imitation.runs_on(imitation.people_like(design, model, source, where), runs, [seed])
+    people = imitation.people_like(design, model, source, where)
+    jobs = imitation.runs_on(people, model, runs, [seed])
     tables = in_order(partial(_recover_person, model=model), jobs, **where, label="recovering")
     origin = "that person's posterior" if source == "data" else "the priors"
     method = (
@@ -300,7 +305,7 @@ def recover_models(
     jobs = []
     for index, model in enumerate(models.values()):
         people = imitation.people_like(design, model, source, where)
-        jobs += [(run, model) for run in imitation.runs_on(people, runs, [seed, index])]
+        jobs += [(run, model) for run in imitation.runs_on(people, model, runs, [seed, index])]
     work = partial(_evidences, models=list(models.values()))
     found = in_order(work, jobs, **where, label="recovering")
     evidence = np.reshape(found, (len(models), runs, -1))

@@ -1,5 +1,7 @@
 """One figure for each kind of analysis, drawn from its dataset."""
 
+import math
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,6 +11,8 @@ from scipy import ndimage
 from gridsocl.data import parameter_in
 from gridsocl.plots.cohort import draw_forest, forest_height
 from gridsocl.plots.style import GREY, colour, literal, log_axis, panels, title_of
+
+_MOST_COLUMNS = 4  # of parameters, beyond which a page would shrink them too far
 
 
 def _draw_distribution(ax: Axes, quantiles: xr.DataArray, summary: xr.DataArray, name: str) -> None:
@@ -49,9 +53,14 @@ def plot_group(data: xr.Dataset) -> Figure:
     if most:
         heights.insert(2, 1 + 0.3 * most)
     figure, _ = panels(0)
-    figure.set_size_inches(4.2 * len(names), sum(heights))
-    axes = figure.subplots(len(heights), len(names), squeeze=False, height_ratios=heights)
-    for name, column in zip(names, axes.T, strict=True):
+    bands = math.ceil(len(names) / _MOST_COLUMNS)
+    width = math.ceil(len(names) / bands)
+    figure.set_size_inches(4.2 * width, bands * sum(heights))
+    grid = figure.add_gridspec(bands * len(heights), width, height_ratios=heights * bands)
+    for index, name in enumerate(names):
+        band, place = divmod(index, width)
+        top = band * len(heights)
+        column = [figure.add_subplot(grid[top + row, place]) for row in range(len(heights))]
         for quantity, ax in zip((f"{name}_at_location", f"scale_{name}"), column, strict=False):
             row = data.sel(quantity=quantity)
             _draw_distribution(ax, row["quantiles"], row["group"], quantity)

@@ -7,6 +7,7 @@ from scipy import stats
 
 import gridsocl as gs
 from gridsocl.analysis import against_chance
+from gridsocl.reporting.methods import describe_task
 
 BINARY = {"reward_values": (0, 1)}
 LEADS = {"L": {"A": 0.7, "B": 0.3}, "R": {"A": 0.3, "B": 0.7}}
@@ -204,3 +205,15 @@ def test_a_study_with_conditions_is_stored_and_recovered(tmp_path):
     rts = pd.concat([trials.to_frame()["rt"] for trials in cohort.values()])
     assert group.regressors()["rt"].to_numpy() == pytest.approx(rts.to_numpy(), nan_ok=True)
     assert gs.recover_parameters(group, runs=3).summary()["rmse"].max() < 0.15
+
+
+def test_the_methods_count_late_trials_apart_from_hidden_ones():
+    played = gs.simulate(RACER, 40, contexts=2, deadline=1.0).trials
+    text = " ".join(describe_task(RACER, [gs.infer(gs.censor(played, times=3), RACER)]))
+    assert "The 3 times that were missing" in text
+    assert f"The {played.late.sum()} trials that ran past the deadline" in text
+    assert "missed" not in text
+    staged = gs.infer(gs.censor(gs.simulate(PLANNER, 10).trials, contexts=2), PLANNER)
+    text = " ".join(describe_task(PLANNER, [staged]))
+    assert "The 2 trials with a hidden choice, reward or context were summed out" in text
+    assert "without feedback" not in text
