@@ -30,21 +30,22 @@ class Task(NamedTuple):
 
 def _go_no_go(rng: np.random.Generator) -> dict[str, Any]:
     """Guitart-Masip et al. (2012): the right action gets the better outcome four times in five."""
-    win = [[0, 0.8, 0.2], [0, 0.2, 0.8]]
-    avoid = [[0.8, 0.2, 0], [0.2, 0.8, 0]]
+    win = np.array([0.8, 0.2])
+    never = np.zeros(2)
     cues = ["go to win", "go to avoid", "no-go to win", "no-go to avoid"]
-    chances = {"reward": [win, avoid, win[::-1], avoid[::-1]]}
-    return {"trials": 240, "arms": ["no-go", "go"], "contexts": cues, "outcomes": chances}
+    chances = {1: [win[::-1], never, win, never], -1: [never, win, never, win[::-1]]}
+    design = {"trials": 240, "arms": ["no-go", "go"], "contexts": cues}
+    return design | {"outcomes": {"reward": chances}}
 
 
 def _iowa(rng: np.random.Generator) -> dict[str, Any]:
     """Two decks gain 100 and lose 125 on average, and two gain 50 and lose 25."""
-    losses = [[0, 0.5, 0, 0.5], [0.1, 0, 0, 0.9], [0, 0, 0.5, 0.5], [0, 0.1, 0, 0.9]]
+    losses = {-1250: [0, 0.1, 0, 0], -250: [0.5, 0, 0, 0.1], -50: [0, 0, 0.5, 0]}
     return {"trials": 100, "mu": [100, 100, 50, 50], "outcomes": {"loss": losses}}
 
 
 def _gains_and_losses(rng: np.random.Generator) -> dict[str, Any]:
-    losses = [[chance, 1 - chance] for chance in (0.2, 0.6, 0.2, 0.6)]
+    losses = {-1: [0.2, 0.6, 0.2, 0.6]}
     return {"trials": 200, "mu": [0.7, 0.7, 0.3, 0.3], "outcomes": {"loss": losses}}
 
 

@@ -166,10 +166,12 @@ class _Mixture:
 
 
 def kinds_of(model: Model, everyone: Sequence[Trials]) -> list[Kinds | None]:
-    """For each person. A plain bandit has none, and nor have people whose arms differ."""
+    """For each person. A plain Gaussian bandit has none, and nor have people whose arms differ."""
     outcomes = _steady_outcomes(model, everyone)
-    is_plain = not (model.outcomes or model.rewards.outcome or any(t.contexts for t in everyone))
-    if is_plain or not outcomes or len({trials.arms for trials in everyone}) > 1:
+    # A reward or two pin a Gaussian mean, and means that are merely close would be pooled as one.
+    has_structure = model.outcomes or any(trials.contexts for trials in everyone)
+    is_plain_gaussian = not (model.reward_values or has_structure)
+    if is_plain_gaussian or not outcomes or len({trials.arms for trials in everyone}) > 1:
         return [None] * len(everyone)
     own = [{n: _statistics(trials, n, o) for n, o in outcomes.items()} for trials in everyone]
     names = [

@@ -72,6 +72,9 @@ def _spelling(part: str) -> str:
     return part.strip().lower().replace("_", "-")
 
 
+_BY_SPELLING = {_spelling(part): part for part in (*BASES, *PUBLISHED, *ADD_ONS)}
+
+
 def parts_of(name: str) -> list[str]:
     """Split a built-in learner's name.
 
@@ -89,8 +92,7 @@ def parts_of(name: str) -> list[str]:
     >>> gs.learners.parts_of("lapse+sticky")
     ['delta', 'sticky', 'lapse']
     """
-    known = {_spelling(part): part for part in (*BASES, *PUBLISHED, *ADD_ONS)}
-    parts = [known.get(_spelling(part), part) for part in name.split("+")]
+    parts = [_BY_SPELLING.get(_spelling(part), part) for part in name.split("+")]
     usual = "kalman" if {"drift", "bonus"} & set(parts) else "delta"
     bases = [part for part in parts if part not in ADD_ONS] or [usual]
     if len(bases) > 1 or bases[0] not in BASES | PUBLISHED:

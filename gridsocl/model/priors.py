@@ -4,6 +4,7 @@ import ast
 import math
 import numbers
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any
@@ -16,7 +17,7 @@ from gridsocl import engine
 from gridsocl.errors import InputError
 from gridsocl.model import notation
 
-_DIRECT = {
+_DIRECT: dict[str, Callable[..., np.ndarray]] = {
     "norm": lambda x: 1.0 * x,
     "lognorm": lambda x, log_sd: np.exp(log_sd * x),
     "uniform": lambda x: np.minimum(special.ndtr(x), 1 - 2**-53),

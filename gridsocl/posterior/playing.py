@@ -183,9 +183,9 @@ def play_arrays(
         place = series // problem.n_arms
         context = np.where(has_chosen, place, np.array(blank.context_index))
         turn = turn + np.where(has_chosen, place - situations.place, 0)
-    elif design.context_index is not None:
+    elif contexts := design.engine_contexts():
         # A trial that was late in the design may have no context, and may be answered here.
-        context = np.where(has_chosen, design.engine_contexts().context, design.context_index)
+        context = np.where(has_chosen, contexts.context, np.array(design.context_index))
 
     def by_trial(by_turn: np.ndarray) -> np.ndarray:
         if problem.has_stages:

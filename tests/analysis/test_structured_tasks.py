@@ -217,3 +217,14 @@ def test_the_methods_count_late_trials_apart_from_hidden_ones():
     text = " ".join(describe_task(PLANNER, [staged]))
     assert "The 2 trials with a hidden choice, reward or context were summed out" in text
     assert "without feedback" not in text
+
+
+def test_replays_of_short_blocks_that_pay_alike_keep_the_worse_arm_worse():
+    """Under its own prior, an arm that was hardly tried would pay near 0.5 and not 0.2."""
+    model = gs.Model(reward_values=(0, 1), alpha=0.4, beta=6)
+    cohort = {
+        person: gs.simulate(model, 20, blocks=4, mu=[0.8, 0.2], seed=person).trials
+        for person in range(40)
+    }
+    best = gs.predictive_check(gs.fit_cohort(cohort, model)).summary().loc["best arm"]
+    assert best["low"] <= best["observed"] <= best["high"]
