@@ -54,6 +54,21 @@ def test_every_published_learner_can_be_drawn():
     assert set(layers.PUBLISHED) == set(gs.learners.PUBLISHED)
 
 
+def test_a_forecast_after_a_hidden_choice_in_a_middle_stage():
+    contexts = [["s"], ["u", "v"], ["p", "q"]]
+    trials = gs.Trials(
+        ["B", "A", "B", "B", None, "B"],
+        [None, None, 1, None, None, 1],
+        stage=[1, 2, 3] * 2,
+        context="svqsvq",
+        contexts=contexts,
+        blank="unseen",
+    )
+    model = gs.Model(reward_values=(0, 1), alpha=0.5, beta=2)
+    true = twin.solve(trials, model).scores("choice")
+    assert_allclose(gs.infer(trials, model).scores("choice"), true, atol=1e-6)
+
+
 def test_a_case_prints_the_program_that_builds_it():
     case, scope = draw(21), {"gs": gs, "np": np, "special": special, "stats": stats, "nan": np.nan}
     exec(str(case), scope)

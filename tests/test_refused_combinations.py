@@ -13,7 +13,7 @@ STAGES = PLAIN | {"stage": [1, 2, 1, 2], "context": [None, "u", None, "v"]}
 TIMED = PLAIN | {"rt": [0.9, 1.1, 0.8, 1.2]}
 LAST_TWO = [False, False, True, True]
 KNOWN = {"payoffs": [[0.3, 0.6]] * 4}
-FORGONE = {"forgone": [[None, 0], [1, None], [None, 1], [0, None]]}
+FORGONE = {"forgone": [0, 1, 1, 0]}
 WATCHED = {"watched": LAST_TWO}
 
 

@@ -45,6 +45,7 @@ MOST_PATH_CELLS = 60_000
 MOST_PATHS = {"steady": 400, "known": 400, "drift": 150, "reversal": 50, "one-good-arm": 50}
 EXTRA_WORK = {"contexts": 2, "stages": 2, "table": 2, "deadline": 6, "is_valid": 5}  # as factors
 MOST_EARLIER_PATHS = 700
+MOST_SWAPPING_MEANS = 6  # over the contexts; with hidden trials, more take gridsocl a minute a case
 PATIENCE = 200  # draws
 GAUSSIAN_FILLINGS = 40  # about as many nodes as the twin gives a hidden Gaussian reward
 
@@ -216,6 +217,9 @@ def _suits_its_structure(case):
     features = case.features
     trials = case.trials
     if features >= {"listed values", "Gaussian"}:
+        return False
+    is_swapping = features & {"reversal", "one-good-arm"} and "hidden" in features
+    if is_swapping and len(trials.contexts) * len(trials.arms) > MOST_SWAPPING_MEANS:
         return False
     if not (trials.own & design.has_feedback(trials)).any():
         return False

@@ -545,7 +545,9 @@ def _off_observer(twin, said, prefix=""):
         best.append(unknown[0])
         means.append(unknown)
         if _has_means(trials, block.index, context, None if prefix else row + 1):
-            offered = arms_with_means(trials[: row + 1], block.index, context)
+            past = trials[: row + 1]
+            offered = arms_with_means(past, block.index, context)
+            offered = offered or arms_with_means(past.replace(feedback=None), block.index, context)
             best[-1] = block.best_arm(offered, context)
             marginals = [block.last_mean(arm, context) for arm in arms]
             means[-1] = np.transpose([(each.mean, each.sd) for each in marginals])

@@ -187,6 +187,8 @@ def play(rng, columns, bandit, is_own, task):
     if "deadline" in task:
         allowed = (times + rng.uniform(0.01, 0.8, size)).round(3)
         is_timed = is_own | columns["missed"] & (rng.random(size) < 0.8)  # a missed one is late
+        if "context" in columns:
+            is_timed &= np.not_equal(columns["context"], None)
         columns["deadline"] = np.where(is_timed, allowed, np.nan)
     return fillings
 
