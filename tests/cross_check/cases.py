@@ -88,10 +88,10 @@ class Case:
         """With the inputs that gridsocl works out for "inference", which are checked apart."""
         if "inference" not in self.features:
             return self.trials
-        inputs = self.model.problem(self.trials).trials.inputs
-        return self.trials.replace(
-            inputs=dict(zip(self.model.rule.graph.inputs, inputs, strict=True))
-        )
+        columns = self.model.problem(self.trials).trials.inputs
+        inputs = dict(zip(self.model.rule.graph.inputs, columns, strict=True))
+        implied = {name: inputs[name] for name in inputs if name.startswith("implied_")}
+        return self.trials.replace(inputs={**self.trials.inputs, **implied})
 
     def twin(self, fineness=1.0):
         return twin.solve(self.twins_trials, self._for_twin(), self.learner.kind, fineness)

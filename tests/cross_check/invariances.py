@@ -178,8 +178,15 @@ def _cohorts(case):
     return cohort, dict(reversed(cohort.items()))
 
 
+def _is_usable(trials):
+    """A cohort leaves out someone who shows neither a choice nor a reward."""
+    return (trials.own & ~(trials.choice_hidden & np.isnan(trials.reward))).any()
+
+
 def people_order(answers):
     """Every subject gets the result that a lone fit would, to the bit and at any tolerance."""
+    if not _is_usable(answers.trials):
+        return
     model = answers.case.model
     options = {"workers": 1, "tolerance": None if answers.aim < SAMPLED_AIM else QUICK_TOLERANCE}
     lone = gs.infer(answers.trials, model, **options)
@@ -191,7 +198,7 @@ def people_order(answers):
 
 def people_order_in_a_group(answers):
     case = answers.case
-    if 1 <= len(case.model.free) <= 2:
+    if 1 <= len(case.model.free) <= 2 and _is_usable(case.trials):
         first, second = (gs.fit_group(each, case.model, workers=1) for each in _cohorts(case))
         ours, theirs = (group.summary()[["mean", "sd"]].to_numpy() for group in (first, second))
         yield "order in a group", apart(theirs, ours, ours[:, 1:]), first.error + second.error
