@@ -1,8 +1,8 @@
 """Published models of particular tasks, with hBayesDM's names for their parameters.
 
 Each takes its task's outcomes on the scale that its authors used, so none follows `q0` or the
-rewards' scale. A loss is a further outcome, of either sign. The default priors span the ranges that
-hBayesDM allows (Ahn, Haines and Zhang 2017).
+rewards' scale. A loss is a further outcome, of either sign. Most default priors span the ranges
+that hBayesDM allows (Ahn, Haines and Zhang 2017).
 """
 
 from typing import Any
@@ -402,8 +402,9 @@ class TsPar7(SoftmaxLearner):
         """After the second stage, both choices' values move."""
         second = _of_choice(trial, state.q[trial.context])
         new_second = second + self.a2 * (trial.reward - second)
-        target = second + self.lam * (trial.reward - new_second)
-        first = state.q[0] + state.first_choice * self.a1 * (target - state.q[0])
+        # The first moves toward the second's old value, and by the trace of the error that is left.
+        error = second - state.q[0] + self.lam * (trial.reward - new_second)
+        first = state.q[0] + state.first_choice * self.a1 * error
         q = np.where(trial.in_context * trial.chosen, new_second, state.q)
         return {"q": np.where(trial.contexts == 0, first, q)}
 
@@ -417,7 +418,7 @@ class HgfIbrb(SoftmaxLearner):
 
     The reward is the input u, 0 or 1, which is the same whatever is chosen. The second arm is the
     prediction that it will be 1. A point is invalid where the filter overflows, or gives a variance
-    that is not above 0.
+    that is not above 0. Past such a variance, the beliefs would jump wildly with the parameters.
 
     Parameters
     ----------

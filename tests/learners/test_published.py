@@ -113,6 +113,9 @@ def hgf_ibrb(p, table):
         e = (s2 + d**2) / h - 1
         s3 = 1 / (1 / (s3 + np.exp(p.om3)) + p.kappa**2 / 2 * w * (w + (2 * w - 1) * e))
         m3 += s3 * p.kappa * w * e / 2
+        if s3 <= 0:
+            yield -np.inf
+            return
 
 
 def pstRT_rlddm1(p, table):
@@ -219,3 +222,12 @@ def test_it_follows_its_equations(name):
         point = {each: model.priors[each].ppf(rng.uniform(0.1, 0.7)) for each in model.free}
         found = gs.infer(trials, model.replace(**point)).log_evidence_of_choices
         assert found == pytest.approx(sum(loop(SimpleNamespace(**point), table)), abs=1e-6)
+
+
+def test_the_hgf_has_no_likelihood_past_a_negative_variance():
+    table = drawn_table(2, size=200)
+    table["win"] = np.arange(len(table)) // 25 % 2  # A switch after a long run is a great surprise.
+    point = {"kappa": 1.5, "om2": -1.5, "om3": -0.5, "zeta": 0.1}
+    assert sum(hgf_ibrb(SimpleNamespace(**point), table)) == -np.inf
+    with pytest.raises(gs.InputError, match="is_valid"):
+        gs.infer(predicting(table), gs.Model.preset("hgf_ibrb", **point))
