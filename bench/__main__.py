@@ -9,6 +9,7 @@ from pathlib import Path
 BENCHMARKS = {
     "peers": "time and error beside PyMC and SciPy (needs the peers extra)",
     "stan": "six parameters beside CmdStan (needs it, cmdstanpy, --data and --reference)",
+    "stan_tasks": "the two-step and diffusion groups beside CmdStan (needs it and --data)",
     "jobs": "everyday jobs (needs --data; --before adds the ratios to another release)",
     "kernels": "each learner's cost for a cell and trial, and its time to compile",
     "scaling": "time and memory against size; the observer, groups and two cores",
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "sigma": "coverage of the arms' means when sigma is estimated",
     "pitfalls": "second modes, guessers and a thin ridge, beside their references",
     "ridges": "drawn people with five to seven parameters, beside a separate sampler",
+    "published": "published models beside their references (needs --data and --reference)",
     "contrasts": "effects that are not there",
     "checks": "how often the predictive check rejects",
     "tasks": "true learners' checks and recovery on each kind of task (--count)",
@@ -40,7 +42,7 @@ def main() -> None:
     add("names", nargs="+", metavar="NAME", choices=BENCHMARKS)
     add("--out", type=Path, default=Path("figures"), help="default: %(default)s")
     add("--data", type=Path, help="the folder of other labs' files")
-    add("--reference", type=Path, help="the folder with six.stan and six.json")
+    add("--reference", type=Path, help="the folder with group/ and published/")
     add("--before", type=Path, metavar="PYTHON", help="an interpreter with another release")
     add("--first", type=int, metavar="SEED", help="the first of the drawn cases")
     add("--count", type=int, help="how many cases to draw")

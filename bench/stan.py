@@ -17,6 +17,7 @@ _TIMED, _FULL = (150, 50), (500, 1000)  # warm-up and draws of a chain; the refe
 
 
 def run(out: Path, data: Path, reference: Path) -> None:
+    reference /= "group"
     cohort = gs.read_cohort(data / "gershman2018_exp2.csv")
     model = gs.Model.from_data(cohort, "asymmetric+forgetting+trace")
     gs.fit_group(dict(list(cohort.items())[:3]), model, tolerance=0.25, workers=1)  # compiles
