@@ -31,7 +31,13 @@ from gridsocl.posterior.inference import check_limits
 from gridsocl.posterior.one_fit import infer_part
 from gridsocl.posterior.passes import OF_MEANS, Beliefs, Passes, Rows
 from gridsocl.posterior.posterior import Posterior
-from gridsocl.posterior.prediction import in_context, next_context, next_row, next_trial, prediction
+from gridsocl.posterior.prediction import (
+    next_context,
+    next_row,
+    next_trial,
+    prediction,
+    unless_unpaid,
+)
 from gridsocl.posterior.records import trials_from, trials_record
 from gridsocl.posterior.reward_check import RewardCheck
 from gridsocl.posterior.trial_log import TrialLog, trial_at
@@ -345,7 +351,7 @@ class Observer:
         found = passes.predict(
             {name: each.rows[each.row_of[-1]] for name, each in problems.items()}
         )
-        return in_context(self.trials, next(iter(problems.values())), found)
+        return unless_unpaid(self.trials, _situation_of(-1, problems), found)
 
     def predict(
         self,
@@ -385,7 +391,10 @@ class Observer:
             self._plain_rows = None if inputs else rows
             if (offered is not None or inputs) and self._awaits_design(block):
                 self._announce(trials[0])
-        return prediction(self.arms, self._caught_up().predict(rows))
+        found = self._caught_up().predict(rows)
+        if "feedback" in self._log.columns:
+            found = unless_unpaid(self.trials, self._log.last_block, found)
+        return prediction(self.arms, found)
 
     def _add_inputs(self, like: Mapping[str, Any]) -> None:
         """Before any trial, give the log a column for each input that a learner reads."""
@@ -414,6 +423,8 @@ class Observer:
             single, by_arm = self._beliefs_in(context)
         else:
             single, by_arm = self._caught_up().beliefs()
+            if "feedback" in self._log.columns and self.trials.never_pay()[self._log.last_block]:
+                by_arm |= dict.fromkeys(OF_MEANS, np.full(len(self.arms), np.nan))
         by_name = {
             f"{name}[{arm}]": v[i] for name, v in by_arm.items() for i, arm in enumerate(self.arms)
         }

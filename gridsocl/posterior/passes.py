@@ -58,7 +58,13 @@ class Passes:
             likelihood = engine.Likelihood(history(name, length))
             return engine.solve(likelihood, None, time_limit, with_moments=False).log_evidence
 
-        self._weigh(evidence if length and len(self._forwards) > 1 else lambda _: 0.0)
+        self.can_be_invalid = any(each.can_be_invalid for each in self._forwards.values())
+        self.log_chance_of_start = 0.0  # that the learner is valid before any trial
+        if length:
+            self._weigh(evidence if len(self._forwards) > 1 else lambda _: 0.0)
+        else:
+            forwards = self._forwards
+            self.log_chance_of_start = self._weigh(lambda n: forwards[n].log_chance_of_start())
 
     def _weigh(self, log_likelihood: Callable[[str], float]) -> float:
         """Bayes' rule over the learners. Returns the log of the average likelihood."""

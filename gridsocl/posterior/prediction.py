@@ -118,14 +118,11 @@ def appended(trials: Trials, trial: Trials) -> Trials:
     return log.followed_by(new, trials.blocks[trial.block_index[0]])
 
 
-def in_context(
-    before: Trials, problem: engine.Problem, found: engine.Prediction
-) -> engine.Prediction:
-    """For the last trial of a problem, with no reward if its context has never had one."""
-    situation = problem.situations.of_trials[-1]
+def unless_unpaid(before: Trials, situation: int, found: engine.Prediction) -> engine.Prediction:
+    """With no reward, if the `situation` has come up and has never had one."""
     if not before.never_pay()[situation : situation + 1].any():
         return found
-    nothing = np.full(problem.n_arms, np.nan)
+    nothing = np.full(len(before.arms), np.nan)
     return found._replace(reward_means=nothing, reward_variances=nothing)
 
 

@@ -17,7 +17,7 @@ from gridsocl.model import Model
 from gridsocl.posterior import paid, watching
 from gridsocl.posterior.drawing import draws_table
 from gridsocl.posterior.labels import by_situation
-from gridsocl.posterior.prediction import appended, in_context, next_row, next_trial, prediction
+from gridsocl.posterior.prediction import appended, next_row, next_trial, prediction, unless_unpaid
 
 _ALONE = np.ones(1)  # the weights of a mixture of one learner
 
@@ -332,15 +332,16 @@ class TrialQueries:
         index = self._block_index(block)
         trial = next_trial(self.model, self.trials, index, offered, inputs, context)
         if not trial.contexts:
-            row = next_row(self.model, trial)
-            return prediction(self.trials.arms, self._smoother.ends(index).predict(row))
+            found = self._smoother.ends(index).predict(next_row(self.model, trial))
+            return prediction(self.trials.arms, unless_unpaid(self.trials, index, found))
         problem = self.model.problem(appended(self.trials, trial))
         smoother = self._smoother
         if len(problem.situations) > len(self._problem.situations):  # It is new to the block.
             smoother = engine.Smoother(problem.first(len(self.trials)), smoother.solution)
         ends = smoother.ends(int(problem.situations.block[-1]))
         found = ends.predict(problem.rows[problem.row_of[-1]])
-        return prediction(self.trials.arms, in_context(self.trials, problem, found))
+        situation = int(problem.situations.of_trials[-1])
+        return prediction(self.trials.arms, unless_unpaid(self.trials, situation, found))
 
     def best_arm(self) -> xr.DataArray:
         """The probability that each arm has the highest mean, over arm and any blocks and contexts.
@@ -350,11 +351,13 @@ class TrialQueries:
         Returns
         -------
         DataArray
-            An arm that its block never offered has 0. A context that a block lacks has NaN.
+            An arm that its block never offered has 0. A context that a block lacks has NaN, as
+            has a block or context that never gives feedback.
         """
         situations = self._problem.situations
         places = map(situations.where, range(len(situations)))
         best = np.array([self._smoother.ends(block).best(place) for block, place in places])
+        best[self.trials.never_pay()] = np.nan
         dims, values, coords = by_situation(self.trials, best)
         return xr.DataArray(values, coords, dims, "probability")
 
@@ -376,7 +379,8 @@ class TrialQueries:
         Returns
         -------
         DataArray
-            Over trial. A trial that showed nothing scores 0.
+            Over trial. A trial that showed nothing scores 0, unless the learner can be invalid.
+            The chance that it stays valid is then in the part "reward".
         """
         return watching.labelled_scores(self.trials, self._scores, part)
 

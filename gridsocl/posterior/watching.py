@@ -62,7 +62,9 @@ def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
     is_late = trials.late
     is_timed = candidates.first.rule.graph.is_timed
     is_scored = _shows_a_response(trials, candidates.first)
+    # That the learner got through a trial tells of it, if it might not have.
     shows_something = is_scored | _shows_an_outcome(trials, candidates.first)
+    shows_something |= passes.can_be_invalid
     situations = next(iter(problems.values())).situations
     for trial, situation in enumerate(situations.of_trials.tolist()):
         rows = {name: each.rows[each.row_of[trial]] for name, each in problems.items()}
@@ -77,6 +79,8 @@ def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
         score = passes.take(problems, trial)
         if is_scored[trial] and is_late[trial]:
             choice_score = score
+        if trial == 0:
+            score += passes.log_chance_of_start
         yield _Step(chances, score if shows_something[trial] else 0.0, choice_score, passes)
 
 
@@ -116,12 +120,12 @@ def observer_columns(trials: Trials, model: Model | Candidates) -> dict[str, np.
     numbers["reward_surprise"][~_shows_an_outcome(trials, candidates.first)] = np.nan
     if trials.context_index is not None:
         is_unknown = trials.context_index == HIDDEN
-        situations = candidates.first.problem(trials).situations
-        never_pays = trials.never_pay()[situations.of_trials]
         for name, values in vectors.items():
             values[is_unknown & trials.missed if name == "p_choose" else is_unknown] = np.nan
-            if name in OF_MEANS:
-                values[never_pays] = np.nan
+    if trials.feedback is not None:
+        never_pays = trials.never_pay()[candidates.first.problem(trials).situations.of_trials]
+        for name in OF_MEANS:
+            vectors[name][never_pays] = np.nan
     columns = numbers | trials.columns_by_arm(vectors)
     return {f"observer_{name}": values for name, values in columns.items()}
 

@@ -244,3 +244,28 @@ def test_times_and_missing_values_come_as_pandas_has_them():
     trials = gs.Trials("AB", [1, 0], rt=rt, outcomes=pd.DataFrame({"loss": [pd.NA, 1]}))
     assert_allclose(trials.rt, [0.6, np.nan])
     assert_allclose(trials.outcomes["loss"], [np.nan, 1])
+
+
+class Optimist(gs.learners.Asymmetric):
+    def is_valid(self, state):
+        return self.alpha_pos > self.alpha_neg
+
+
+def test_the_first_score_counts_the_chance_of_a_valid_start():
+    """Half the prior is valid, and the first choice and reward each have a chance of a half."""
+    model = gs.Model(Optimist, alpha_neg=0.5, beta=2, **BINARY)
+    scores = gs.infer(gs.Trials("AB", [1, 0]), model).scores()
+    assert float(scores[0]) == pytest.approx(3 * np.log(0.5), abs=0.002)
+
+
+def test_a_block_with_no_feedback_has_no_means_in_any_query():
+    model = gs.Model(alpha=0.3, beta=2, **BINARY)
+    trials = gs.Trials("AB", [1, None], block="xy", feedback=[True, False])
+    posterior = gs.infer(trials, model)
+    assert posterior.best_arm().isnull().all("arm").values.tolist() == [False, True]
+    assert posterior.predict(block="y")["reward_mean"].isnull().all()
+    assert posterior.observer_regressors()["observer_mu[A]"].isna().tolist() == [False, True]
+    observer = gs.Observer(model, "AB")
+    observer.update("B", None, feedback=False)
+    assert np.isnan(observer.beliefs()["mu[A]"])
+    assert observer.predict()["reward_mean"].isnull().all()

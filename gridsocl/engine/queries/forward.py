@@ -187,6 +187,18 @@ class Forward:
         self._has_points = True
         self._block = None
 
+    @property
+    def can_be_invalid(self) -> bool:
+        """Whether the learner has an `is_valid`."""
+        return bool(self._problem.model.graph.checks)
+
+    def log_chance_of_start(self) -> float:
+        """That the learner is valid before any trial. Ask it before the first is taken."""
+        if not self.can_be_invalid:
+            return 0.0
+        self._place_points(self._time_limit)
+        return self._solution.log_evidence
+
     def enter(self, block: int) -> None:
         """Make `block` the one that the lanes are in."""
         if not self._has_points:
