@@ -1,3 +1,4 @@
+import gc
 from importlib import import_module
 
 import matplotlib
@@ -7,6 +8,10 @@ from hypothesis import HealthCheck, Phase, settings
 from gridsocl.engine import tuning
 
 solving = import_module("gridsocl.engine.fitting.solve")  # whose name its function hides
+
+# Compiling makes millions of objects that last, which the collector would scan again and again.
+gc.freeze()
+gc.set_threshold(100_000, 20, 50)
 
 matplotlib.use("agg")
 settings.register_profile(

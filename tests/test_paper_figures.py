@@ -14,6 +14,7 @@ def test_the_observer_paper(tmp_path):
     assert table["mean"].tolist() == pytest.approx([1, 1, -9.2, -9.2], abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_asteroid_paper(tmp_path, monkeypatch):
     quick = partial(gs.asteroids.IdealObserver, particles=128)
     monkeypatch.setattr(gs.asteroids.estimators, "IdealObserver", quick)
@@ -29,6 +30,7 @@ def test_the_asteroid_paper(tmp_path, monkeypatch):
         assert (r["ideal"] > r["naive"]).all()
 
 
+@pytest.mark.slow
 def test_teacher_bands_are_found_again_from_their_games():
     bands = {"novice": (0.5, 1.0), "expert": (0.0, 0.4)}
     task = gs.asteroids.Task(teacher_bands=bands)

@@ -79,6 +79,7 @@ def test_a_contrast_finds_a_real_difference(paired, tmp_path):
     round_trip(result, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_change_in_one_parameter_is_not_found_in_the_other():
     """Taking the parameters one at a time gives z scores that average over 1.5 here.
 

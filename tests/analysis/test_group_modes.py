@@ -82,6 +82,7 @@ def test_the_order_of_people_changes_only_the_order_of_results():
     assert first.log_evidence == second.log_evidence
 
 
+@pytest.mark.slow
 def test_forty_sites_against_nested_quadrature():
     """Given the scale and a grand mean, sites are independent, with a prior variance of 1/2."""
     rng, levels = np.random.default_rng(0), 40

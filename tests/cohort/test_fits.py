@@ -110,6 +110,7 @@ def _die_once_then_fit(job, marker):
     return gs.infer(job[1], MODEL)
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_results_when_a_worker_is_killed(cohort, tmp_path):
     local, marker = gs.fit_cohort(cohort, MODEL), tmp_path / "killed"
     with distributed.LocalCluster(

@@ -10,6 +10,7 @@ from tests import twin
 from tests.helpers import gap
 
 
+@pytest.mark.slow
 def test_on_learners_drawn_from_the_default_priors():
     ratios = np.array([honesty.seen(seed, most_trials=100)["ratio"] for seed in range(3)])
     assert ratios.max() <= 1
@@ -37,7 +38,7 @@ def test_with_hidden_trials(model, hidden, force_method):
     assert gap(posterior, true.moments, true.log_evidence) <= posterior.error
 
 
-@pytest.mark.parametrize("seed", [17, 19])
+@pytest.mark.parametrize("seed", [17, pytest.param(19, marks=pytest.mark.slow)])
 def test_where_a_greedy_learner_has_steps_in_alpha(seed):
     assert honesty.one_hidden(seed)["ratio"] <= 1
 
