@@ -92,6 +92,7 @@ def test_the_grid_observer_values_the_arm_that_pays():
     assert wins[1] / 4 > 0.8 and wins[0] < 0.4
 
 
+@pytest.mark.slow
 def test_the_ideal_observer_gives_the_posterior_mean_of_the_counts():
     """The truth is by rejection: of many teachers, those whose last shots were the ones watched."""
     rng = np.random.default_rng(0)

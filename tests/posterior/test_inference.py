@@ -97,6 +97,7 @@ def test_too_many_draws_are_refused():
         gs.infer(play(5), PAPER).draws(10**9)
 
 
+@pytest.mark.slow
 def test_hopeless_work_is_refused_with_advice():
     trials = gs.censor(play(3000, mu=[0, 1, 2, 3]), both=1500)
     with pytest.raises(

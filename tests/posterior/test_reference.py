@@ -6,8 +6,13 @@ import pytest
 import gridsocl as gs
 from tests.helpers import REFERENCE, gap, reference_case
 
+CASES = [
+    pytest.param(path.stem, marks=[pytest.mark.slow] if path.stem == "choices-only" else [])
+    for path in sorted(REFERENCE.glob("*.csv"))
+]
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in REFERENCE.glob("*.csv")))
+
+@pytest.mark.parametrize("name", CASES)
 def test_reference_case(name):
     trials, expected = reference_case(name)
     posterior = gs.infer(trials, gs.Model.paper())

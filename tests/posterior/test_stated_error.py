@@ -38,7 +38,8 @@ def test_with_hidden_trials(model, hidden, force_method):
     assert gap(posterior, true.moments, true.log_evidence) <= posterior.error
 
 
-@pytest.mark.parametrize("seed", [17, pytest.param(19, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [17, 19])
 def test_where_a_greedy_learner_has_steps_in_alpha(seed):
     assert honesty.one_hidden(seed)["ratio"] <= 1
 
