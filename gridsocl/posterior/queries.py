@@ -386,7 +386,10 @@ class TrialQueries:
 
     @cached_property
     def log_evidence_of_choices(self) -> float:
-        """The sum of the seen choices' scores. It is what packages that ignore rewards report."""
+        """The sum of the seen choices' scores. It is what packages that ignore rewards report.
+
+        With nothing hidden, it also counts the chance that the learner stays valid.
+        """
         if self.solution.methods:
             return float(self._scores[1].sum())
         return self.solution.log_evidence - self._problem.seen_means().log_evidence
