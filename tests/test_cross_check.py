@@ -29,9 +29,12 @@ SEEDS = {
     "contexts, a shared state and response times": [50242, 50243],
     "a published learner": [50200, 50203],
 }
+SLOW = {"a kink in a regressor", "a prediction's own noise", "draws after a change of block"}
 
 
-@pytest.mark.parametrize("name", SEEDS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] if name in SLOW else []) for name in SEEDS]
+)
 def test_every_query_agrees_with_the_twin(name):
     verdicts = [judge(draw(seed)) for seed in SEEDS[name]]
     failures = [str(v) for v in verdicts if set(v.disagreements) - set(NOT_SUPPORTED)]

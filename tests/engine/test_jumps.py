@@ -87,6 +87,7 @@ def test_a_threshold_learner_agrees_with_a_dense_grid(name, learner, alpha):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_drawn_learners_with_jumps_are_within_their_stated_error(seed):
     assert honesty.with_jumps(seed, most_trials=40, points=1 << 15)["ratio"] <= 1
 

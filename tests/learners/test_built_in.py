@@ -116,6 +116,7 @@ def design(size, blocks):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_it_follows_its_equations_and_recovers_its_parameters(name):
     model = gs.Model(name, reward_values=(-1, 1))
     truth = {parameter: VALUES[parameter] for parameter in model.free}

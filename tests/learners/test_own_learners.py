@@ -189,6 +189,7 @@ def test_inputs_come_from_the_table_and_may_not_have_gaps(tmp_path):
         gs.infer(gs.read_trials(table, blank="unseen"), model)
 
 
+@pytest.mark.slow
 def test_it_is_stored_and_sent_without_its_code(tmp_path):
     model = gs.Model(PearceHall, **BINARY, eta=0.3)
     posterior = gs.infer(TRIALS, model)

@@ -118,6 +118,7 @@ def test_threads_and_forked_processes_give_the_same_bits():
 
 
 @pytest.mark.parametrize("case", ["nothing hidden", "own learner, mixed"])
+@pytest.mark.slow
 def test_ranks_of_the_truth_are_uniform(case):
     rows = [
         row

@@ -42,6 +42,7 @@ def test_expected_reward_is_a_half_normal_at_the_prior_edge(name):
 @pytest.mark.parametrize(
     "name", sorted(f"{p.parent.name}/{p.stem}" for p in REFERENCE.glob("*/*.csv"))
 )
+@pytest.mark.slow
 def test_ridges_and_heavy_censoring(name):
     trials, expected = reference_case(name)
     posterior = gs.infer(trials, gs.Model.paper(**expected["model"]))
