@@ -28,7 +28,13 @@ from gridsocl.model.priors import (
 )
 from gridsocl.model.rewards import IMPLIED_FAMILIES, RewardModel, positive, start_name
 from gridsocl.model.rule import Rule, as_rule
-from gridsocl.model.task import as_arrays, check_combinations, check_rows, schedule_of
+from gridsocl.model.task import (
+    as_arrays,
+    check_combinations,
+    check_forgone,
+    check_rows,
+    schedule_of,
+)
 from gridsocl.model.transitions import (
     Transitions,
     as_transitions,
@@ -467,6 +473,7 @@ class Model(ShownInNotebooks):
 
     def check(self, trials: Trials) -> None:
         """Raises InputError unless the trials hold what this model needs."""
+        check_forgone(trials)
         implied = IMPLIED_INPUTS if self.infers_from_watching else ()
         self._arrays(trials, dict.fromkeys(implied, np.zeros(0)))
 

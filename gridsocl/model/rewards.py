@@ -57,7 +57,7 @@ class RewardModel:
         if engine.FAMILIES[name].has_sigma:
             sigma = _as_sigma(1.0 if sigma is None else sigma)
         elif sigma is not None:
-            raise InputError(f"{name.capitalize()} rewards have no sigma. Give one or the other.")
+            raise InputError(f"{name.capitalize()} rewards have no sigma. Leave it out.")
         if q0 is None:
             q0 = (values[0] + values[-1]) / 2 if values else 0.0
         start = _as_start(q0)
@@ -67,6 +67,8 @@ class RewardModel:
         if name == "categorical" or is_common:
             mu = _own_prior_on_mean(name, values, mu, centre)
         elif mu is None:
+            if name not in IMPLIED_FAMILIES and not np.isfinite(bounds).all():
+                raise InputError(f"The family {name!r} needs a prior on `mu`.")
             low, high = np.where(np.isfinite(bounds), bounds, _USUAL_MEANS).tolist()
             mu = Distribution("uniform", (), low, high - low)
         if isinstance(mu, Mapping):

@@ -161,6 +161,26 @@ def _check_steady_offers(trials: Trials) -> None:
         )
 
 
+def check_forgone(trials: Trials) -> None:
+    """Refuse a hidden choice on which each offer has a forgone reward, unless they are equal.
+
+    Equal ones say what "the other offer" paid. Of different ones, one is the reward itself, and the
+    filter would leave it out and favour the arm whose value is the least likely.
+    """
+    if trials.forgone is None:
+        return
+    is_offered = True if trials.offered is None else trials.offered
+    # Either end is NaN if an offer has none.
+    highest = trials.forgone.max(axis=1, where=is_offered, initial=-np.inf)
+    lowest = trials.forgone.min(axis=1, where=is_offered, initial=np.inf)
+    if (is_whole := highest > lowest).any():
+        raise InputError(
+            f"On {name_rows(trials.number[is_whole], 'trial')} the choice is hidden, and every arm "
+            "on offer has its own forgone reward, so one of them was not forgone. Give the choice "
+            "if the reward tells it, or leave those forgone rewards empty."
+        )
+
+
 _ROWS = {
     "forgone": "learns from forgone rewards",
     "watched": "learns from watched choices",
@@ -170,6 +190,8 @@ _ROWS = {
 
 def check_rows(everyone: list[Trials], rule: Rule) -> None:
     """Refuse a learner that needs rows which nobody has, and say which rows it passes over."""
+    for trials in everyone:
+        check_forgone(trials)
     for rows in rule.needs:
         if all(getattr(trials, rows) is None for trials in everyone):
             raise InputError(

@@ -78,6 +78,25 @@ def test_hiding_a_choice_does_not_leave_it_in_the_forgone_rewards():
     assert trials.forgone[0].tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("reward", [None, 5.0])
+def test_a_hidden_choice_with_every_offers_own_forgone_reward_is_refused(reward):
+    offered = ["AB", "AB"]
+    whole = [[N, 0.0, N], [1.0, 5.0, N]]
+    trials = gs.Trials(["A", N], [1, reward], "ABC", blank="unseen", offered=offered, forgone=whole)
+    model = gs.Model.paper()
+    with pytest.raises(gs.InputError, match="On trial 2 the choice is hidden, and every arm"):
+        gs.infer(trials, model)
+    with pytest.raises(gs.InputError, match="every arm on offer has its own forgone"):
+        gs.Observer(model, "ABC").update(N, reward, offered="AB", forgone=whole[1])
+
+
+def test_forgone_rewards_of_all_offers_but_one_give_the_choice_away():
+    trials = gs.Trials([N], [N], "ABC", blank="unseen", forgone=[[1.0, N, 5.0]])
+    assert float(gs.infer(trials, gs.Model.paper()).choices().sel(arm="B").item()) == pytest.approx(
+        1
+    )
+
+
 def drift_evidence(trials, rate, prior_sd, sigma):
     """Each arm's rewards are jointly normal."""
     total = 0.0

@@ -39,8 +39,9 @@ from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.cpu import CPUTargetOptions
+from numba.core.ir import Block
 from numba.core.ir_utils import find_const, guard
 from numba.core.registry import CPUDispatcher
 from numba.core.untyped_passes import IRProcessing
@@ -57,6 +58,8 @@ _NEEDED = {
     JITCodeLibrary: ("_optimize_final_module", "_optimize_functions", "_get_module_for_linking"),
     JITCPUCodegen: ("_function_pass_manager", "_module_pass_manager", "_pass_builder"),
     Compiler: ("compile_extra", "define_pipelines"),
+    PassManager: ("add_pass_after", "finalize"),
+    Block: ("find_exprs",),
     FunctionCache: ("load_overload", "save_overload", "flush"),
     IndexDataCacheFile: ("_save_data", "_load_data", "_open_for_write", "_data_path", "_dump"),
 }
@@ -186,7 +189,10 @@ class _Squares(FunctionPass):
         code = state.func_ir
         for block in code.blocks.values():
             for operation in block.find_exprs("binop"):
-                if operation.fn is operator.pow and guard(find_const, code, operation.rhs) == 2:
+                if operation.fn is not operator.pow:
+                    continue
+                power = guard(find_const, code, operation.rhs)
+                if isinstance(power, int) and power == 2:
                     operation.fn = operator.mul
                     operation.rhs = operation.lhs
         return True

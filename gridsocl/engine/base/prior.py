@@ -53,7 +53,7 @@ class Shape:
     direct: Callable[[Array], Array] | None = None
 
     def value(self, x: Array) -> Array:
-        """The values at latent points, which are never on a bound."""
+        """The values at latent points. Within its `reach`, none is on a bound."""
         with np.errstate(all="ignore"):
             if self.direct:
                 return self.direct(x)

@@ -7,8 +7,8 @@
 The first is the same at every θ. It is `seen.log_evidence`, and the methods here leave it out.
 
 L(θ) is a sum over *branches*, which are the ways to fill in a block's hidden trials. It is `exact`
-if every branch is listed. Otherwise it is `sampled`, without bias, by one *run* of particles at
-each point. Times here are in seconds of a fixed cost model, not of a clock.
+if every branch is listed. Otherwise it is `sampled` by one *run* of particles at each point, whose
+only bias is from the rounding below. Times here are in seconds of a fixed cost model.
 """
 
 import copy

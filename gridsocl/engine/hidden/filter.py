@@ -6,8 +6,9 @@ For a block with parameters θ, where h is a way to fill in the hidden choices a
 
 with the means summed out of the last factor. A *branch* is one h, up to some trial. Where all the
 branches fit in the lanes they are listed, and the sum is exact. Otherwise a particle filter
-estimates it without bias (Chopin and Papaspiliopoulos 2020). `blocks` and `trial` are that filter,
-and `sums` runs it at many points. This file sets it up, and shares the runs among threads.
+estimates it, with no bias but for some rounding (Chopin and Papaspiliopoulos 2020). `blocks` and
+`trial` are that filter, and `sums` runs it at many points. This file sets it up, and shares the
+runs among threads.
 
 A *lane* holds one branch or particle, and a *run* is the lanes of one point. A *place* is one of a
 block's contexts, and a *series* is one arm in one place. A *situation* is one place of one block,

@@ -63,7 +63,8 @@ def weigh_reward(task: Task, lanes: Array, series: int, reward: float, out: Arra
 def _was_passed_over(layout: at.Layout, row: Array, arm: int) -> bool:
     """Whether the row shows the arm's *forgone* reward, what it would have paid if chosen.
 
-    That rules the arm out, unless every offer has one. They then say nothing about the choice.
+    That rules the arm out, unless every offer has one. They are then copies of one number, which
+    is what the other of two offers paid (`model.task.check_forgone`).
     """
     if not layout.forgone or math.isnan(row[layout.forgone + arm]):
         return False

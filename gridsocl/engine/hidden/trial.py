@@ -18,6 +18,12 @@ rewards. So a row that has forgone rewards is in one known context.
 The learner's *open step* is called twice. To WEIGH, it fills each option's chance, from the slot
 FIRST_CHANCE on. To LEARN, it updates each particle's states from its own CHOSEN and PAID.
 
+In *earlier play*, the unseen rows before a block's first trial, each particle plays only the last
+few. On the others its CHOSEN is NOT_STARTED. Such rows have no forgone rewards or stages.
+
+A *run* is the particles of one parameter point. Where every branch is listed, all runs have the
+same counts and totals, so only the first run's lanes, the `lanes_with_means`, keep them.
+
 A fit calls only `hidden_trial`. The kernels after it serve a *forward pass*, which takes the trials
 one at a time and so cannot know later rewards (`queries.forward`).
 """
@@ -207,7 +213,7 @@ def seen_reward(task: Task, runs: Runs, series: int, reward: float) -> None:
 
 @lean_kernel
 def seen_further(task: Task, runs: Runs, row: Array) -> None:
-    """The same for the row's further outcomes, and for the transition that led to it.
+    """Take in the row's seen further outcomes, and the transition that led to it, and normalise.
 
     It overwrites PREVIOUS, so it comes before the row's `hidden_trial`.
     """
@@ -232,6 +238,7 @@ def seen_further(task: Task, runs: Runs, row: Array) -> None:
 @lean_kernel
 def keep_even(task: Task, runs: Runs) -> None:
     """Resample to the limit if need be, before particles draw something outside a hidden trial."""
-    resample_if_uneven(task, runs, not runs.has_one_point)
+    is_twisted = not runs.has_one_point  # A forward pass favours the points in the tails.
+    resample_if_uneven(task, runs, is_twisted)
     runs.progress[IS_SAMPLING] = 1
     runs.progress[DIMENSIONS_USED] += 1  # so that the next resampling has its own offset

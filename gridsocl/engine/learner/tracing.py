@@ -82,6 +82,7 @@ class _Tracer:
         self.has_drift_by_arm = False  # whether it gives `gs.diffusion` a drift for each arm
         self.recorder = Recorder()
         symbols = {name: self.recorder.make("parameter", i) for i, name in enumerate(parameters)}
+        # A learner reads the model's q0 and reward scale as it does its own parameters.
         symbols |= {name: self.recorder.make(name) for name in SETTINGS}
         self.learner = with_values(learner, symbols)
 
@@ -92,6 +93,8 @@ class _Tracer:
         watch = self._new_states("watch")
         without_feedback = self._new_states("without_feedback")
         checks = self._checks([start, learn, watch, without_feedback])
+        # `regressors` may ask `is_learned_from` whether a value, such as a prediction error, is
+        # one that a state's update really uses. So the nodes behind each update are noted first.
         for name, output in learn.items():
             self.recorder.learned_from[name] = needed_by(self.recorder.nodes, [output])
         belief = self._belief()

@@ -244,8 +244,8 @@ class Pooling:
         """The limits below which the data can hardly tell each scale from 0.
 
         If a person's or session's own data leave a variance v, a scale s acts on their likelihood
-        about as s^2 + v. So n of them cannot show a scale below sqrt(v / n), which is also the sd
-        of their mean when the scale is 0.
+        about as s^2 + v. The limit is sqrt(v / n), the sd of the mean of n of them when the scale
+        is 0. That is cautious, as they resolve s^2 only to about v / sqrt(n).
         """
         hierarchy = self.hierarchy
         # Both estimates of that sd are too large, so the smaller is taken. The posterior's includes

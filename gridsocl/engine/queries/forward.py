@@ -34,6 +34,9 @@ Three devices of the particle filter show here:
 - Resampling is *twisted*. It favours the points in the tails, on which the sds rest, by their
   `tail_gain`, and the new weights undo that.
 
+A trial is a *row*, of one *kind*: SEEN, HIDDEN if its choice or an outcome is, WATCHED if someone
+else chose, or one on which the learner neither chooses nor learns (`base.layout`).
+
 A *place* is a context's position in its block, and a *situation* is one context in one block
 (`situations`).
 """
@@ -162,7 +165,7 @@ class _Block:
     """What is known of a block, beside its particles."""
 
     index: int
-    design: Design
+    design: Design  # its offers and feedback so far, which say what arms a query is about
     seen: list[BlockMeans]  # by place: given the seen rewards
     is_unseen: Array  # [arm]: whether no row has named it; all False unless arms are relabelled
     carries_means: bool  # whether the particles do
@@ -311,7 +314,9 @@ class Forward:
             # order would be tied to theirs. Each lap of the sequence has an order of its own.
             lap = _FIRST_OWN_LAP + self.length
             self._runs.progress[DIMENSIONS_USED] = lap * sequences.DIMENSIONS
-            self._lanes[at.PREVIOUS, self._used] = paths.fillings[0, -1]
+            # With stages, the last hidden choice may lead to the next row's context.
+            hidden_choices = paths.fillings[0]  # [hidden trial, path]
+            self._lanes[at.PREVIOUS, self._used] = hidden_choices[-1]
             places = range(layout.n_contexts)
             self._start_carrying([paths.held.at(problem, place) for place in places])
 

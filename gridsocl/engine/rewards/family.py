@@ -9,8 +9,9 @@ and total, each weighted by τ. The precision is 1 unless the family has a sigma
 
 A particle predicts rewards from the family's conjugate distribution for m, which it holds as a
 `count` and a `total`: the distribution's mean is total / count, and a reward adds τ to the count
-and τ r to the total. A mean that is known has the count `CERTAIN`, at which
-differences of `lgamma` cancel, so a family that uses those must switch to their limit.
+and τ r to the total. A mean that is known has the count `CERTAIN`, which any method that takes a
+count may be given. Differences of `lgamma` are lost to rounding long before that, so a family that
+uses them in a prediction must switch to their limit, from a count of about 1e8.
 
 Rewards and means are in the family's units throughout: (reward - offset) / unit.
 
@@ -95,7 +96,8 @@ class RewardFamily(Units):
     def of(cls, settings: RewardSettings) -> Self:
         """The family in the units that the settings imply. Raises InputError if they do not fit.
 
-        A family with a natural scale, such as counts, returns `cls(0.0, 1.0, 1.0)`.
+        A family with a natural scale, such as counts, returns `cls(0.0, 1.0, 1.0)`. It refuses
+        `reward_values` that it has no use for. The model refuses a sigma unless it `has_sigma`.
         """
         raise NotImplementedError
 
@@ -106,7 +108,8 @@ class RewardFamily(Units):
     def mean_bounds(self) -> tuple[float, float]:
         """The range of an arm's mean, on the rewards' own scale.
 
-        A model with no `mu` is uniform over it, with -10 or 10 for an infinite end.
+        A model with no `mu` is uniform over it. If an end is infinite, a new family's users must
+        give `mu`.
         """
         return -math.inf, math.inf
 
@@ -181,7 +184,10 @@ class RewardFamily(Units):
 
     @inline_method
     def draw(self, noise: float, count: float, total: float, precision: float) -> float:
-        """A draw from `predictive`. It rises or falls with `noise`, which keeps draws even."""
+        """A draw from `predictive`. It rises or falls with `noise`, which keeps draws even.
+
+        A count can invert its distribution function, by summing terms up from far below the mean.
+        """
         raise NotImplementedError
 
     @inline_method
