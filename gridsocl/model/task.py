@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from gridsocl import engine
-from gridsocl.data import CONTEXT_INPUTS, HIDDEN, Trials, name_rows
+from gridsocl.data import CONTEXT_INPUTS, HIDDEN, MAX_ARMS, Trials, name_rows
 from gridsocl.errors import InputError
 from gridsocl.model.outcomes import Outcome
 from gridsocl.model.rewards import RewardModel
 from gridsocl.model.rule import Rule
+
+# By index, with NaN for HIDDEN, which is -1. A lookup is quicker than `where`, for a live observer.
+_CHOICES_AS_FLOATS = np.append(np.arange(MAX_ARMS), np.nan)
 
 
 def as_arrays(
@@ -31,7 +34,7 @@ def as_arrays(
         implied = {**implied, **_own_inputs(trials, rule, contexts, values)}
         trials = trials.with_inputs(name for name in names if name not in implied)
     return engine.TrialArrays(
-        choice=np.where(trials.choice_index == HIDDEN, np.nan, trials.choice_index),
+        choice=_CHOICES_AS_FLOATS[trials.choice_index],
         reward=trials.reward,
         block=trials.block_index,
         n_blocks=len(trials.blocks),

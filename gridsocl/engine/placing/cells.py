@@ -39,7 +39,7 @@ NO_CELL: Final = -1
 _LOWEST_PEAK: Final = 40.0  # nats below the top: a coarse grid can miss a summit by about this much
 _LARGEST_BOX = 1 << 28  # buckets in a lookup that is not hashed: a gigabyte, mostly never touched
 _LARGEST_KEY = 1 << 62  # so that a key and a stride add up within 64 bits
-_SMALL_TABLE = 1 << 16  # buckets: fewer are cleared sooner than they are mapped
+_SMALL_TABLE = 1 << 19  # buckets: fewer are cleared sooner than they are mapped
 
 
 class Lookup(NamedTuple):

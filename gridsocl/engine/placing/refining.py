@@ -77,7 +77,7 @@ def refinements(
     """
     outside = aims_for(tolerance, gap_share).outside
     placed_rounds = 0
-    for _ in range(MOST_ROUNDS):
+    for round_number in range(MOST_ROUNDS):
         flood(grid)
         grid.measure()
         if grid.is_placed:
@@ -96,5 +96,7 @@ def refinements(
         yield grid, inside + grid.tails
         if grid.is_placed and inside < _BLAME_TAILS_BELOW * tolerance:
             outside /= _WIDENING
-        aims = aims_for(tolerance, gap_share)._replace(outside=outside, least_zooms=least_zooms)
+        aims = aims_for(tolerance, gap_share)
+        may_leap = round_number == 0 and not grid.is_placed
+        aims = aims._replace(outside=outside, least_zooms=least_zooms, may_leap=may_leap)
         grid = next_grid(grid, aims)

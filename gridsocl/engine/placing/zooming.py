@@ -9,7 +9,8 @@ three rules, one applies to each axis.
     jumping      The likelihood has jumps along the axis. Their error falls as 1 / zoom.
 
 A grid is *placed* once no searching axis needs more than the largest zoom of one round. An axis
-with jumps has no say in that.
+with jumps has no say in that. The first grid is a coarse *scan*. On one or two axes, a round's own
+work costs about as much as its cells do, so the second grid may *leap* to a far larger zoom.
 
 Its *gap* is the change in its sums on dropping every other node (`sums`). Its *bends* are the
 second differences of its log mass, and *unresolved* is the error that they or jumps may cause
@@ -58,6 +59,11 @@ _SEARCH_SLACK = 1.5
 _MANY_AXES = 3
 _MOST_EXTRA_FOR_BENDS = 2.0  # a coarse grid overstates its bends
 
+# Leaping. A larger zoom is too uncertain, and the scan understates how thin a curved ridge is.
+_MOST_LEAP = 24.0
+_LEAP_MARGIN = 1.4
+_COARSEST_FOR_AN_SD = 2.5  # nodes that are more sds apart than this cannot measure a marginal's sd
+
 # Converging. Each rule aims below the bound, since another round costs more than a few nodes do.
 _GAP_MARGIN = 0.5
 _ZOOM_MARGIN = 1.1
@@ -81,28 +87,12 @@ class Aims(NamedTuple):
     # (`roughness`).
     least_zooms: Sequence[float] = ()
     are_cells_dear: bool = False  # whether each costs more than a round's own work does
+    may_leap: bool = False  # whether the last grid is a scan, whose masses have no noise
 
 
 def next_grid(grid: Grid, aims: Aims) -> Grid:
     """A grid that should meet the `aims`, or a step toward one, planted from a measured one."""
-    n_axes = len(grid.dimensions)
-    zooms = []
-    is_placed = True
-    for axis, dimension in enumerate(grid.dimensions):
-        if dimension.has_jumps:
-            zooms.append(_zoom_for_jumps(grid, axis, aims))
-        elif grid.is_placed:
-            zooms.append(_zoom_to_converge(grid, axis, aims))
-        else:
-            zoom = _zoom_for_curvature(grid, axis, aims)
-            is_placed &= zoom <= _MOST_ZOOM
-            for_bends = min(_zoom_for_bends(grid, axis, aims), _MOST_EXTRA_FOR_BENDS * zoom)
-            zooms.append(max(zoom, for_bends))
-    for axis, least in enumerate(aims.least_zooms):
-        zooms[axis] = max(zooms[axis], least)
-    if not is_placed and n_axes >= _MANY_AXES:
-        zooms = [zoom / _SEARCH_SLACK for zoom in zooms]
-
+    zooms, is_placed = _leap(grid, aims) or _step(grid, aims)
     placements = [_placement(grid, axis, zoom) for axis, zoom in enumerate(zooms)]
     axes = place_axes(grid.dimensions, placements, grid.sums.mean.tolist(), grid.sums.sd.tolist())
     outside = aims.outside if is_placed else SEARCH_OUTSIDE
@@ -111,6 +101,40 @@ def next_grid(grid: Grid, aims: Aims) -> Grid:
 
     _carry_over(grid, aims, out=finer)
     return finer
+
+
+def _step(grid: Grid, aims: Aims) -> tuple[list[float], bool]:
+    """Each axis' zoom by its own rule, and whether the next grid is then placed."""
+    zooms = []
+    is_placed = True
+    for axis, dimension in enumerate(grid.dimensions):
+        if dimension.has_jumps:
+            zooms.append(_zoom_for_jumps(grid, axis, aims))
+        elif grid.is_placed:
+            zooms.append(_zoom_to_converge(grid, axis, aims))
+        else:
+            zoom = max(_spacing_in_sds(grid, axis)) / _wanted_spacing(grid, aims)
+            is_placed &= zoom <= _MOST_ZOOM
+            zooms.append(_raised_for_bends(grid, axis, aims, zoom))
+    for axis, least in enumerate(aims.least_zooms):
+        zooms[axis] = max(zooms[axis], least)
+    slack = _SEARCH_SLACK if not is_placed and len(zooms) >= _MANY_AXES else 1
+    return [min(zoom / slack, _MOST_ZOOM) for zoom in zooms], is_placed
+
+
+def _leap(grid: Grid, aims: Aims) -> tuple[list[float], bool] | None:
+    """The same for a leap from the scan to a placed grid, or None if there can be none."""
+    if not aims.may_leap or len(grid.dimensions) >= _MANY_AXES or grid.jumping_axes:
+        return None
+    wanted = _wanted_spacing(grid, aims)
+    zooms = []
+    for axis in range(len(grid.dimensions)):
+        of_ridges, of_marginal = _spacing_in_sds(grid, axis)
+        zoom = max(_LEAP_MARGIN * of_ridges, min(of_marginal, _COARSEST_FOR_AN_SD)) / wanted
+        if not zoom <= _MOST_LEAP:
+            return None
+        zooms.append(min(_raised_for_bends(grid, axis, aims, zoom), _MOST_LEAP))
+    return zooms, True
 
 
 def _carry_over(grid: Grid, aims: Aims, out: Grid) -> None:
@@ -134,16 +158,25 @@ def _carry_over(grid: Grid, aims: Aims, out: Grid) -> None:
         out.expected_count = float(new_per_old[grid.nodes[marks != DROPPED]].prod(axis=1).sum())
 
 
-def _zoom_for_curvature(grid: Grid, axis: int, aims: Aims) -> float:
-    """What a Gaussian would need, if it were as narrow as the posterior's ridges or marginal."""
+def _wanted_spacing(grid: Grid, aims: Aims) -> float:
+    """In sds: the spacing at which a Gaussian's gap would be within the aim."""
     is_cheap = len(grid.dimensions) < _MANY_AXES and not aims.are_cells_dear
     margin = _CHEAP_SPACING_MARGIN if is_cheap else _SPACING_MARGIN
-    spacing_in_sds = margin * math.pi / math.sqrt(2 * math.log(_GAUSSIAN_GAP / aims.gap))
+    return margin * math.pi / math.sqrt(2 * math.log(_GAUSSIAN_GAP / aims.gap))
+
+
+def _spacing_in_sds(grid: Grid, axis: int) -> tuple[float, float]:
+    """An axis' spacing at the posterior's centre, in sds of its ridges and of its marginal."""
     spacing = grid.placements[axis].spacing_at(grid.sums.centre[axis])
     # A Gaussian's bend is (spacing / sd)^2, and the typical bend is that across the ridges.
     in_ridge_sds = math.sqrt(max(grid.bends.typical[axis], 0.0))
     in_marginal_sds = spacing / min(grid.sums.spread[axis], 1)  # The prior's sd is 1.
-    return max(in_ridge_sds, in_marginal_sds) / spacing_in_sds
+    return in_ridge_sds, in_marginal_sds
+
+
+def _raised_for_bends(grid: Grid, axis: int, aims: Aims, zoom: float) -> float:
+    """A searching axis' `zoom`, or somewhat more if its bends ask for that."""
+    return max(zoom, min(_zoom_for_bends(grid, axis, aims), _MOST_EXTRA_FOR_BENDS * zoom))
 
 
 def _zoom_for_bends(grid: Grid, axis: int, aims: Aims) -> float:
@@ -177,7 +210,7 @@ def _placement(grid: Grid, axis: int, zoom: float) -> Placement:
     has_jumps = grid.dimensions[axis].has_jumps
     if zoom != 1:
         centre = float(grid.sums.centre[axis])
-        spacing = placement.spacing_at(centre) / min(zoom, _MOST_ZOOM)
+        spacing = placement.spacing_at(centre) / zoom
         least_stretch = _LEAST_STRETCH_WITH_JUMPS if has_jumps else _LEAST_STRETCH
         stretch = max(_STRETCH_IN_SDS * grid.sums.spread[axis], least_stretch * spacing)
         if grid.is_placed and not has_jumps:
