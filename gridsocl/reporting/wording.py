@@ -5,6 +5,16 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+MOST_NAMED = 8  # subjects, effects or statistics in one finding; the tables have the rest
+NATS = (
+    "Evidence is compared by its natural log, whose units are nats. A lead of 3 nats makes the "
+    "data 20 times as probable."
+)
+EVIDENCE_COVERS = (
+    "The evidence is the probability of the rewards as well as the choices, averaged over the "
+    "priors. It therefore changes with what is assumed of the payoffs, and compares learners only "
+    "on the same data and under the same such assumptions."
+)
 # The columns and index levels of the analyses' tables whose names are not plain words already.
 _HEADINGS = {
     "mean": "posterior mean",
@@ -82,6 +92,13 @@ def quantity_in_words(text: str, free: Sequence[str]) -> str:
 def remark_in_words(remark: str, free: Sequence[str]) -> str:
     """A fit's remark, for a reader who has only the page and cannot call a method."""
     return quantity_in_words(remark.removesuffix(" `modes()` gives each."), free)
+
+
+def remarks_on_rivals(result: Any) -> list[str]:
+    """A comparison's remarks. For one person, no learner is more frequent than another."""
+    if result.data.sizes["subject"] > 1:
+        return list(result.remarks())
+    return [remark.replace("the most frequent", "the leader") for remark in result.remarks()]
 
 
 def brief(value: Any, digits: int = 3) -> str:
