@@ -34,7 +34,7 @@ def study_of(results, models=MODELS):
 
 def person_by_person(*leads, failed="{}"):
     """For each set of priors, each person's log Bayes factor for sticky."""
-    logs = np.stack([np.zeros_like(leads), leads], axis=-1).astype(float)
+    logs = np.stack([0 * np.abs(leads), leads], axis=-1).astype(float)
     priors = ["as given", "near 0"][: len(leads)]
     coords = {"priors": priors, "subject": range(len(leads[0])), "learner": NAMES}
     evidence = xr.DataArray(logs, coords)
@@ -201,12 +201,14 @@ def test_the_methods_say_which_settings_came_from_the_rewards():
         study.cohort = cohort
         return " ".join(methods(study))
 
-    assert "set to the mean of the rewards seen" in told() and "scaled to the sd" in told()
+    assert "set to the mean of the rewards seen" in told() and "2.219, the sd of" in told()
     assert "the mean of the rewards" not in told(q0=0)
-    assert "modelled as changing (drift)" in told(payoffs="drift")
-    assert "changing" not in told(payoffs="steady")
+    assert "these data (3.625). It can move the estimates, and --q0 changes it" in told()
+    assert "but set to 0." in told(q0=0)
+    assert "assumed to drift" in told(payoffs="drift")
+    assert "assumed to be steady" in told(payoffs="steady")
 
 
 def test_a_lead_that_rests_on_one_person_says_why_it_is_not_clear():
-    _, verdict = findings(study_of(as_populations([40] + [0] * 11)))["Which learner"]
+    *_, verdict = findings(study_of(as_populations([40] + [0] * 11)))["Which learner"]
     assert "another sample of people could put a rival ahead" in verdict

@@ -4,19 +4,23 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gridsocl.analysis import GroupFit, ParameterRecovery, PredictiveCheck, against_chance
+from gridsocl.analysis import GroupFit, against_chance
 from gridsocl.reporting import study as steps
 from gridsocl.reporting import verdicts
+from gridsocl.reporting.meanings import directions, glossary
 from gridsocl.reporting.methods import describe_left_out
+from gridsocl.reporting.misfits import describe_check
+from gridsocl.reporting.missing import many_missing
+from gridsocl.reporting.recovery import describe_recovery
+from gridsocl.reporting.settings import score_rewards_alike
 from gridsocl.reporting.study import Study
 from gridsocl.reporting.wording import (
+    MOST_NAMED,
+    NATS,
     brief,
-    counted,
     estimate,
-    interval,
     listed,
     people,
     probability,
@@ -27,26 +31,35 @@ from gridsocl.reporting.wording import (
     term_in_words,
 )
 
-_MOST_NAMED = 8  # subjects, effects or statistics in one finding; the tables have the rest
 _LIKELY = 0.5  # a probability above which someone is called an outlier
 _WIDE_RELIABILITY = 0.5  # an interval that spans both a poor and a good one
-# Rank correlations with the truth.
-_POOR_RECOVERY = 0.5
-_GOOD_RECOVERY = 0.7
-_FEWEST_RUNS = 40  # with which a poor correlation's 94% interval stays below a good one
-_TRADE_OFF = 0.7  # a correlation of errors at which one explains half of the other
-_POOR_COVERAGE = 0.8  # which 40 runs of a true 94% would reach about once in 2,000 times
 
 
 def _winner(study: Study) -> Iterator[str]:
     names = [model.learner for model in study.models]
     if found := study.verdicts:
         yield verdicts.headline(found, names)
-        yield from (verdict.text for verdict in found)
+        texts = [verdict.text for verdict in found]
+        if in_nats := [position for position, text in enumerate(texts) if " nats" in text]:
+            texts.insert(in_nats[0], NATS)
+        yield from texts
+        if not score_rewards_alike(study.models):
+            yield (
+                "These models assume different things of the payoffs. The evidence scores the "
+                "rewards too, so a lead in it may not come from the choices."
+            )
     elif len(names) > 1:
         yield f"The learners could not be compared. The details are for the first, {names[0]}."
     else:
         yield f"Only {names[0]} was fitted, so nothing here shows it to be better than a rival."
+
+
+def _estimates(study: Study, rows: dict[str, Any], whom: str, where: str = "") -> Iterator[str]:
+    values = listed(f"{name} = {estimate(row)}" for name, row in rows.items())
+    yield f"{whom.capitalize()} had {values}{where}."
+    first_arms = [trials.arms[0] for trials in study.cohort.values()]
+    yield from directions(study.model, rows, whom, first_arms)
+    yield from glossary(study.model, rows)
 
 
 def _values(study: Study) -> Iterator[str]:
@@ -54,19 +67,19 @@ def _values(study: Study) -> Iterator[str]:
     fits = study.results.get(steps.PEOPLE, {})
     if group := study.results.get(steps.GROUP):
         table = group.summary()
-        values = listed(f"{n} = {estimate(table.loc[f'{n}_at_location'])}" for n in free)
+        rows = {name: table.loc[f"{name}_at_location"] for name in free}
         whom = "median person" if group.data.sizes["subject"] > 1 else "subject's typical session"
         where = ", at the predictors' average" if group.formulas else ""
-        yield f"The {whom} had {values}{where}."
+        yield from _estimates(study, rows, f"the {whom}", where)
         yield from (remark_in_words(remark, free) for remark in group.remarks())
     elif len(fits) == 1 and free:
         (fit,) = fits.values()
         table = fit.summary()
-        yield f"This person had {listed(f'{n} = {estimate(table.loc[n])}' for n in free)}."
+        yield from _estimates(study, {name: table.loc[name] for name in free}, "this person")
         yield from (remark_in_words(remark, ()).rstrip(".") + "." for remark in fit.remarks(free))
     if len(fits) > 1 and (split := [s for s, fit in fits.items() if len(fit.modes()) > len(free)]):
         yield (
-            f"The posterior of {subjects(split, _MOST_NAMED)}, fitted alone, has separate modes, "
+            f"The posterior of {subjects(split, MOST_NAMED)}, fitted alone, has separate modes, "
             "so a mean there may lie between them."
         )
 
@@ -113,14 +126,14 @@ def _effects(study: Study) -> Iterator[str]:
             yield f"The formula gives no parameter of {study.model.learner} an effect."
         return
     is_clear = _excludes_zero(table)
-    for name, row in table[is_clear].head(_MOST_NAMED).iterrows():
+    for name, row in table[is_clear].head(MOST_NAMED).iterrows():
         yield _effect(str(name), row, group)
     if unclear := [
         f"the {quantity_in_words(str(name), study.model.free)} is {estimate(row)}"
         for name, row in table[~is_clear].iterrows()
     ]:
         yield (
-            f"Not clear in either direction: {listed(unclear, most=_MOST_NAMED)}. An interval that "
+            f"Not clear in either direction: {listed(unclear, most=MOST_NAMED)}. An interval that "
             "includes 0 does not show that there is no effect."
         )
     if is_clear.any() and len(table) > 1:
@@ -147,10 +160,10 @@ def _correlations(group: GroupFit) -> Iterator[str]:
     is_clear = _excludes_zero(table)
     pairs = pd.Series([f"{a} with {b}, {share_estimate(row)}" for (a, b), row in table.iterrows()])
     if is_clear.any():
-        clear = listed(pairs[is_clear.to_numpy()], most=_MOST_NAMED)
+        clear = listed(pairs[is_clear.to_numpy()], most=MOST_NAMED)
         yield f"Between {between}, these were correlated on the latent scale: {clear}."
     if not is_clear.all():
-        unclear = listed(pairs[~is_clear.to_numpy()], most=_MOST_NAMED)
+        unclear = listed(pairs[~is_clear.to_numpy()], most=MOST_NAMED)
         yield f"Between {between}, these were not clearly correlated either way: {unclear}."
 
 
@@ -167,7 +180,7 @@ def _differences(study: Study) -> Iterator[str]:
         chances = group.outliers().sort_values(ascending=False, kind="stable")
         if likely := [f"{s} ({probability(p)})" for s, p in chances[chances > _LIKELY].items()]:
             yield (
-                f"More likely than not to be an outlier: {subjects(likely, _MOST_NAMED)}. Outliers "
+                f"More likely than not to be an outlier: {subjects(likely, MOST_NAMED)}. Outliers "
                 "stay in the analysis, and count for less in the group."
             )
         else:
@@ -175,8 +188,8 @@ def _differences(study: Study) -> Iterator[str]:
     if len(moved := group.influential().index):
         what = (quantity_in_words(name, group.model.free) for name in moved.unique("quantity"))
         yield (
-            f"One person alone moves the {listed(what, 'or', _MOST_NAMED)} by more than its "
-            f"posterior sd: {subjects(list(moved.unique('subject')), _MOST_NAMED)}."
+            f"One person alone moves the {listed(what, 'or', MOST_NAMED)} by more than its "
+            f"posterior sd: {subjects(list(moved.unique('subject')), MOST_NAMED)}."
         )
 
 
@@ -191,7 +204,7 @@ def _chance(study: Study) -> Iterator[str]:
         how = "no better" if poor else "only a little better" if weak else "clearly better"
         yield (
             f"The learner {learner} fits {how} than random choice, with a log Bayes factor of "
-            f"{brief(gains.iloc[0])}."
+            f"{brief(gains.iloc[0])}. A tie is 0, and 3 makes the data 20 times as probable."
         )
     else:
         clear = len(gains) - len(poor) - len(weak)
@@ -200,9 +213,9 @@ def _chance(study: Study) -> Iterator[str]:
             f"20) for {clear:,} of {people(len(gains))}."
         )
         if weak:
-            text += f" It fits only a little better for {subjects(weak, _MOST_NAMED)}."
+            text += f" It fits only a little better for {subjects(weak, MOST_NAMED)}."
         if poor:
-            text += f" It fits no better for {subjects(poor, _MOST_NAMED)}."
+            text += f" It fits no better for {subjects(poor, MOST_NAMED)}."
         if weak or poor:
             text += " Nobody was excluded for that."
         yield text
@@ -210,112 +223,19 @@ def _chance(study: Study) -> Iterator[str]:
         yield from list(against_chance(study.results[steps.PEOPLE]))[1:]  # what to check
 
 
-def _misses(check: PredictiveCheck) -> str:
-    table = check.summary().dropna()
-    which = f"Split by {listed(check.by)}, the" if check.by else "The"
-    if table.empty:
-        return f"{which} predictive check had no statistic to judge."
-    outside = table[(table["observed"] < table["low"]) | (table["observed"] > table["high"])]
-    if outside.empty:
-        return (
-            f"{which} predictive check put the data inside the model's 94% interval on "
-            f"{len(table):,} of {counted(len(table), 'summary statistic')}."
-        )
-    misses = [
-        (f'"{name[1]}" where {name[0]}' if check.by else f'"{name}"')
-        + f" ({brief(row.observed)} in the data, {interval(row.low, row.high)} in the model)"
-        for name, row in zip(outside.index, outside.itertuples(), strict=True)
-    ]
-    return (
-        f"{which} predictive check failed on {len(outside):,} of "
-        f"{counted(len(table), 'statistic')}: {listed(misses, most=_MOST_NAMED)}. Even the "
-        "true learner fails up to about one statistic in 17. Beyond that, a failure is behaviour "
-        "that this learner does not capture."
-    )
-
-
 def _checks(study: Study) -> Iterator[str]:
     for step in (steps.CHECK, steps.SPLIT_CHECK):
         if step in study.results:
-            yield _misses(study.results[step])
-
-
-def _ranks(table: pd.DataFrame, units: str) -> Iterator[str]:
-    ranks = table["rank_correlation"]
-    grades = {
-        f"This design cannot recover how {units} differ in": ranks < _POOR_RECOVERY,
-        f"It recovers only roughly how {units} differ in": ranks.between(
-            _POOR_RECOVERY, _GOOD_RECOVERY, inclusive="left"
-        ),
-        f"It recovers well how {units} differ in": ranks >= _GOOD_RECOVERY,
-    }
-    sentences = [
-        f"{claim} {listed(f'{name} ({brief(rank, 2)})' for name, rank in ranks[are].items())}."
-        for claim, are in grades.items()
-        if are.any()
-    ]
-    if sentences:
-        sentences[0] = re.sub("^It", "This design", sentences[0])
-        yield " ".join([*sentences, "Those are rank correlations of true and recovered values."])
-    if (ranks < _POOR_RECOVERY).any():
-        yield (
-            f"A correlation is also low where {units} hardly differ, and their typical value may "
-            "still be well estimated."
-        )
-
-
-def _flaws(result: ParameterRecovery, table: pd.DataFrame) -> Iterator[str]:
-    coverage = table["coverage_94"]
-    if low := [f"{n} ({share:.0%})" for n, share in coverage[coverage < _POOR_COVERAGE].items()]:
-        yield f"The 94% intervals covered the truth too seldom for {listed(low)}."
-    errors = result.tradeoffs().loc[table.index, table.index]
-    pairs = zip(*np.nonzero(np.triu(errors.abs() >= _TRADE_OFF, 1)), strict=True)
-    if traded := [f"{errors.index[i]} with {errors.index[j]}" for i, j in pairs]:
-        yield f"These trade off, so that their errors go together: {listed(traded)}."
-
-
-def _recovery(study: Study) -> Iterator[str]:
-    if not (result := study.results.get(steps.RECOVERY)):
-        if steps.RECOVERY not in study.refused:
-            yield "Recovery was not run, so nothing here shows what this design can recover."
-        return
-    table = result.summary()
-    runs = result.data["mean"].count("run").to_series()
-    is_judged = (runs >= _FEWEST_RUNS) & table["rank_correlation"].notna()
-    if steps.GROUP not in study.results and len(study.results.get(steps.PEOPLE, ())) == 1:
-        errors = listed(f"{brief(error, 2)} for {name}" for name, error in table["rmse"].items())
-        yield (
-            "One person cannot show whether differences between people are recovered. In "
-            f"{counted(int(runs.min()), 'simulated learner')} like this one, the typical error "
-            f"was {errors}."
-        )
-    else:
-        yield from _ranks(table[is_judged], result.data.attrs.get("units", "people"))
-        if not is_judged.all():
-            yield (
-                f"Too few simulated fits ({runs[~is_judged].min():,}) were made to judge the "
-                f"recovery of {listed(table.index[~is_judged], 'or')}."
-            )
-    yield from _flaws(result, table[is_judged])
-    for name, size in (study.options.recovering.get("effects") or {}).items():
-        row = result.effects().loc[name]
-        yield (
-            f"If the {quantity_in_words(name, study.model.free)} is {brief(float(size))} on the "
-            f"latent scale, the {'power' if size else 'rate of false alarms'} is "
-            f"{row['power']:.0%} ({row['power_low']:.0%} to {row['power_high']:.0%}), from "
-            f"{counted(result.data.sizes['refit'], 'simulated study', 'simulated studies')}."
-        )
-    if refusals := result.data.attrs.get("refusals"):
-        yield refusals
-    elif refused := int(table["refused"].max()):
-        yield f"The fit was refused for {counted(refused, 'simulated learner')}."
+            yield describe_check(study.results[step])
 
 
 def _gaps(study: Study) -> Iterator[str]:
-    yield from describe_left_out(study, _MOST_NAMED)
+    if fits := study.results.get(steps.PEOPLE):
+        yield from many_missing({subject: fit.trials for subject, fit in fits.items()}, study.model)
+    yield from describe_left_out(study, MOST_NAMED)
     for step, reason in study.refused.items():
         if step != steps.RIVALS or len(study.models) > 1:
-            yield f'"{step}" was not done. {reason}'
+            yield f'"{study.title_of(step)}" was not done. {reason}'
 
 
 def findings(study: Study) -> dict[str, list[str]]:
@@ -327,7 +247,7 @@ def findings(study: Study) -> dict[str, list[str]]:
         "How people differ" if len(study.cohort) > 1 else "How sessions differ": _differences,
         "Against chance": _chance,
         "Checks": _checks,
-        "What can be recovered": _recovery,
+        "What can be recovered": describe_recovery,
         "What is missing": _gaps,
     }
     return {topic: found for topic, tell in topics.items() if (found := list(tell(study)))}

@@ -1,7 +1,7 @@
 """The methods: what was done to which trials, in paragraphs that a paper can take."""
 
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 import numpy as np
@@ -13,17 +13,22 @@ from gridsocl.data import Trials, count_trials
 from gridsocl.model import Model
 from gridsocl.posterior import Posterior
 from gridsocl.reporting import study as steps
+from gridsocl.reporting.missing import count_marked, hidden_rows
+from gridsocl.reporting.settings import assumptions, priors
 from gridsocl.reporting.study import Study
-from gridsocl.reporting.verdicts import RULE
-from gridsocl.reporting.wording import counted, listed, people, subjects
+from gridsocl.reporting.verdicts import RULE, RULE_FOR_HELD_OUT, RULE_FOR_ONE
+from gridsocl.reporting.wording import (
+    EVIDENCE_COVERS,
+    NATS,
+    counted,
+    listed,
+    people,
+    remarks_on_rivals,
+    subjects,
+)
 
 # The reader's notes that tell of something that it did to the data end in these words.
 _CHANGES_IN_READING = "were left out.", "were kept.", "taken off their rewards."
-
-
-def _count(everyone: Sequence[Trials], marks: Callable[[Trials], np.ndarray | None]) -> int:
-    masks = [(trials, marks(trials)) for trials in everyone]
-    return sum(count_trials(trials, mask) for trials, mask in masks if mask is not None)
 
 
 def _span(counts: Sequence[int]) -> str:
@@ -42,16 +47,16 @@ def describe_size(everyone: Sequence[Trials]) -> str:
 def _resets(study: Study) -> str:
     blocks = [len(trials.blocks) for trials in study.cohort.values()]
     if max(blocks) == 1:
-        return "Beliefs were never reset: each person's trials were one block."
-    roles = getattr(study.cohort, "roles", {})
-    columns = [name for name, role in roles.items() if role == "session" or "block" in role]
-    told = f", as told by {listed(columns)}" if columns else ""
-    return f"Beliefs were reset at the start of each block{told} ({_span(blocks)} a person)."
+        whose = "the" if study.is_of_one else "each person's"
+        return f"Beliefs were never reset: {whose} trials were one block."
+    told = f", as told by {listed(study.block_columns)}" if study.block_columns else ""
+    each = "in all" if study.is_of_one else "a person"
+    return f"Beliefs were reset at the start of each block{told} ({_span(blocks)} {each})."
 
 
 def _others(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
-    if watched := _count(everyone, lambda trials: trials.watched):
-        shown = _count(
+    if watched := count_marked(everyone, lambda trials: trials.watched):
+        shown = count_marked(
             everyone, lambda t: None if t.watched is None else t.watched & ~np.isnan(t.reward)
         )
         learns = "learned from them" if model.rule.graph.watches else "took no notice of them"
@@ -60,9 +65,9 @@ def _others(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
             f"shown on {f'{shown:,}' if shown else 'none'} of them. Those choices were not scored, "
             f"and {model.learner} {learns}."
         )
-    if observed := _count(everyone, lambda trials: trials.by_observer):
+    if observed := count_marked(everyone, lambda trials: trials.by_observer):
         yield f"The observer's own {counted(observed, 'trial')} told only of what the arms paid."
-    if forgone := _count(
+    if forgone := count_marked(
         everyone, lambda t: None if t.forgone is None else np.isfinite(t.forgone).sum(axis=1) > 0
     ):
         learns = "learned from" if model.rule.graph.reads_forgone else "took no notice of"
@@ -90,7 +95,7 @@ def _structure(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
             f"The reward and {' and '.join(model.outcomes)} were taken to be independent given the "
             "choice, and the evidence covers them all."
         )
-    if unfed := _count(everyone, _unfed):
+    if unfed := count_marked(everyone, _unfed):
         yield (
             f"On {counted(unfed, 'trial')} without feedback, the choice was scored and nothing was "
             "paid."
@@ -112,7 +117,7 @@ def _times(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
     yield "Each choice and its time were scored together, by a drift diffusion's first passage."
     if untimed := sum((t.own & (True if t.rt is None else np.isnan(t.rt))).sum() for t in everyone):
         yield f"The {untimed:,} times that were missing were summed out exactly."
-    if late := _count(everyone, lambda trials: trials.late):
+    if late := count_marked(everyone, lambda trials: trials.late):
         yield (
             f"The {late:,} trials that ran past the deadline were scored by the chance of that, "
             "and changed no belief."
@@ -121,14 +126,9 @@ def _times(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
 
 def _unseen(model: Model, fits: Sequence[Posterior]) -> Iterator[str]:
     everyone = [fit.trials for fit in fits]
-
-    def is_hidden(trials: Trials) -> np.ndarray:
-        outcomes = [trials.outcome_hidden(name) for name in ("reward", *model.outcomes)]
-        return np.any([trials.choice_hidden, trials.context_hidden, *outcomes], axis=0)
-
-    if hidden := _count(everyone, is_hidden):
+    if hidden := count_marked(everyone, lambda trials: hidden_rows(trials, model)):
         parts = ["choice", "reward", *model.outcomes]
-        if _count(everyone, lambda trials: trials.context_hidden):
+        if count_marked(everyone, lambda trials: trials.context_hidden):
             parts.append("context")
         ways = sorted({method for fit in fits for method in fit.methods.values()})
         yield (
@@ -138,7 +138,7 @@ def _unseen(model: Model, fits: Sequence[Posterior]) -> Iterator[str]:
     else:
         yield "No choice or outcome of a person's own was hidden."
     is_timed = model.rule.graph.is_timed
-    if missed := _count(everyone, lambda t: t.missed & ~t.late if is_timed else t.missed):
+    if missed := count_marked(everyone, lambda t: t.missed & ~t.late if is_timed else t.missed):
         yield (
             f"A response was missed on {counted(missed, 'trial')}. It was not scored, and changed "
             "no belief."
@@ -203,7 +203,7 @@ def describe_left_out(study: Study, most: int | None = None) -> Iterator[str]:
     """Whom any step left out, and why. It names at `most` so many for each reason."""
     for (reason, titles), names in study.left_out.items():
         is_total = all(step in titles for step in steps.FITTING if step in study.results)
-        parts = "every analysis" if is_total else listed(f'"{title}"' for title in titles)
+        parts = "every analysis" if is_total else listed(f'"{study.title_of(t)}"' for t in titles)
         yield f"Left out of {parts}: {subjects(names, most)}. {reason}"
 
 
@@ -224,59 +224,73 @@ def _comparisons(study: Study) -> Iterator[str]:
         return
     yield f"The learners were {listed(model.learner for model in study.models)}."
     if result := study.results.get(steps.RIVALS):
-        yield (
-            f"They were compared person by person, by {CRITERIA[result.criterion]}, with "
-            "random-effects selection (Stephan et al. 2009; Rigoux et al. 2014) and a prior count "
-            f"of {result.prior_count:.3g} for each. The evidence was also found under other priors."
-        )
+        by = CRITERIA[result.criterion]
+        if result.data.sizes["subject"] == 1:
+            yield f"They were compared by {by}."
+        else:
+            yield (
+                f"They were compared person by person, by {by}, with random-effects selection "
+                "(Stephan et al. 2009; Rigoux et al. 2014) and a prior count of "
+                f"{result.prior_count:.3g} for each."
+            )
+        yield "The evidence was also found under other priors."
         if result.has_maxima:
             yield (
-                "Minus half of AIC or BIC stood in for a log evidence, and BIC counted each "
-                "person's choices."
+                "Minus half of AIC or BIC stood in for a log evidence, and BIC counted a person's "
+                "choices."
             )
-        yield from result.remarks()
+        yield from remarks_on_rivals(result)
     if result := study.results.get(steps.POPULATIONS):
         pooling = study.options.pooling
         design = ", each with the same design" if pooling["formula"] or pooling["session"] else ""
-        left_out = " and by leaving out one person at a time" * (result.data.sizes["subject"] > 1)
-        yield f"They were compared as populations, by group evidence{left_out}{design}."
+        if result.data.sizes["subject"] > 1:
+            how = "as populations, by group evidence and by leaving out one person at a time"
+        else:
+            how = "by the evidence for a hierarchical model of the sessions"
+        yield f"They were compared {how}{design}."
     if result := study.results.get(steps.HELD_OUT):
         yield "They were compared on held-out data."
         yield from result.remarks()
-    yield RULE
+    yield RULE_FOR_ONE if study.is_of_one else RULE
+    if study.is_of_one and steps.HELD_OUT in study.results:
+        yield RULE_FOR_HELD_OUT
+
+
+def _evidence(study: Study) -> Iterator[str]:
+    if any(step in study.results for step in steps.FITTING):
+        yield EVIDENCE_COVERS
+        yield NATS
 
 
 def _settings(study: Study) -> Iterator[str]:
-    """What a reader could take for given, though it may have been set from the rewards."""
-    model = study.model
+    """What was neither fitted nor a prior. What holds for only some learners names them."""
     everyone = list(study.cohort.values())
-    rewards = np.concatenate([trials.reward for trials in everyone])
-    seen = rewards[~np.isnan(rewards)]
-    if len(seen) and not model.reward_values:
-        if not model.rewards.start_parameters and np.isclose(model.q0, seen.mean()):
-            yield "The first belief, q0, was not fitted, but set to the mean of the rewards seen."
-        if np.isclose(model.assumptions.reward_scale, seen.std()):
-            yield "The default priors were scaled to the sd of the rewards seen."
-    if model.payoffs != "steady" and all(trials.payoffs is None for trials in everyone):
-        yield f"The arms' payoffs were not given, and were modelled as changing ({model.payoffs})."
+    learners_of: dict[str, list[str]] = {}
+    for model in study.models:
+        for text in assumptions(model, everyone):
+            learners_of.setdefault(text, []).append(model.learner)
+    for text, names in learners_of.items():
+        is_shared = len(names) == len(study.models)
+        yield text if is_shared else f"For {listed(names)}, {text[0].lower()}{text[1:]}"
 
 
 def _fits(study: Study) -> Iterator[str]:
     model = study.model
-    yield f"The learner {model.learner} had these priors: {'; '.join(model.statements())}."
-    yield from _settings(study)
+    statements = priors(model, list(study.cohort.values()))
+    whose = "The" if study.is_of_one else "Each person's own"
+    yield f"The learner {model.learner} had these priors: {'; '.join(statements)}."
     if fits := study.results.get(steps.PEOPLE):
         ways = {
             "at adapted quasi-random points" if f.solution.nodes is None else "on an adaptive grid"
             for f in fits.values()
         }
         yield (
-            f"Each person's own posterior was computed {listed(sorted(ways), 'or')}. The largest "
+            f"{whose} posterior was computed {listed(sorted(ways), 'or')}. The largest "
             "numerical error in a mean, sd or log evidence was "
             f"{max(fit.error for fit in fits.values()):.1g} posterior sds or nats."
         )
     if steps.CHANCE in study.results:
-        yield "Each person's evidence was set against that of choosing at random."
+        yield f"{whose} evidence was set against that of choosing at random."
     if group := study.results.get(steps.GROUP):
         yield from _group(group)
     yield "Estimates are posterior means, with 94% highest-density intervals."
@@ -285,11 +299,13 @@ def _fits(study: Study) -> Iterator[str]:
 def _checks(study: Study) -> Iterator[str]:
     if result := study.results.get(steps.CHECK):
         is_pooled = steps.GROUP in study.results
-        source = "their posterior in the group" if is_pooled else "their own posterior"
-        yield f"A predictive check replayed each person {steps.DRAWS} times from {source}."
+        source = "their hierarchical posterior" if is_pooled else "their own posterior"
+        whom = "the person" if study.is_of_one else "each person"
+        yield f"A predictive check replayed {whom} {steps.DRAWS} times from {source}."
         yield from result.remarks()
         if own := as_statistics(study.options.checking.get("statistics")):
-            yield f"Its statistics included {listed(own)}, averaged over people."
+            averaged = "" if study.is_of_one else ", averaged over people"
+            yield f"Its statistics included {listed(own)}{averaged}."
     if result := study.results.get(steps.SPLIT_CHECK):
         yield f"The check was also split by {listed(result.by)}."
     if result := study.results.get(steps.RECOVERY):
@@ -304,5 +320,5 @@ def _software(study: Study) -> Iterator[str]:
 
 def methods(study: Study) -> list[str]:
     """Paragraphs, which tell only of the steps that were done."""
-    parts = _data, _comparisons, _fits, _checks, _software
+    parts = _data, _settings, _evidence, _comparisons, _fits, _checks, _software
     return [text for part in parts if (text := " ".join(part(study)))]

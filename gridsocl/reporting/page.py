@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 
 from gridsocl.reporting.wording import brief, heading, interval, quantity_in_words
 
+_MOST_OPEN_ROWS = 20  # a longer table opens on a click
 _DOTS_PER_INCH = 110
 _PIXELS_PER_INCH = 85  # on the page, where a figure's text is then about the size of a table's
 # A generous guess at a table's narrowest width, in rem.
@@ -80,6 +81,7 @@ class Table(NamedTuple):
     label_headings: list[str]
     headings: list[str]
     rows: list[tuple[list[str], list[str]]]  # each one's labels and cells
+    is_aside: bool = False  # whether it opens on a click, however short
 
     @classmethod
     def of(cls, frame: pd.DataFrame, free: Sequence[str] = ()) -> "Table":
@@ -93,6 +95,10 @@ class Table(NamedTuple):
             list(map(str, frame.columns)),
             list(zip(_labels(frame.index, free), cells, strict=True)),
         )
+
+    @property
+    def is_folded(self) -> bool:
+        return self.is_aside or len(self.rows) > _MOST_OPEN_ROWS
 
     @property
     def width(self) -> int:

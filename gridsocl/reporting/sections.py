@@ -11,31 +11,38 @@ from gridsocl.learners.catalogue import parts_of, summary_of
 from gridsocl.plots import plot_marginal
 from gridsocl.plots.choices import plot_choices
 from gridsocl.plots.style import panels
+from gridsocl.posterior import Posterior
 from gridsocl.reporting import study as steps
 from gridsocl.reporting.equations import equations
 from gridsocl.reporting.findings import findings
+from gridsocl.reporting.meanings import glossary, meanings
 from gridsocl.reporting.methods import describe_size, methods
 from gridsocl.reporting.page import Picture, Section, Table
+from gridsocl.reporting.settings import assumptions, priors
 from gridsocl.reporting.study import Study
 from gridsocl.reporting.wording import (
+    EVIDENCE_COVERS,
+    NATS,
     estimate,
     listed,
     quantity_in_words,
     remark_in_words,
+    remarks_on_rivals,
     term_in_words,
 )
 
-_MOST_ROWS = 200  # of one person's table, beyond which the arms' means are left out
+_MOST_ROWS = 200  # of the table of one person's arms' means, beyond which it is left out
 _MOST_POINTS = 12  # remarks on single people, after which nobody reads on
+_COMPARISONS = steps.RIVALS, steps.POPULATIONS, steps.HELD_OUT
 _CHECKS = steps.CHECK, steps.SPLIT_CHECK, steps.RECOVERY
+_ON_EVIDENCE = f"{EVIDENCE_COVERS} It charges a learner for its flexibility. {NATS}"
 
 # For each analysis: how to read it, and its figure's caption.
 _GUIDES = {
     steps.RIVALS: (
-        "Each person is fitted alone under each learner. The evidence is the probability of their "
-        "data, which charges a learner for its flexibility. Its log is in nats, and a lead of 3 is "
-        "a Bayes factor of 20. The protected exceedance probability is that of being the commonest "
-        "learner, allowing that all may be equally common.",
+        f"Each person is fitted alone under each learner. {_ON_EVIDENCE} The protected exceedance "
+        "probability is that of being the commonest learner, allowing that all may be equally "
+        "common.",
         "Left: each dot is a person, at 0 for the learner that fits them best. Middle and right: "
         "how common each learner is estimated to be, and how surely it is the commonest.",
     ),
@@ -58,7 +65,7 @@ _GUIDES = {
         "typical value (dashed).",
     ),
     steps.CHECK: (
-        "The fitted learner plays the task again. If it describes the people, their statistics "
+        "The fitted learner plays the task again. If it describes the data, their statistics "
         "should mostly lie within the intervals of its replays. Most are shares of choices: a stay "
         "repeats the last choice, and a win is a reward above the person's average in that block "
         "and context.",
@@ -69,15 +76,14 @@ _GUIDES = {
         "The data of each part, over the 94% intervals of the replays.",
     ),
     steps.RECOVERY: (
-        "Learners with known parameters play this design, and are fitted as the real people were. "
+        "Learners with known parameters play this design, and are fitted as the real data were. "
         "A parameter is recovered if its estimates follow the truth.",
         "Estimates and their 94% intervals against the truth. A cross is an interval that misses.",
     ),
 }
 # With one subject, a comparison has no figure, and none of the columns that are about people.
 _OF_ONE_SUBJECT = {
-    steps.RIVALS: "The evidence is the probability of the data, which charges a learner for its "
-    "flexibility. Its log is in nats, and a lead of 3 is a Bayes factor of 20.",
+    steps.RIVALS: _ON_EVIDENCE,
     steps.POPULATIONS: "The evidence, in nats, when each session has its own parameters.",
 }
 _NEED_PEOPLE = ["frequency", "exceedance", "protected_exceedance", "best_for", "share", "people"]
@@ -123,13 +129,23 @@ def _tables(result: Any) -> dict[str, pd.DataFrame]:
     return dict(sorted(tables.items(), key=lambda item: "subject" in item[1].index.names))
 
 
+def _for_one_subject(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """A comparison's, less what is about people. A table by subject would repeat the summary."""
+    found = {}
+    for title, table in tables.items():
+        if "subject" not in table.index.names:
+            own = table.drop(columns=_NEED_PEOPLE, errors="ignore").rename(columns={"rank": "Rank"})
+            found[title.partition(", under a prior count")[0].removesuffix(" as populations")] = own
+    return found
+
+
 def _unused_design(study: Study) -> list[str]:
     in_words = {"formula": "the formula", "session": "the split into sessions"}
     unused = [words for name, words in in_words.items() if study.options.pooling[name]]
     if not unused:
         return []
     return [
-        f"Here each person has one set of parameters for all their trials, so {listed(unused)} "
+        f"Here a person has one set of parameters for all their trials, so {listed(unused)} "
         "played no part."
     ]
 
@@ -139,17 +155,24 @@ def _analysis(study: Study, step: str) -> Section:
     free = study.model.free
     guide, caption = _GUIDES[step]
     is_of_lone_fits = step == steps.RIVALS or (step in _CHECKS and steps.GROUP not in study.results)
-    section = Section(step, text=[guide, *(_unused_design(study) if is_of_lone_fits else ())])
+    unused = _unused_design(study) if is_of_lone_fits else []
+    section = Section(study.title_of(step), text=[guide, *unused])
     tables = _tables(result)
-    if step in _OF_ONE_SUBJECT and result.data.sizes["subject"] == 1:
+    is_of_one = step in _COMPARISONS and result.data.sizes["subject"] == 1
+    if is_of_one:
+        tables = _for_one_subject(tables)
+    if is_of_one and step in _OF_ONE_SUBJECT:
         section.text[0] = _OF_ONE_SUBJECT[step]
-        tables = {t: own.drop(columns=_NEED_PEOPLE, errors="ignore") for t, own in tables.items()}
-        tables = {title.partition(", under a prior count")[0]: own for title, own in tables.items()}
     else:
         section.pictures = [Picture.of(_in_words(result.plot(), free), caption)]
+    if step == steps.RECOVERY and study.is_of_one:
+        alike = "people like those in the data", "simulated learners like this one"
+        tables = {title.replace(*alike): table for title, table in tables.items()}
     section.tables = {title: Table.of(table, free) for title, table in tables.items()}
     if step == steps.GROUP:
         section.points = [remark_in_words(remark, free) for remark in result.remarks()]
+    elif step == steps.RIVALS:
+        section.points = remarks_on_rivals(result)
     elif step != steps.SPLIT_CHECK:  # whose remarks are those of the whole check
         section.points = result.remarks()
     return section
@@ -164,17 +187,21 @@ def _learners(study: Study) -> Section:
         "rescaled to the arms on offer."
     ]
     leader = study.model
+    everyone = list(study.cohort.values())
     for model in sorted(study.models, key=lambda model: model is not leader):
-        graph = model.rule.graph
-        lines, meanings = equations(graph, has_unfed)
-        settings = model.statements()
-        if graph.reads(graph.rule_outputs, "reward_scale"):
-            settings.append(f"reward_scale = {model.assumptions.reward_scale:.4g}")
+        lines, symbols = equations(model.rule.graph, has_unfed)
         if model.rule.is_built_in:
             lines = {"In words": [" ".join(map(summary_of, parts_of(model.learner)))]} | lines
-        section.equations.setdefault(model.learner, lines | {"Priors": ["; ".join(settings)]})
-        section.points += [line for line in meanings if line not in section.points]
-    if leader.rewards.given_mu is not None:
+        if described := [name for names in meanings(model) for name in names]:
+            lines["Parameters"] = glossary(model, described)
+        lines["Priors"] = ["; ".join(priors(model, everyone))]
+        given = assumptions(model, everyone)
+        if model is not leader and given == assumptions(leader, everyone):
+            given = [f"As for {leader.learner}."]
+        lines["Taken as given"] = given
+        section.equations.setdefault(model.learner, lines)
+        section.points += [line for line in symbols if line not in section.points]
+    if leader.rewards.given_mu is not None and any(trials.payoffs is None for trials in everyone):
         section.points.append("mu is an arm's true mean reward, which the learner does not know.")
     return section
 
@@ -191,13 +218,46 @@ def _example(study: Study) -> Section:
     if study.model.rule.graph.belief:
         caption += " Below are its beliefs after each trial, with any doubt as 94% bands."
     picture = Picture.of(plot_choices(fits[subject], columns), caption)
-    return Section(steps.EXAMPLE, text=[text], pictures=[picture])
+    return Section(study.title_of(steps.EXAMPLE), text=[text], pictures=[picture])
+
+
+def _arm_means(fit: Posterior) -> pd.DataFrame:
+    """By block, context and arm, in place of names such as `mu[2,left]`."""
+    trials = fit.trials
+    places = trials.mean_names()
+    situations = trials.situations()[[situation for situation, _ in places.values()]]
+    labels = {}
+    if len(trials.blocks) > 1:
+        labels["block"] = [trials.blocks[block] for block, _ in situations]
+    if trials.contexts:
+        labels["context"] = [trials.contexts[context] for _, context in situations]
+    labels["arm"] = [trials.arms[arm] for _, arm in places.values()]
+    index = pd.MultiIndex.from_arrays(list(labels.values()), names=list(labels))
+    return pd.DataFrame(fit.summary().loc[list(places)]).set_axis(index)
+
+
+def _add_one_fit(section: Section, fit: Posterior, block_columns: list[str]) -> None:
+    """The estimates. The arms' means are about the task, so they stand aside, or out if known."""
+    means = fit.trials.mean_names()
+    fixed = fit.model.distributions.keys() - set(fit.model.free)
+    own = pd.DataFrame(fit.summary()).drop([*means, *fixed], errors="ignore")
+    if len(own):
+        section.tables["The learner's parameters"] = Table.of(own.rename_axis("parameter"))
+    if fit.trials.payoffs is None and 0 < len(means) <= _MOST_ROWS:
+        when = "" if fit.model.payoffs == "steady" else ", on a block's last trial"
+        table = Table.of(_arm_means(fit))._replace(is_aside=True)
+        section.tables[f"Each arm's true mean reward (mu){when}"] = table
+        if len(block_columns) > 1 and len(fit.trials.blocks) > 1:
+            section.points.append(f"A block's name joins its values of {listed(block_columns)}.")
 
 
 def _people(study: Study) -> Section:
     fits = study.results[steps.PEOPLE]
     free = study.model.free
-    section = Section(steps.PEOPLE, text=["Each person is fitted alone.", *_unused_design(study)])
+    alone = [] if study.is_of_one else ["Each person is fitted alone."]
+    on_evidence = [] if steps.RIVALS in study.results else [f"{EVIDENCE_COVERS} {NATS}"]
+    text = [*alone, *_unused_design(study), *on_evidence]
+    section = Section(study.title_of(steps.PEOPLE), text=text)
     facts = {
         "trials": [count_trials(fit.trials) for fit in fits.values()],
         "log_evidence": [f"{fit.log_evidence:.2f}" for fit in fits.values()],
@@ -205,17 +265,16 @@ def _people(study: Study) -> Section:
     }
     if steps.CHANCE in study.results:
         facts["log Bayes factor against chance"] = list(study.results[steps.CHANCE])
-    table = fits.summary().set_index(["subject", "parameter"])
-    if len(fits) == 1 and len(table) <= _MOST_ROWS:
-        own = table.droplevel("subject")[["mean", "sd", "hdi_low", "hdi_high"]]
-        section.tables["The parameters, and each arm's mean reward"] = Table.of(own)
+    if len(fits) == 1:
+        (fit,) = fits.values()
+        _add_one_fit(section, fit, study.block_columns)
     elif free:
+        table = fits.summary().set_index(["subject", "parameter"])
         own = _side_by_side(table[table.index.isin(free, "parameter")])
         section.tables["Posterior means, with 94% intervals"] = Table.of(own)
     index = pd.Index(list(fits), name="subject")
-    section.tables["How well each is fitted"] = Table.of(pd.DataFrame(facts, index))
+    section.tables["How well the learner fits"] = Table.of(pd.DataFrame(facts, index))
     if free and len(fits) == 1:
-        (fit,) = fits.values()
         figure, axes = panels(len(free))
         for name, ax in zip(free, axes, strict=True):
             plot_marginal(fit, name, ax)
@@ -227,7 +286,7 @@ def _people(study: Study) -> Section:
         for subject, fit in fits.items()
     }
     points = [f"Subject {subject}: {text}" for subject, text in remarks.items() if text]
-    section.points = points[:_MOST_POINTS]
+    section.points += points[:_MOST_POINTS]
     if more := len(points[_MOST_POINTS:]):
         section.points.append(f"There are such remarks on {more:,} more.")
     return section
@@ -235,10 +294,10 @@ def _people(study: Study) -> Section:
 
 def _results(study: Study) -> Iterator[Section]:
     own = {steps.EXAMPLE: _example, steps.PEOPLE: _people}
-    comparisons = [steps.RIVALS, steps.POPULATIONS, steps.HELD_OUT] if study.models[1:] else []
+    comparisons = _COMPARISONS if study.models[1:] else ()
     for step in (steps.EXAMPLE, *comparisons, steps.GROUP, steps.PEOPLE, *_CHECKS):
         if step in study.refused:
-            yield Section(step, skipped=study.refused[step])
+            yield Section(study.title_of(step), skipped=study.refused[step])
         elif step in study.results:
             yield own[step](study) if step in own else _analysis(study, step)
 

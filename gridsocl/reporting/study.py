@@ -30,6 +30,8 @@ CHECK = "Predictive check"
 SPLIT_CHECK = "The check, split"
 RECOVERY = "Recovery"
 FITTING = RIVALS, POPULATIONS, HELD_OUT, PEOPLE, GROUP  # The others only use what these fitted.
+_TITLES_FOR_ONE = {PEOPLE: "This person's fit", EXAMPLE: "Trial by trial"}
+_TITLES_FOR_SESSIONS = {POPULATIONS: "Rivals, with parameters by session", GROUP: "The sessions"}
 
 
 class Options(NamedTuple):
@@ -61,6 +63,21 @@ class Study:
     results: dict[str, Any] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     _groups: dict[str, analysis.GroupFit] = field(default_factory=dict, init=False)  # by learner
+
+    @property
+    def is_of_one(self) -> bool:
+        return len(self.cohort) == 1
+
+    @property
+    def block_columns(self) -> list[str]:
+        """Those of the table that told the blocks apart, if a table was read."""
+        roles = getattr(self.cohort, "roles", {})
+        return [name for name, role in roles.items() if role == "session" or "block" in role]
+
+    def title_of(self, step: str) -> str:
+        """As the page has it. One person's group, if it was fitted, is of their sessions."""
+        titles = _TITLES_FOR_ONE | (_TITLES_FOR_SESSIONS if step in self.results else {})
+        return titles.get(step, step) if self.is_of_one else step
 
     @property
     def verdicts(self) -> list[verdicts.Verdict]:

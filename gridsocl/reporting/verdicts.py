@@ -1,6 +1,6 @@
 """Which learner each comparison puts first, and whether its numbers are enough to say so."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,12 +9,17 @@ from scipy import stats
 from gridsocl.analysis import Comparison, GroupComparison, HeldOutComparison
 from gridsocl.analysis.clusters import independent_units
 from gridsocl.analysis.criteria import CRITERIA, EVIDENCE
-from gridsocl.analysis.rivals import AS_GIVEN
+from gridsocl.analysis.rivals import AS_GIVEN, NEAR_ZERO, width_label
 from gridsocl.reporting.wording import listed, people, probability
 
 CLEAR_NATS = 3.0  # a Bayes factor of 20
 _CLEAR_EXCEEDANCE = 0.95
 _UPPER_LEVEL = 0.97  # of a 94% interval
+_POINTS_PER_NAT = 2  # of AIC or BIC
+_OTHER_PRIORS = {
+    NEAR_ZERO: ", which expect small values of the rates and weights that some learner lacks",
+    width_label(2): ", which are more spread out",
+}
 
 RULE = (
     "A comparison was called clear if its leader had a protected exceedance probability of "
@@ -23,6 +28,12 @@ RULE = (
     "94% interval above 0. The details are for the leader of the first clear comparison, in the "
     "order above, or of the first if none was clear."
 )
+RULE_FOR_ONE = (
+    f"A comparison was called clear if its leader was {CLEAR_NATS:g} nats ahead of every rival. "
+    "The details are for the leader of the first clear comparison, in the order above, or of the "
+    "first if none was clear."
+)
+RULE_FOR_HELD_OUT = "On held-out data, a lead was instead clear if its 94% interval was above 0."
 
 
 class Verdict(NamedTuple):
@@ -31,7 +42,16 @@ class Verdict(NamedTuple):
     leader: str
     is_clear: bool
     text: str
-    rests_on_settings: bool = False  # other priors, or another criterion, give another leader
+    caveats: tuple[str, ...] = ()  # clauses, on what other priors or another criterion change
+
+
+class _Repeat(NamedTuple):
+    """The comparison again, under other priors or by some criterion."""
+
+    setting: str  # what was changed
+    when: str  # the start of a sentence
+    criterion: str
+    table: pd.DataFrame  # with each learner's `gap` to the best, in nats
 
 
 def _first_two(scores: pd.Series) -> tuple[str, str, float]:
@@ -40,30 +60,80 @@ def _first_two(scores: pd.Series) -> tuple[str, str, float]:
     return first, second, float(scores[first] - scores[second])
 
 
-def _ahead(first: str, second: str, gap: float, units: str = "nats") -> str:
+def _size(gap: float, criterion: str = EVIDENCE) -> str:
+    """Of a gap in nats, in the criterion's units. It is never rounded up to a clear one."""
+    factor, units = (1, "nats") if criterion == EVIDENCE else (_POINTS_PER_NAT, "points")
+    if gap < CLEAR_NATS and round(factor * gap, 1) == factor * CLEAR_NATS:
+        return f"just under {factor * CLEAR_NATS:g} {units}"
+    return f"{factor * gap:,.1f} {units}"
+
+
+def _ahead(first: str, second: str, gap: float, criterion: str = EVIDENCE) -> str:
     if round(gap, 1) == 0:
         return f"{first} and {second} are tied"
-    return f"{first} is ahead of {second} by {gap:,.1f} {units}"
+    return f"{first} is ahead of {second} by {_size(gap, criterion)}"
+
+
+def _exceedance(value: float) -> str:
+    """It is never rounded up to a clear one."""
+    is_short = value < _CLEAR_EXCEEDANCE <= round(value, 2)
+    return f"just under {probability(value)}" if is_short else probability(value)
 
 
 def _ending(is_clear: bool) -> str:
     return "." if is_clear else ". That leaves no clear lead."
 
 
-def _upsets(result: Comparison, leader: str) -> list[str]:
-    """The other priors and criteria under which another learner comes first."""
-    tables = {}
+def _repeats(result: Comparison) -> Iterator[_Repeat]:
     if result.criterion == EVIDENCE:
         for priors, table in result.sensitivity().drop(AS_GIVEN).groupby("priors", sort=False):
-            tables[f'under the priors "{priors}"'] = table.droplevel(0)
+            fitted = int(table["people"].iloc[0])
+            when = f'Under the priors "{priors}"{_OTHER_PRIORS.get(str(priors), "")}'
+            if fitted < result.data.sizes["subject"]:
+                when += f", and with only {people(fitted)} fitted"
+            if fitted:
+                own = table.droplevel(0).rename(columns={"log_bayes_factor": "gap"})
+                yield _Repeat("the priors", when, EVIDENCE, own)
     if result.has_maxima:
-        for criterion, table in result.criteria().groupby("criterion", sort=False):
-            tables[f"by {CRITERIA[criterion]}"] = table.droplevel(0)
-    return [
-        f"{table['frequency'].idxmax()} leads {when}"
-        for when, table in tables.items()
-        if table.loc[leader, "rank"] > 1
-    ]
+        others = result.criteria().drop(result.criterion)
+        for name, table in others.groupby("criterion", sort=False):
+            yield _Repeat("the criterion", f"By {CRITERIA[name]}", name, table.droplevel(0))
+
+
+def _outcome(repeat: _Repeat, leader: str, is_of_one: bool) -> Verdict:
+    """Who is first in a repeat, and by how much. In a tie, the `leader` keeps its place."""
+    table = repeat.table.loc[[leader, *repeat.table.index.drop(leader)]]
+    first, second, gap = _first_two(table["gap" if is_of_one else "frequency"])
+    if is_of_one:
+        is_clear = gap >= CLEAR_NATS
+        text = _ahead(first, second, gap, repeat.criterion)
+    else:
+        chance = table.loc[first, "protected_exceedance"]
+        is_clear = bool(chance >= _CLEAR_EXCEEDANCE)
+        text = f"{first} leads with a protected exceedance of {_exceedance(chance)}"
+    if not is_clear:
+        text += ", which is no clear lead"
+    if is_of_one and leader not in (first, second):
+        behind = _size(abs(table.loc[leader, "gap"]), repeat.criterion)
+        text += f", and {leader} is {behind} behind {first}"
+    return Verdict(first, is_clear, text)
+
+
+def _with_doubts(verdict: Verdict, result: Comparison) -> Verdict:
+    """With each repeat that has another leader, or in which a clear lead is no longer clear."""
+    text = verdict.text
+    caveats = {}
+    for repeat in _repeats(result):
+        other = _outcome(repeat, verdict.leader, result.data.sizes["subject"] == 1)
+        if other.leader != verdict.leader:
+            caveats[repeat.setting] = f"the ranking rests on {repeat.setting}"
+        elif verdict.is_clear and not other.is_clear:
+            caveat = f"a change of {repeat.setting} can leave no clear lead"
+            caveats.setdefault(repeat.setting, caveat)
+        else:
+            continue
+        text += f" {repeat.when}, {other.text}."
+    return verdict._replace(text=text, caveats=tuple(caveats.values()))
 
 
 def person_by_person(result: Comparison) -> Verdict:
@@ -72,11 +142,12 @@ def person_by_person(result: Comparison) -> Verdict:
     by = CRITERIA[result.criterion]
     if count == 1:
         is_evidence = result.criterion == EVIDENCE
-        scores = table["log_evidence"] if is_evidence else table[result.criterion] / -2
+        scores = (
+            table["log_evidence"] if is_evidence else -table[result.criterion] / _POINTS_PER_NAT
+        )
         leader, second, gap = _first_two(scores)
         is_clear = gap >= CLEAR_NATS
-        lead = (gap, "nats") if is_evidence else (2 * gap, "points")
-        text = f"By {by} for this one person, {_ahead(leader, second, *lead)}"
+        text = f"By {by} for this one person, {_ahead(leader, second, gap, result.criterion)}"
     else:
         leader, second, _ = _first_two(table["frequency"])
         row = table.loc[leader]
@@ -85,12 +156,9 @@ def person_by_person(result: Comparison) -> Verdict:
             f"Person by person, by {by}, {leader} fits best for {int(row['best_for']):,} of "
             f"{people(count)}, and {second} for {int(table.loc[second, 'best_for']):,}. The "
             f"probability that {leader} is the commonest in the population (protected exceedance) "
-            f"is {probability(row['protected_exceedance'])}"
+            f"is {_exceedance(row['protected_exceedance'])}"
         )
-    text += _ending(is_clear)
-    if upsets := _upsets(result, leader):
-        text += f" However, {listed(upsets)}."
-    return Verdict(leader, is_clear, text, bool(upsets))
+    return _with_doubts(Verdict(leader, is_clear, text + _ending(is_clear)), result)
 
 
 def _are_behind(gaps: pd.Series, errors: pd.Series, numerical: pd.Series, units: int) -> bool:
@@ -155,8 +223,7 @@ def headline(verdicts: Sequence[Verdict], learners: Sequence[str]) -> str:
     caveats = []
     if not all(verdict.is_clear for verdict in verdicts):
         caveats.append("not every comparison is clear")
-    if any(verdict.rests_on_settings for verdict in verdicts):
-        caveats.append("the ranking rests on the priors or the criterion")
+    caveats += [caveat for verdict in verdicts for caveat in verdict.caveats]
     if caveats:
         return f"The learner {leader} did better than {beaten}, though {listed(caveats)}. {shown}"
     return f"The learner {leader} did clearly better than {beaten}. {shown}"
