@@ -53,6 +53,12 @@ class Curve(NamedTuple):
         """The value with this probability below it, for a number or an array."""
         return np.interp(probability, self.cdf, self.values)
 
+    def draws(self, levels: Array) -> Array:
+        """`quantile` at many levels between 0 and 1. It is quicker where they are in no order."""
+        found = np.empty(len(levels))
+        _quantiles(self.values, self.cdf, levels, found)
+        return found
+
     def probability_below(self, value: Any) -> Any:
         """The cumulative probability, for a number or an array."""
         return np.interp(value, self.values, self.cdf, left=0.0)
@@ -110,6 +116,19 @@ def _shortest_interval(values: Array, cdf: Array, mass: float) -> tuple[float, f
             best = low, high
             shortest = length
     return best
+
+
+@lean_kernel
+def _quantiles(values: Array, cdf: Array, levels: Array, out: Array) -> None:
+    for i in range(len(levels)):
+        # This bisection has no branch that depends on the level, so none is mispredicted.
+        step = 0
+        n_steps = len(cdf) - 1  # from `step` on, among which the level lies
+        while n_steps > 1:
+            half = n_steps // 2
+            step += half * (cdf[step + half] <= levels[i])
+            n_steps -= half
+        out[i], _ = _quantile_after(values, cdf, levels[i], step)
 
 
 @inline

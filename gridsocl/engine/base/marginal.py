@@ -133,6 +133,23 @@ def moments(values: Array, mass: Array) -> tuple[float, float]:
     return mean, math.sqrt(vecmath.scatter(mass, values, mean) / total)
 
 
+@lean_kernel
+def weighted_sum(values: Array, weight: Array) -> float:
+    """Their dot product. BLAS would round it differently with more threads."""
+    return vecmath.dot(values, weight)
+
+
+@lean_kernel
+def mixture_moments(means: Array, variances: Array, mass: Array) -> tuple[float, float]:
+    """The mean and variance of a mixture, under masses that need not sum to one.
+
+    The variance is that between the parts' means, plus the average of that within a part.
+    """
+    total = vecmath.total(mass)
+    mean = vecmath.dot(means, mass) / total
+    return mean, (vecmath.scatter(mass, means, mean) + vecmath.dot(variances, mass)) / total
+
+
 @kernel
 def share_between_nodes(position: Array, weight: Array, size: int) -> Array:
     """A histogram on `size` nodes, in which each point is split between the two beside it.

@@ -55,4 +55,4 @@ def normal_quantiles() -> Array:
 
 def sobol_levels(dimensions: int, count: int) -> Array:
     """[dimension, point], strictly between 0 and 1. The points repeat after `LEVELS` of them."""
-    return (sobol()[:dimensions, np.arange(count) % LEVELS] + 0.5) / LEVELS
+    return (sobol()[:dimensions].take(np.arange(count), axis=1, mode="wrap") + 0.5) / LEVELS

@@ -84,11 +84,21 @@ class Paths(NamedTuple):
 
 
 class PathSampler:
-    """Draws about `shares[point]` paths at each of `values[:, point]`, for the block at `index`."""
+    """Draws about `shares[point]` paths at each of `values[:, point]`, for the block at `index`.
+
+    Unless it `is_traced`, the paths' `fillings` have only the last hidden row, which is quicker.
+    """
 
     def __init__(
-        self, particle_filter: ParticleFilter, index: int, values: Array, shares: Array, seed: int
+        self,
+        particle_filter: ParticleFilter,
+        index: int,
+        values: Array,
+        shares: Array,
+        seed: int,
+        is_traced: bool = True,
     ) -> None:
+        self._is_traced = is_traced
         self._filter = particle_filter
         self._block = particle_filter.indices.index(index)
         self._values = values
@@ -146,8 +156,9 @@ class PathSampler:
         particle_filter = self._filter
         block = self._block
         runs = particle_filter.new_runs(seed + SEEDS_PER_RUN * np.arange(len(points)), limit)
+        recorded = particle_filter.task.recorded
         history = particle_filter.run(
-            block, self._values[:, points], runs, particle_filter.task.recorded
+            block, self._values[:, points], runs, recorded if self._is_traced else None
         )
         count = runs.progress[PARTICLES]
         used = slice(len(points) * count)
@@ -169,14 +180,19 @@ class PathSampler:
             kept, kept_weight = thin(weight, 1.0, offset)
         layout = particle_filter.task.layout
         held = particle_filter.held(runs, kept)
-        fillings = particle_filter.traced(block, history, kept)
-        earlier_choices = fillings[0, : particle_filter.problem.n_earlier]
+        if self._is_traced:
+            fillings = particle_filter.traced(block, history, kept)
+        else:
+            fillings = np.array([runs.lanes[slot].take(kept) for slot in recorded])[:, None]
+        earlier = np.zeros(len(kept), int)
+        if particle_filter.problem.n_earlier:
+            earlier = runs.lanes[at.EARLIER].take(kept).astype(int)
         return Paths(
             point=points[kept // count],
             weight=kept_weight,
             fillings=fillings,
-            states=runs.lanes[layout.states : layout.counts, kept],
+            states=runs.lanes[layout.states : layout.counts].take(kept, axis=1),
             **held._asdict(),
-            followed=runs.lanes[at.PATH, kept].astype(int),
-            earlier=(earlier_choices != at.NOT_STARTED).sum(axis=0),
+            followed=runs.lanes[at.PATH].take(kept).astype(int),
+            earlier=earlier,
         )

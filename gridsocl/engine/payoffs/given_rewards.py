@@ -15,7 +15,7 @@ import numpy as np
 
 from gridsocl.engine.base import sequences
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.base.marginal import Marginal, moments
+from gridsocl.engine.base.marginal import Marginal, mixture_moments
 from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.payoffs import conjugate
@@ -123,9 +123,7 @@ class GivenRewards(PathMeans):
             means, variances = mean_moments(family, *self._conjugate(arm))
         else:
             _, means, variances = self._corrections(arm)
-        # The variance is that between the paths' means, plus the average of that within a path.
-        mean, sd_between = moments(means, weight)
-        variance = sd_between**2 + np.einsum("p,p", variances, weight) / weight.sum()
+        mean, variance = mixture_moments(means, variances, weight)
         return family.from_units(mean), family.unit * math.sqrt(max(variance, 0))
 
     def marginal(self, arm: int, weight: Array) -> Marginal:

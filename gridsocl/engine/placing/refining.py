@@ -97,6 +97,7 @@ def refinements(
         if grid.is_placed and inside < _BLAME_TAILS_BELOW * tolerance:
             outside /= _WIDENING
         aims = aims_for(tolerance, gap_share)
-        may_leap = round_number == 0 and not grid.is_placed
+        # Steps come with hidden trials, whose cells cost too much to risk on a leap.
+        may_leap = round_number == 0 and not (grid.is_placed or has_steps)
         aims = aims._replace(outside=outside, least_zooms=least_zooms, may_leap=may_leap)
         grid = next_grid(grid, aims)

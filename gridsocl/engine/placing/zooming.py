@@ -87,7 +87,7 @@ class Aims(NamedTuple):
     # (`roughness`).
     least_zooms: Sequence[float] = ()
     are_cells_dear: bool = False  # whether each costs more than a round's own work does
-    may_leap: bool = False  # whether the last grid is a scan, whose masses have no noise
+    may_leap: bool = False  # whether the last grid is a scan, whose cells are exact and cheap
 
 
 def next_grid(grid: Grid, aims: Aims) -> Grid:

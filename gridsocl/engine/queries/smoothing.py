@@ -18,8 +18,8 @@ from functools import cached_property
 import numpy as np
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base import sequences
-from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base import sequences, vecmath
+from gridsocl.engine.base.jit import Array, kernel
 from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.base.resampling import MIDWAY, drawn, thin
 from gridsocl.engine.fitting import Likelihood, Solution
@@ -83,21 +83,42 @@ def draws_of_means(problem: Problem) -> int:
     return min(1 << (quick.bit_length() - 1), _MOST_DRAWS_OF_MEANS)
 
 
+@kernel
+def _changes(trace: Array) -> tuple[Array, Array]:
+    """[change, draw]: each `trace[row, arm]` that differs from the row before.
+
+    Also returns, as [row, arm], the position of the arm's latest change.
+    """
+    n_rows, n_arms, size = trace.shape
+    changes = np.empty((n_rows * n_arms, size), trace.dtype)
+    latest = np.empty((n_rows, n_arms), np.int64)
+    count = 0
+    for row in range(n_rows):
+        for arm in range(n_arms):
+            draws = trace[row, arm]
+            before = trace[max(row - 1, 0), arm]
+            is_new = row == 0
+            for i in range(size):
+                is_new |= draws[i] != before[i]
+            if is_new:
+                vecmath.copy(draws, changes[count])
+                latest[row, arm] = count
+                count += 1
+            else:
+                latest[row, arm] = latest[row - 1, arm]
+    return changes[:count], latest
+
+
 def _quantiles_of(trace: Array, levels: tuple[float, float]) -> Array:
     """[level, row, arm], from `trace[row, arm, draw]`."""
-    n_rows, n_arms, size = trace.shape
+    size = trace.shape[2]
     # Most states of most arms are as they were on the last row, and are not sorted again.
-    is_new = np.ones((n_rows, n_arms), bool)
-    is_new[1:] = (trace[1:] != trace[:-1]).any(axis=2)
-    new = trace[is_new]
+    new, latest = _changes(trace)
     new.sort()
     positions = np.clip(np.multiply(levels, size) - 0.5, 0, size - 1)
     below = np.minimum(positions.astype(int), size - 2)
     shares = positions - below
     found = (1 - shares) * new[:, below] + shares * new[:, below + 1]
-    # A position in `new` rises from row to row, so a running maximum gives each arm's latest.
-    position_if_new = is_new * (is_new.cumsum().reshape(is_new.shape) - 1)
-    latest = np.maximum.accumulate(position_if_new)
     return found.T[:, latest]
 
 
@@ -129,14 +150,16 @@ class Smoother:
 
     # Paths.
 
-    def _sampler(self, block: int, points: Array, shares: Array, seed: int) -> PathSampler:
+    def _sampler(
+        self, block: int, points: Array, shares: Array, seed: int, is_traced: bool = True
+    ) -> PathSampler:
         """For about `shares` paths at each of `points`. Their `point` is a position in `points`."""
         particle_filter = self.likelihood.filter
         # All particles follow one set of drawn changing means. The fit may have left another.
         if self.problem.process.is_random:
             particle_filter.redraw_means(draws_of_means(self.problem), _SEED_OF_MEANS)
         values = self.problem.model.with_constants(self.solution.values[:, points])
-        return PathSampler(particle_filter, block, values, shares, seed)
+        return PathSampler(particle_filter, block, values, shares, seed, is_traced)
 
     @property
     def _work_per_path(self) -> float:
@@ -147,20 +170,22 @@ class Smoother:
         """The usual number of weighted paths through a block. They are drawn once, and kept."""
         if block not in self._paths:
             size = min(max(_USUAL_WORK / self._work_per_path, _FEWEST_PATHS), MOST_PATHS)
-            at_few_points = bool(self.solution.particles) and self.solution.scattered is not None
-            self._paths[block] = self._draw_paths(block, size, at_few_points)
+            self._paths[block] = self._draw_paths(block, size, goes_forward=False)
         return self._paths[block]
 
     def new_paths(self, block: int, most: int) -> Paths:
-        """At most about `most` weighted paths through a block, which are not kept."""
-        return self._draw_paths(block, most, at_few_points=False)
+        """At most about `most` weighted paths through a block, for a forward pass to go on from.
 
-    def _draw_paths(self, block: int, size: float, at_few_points: bool) -> Paths:
+        They are not kept, and their `fillings` have only the last hidden row.
+        """
+        return self._draw_paths(block, most, goes_forward=True)
+
+    def _draw_paths(self, block: int, size: float, goes_forward: bool) -> Paths:
         """At most about `size`, whose weights sum to one."""
         gain = tail_gain(self.solution.values, self.solution.mass)
         due = self.solution.mass * gain  # each point's share of the paths
         if block in self.problem.hidden_blocks:
-            paths = self._through_hidden(block, due, size, at_few_points)
+            paths = self._through_hidden(block, due, size, goes_forward)
         else:
             lightest = 1.0 if len(due) > size else _LIGHTEST_KEPT
             points, shares = thin(due * size, lightest, MIDWAY)
@@ -169,7 +194,7 @@ class Smoother:
         weight = paths.weight / gain[paths.point]
         return paths._replace(weight=weight / weight.sum())
 
-    def _through_hidden(self, block: int, due: Array, size: float, at_few_points: bool) -> Paths:
+    def _through_hidden(self, block: int, due: Array, size: float, goes_forward: bool) -> Paths:
         """Paths from runs of the filter, with each point's weight in proportion to its `due`."""
         particles = self.solution.particles
         if particles:
@@ -177,11 +202,12 @@ class Smoother:
             size = min(size, max(particles, _FEWEST_SAMPLED_PATHS, free_paths))
         affordable_points = _SECONDS_FOR_MORE_POINTS / self.likelihood.filter.exact_seconds
         most_points = max(affordable_points, _USUAL_POINTS_WITH_PATHS)
-        if at_few_points:
+        is_scattered = self.solution.scattered is not None
+        if particles and is_scattered and not goes_forward:  # Later trials need many points.
             most_points = _POINTS_WITH_SAMPLED_PATHS
         fewest_at_a_point = max(size / most_points, _FEWEST_PATHS_AT_A_POINT)
         points, shares = thin(due * size, fewest_at_a_point, MIDWAY)
-        sampler = self._sampler(block, points, shares, _SEED_OF_PATHS)
+        sampler = self._sampler(block, points, shares, _SEED_OF_PATHS, is_traced=not goes_forward)
         paths = sampler.weighted(_PARTICLE_SHARE_FOR_MOMENTS * particles)
         point_in_fit = points[paths.point]
         return paths._replace(point=point_in_fit)
@@ -295,7 +321,7 @@ class Smoother:
         for index, axis in enumerate(solution.axes):
             nodes = solution.nodes[index, points]
             below = np.cumsum(axis.mass)[nodes] - axis.mass[nodes] * levels[index]
-            values[index] = axis.curve.quantile(below)
+            values[index] = axis.curve.draws(below)
         return values
 
     def quantiles(self, state: int, levels: tuple[float, float]) -> Array:
@@ -343,7 +369,7 @@ class Smoother:
             if not is_hidden and isinstance(problem.process, Steady):
                 # The fit has these means' marginals already.
                 pairs = zip(self.solution.means[situation], levels, strict=True)
-                return np.array([[marginal.curve.quantile(level) for marginal, level in pairs]])
+                return np.array([[marginal.curve.draws(level) for marginal, level in pairs]])
             return self.means_of(block, paths)[place].draw(np.arange(size), levels)[None]
         if problem.n_earlier:
             own = np.arange(len(problem.trials_of(block))) if turns is None else turns

@@ -20,14 +20,14 @@ That chance has the mean p = count / A, and the variance p (1 - p) / (A + 1).
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, call_step, kernel, lean_kernel
-from gridsocl.engine.base.marginal import moments
+from gridsocl.engine.base.marginal import moments, weighted_sum
 from gridsocl.engine.learner import score_rows, whole_vectors
 from gridsocl.engine.outcomes import OutcomeMeans
 from gridsocl.engine.payoffs import PathMeans
@@ -143,7 +143,9 @@ class WeightedPaths:
         and the row's time, or failing that, the chance of choosing the arm by the row's deadline.
         """
         pieces = self._chances_in_pieces(row, at.WEIGH if with_time else at.CHOOSE)
-        by_option: Any = sum(np.einsum("op,p->o", *piece) for piece in pieces)
+        by_option = np.zeros(int(row[at.N_POSSIBLE]) * self.problem.n_arms)
+        for chances, weight in pieces:
+            by_option += [weighted_sum(of_option, weight) for of_option in chances]
         if row[at.N_POSSIBLE] == 1:
             return by_option
         return by_option.reshape(-1, self.problem.n_arms).sum(axis=0)
