@@ -42,6 +42,7 @@ from gridsocl.engine.placing import (
 _LEAST_SHARE = 0.25  # of the tolerance is the grid's, however much the arms' means take
 _CELLS_LIKE_POINTS = 1500  # a grid of more than this / tolerance is slower than the sampler
 _SECONDS_IN_ONE_CALL = tuning.SECONDS_PER_CALL / 4  # a longer flood is worth spreading over threads
+_SECONDS_OF_A_DEAR_CELL = 6e-7  # about 850 trials of the delta rule on two arms
 _SURE_SHARE = 0.5  # of a grid's expected cells, which it will have at the least
 _MOST_AT_ENDS = 1 / 2  # of the grid's share of the tolerance; see `check_ends`
 _NEAR_AN_END = 0.7  # of a prior's reach: cells that go further are taken to have met its end
@@ -142,7 +143,10 @@ def solve_on_grid(
     target = max(budget.tolerance - likelihood.seen.error, _LEAST_SHARE * budget.tolerance)
     flooder = _Flooder(likelihood, budget, may_give_up)
     gap_share = gap_share_for(dimensions, likelihood.model.graph.is_smooth)
-    grids = refinements(Grid.scan(dimensions), flooder, target, gap_share, flooder.has_steps)
+    # With steps, the spare cells usually turn out to be needed.
+    are_cells_dear = flooder.seconds_per_cell > _SECONDS_OF_A_DEAR_CELL and not flooder.has_steps
+    scan = Grid.scan(dimensions)
+    grids = refinements(scan, flooder, target, gap_share, flooder.has_steps, are_cells_dear)
     error = math.inf
     try:
         for grid, error in grids:

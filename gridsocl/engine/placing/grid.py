@@ -95,6 +95,8 @@ class Grid:
         The log of the total mass of the scored cells.
     log_outside
         The log of the share that decides where the flood stops.
+    is_scan
+        Whether it is a fit's first.
     is_placed
         Whether the spacing is the one that the posterior asked for, and not a step toward it.
     sums, bends, neighbours
@@ -119,6 +121,7 @@ class Grid:
         self.log_outside = math.log(outside)
         if is_searching and self.jumping_axes:
             self.log_outside -= _DEPTH_WITH_JUMPS
+        self.is_scan = False
         self.is_placed = False
         self.expected_count = 0.0
         self.count = 0
@@ -130,6 +133,7 @@ class Grid:
         """Where every fit starts: even nodes over the bulk of the prior."""
         placements, axes, seeds = _scan(tuple(dimensions))
         grid = cls(dimensions, placements, axes, SEARCH_OUTSIDE, is_searching=True)
+        grid.is_scan = True
         grid.plant(*seeds)
         return grid
 

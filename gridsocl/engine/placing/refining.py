@@ -59,6 +59,7 @@ def refinements(
     tolerance: float,
     gap_share: float,
     has_steps: bool = False,
+    are_cells_dear: bool = False,
 ) -> Iterator[tuple[Grid, float]]:
     """Ever finer measured grids, each with its error, for as long as the caller takes them.
 
@@ -74,10 +75,12 @@ def refinements(
         From `gap_share_for`.
     has_steps
         Whether to look for steps.
+    are_cells_dear
+        Whether a round's cells cost far more than its own work, so that spare ones are a waste.
     """
     outside = aims_for(tolerance, gap_share).outside
     placed_rounds = 0
-    for round_number in range(MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         flood(grid)
         grid.measure()
         if grid.is_placed:
@@ -96,8 +99,10 @@ def refinements(
         yield grid, inside + grid.tails
         if grid.is_placed and inside < _BLAME_TAILS_BELOW * tolerance:
             outside /= _WIDENING
-        aims = aims_for(tolerance, gap_share)
-        # Steps come with hidden trials, whose cells cost too much to risk on a leap.
-        may_leap = round_number == 0 and not (grid.is_placed or has_steps)
-        aims = aims._replace(outside=outside, least_zooms=least_zooms, may_leap=may_leap)
+        aims = aims_for(tolerance, gap_share)._replace(
+            outside=outside,
+            least_zooms=least_zooms,
+            are_cells_dear=are_cells_dear,
+            may_leap=not has_steps,
+        )
         grid = next_grid(grid, aims)

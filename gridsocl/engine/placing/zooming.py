@@ -10,7 +10,7 @@ three rules, one applies to each axis.
 
 A grid is *placed* once no searching axis needs more than the largest zoom of one round. An axis
 with jumps has no say in that. The first grid is a coarse *scan*. On one or two axes, a round's own
-work costs about as much as its cells do, so the second grid may *leap* to a far larger zoom.
+work costs about as much as its cells do, so a searching grid may *leap* to a far larger zoom.
 
 Its *gap* is the change in its sums on dropping every other node (`sums`). Its *bends* are the
 second differences of its log mass, and *unresolved* is the error that they or jumps may cause
@@ -59,9 +59,9 @@ _SEARCH_SLACK = 1.5
 _MANY_AXES = 3
 _MOST_EXTRA_FOR_BENDS = 2.0  # a coarse grid overstates its bends
 
-# Leaping. A larger zoom is too uncertain, and the scan understates how thin a curved ridge is.
-_MOST_LEAP = 24.0
-_LEAP_MARGIN = 1.4
+# Leaping.
+_MOST_LEAP = 24.0  # a larger zoom is too uncertain
+_SCAN_MARGIN = 1.4  # the scan understates how thin a curved ridge is
 _COARSEST_FOR_AN_SD = 2.5  # nodes that are more sds apart than this cannot measure a marginal's sd
 
 # Converging. Each rule aims below the bound, since another round costs more than a few nodes do.
@@ -87,7 +87,7 @@ class Aims(NamedTuple):
     # (`roughness`).
     least_zooms: Sequence[float] = ()
     are_cells_dear: bool = False  # whether each costs more than a round's own work does
-    may_leap: bool = False  # whether the last grid is a scan, whose cells are exact and cheap
+    may_leap: bool = False  # whether the masses are smooth enough for their curvature to tell
 
 
 def next_grid(grid: Grid, aims: Aims) -> Grid:
@@ -123,14 +123,16 @@ def _step(grid: Grid, aims: Aims) -> tuple[list[float], bool]:
 
 
 def _leap(grid: Grid, aims: Aims) -> tuple[list[float], bool] | None:
-    """The same for a leap from the scan to a placed grid, or None if there can be none."""
-    if not aims.may_leap or len(grid.dimensions) >= _MANY_AXES or grid.jumping_axes:
+    """The same for a leap to a placed grid, or None if there can be none."""
+    is_small = len(grid.dimensions) < _MANY_AXES and not grid.jumping_axes
+    if grid.is_placed or not (aims.may_leap and is_small):
         return None
+    margin = _SCAN_MARGIN if grid.is_scan else 1.0
     wanted = _wanted_spacing(grid, aims)
     zooms = []
     for axis in range(len(grid.dimensions)):
         of_ridges, of_marginal = _spacing_in_sds(grid, axis)
-        zoom = max(_LEAP_MARGIN * of_ridges, min(of_marginal, _COARSEST_FOR_AN_SD)) / wanted
+        zoom = max(margin * of_ridges, min(of_marginal, _COARSEST_FOR_AN_SD)) / wanted
         if not zoom <= _MOST_LEAP:
             return None
         zooms.append(min(_raised_for_bends(grid, axis, aims, zoom), _MOST_LEAP))
