@@ -5,6 +5,7 @@ does:
 
     kernel          Python calls it, and it may allocate arrays
     lean_kernel     Python calls it, and it allocates nothing
+    shared_kernel   a large lean kernel, which other kernels call too
     helper          kernels call it; it neither allocates nor returns arrays
     inline          a helper that is compiled into its caller's loop
     reduction       a helper whose sums may be reordered
@@ -61,7 +62,7 @@ _REDUCTION = _HELPER | {"fastmath": _MATH["fastmath"] | {"reassoc"}}
 
 # A file with one of these holds compiled code, or a type or constant that is compiled into it.
 _COMPILED_MARKS = re.compile(
-    rb"@(kernel|lean_kernel|helper|inline|reduction|method|with_compiled_methods|intrinsic)"
+    rb"@(kernel|\w+_kernel|helper|inline|reduction|method|with_compiled_methods|intrinsic)"
     rb"|NamedTuple\):|Final\b|import numba"
 )
 
@@ -148,6 +149,13 @@ def kernel(function: Function) -> Function:
 def lean_kernel(function: Function) -> Function:
     """For a kernel that allocates nothing, and so needs no reference counts."""
     return _entry(function, _KERNEL | _NO_RUNTIME)
+
+
+def shared_kernel(function: Function) -> Function:
+    """For a lean kernel that is compiled once, where each caller would compile its own copy."""
+    if _private:
+        _private.share(function)
+    return lean_kernel(function)
 
 
 def helper(function: Function) -> Function:

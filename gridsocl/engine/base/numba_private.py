@@ -10,6 +10,7 @@ a *dispatcher*, which is the object that is called. The classes here replace tho
 
     _Cache, _CheckedFile       keep machine code on disk, in a given folder and with a checksum
     _Library, _HelperLibrary   do less optimising, for a kernel and for a helper
+    _SharedLibrary             lets callers share one copy of a large kernel's machine code
     _Squares                   rewrites a function before its types are known
     _Compiler                  gives each function that rewriting, and one of those libraries
     _Kernel, _Helper           are the dispatchers
@@ -28,8 +29,9 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from llvmlite import binding
@@ -37,7 +39,7 @@ from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.cpu import CPUTargetOptions
@@ -55,9 +57,15 @@ NO_PYTHON_WRAPPER = {"no_cpython_wrapper": True}
 _NEEDED = {
     CPUTargetOptions: (*NO_RUNTIME, *NO_C_WRAPPER, *NO_PYTHON_WRAPPER),
     CPUDispatcher: ("get_call_template",),
-    JITCodeLibrary: ("_optimize_final_module", "_optimize_functions", "_get_module_for_linking"),
+    JITCodeLibrary: (
+        "_optimize_final_module",
+        "_optimize_functions",
+        "_get_module_for_linking",
+        "_ensure_finalized",
+    ),
+    CompileResult: ("reload_init",),
     JITCPUCodegen: ("_function_pass_manager", "_module_pass_manager", "_pass_builder"),
-    Compiler: ("compile_extra", "define_pipelines"),
+    Compiler: ("compile_extra", "define_pipelines", "_compile_bytecode"),
     PassManager: ("add_pass_after", "finalize"),
     Block: ("find_exprs",),
     FunctionCache: ("load_overload", "save_overload", "flush"),
@@ -160,6 +168,29 @@ class _HelperLibrary(_Library):
         passes.run(self._final_module, self._codegen._pass_builder())
 
 
+class _SharedLibrary(_Library):
+    """Gives its callers nothing to link in, so they call its machine code by its name."""
+
+    def _get_module_for_linking(self) -> Any:
+        self._ensure_finalized()
+        return binding.parse_assembly("")
+
+
+class _Callee(NamedTuple):
+    """A shared kernel, for one set of types. A cached caller calls this before it is loaded."""
+
+    module: str
+    name: str
+    argument_types: tuple
+
+    def __call__(self) -> None:
+        getattr(import_module(self.module), self.name).compile(self.argument_types)
+
+
+# For each function that is being compiled, with the innermost last: its `_Callee`s, and theirs.
+_callees: list[list[_Callee]] = []
+
+
 @contextmanager
 def _without_collecting() -> Iterator[None]:
     """Compiling makes millions of objects, and looking for garbage among them takes an eighth."""
@@ -198,6 +229,9 @@ class _Squares(FunctionPass):
         return True
 
 
+_shared: set[Callable[..., Any]] = set()
+
+
 class _Compiler(Compiler):
     def define_pipelines(self) -> list[Any]:
         (passes,) = super().define_pipelines()
@@ -208,17 +242,37 @@ class _Compiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         state = self.state
         kind = _HelperLibrary if state.flags.no_cpython_wrapper else _Library
+        if function in _shared:
+            kind = _SharedLibrary
         state.library = kind(state.targetctx.codegen(), function.__qualname__)
         state.library.enable_object_caching()
-        with _without_collecting():
-            return super().compile_extra(function)
+        _callees.append(state.reload_init)
+        try:
+            with _without_collecting():
+                return super().compile_extra(function)
+        finally:
+            _callees.pop()
+
+    def _compile_bytecode(self) -> Any:
+        if self.state.func_id.func in _shared:
+            # Numba puts a running count in each name, but callers in the cache need a steady one.
+            self.state.func_id.unique_id = 0
+        return super()._compile_bytecode()
 
 
 class _Kernel(CPUDispatcher):
     """Is compiled once for each type, where Numba would compile it for each constant passed."""
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+        """Numba asks this for each call in a function that it is compiling."""
+        found = super().get_call_template(tuple(map(types.unliteral, args)), kws)
+        _, _, argument_types, _ = found
+        needed = list(self.overloads[tuple(argument_types)].reload_init)
+        if self.py_func in _shared:
+            needed.append(_Callee(self.__module__, self.__name__, tuple(argument_types)))
+        for of_caller in _callees[-1:]:
+            of_caller += [callee for callee in needed if callee not in of_caller]
+        return found
 
 
 class _Helper(_Kernel):
@@ -240,6 +294,11 @@ def compile_kernel(function: Callable[..., Any], options: dict[str, Any], folder
     compiled.__class__ = _Helper if NO_PYTHON_WRAPPER.keys() <= options.keys() else _Kernel
     _keep_in(folder, compiled, function)
     return compiled
+
+
+def share(function: Callable[..., Any]) -> None:
+    """Have other kernels call one copy of this one's machine code. It must be a module's global."""
+    _shared.add(function)
 
 
 def compile_callback(

@@ -31,7 +31,7 @@ import numpy as np
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
-from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel, select
+from gridsocl.engine.base.jit import Array, helper, inline, kernel, select, shared_kernel
 from gridsocl.engine.hidden.options import first_series, n_options
 from gridsocl.engine.hidden.particles import (
     IS_SAMPLING,
@@ -286,7 +286,7 @@ def _record(task: Task, runs: Runs, out: Array) -> None:
         vecmath.copy(runs.lanes[task.recorded[field], :size], out[CHOICE + field])
 
 
-@helper
+@shared_kernel
 def run_block(
     task: Task, blocks: Blocks, block: int, runs: Runs, values: Array, out: Array
 ) -> None:
@@ -324,14 +324,6 @@ def run_block(
             taken = row
         if len(out):
             _record(task, runs, out[stop - blocks.first_stop[block]])
-
-
-@lean_kernel
-def record_block(
-    task: Task, blocks: Blocks, block: int, runs: Runs, values: Array, out: Array
-) -> None:
-    """`run_block`, for Python to call. A fit that needs no paths is spared compiling it."""
-    run_block(task, blocks, block, runs, values, out)
 
 
 @kernel

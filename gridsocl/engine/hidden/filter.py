@@ -41,7 +41,7 @@ from gridsocl.engine.hidden.blocks import (
     IS_EXACT,
     LOG_FACTOR,
     Blocks,
-    record_block,
+    run_block,
     trace_back,
 )
 from gridsocl.engine.hidden.held import Held
@@ -271,7 +271,7 @@ class ParticleFilter:
         n_stops = 0 if recorded is None else len(self.blocks.named_at(block))
         history = np.empty((n_stops, 1 + len(task.recorded), len(runs.seeds) * runs.limit))
         blocks = self.blocks if tilts is None else self.blocks._replace(tilts=tilts)
-        record_block(task, blocks, block, runs, np.ascontiguousarray(values.T), history)
+        run_block(task, blocks, block, runs, np.ascontiguousarray(values.T), history)
         return history
 
     def traced(self, block: int, history: Array, lanes: Array) -> Array:

@@ -32,7 +32,15 @@ import math
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, call_step, helper, inline, lean_kernel, select
+from gridsocl.engine.base.jit import (
+    Array,
+    call_step,
+    helper,
+    inline,
+    lean_kernel,
+    select,
+    shared_kernel,
+)
 from gridsocl.engine.hidden.options import (
     draws_from_family,
     first_series,
@@ -136,9 +144,9 @@ def _take_outcome(task: Task, runs: Runs, row: Array, outcome: int) -> None:
                     add_value(task, lanes, outcome, first + arm, row[layout.forgone + arm], i)
 
 
-@helper
-def _fill_in(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
-    """Give the particles their children, who have yet to learn."""
+@shared_kernel
+def fill_in_trial(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
+    """The first half of `hidden_trial`: the particles get children, who have yet to learn."""
     lanes = runs.lanes
     # LED_FROM is the series whose choice led to this row, or -1 if none did. It is NaN if that
     # choice was hidden, and then each particle has its own in PREVIOUS.
@@ -167,19 +175,13 @@ def _fill_in(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
 @helper
 def hidden_trial(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     """Take the particles through `row`. `tilts` has a twist for each arm's reward, or is empty."""
-    _fill_in(task, runs, row, tilts)
+    fill_in_trial(task, runs, row, tilts)
     call_step(task.open_step, runs.lanes, whole_vectors(lanes_in_use(runs)), row, at.LEARN)
 
 
 @lean_kernel
-def fill_in_trial(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
-    """The first half of `hidden_trial`, for a forward pass. Fits are spared compiling it."""
-    _fill_in(task, runs, row, tilts)
-
-
-@lean_kernel
 def learn_from_trial(task: Task, runs: Runs, row: Array) -> None:
-    """Its second half. A particle loses its weight if its learner's `is_valid` becomes false."""
+    """The second half alone. A particle loses its weight if its learner is then invalid."""
     call_step(task.open_step, runs.lanes, whole_vectors(lanes_in_use(runs)), row, at.LEARN)
 
 
