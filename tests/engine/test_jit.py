@@ -30,7 +30,7 @@ class Line(NamedTuple):
     def height(self, x):
         return self.slope * x
 
-    @jit.method
+    @jit.inline_method
     def apply(self, values, out):
         for i in range(len(values)):
             out[i] = self.height(values[i])
@@ -40,11 +40,11 @@ class Line(NamedTuple):
 class Growth(NamedTuple):
     slope: float
 
-    @jit.method
+    @jit.inline_method
     def height(self, x):
         return vecmath.exp(self.slope * x)
 
-    @jit.method
+    @jit.inline_method
     def apply(self, values, out):
         for i in range(len(values)):
             out[i] = self.height(values[i])

@@ -3,14 +3,14 @@
 A kernel is a function that Numba compiles on first use. Which decorator it takes depends on what it
 does:
 
-    kernel          Python calls it, and it may allocate arrays
-    lean_kernel     Python calls it, and it allocates nothing
-    shared_kernel   a large lean kernel, which other kernels call too
-    helper          kernels call it; it neither allocates nor returns arrays
-    inline          a helper that is compiled into its caller's loop
-    reduction       a helper whose sums may be reordered
-    method          a helper that belongs to a NamedTuple under `with_compiled_methods`
-    inline_method   the same, compiled into its caller's loop
+    kernel              Python calls it, and it may allocate arrays
+    lean_kernel         Python calls it, and it allocates nothing
+    shared_kernel       a large lean kernel, which other kernels call too
+    helper              kernels call it; it neither allocates nor returns arrays
+    allocating_helper   a `kernel` calls it, and it may do both
+    inline              a helper that is compiled into its caller's loop
+    reduction           a helper whose sums may be reordered
+    inline_method       an `inline` that belongs to a NamedTuple under `with_compiled_methods`
 
 With NUMBA_DISABLE_JIT=1 they all run as plain Python, generated steps too, so that a debugger can
 enter them.
@@ -23,7 +23,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -56,13 +56,15 @@ except ImportError:
 _MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 _NO_RUNTIME = _private.NO_RUNTIME if _private else {}
 _KERNEL = _MATH | {"nogil": True} | (_private.NO_C_WRAPPER if _private else {})
-_HELPER = _KERNEL | _NO_RUNTIME | (_private.NO_PYTHON_WRAPPER if _private else {})
+_ALLOCATING_HELPER = _KERNEL | (_private.NO_PYTHON_WRAPPER if _private else {})
+_HELPER = _ALLOCATING_HELPER | _NO_RUNTIME
 _INLINE = _HELPER | {"forceinline": True}
+_METHOD = _INLINE | (_private.OWN_COMPILER if _private else {})
 _REDUCTION = _HELPER | {"fastmath": _MATH["fastmath"] | {"reassoc"}}
 
 # A file with one of these holds compiled code, or a type or constant that is compiled into it.
 _COMPILED_MARKS = re.compile(
-    rb"@(kernel|\w+_kernel|helper|inline|reduction|method|with_compiled_methods|intrinsic)"
+    rb"@(\w*kernel|\w*helper|inline|reduction|with_compiled_methods|intrinsic)"
     rb"|NamedTuple\):|Final\b|import numba"
 )
 
@@ -166,6 +168,11 @@ def helper(function: Function) -> Function:
     return _compiled(function, _HELPER)
 
 
+def allocating_helper(function: Function) -> Function:
+    """For a piece of a `kernel` that returns arrays."""
+    return _compiled(function, _ALLOCATING_HELPER)
+
+
 def inline(function: Function) -> Function:
     """For a helper that is compiled into its caller's loop."""
     return _compiled(function, _INLINE)
@@ -176,24 +183,18 @@ def reduction(function: Function) -> Function:
     return _compiled(function, _REDUCTION)
 
 
-def method(function: Function) -> Function:
-    """Mark a method that kernels call as they would a `helper`. See `with_compiled_methods`."""
-    vars(function)["jit_options"] = _HELPER
-    return function
-
-
 def inline_method(function: Function) -> Function:
-    """Mark a method on scalars, which is compiled into its caller's loop."""
-    vars(function)["jit_options"] = _INLINE
+    """Mark a method that is compiled into its caller's loop. See `with_compiled_methods`."""
+    vars(function)["is_compiled"] = True
     return function
 
 
 def with_compiled_methods(cls: Class) -> Class:
     """Let kernels call the marked methods of a NamedTuple, with positional arguments.
 
-    Classes may share the names of their methods. A kernel is then compiled once for each class that
-    it is given, so the choice of method costs nothing when it runs. Outside kernels, the methods
-    are plain Python.
+    Classes may share a method's name, if they give it the same parameters. A kernel is then
+    compiled once for each class that it is given, so the choice of method costs nothing when it
+    runs. Outside kernels, the methods are plain Python.
 
         @with_compiled_methods
         class Gaussian(NamedTuple):
@@ -204,25 +205,27 @@ def with_compiled_methods(cls: Class) -> Class:
                 return -0.5 * (error / self.sd) ** 2
     """
     for name, function in inspect.getmembers(cls):
-        if hasattr(function, "jit_options"):
-            _methods_called(name)[cls] = _compiled(function, function.jit_options)
+        if hasattr(function, "is_compiled"):
+            if name not in _methods:
+                _teach_numba(name, inspect.signature(function))
+            _methods.setdefault(name, {})[cls] = function
     return cls
 
 
-@cache
-def _methods_called(name: str) -> dict[type, Any]:
-    """Each class's compiled method of this name. The first call teaches Numba the name."""
-    by_class: dict[type, Any] = {}
+_methods: dict[str, dict[type, Any]] = {}  # by name, and then by class
 
-    # Under this wider type, a NamedTuple's field of the same name is still found first.
-    @overload_method(types.BaseTuple, name, jit_options=_INLINE)  # type: ignore[call-arg]
-    def dispatch(self, *args):  # type: ignore[no-untyped-def]
-        compiled = by_class.get(getattr(self, "instance_class", tuple))
-        if compiled is None:
-            return None
-        return lambda self, *args: compiled(self, *args)
 
-    return by_class
+def _teach_numba(name: str, signature: inspect.Signature) -> None:
+    """Let kernels call a method of this name, on any class that has it among `_methods`."""
+
+    def dispatch(self: Any, *_: Any) -> Any:
+        return _methods[name].get(getattr(self, "instance_class", tuple))
+
+    vars(dispatch)["__signature__"] = signature
+    # Under this wider type, a NamedTuple's field of the same name is still found first. It is not
+    # strict, so that classes may annotate the parameters as they like.
+    options: dict[str, Any] = {"jit_options": _METHOD, "strict": False}
+    overload_method(types.BaseTuple, name, **options)(dispatch)
 
 
 # Every step by its address. Machine code lives only as long as the object that holds it.

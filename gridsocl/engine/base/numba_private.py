@@ -260,6 +260,9 @@ class _Compiler(Compiler):
         return super()._compile_bytecode()
 
 
+OWN_COMPILER = {"pipeline_class": _Compiler}
+
+
 class _Kernel(CPUDispatcher):
     """Is compiled once for each type, where Numba would compile it for each constant passed."""
 
@@ -290,7 +293,7 @@ def _keep_in(folder: str, compiled: Any, function: Callable[..., Any]) -> None:
 
 def compile_kernel(function: Callable[..., Any], options: dict[str, Any], folder: str) -> Any:
     """`numba.njit`, cached in `folder` unless that is empty."""
-    compiled: Any = numba.njit(**options, pipeline_class=_Compiler)(function)
+    compiled: Any = numba.njit(**options, **OWN_COMPILER)(function)
     compiled.__class__ = _Helper if NO_PYTHON_WRAPPER.keys() <= options.keys() else _Kernel
     _keep_in(folder, compiled, function)
     return compiled

@@ -78,22 +78,28 @@ SUMMARY_SIZE: Final = 4
 
 
 @lean_kernel
-def _add_rewards(family: RewardFamily, rows: Array, rewards: Array, out: Array) -> None:
-    """Add each `rewards[i]` to the summary `out[rows[i]]`, as in Welford's method.
+def _add_rewards(
+    family: RewardFamily, before: Array, rows: Array, rewards: Array, out: Array
+) -> None:
+    """Add each `rewards[i]` to the summary `out[rows[i]]`. It starts as a copy of `before`.
 
     SCATTER gains what keeps a summary's equation true at m = the new average. It is then true at
     every m, since `log_fit` is linear in the reward, apart from terms without m.
     """
     for i in range(len(rewards)):
         summary = out[rows[i]]
-        count = summary[COUNT]
-        before = summary[AVERAGE]
-        after = before + (rewards[i] - before) / (count + 1)
-        fit_at_average = count * family.log_fit(before, after) + family.log_fit(rewards[i], after)
-        summary[COUNT] = count + 1
-        summary[AVERAGE] = after
-        summary[SCATTER] += fit_at_average - (count + 1) * family.log_fit(after, after)
+        summary[COUNT] += 1
+        # As in Welford's method, this leaves equal rewards with exactly their own value.
+        summary[AVERAGE] += (rewards[i] - summary[AVERAGE]) / summary[COUNT]
+    for i in range(len(rewards)):
+        summary = out[rows[i]]
+        summary[SCATTER] += family.log_fit(rewards[i], summary[AVERAGE])
         summary[LOG_BASE] += family.log_base(rewards[i])
+    for row in range(len(out)):
+        if out[row, COUNT] > before[row, COUNT]:
+            average = out[row, AVERAGE]
+            of_earlier = before[row, COUNT] * family.log_fit(before[row, AVERAGE], average)
+            out[row, SCATTER] += of_earlier - out[row, COUNT] * family.log_fit(average, average)
 
 
 def no_rewards(size: int) -> Array:
@@ -104,7 +110,7 @@ def no_rewards(size: int) -> Array:
 def with_rewards(family: RewardFamily, summaries: Array, rows: Array, rewards: Array) -> Array:
     """A copy of the summaries, with each of `rewards` added to its one of `rows`."""
     updated = summaries.copy()
-    _add_rewards(family, np.ascontiguousarray(rows), rewards, updated)
+    _add_rewards(family, summaries, np.ascontiguousarray(rows), rewards, updated)
     return updated
 
 

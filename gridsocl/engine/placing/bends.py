@@ -17,7 +17,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel
+from gridsocl.engine.base.jit import Array, allocating_helper, helper, inline, lean_kernel
 from gridsocl.engine.placing.axes import Axes
 from gridsocl.engine.placing.cells import EXPANDED, NO_CELL, Cells
 from gridsocl.engine.placing.sums import Sums
@@ -48,7 +48,7 @@ class Bends(NamedTuple):
     rim: float  # the importance of the outermost cells, which were not expanded
 
 
-@kernel
+@allocating_helper
 def survey_bends(axes: Axes, cells: Cells, neighbours: Array, sums: Sums) -> Bends:
     """Measure the bends of the cells that have `neighbours[cell, axis, side]`."""
     count, n_axes, _ = neighbours.shape

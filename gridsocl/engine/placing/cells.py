@@ -23,7 +23,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel
+from gridsocl.engine.base.jit import Array, helper, inline, kernel, lean_kernel, reduction
 from gridsocl.engine.base.layout import untouched_zeros
 from gridsocl.engine.base.sequences import mix
 from gridsocl.engine.placing.axes import Axes, GridTooLargeError
@@ -136,6 +136,15 @@ def plant(out: Cells, count: int, nodes: Array, marks: Array, moved_to: Array) -
     return count
 
 
+@reduction
+def _mass_below(peak: float, log_mass: Array) -> float:
+    """The sum of the masses, over that of the `peak`."""
+    mass = 0.0
+    for cell in range(len(log_mass)):
+        mass += vecmath.exp_unchecked(log_mass[cell] - peak)
+    return mass
+
+
 @lean_kernel
 def absorb(out: Cells, first: int, stop: int, log_total: float) -> float:
     """Take in a wave that has its log masses. Returns the log of the total mass with it.
@@ -143,11 +152,10 @@ def absorb(out: Cells, first: int, stop: int, log_total: float) -> float:
     Each climb moves on, in the marks of `out`, to the best new neighbour that is higher.
     """
     peak = max(vecmath.largest(out.log_mass[first:stop]), log_total)
-    mass = math.exp(log_total - peak)
+    mass = math.exp(log_total - peak) + _mass_below(peak, out.log_mass[first:stop])
     climber = NO_CELL
     best = NO_CELL
     for cell in range(first, stop):
-        mass += vecmath.exp_unchecked(out.log_mass[cell] - peak)
         if out.climber[cell] == NO_CELL:
             continue
         if out.climber[cell] != climber:  # The cells that one climber added are side by side.
@@ -245,8 +253,20 @@ def find_neighbours(cells: Cells, first: int, stop: int, out: Array) -> None:
             out[cell, axis, 1] = lookup.buckets[_bucket(cells, key + lookup.strides[axis])] - 1
 
 
-@lean_kernel
-def mark_seeds(axes: Axes, cells: Cells, neighbours: Array, log_floor: float, out: Array) -> None:
+@kernel
+def choose_seeds(
+    axes: Axes, cells: Cells, neighbours: Array, log_floor: float, new_axes: Axes
+) -> tuple[Array, Array]:
+    """The `marks` and `moved_to` by which `plant` takes these cells to a grid on `new_axes`."""
+    marks = np.empty(len(neighbours), np.int8)
+    _mark_seeds(axes, cells, neighbours, log_floor, marks)
+    moved_to = np.empty(len(axes.latent), np.int64)
+    _find_nearest_nodes(axes, new_axes, moved_to)
+    return marks, moved_to
+
+
+@helper
+def _mark_seeds(axes: Axes, cells: Cells, neighbours: Array, log_floor: float, out: Array) -> None:
     """Fill `out` with each cell's mark as a seed: peaks climb, and those that matter wait."""
     log_mass = cells.log_mass[: len(neighbours)]
     lowest_peak = vecmath.largest(log_mass) - _LOWEST_PEAK
@@ -264,8 +284,8 @@ def mark_seeds(axes: Axes, cells: Cells, neighbours: Array, log_floor: float, ou
             out[cell] = DROPPED
 
 
-@lean_kernel
-def find_nearest_nodes(old: Axes, new: Axes, out: Array) -> None:
+@helper
+def _find_nearest_nodes(old: Axes, new: Axes, out: Array) -> None:
     """Fill `out` with the nearest of the `new` nodes to each `old` one, on the same axis."""
     for axis in range(len(old.starts) - 1):
         best = new.starts[axis]

@@ -21,13 +21,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.jit import Array, kernel
 from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.placing.axes import Axes, Dimension, Placement, place_axes
-from gridsocl.engine.placing.bends import survey_bends
+from gridsocl.engine.placing.bends import Bends, survey_bends
 from gridsocl.engine.placing.cells import (
     NO_CELL,
     WAITING,
+    Cells,
     absorb,
     count_from_first_node,
     empty_cells,
@@ -37,7 +38,7 @@ from gridsocl.engine.placing.cells import (
     points,
 )
 from gridsocl.engine.placing.roughness import error_from_jumps
-from gridsocl.engine.placing.sums import sum_cells
+from gridsocl.engine.placing.sums import Sums, sum_cells
 
 # Takes the values [axis, cell] and the log prior masses of cells, and returns their log masses.
 LogMass = Callable[[Array, Array], Array]
@@ -222,8 +223,7 @@ class Grid:
         for first in range(0, self.count, _CELLS_PER_CALL):
             stop = min(first + _CELLS_PER_CALL, self.count)
             find_neighbours(self.cells, first, stop, self.neighbours)
-        self.sums = sum_cells(self.axes, self.nodes, self.log_mass)
-        self.bends = survey_bends(self.axes, self.cells, self.neighbours, self.sums)
+        self.sums, self.bends = _sums_and_bends(self.axes, self.cells, self.neighbours)
         self.unresolved_by_axis = self.bends.unresolved.tolist()
         if self.jumping_axes and math.isfinite(self.sums.log_total):
             z = self.standardised()
@@ -257,6 +257,14 @@ class Grid:
             prior_mass = np.exp(self.axes.log_prior[used])
             marginals.append(Marginal.of(values, mass, prior_mass, dimension.prior.bounds))
         return marginals, positions
+
+
+@kernel
+def _sums_and_bends(axes: Axes, cells: Cells, neighbours: Array) -> tuple[Sums, Bends]:
+    """Both come from one call, since on a small grid the calls cost more than the work."""
+    count = len(neighbours)
+    sums = sum_cells(axes, cells.nodes[:count], cells.log_mass[:count])
+    return sums, survey_bends(axes, cells, neighbours, sums)
 
 
 @lru_cache(maxsize=64)

@@ -17,7 +17,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import vecmath
-from gridsocl.engine.base.jit import Array, helper, kernel
+from gridsocl.engine.base.jit import Array, allocating_helper, helper
 from gridsocl.engine.placing.axes import Axes
 
 # So many nodes like the last one are taken to lie past the end of an axis. That covers a tail that
@@ -41,7 +41,7 @@ class Sums(NamedTuple):
     at_ends: float  # the share of the mass or of a variance that may lie past the axes' ends
 
 
-@kernel
+@allocating_helper
 def sum_cells(axes: Axes, nodes: Array, log_mass: Array) -> Sums:
     """Sum over the cells at `nodes[cell, axis]`."""
     n_axes = nodes.shape[1]

@@ -35,7 +35,7 @@ import numpy as np
 
 from gridsocl.engine.placing.axes import Placement, place_axes, rounded_placement
 from gridsocl.engine.placing.bends import zoom_to_resolve
-from gridsocl.engine.placing.cells import DROPPED, FORCED, find_nearest_nodes, mark_seeds
+from gridsocl.engine.placing.cells import DROPPED, FORCED, choose_seeds
 from gridsocl.engine.placing.grid import SEARCH_OUTSIDE, Grid
 
 _MOST_ZOOM = 6.0  # in one round: a coarser grid says too little about where the next should be
@@ -146,12 +146,9 @@ def _carry_over(grid: Grid, aims: Aims, out: Grid) -> None:
     added however light it looks. After a large grid, this also sets `out.expected_count`.
     """
     log_floor = grid.sums.log_total + min(out.log_outside, math.log(aims.outside))
-    marks = np.empty(grid.count, np.int8)
-    mark_seeds(grid.axes, grid.cells, grid.neighbours, log_floor, marks)
+    marks, moved_to = choose_seeds(grid.axes, grid.cells, grid.neighbours, log_floor, out.axes)
     if aims.noise:  # The short runs that flood the next grid may miss what long ones found here.
         marks[marks != DROPPED] = FORCED
-    moved_to = np.empty(len(grid.axes.latent), np.int64)
-    find_nearest_nodes(grid.axes, out.axes, moved_to)
     out.plant(grid.nodes, marks, moved_to)
     if grid.count > _WORTH_A_FORECAST:
         # A node's *cover* is its width times a fixed, wide density. That density is nearly the same
