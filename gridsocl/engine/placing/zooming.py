@@ -61,7 +61,8 @@ _MOST_EXTRA_FOR_BENDS = 2.0  # a coarse grid overstates its bends
 
 # Leaping.
 _MOST_LEAP = 24.0  # a larger zoom is too uncertain
-_SCAN_MARGIN = 1.4  # the scan understates how thin a curved ridge is
+_SCAN_MARGIN = 0.4  # of its spacing in sds, as the scan understates how thin a curved ridge is
+_MOST_SCAN_MARGIN = 0.8  # sds, as a posterior that is much narrower than the scan is less curved
 _COARSEST_FOR_AN_SD = 2.5  # nodes that are more sds apart than this cannot measure a marginal's sd
 
 # Converging. Each rule aims below the bound, since another round costs more than a few nodes do.
@@ -127,12 +128,15 @@ def _leap(grid: Grid, aims: Aims) -> tuple[list[float], bool] | None:
     is_small = len(grid.dimensions) < _MANY_AXES and not grid.jumping_axes
     if grid.is_placed or not (aims.may_leap and is_small):
         return None
-    margin = _SCAN_MARGIN if grid.is_scan else 1.0
+    if grid.is_scan and aims.are_cells_dear:  # A miss would cost more than a small step does.
+        return None
     wanted = _wanted_spacing(grid, aims)
     zooms = []
     for axis in range(len(grid.dimensions)):
         of_ridges, of_marginal = _spacing_in_sds(grid, axis)
-        zoom = max(margin * of_ridges, min(of_marginal, _COARSEST_FOR_AN_SD)) / wanted
+        if grid.is_scan:
+            of_ridges += min(_SCAN_MARGIN * of_ridges, _MOST_SCAN_MARGIN)
+        zoom = max(of_ridges, min(of_marginal, _COARSEST_FOR_AN_SD)) / wanted
         if not zoom <= _MOST_LEAP:
             return None
         zooms.append(min(_raised_for_bends(grid, axis, aims, zoom), _MOST_LEAP))

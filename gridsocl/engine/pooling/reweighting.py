@@ -26,6 +26,7 @@ from gridsocl.engine.pooling.densities import Spread
 FOLDS: Final = 4  # independent parts of each sum, whose differences show its noise
 CHUNK: Final = 256  # points that stay in the first-level cache while the populations go by
 _BLOCK: Final = 4  # forms that one loop over a chunk takes, with their constants in registers
+_PER_LINE: Final = 16  # numbers in single precision, in one line of the cache
 _LEAST_EXPONENT: Final = -120  # just within single precision
 _LIFT = 90  # a sum below 2^-90 is spoilt by that floor, so it is taken again, 2^90 times larger
 _MOST_LIFTS = 10  # 600 nats, beyond which a population has no weight to get right
@@ -171,10 +172,13 @@ class Points:
         forms = len(spread.forms)
         padded = _BLOCK * math.ceil(forms / _BLOCK)
         centre = self.x.mean(axis=1)
-        y = np.zeros((len(self.log_weight) // CHUNK, padded, CHUNK), _F)
+        n_chunks = len(self.log_weight) // CHUNK
+        y = _aligned(n_chunks * padded * CHUNK).reshape(n_chunks, padded, CHUNK)
         centred = spread.forms.astype(_F) @ (self.x - centre[:, None])
+        y[:, forms:] = 0
         y[:, :forms] = centred.reshape(forms, -1, CHUNK).swapaxes(0, 1)
-        chunks = _Chunks(y.reshape(len(y), -1), (self.log_weight / _F(_LN2)).reshape(-1, CHUNK))
+        log2_weight = np.divide(self.log_weight, _F(_LN2), out=_aligned(len(self.log_weight)))
+        chunks = _Chunks(y.reshape(n_chunks, -1), log2_weight.reshape(n_chunks, CHUNK))
 
         gaps = np.tensordot(spread.forms, means - centre[:, None, None], 1)
         curvatures = spread.curvatures / (2 * _LN2)
@@ -195,6 +199,14 @@ class Points:
 
 def _some(normals: _Normals, which: slice | Array) -> _Normals:
     return _Normals(normals.a[which], normals.b[which], normals.offset[which])
+
+
+@kernel
+def _aligned(size: int) -> Array:
+    """Room for so many numbers from the start of a cache line, so that no vector straddles two."""
+    memory = np.empty(size + _PER_LINE, _F)
+    first = (_PER_LINE - np.int64(memory.ctypes.data) // memory.itemsize) % _PER_LINE
+    return memory[first : first + size]
 
 
 @inline
@@ -259,7 +271,7 @@ def _terms(chunks: _Chunks, chunk: int, normals: _Normals, density: int, out: Ar
 def _sum_terms(chunks: _Chunks, normals: _Normals) -> Array:
     """[fold, density]: the sum of the terms in each fold."""
     sums = np.zeros((FOLDS, len(normals.offset)))
-    terms = np.empty(CHUNK, _F)
+    terms = _aligned(CHUNK)
     for chunk in range(len(chunks.y)):
         fold = chunk * FOLDS // len(chunks.y)
         for density in range(len(normals.offset)):
@@ -271,7 +283,7 @@ def _sum_terms(chunks: _Chunks, normals: _Normals) -> Array:
 def _add_terms(chunks: _Chunks, normals: _Normals, row: Array, rows: int) -> Array:
     """[row, point]: the sum of the terms over the densities of each row."""
     sums = np.zeros((rows, len(chunks.y) * CHUNK), _F)
-    terms = np.empty(CHUNK, _F)
+    terms = _aligned(CHUNK)
     for chunk in range(len(chunks.y)):
         for density in range(len(normals.offset)):
             _terms(chunks, chunk, normals, density, terms)
@@ -285,7 +297,7 @@ def _add_terms(chunks: _Chunks, normals: _Normals, row: Array, rows: int) -> Arr
 def _count_terms(chunks: _Chunks, normals: _Normals, left: Array) -> Array:
     """[chunk, point]: how many densities go by, before the sum of their terms passes `left`."""
     passed = np.zeros(left.shape, np.int32)
-    terms = np.empty(CHUNK, _F)
+    terms = _aligned(CHUNK)
     for chunk in range(len(chunks.y)):
         sums = np.zeros(CHUNK, _F)
         for density in range(len(normals.offset)):
@@ -311,7 +323,7 @@ def _pick(chunks: _Chunks, normals: _Normals, shares: Array, uniforms: Array) ->
     """For each density a fold, by its share, and then a point in proportion to its term."""
     picks = np.empty(len(uniforms), np.int64)
     chunks_in_fold = len(chunks.y) // len(shares)
-    terms = np.empty((chunks_in_fold, CHUNK), _F)
+    terms = _aligned(chunks_in_fold * CHUNK).reshape(chunks_in_fold, CHUNK)
     sums = np.empty(chunks_in_fold)
     for density in range(len(picks)):
         first = chunks_in_fold * _position(shares[:, density], uniforms[density, 0])
