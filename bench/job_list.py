@@ -92,7 +92,7 @@ def _follow(trials: gs.Trials, model: gs.Model) -> None:
         observer.predict()
 
 
-def _group(cohort: gs.Cohort, model: gs.Model, tolerance: float | None) -> float:
+def _group(cohort: dict[Any, gs.Trials], model: gs.Model, tolerance: float | None) -> float:
     return gs.fit_group(cohort, model, tolerance=tolerance, workers=1).error
 
 
@@ -121,7 +121,11 @@ def jobs(data: Path, first: int) -> dict[str, Callable[[], list[Case]]]:
         return [partial(_summary, trials, model) for trials in some(cohort(), count).values()]
 
     def group(learner: str, tolerance: float | None = None) -> list[Case]:
-        return [partial(_group, gershman(), gs.Model.from_data(gershman(), learner), tolerance)]
+        """A group's time rests on the luck of its points, so each case lacks another person."""
+        everyone = gershman()
+        model = gs.Model.from_data(everyone, learner)
+        groups = [{n: everyone[n] for n in everyone if n != absent} for absent in some(everyone, 3)]
+        return [partial(_group, people, model, tolerance) for people in groups]
 
     def paper(path: Path) -> list[Case]:
         return [partial(_summary, gs.read_trials(path, blank="unseen"), gs.Model.paper())]
@@ -132,7 +136,7 @@ def jobs(data: Path, first: int) -> dict[str, Callable[[], list[Case]]]:
     seen = partial(_gaussian, 200, 0)
     nine_hidden = partial(_gaussian, 60, 9)
     return {
-        "200 seen": drawn(_summary, seen, 5),
+        "200 seen": drawn(_summary, seen, 15),
         "60 with 9 hidden": drawn(_summary, nine_hidden, 12),
         "a fifth hidden": drawn(_summary, _a_fifth_hidden, 24),
         "a third of both hidden": drawn(_summary, _a_third_hidden, 12),
@@ -147,10 +151,10 @@ def jobs(data: Path, first: int) -> dict[str, Callable[[], list[Case]]]:
         "group of six, to 0.1": partial(group, SIX_PARAMETERS, 0.1),
         "group of six": partial(group, SIX_PARAMETERS),
         "group of eight": partial(group, EIGHT_PARAMETERS),
-        "observer, 200 seen": drawn(_follow, seen, 3),
-        "observer, 60 with 9 hidden": drawn(_follow, nine_hidden, 3),
+        "observer, 200 seen": drawn(_follow, seen, 9),
+        "observer, 60 with 9 hidden": drawn(_follow, nine_hidden, 9),
         "observer's regressors, reversals": drawn(gs.observer_regressors, _reversals, 3),
-        "scores": drawn(_scores, nine_hidden, 3),
+        "scores": drawn(_scores, nine_hidden, 9),
         "regressors, 1,000 with 50 hidden": drawn(_regressors, partial(_gaussian, 1000, 50), 3),
         **{path.stem: partial(paper, path) for path in sorted(REFERENCE.glob("[cf][al]*.csv"))},
     }
