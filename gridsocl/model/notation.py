@@ -32,12 +32,12 @@ _BOUNDED = {
     "beta": "Beta({a}, {b}) on [{low}, {high}]",
     "truncnorm": "Normal(mean={loc}, sd={scale}) cut to [{low}, {high}]",
 }
-_UNIT_BETA = "Beta({a}, {b})"
+_UNMOVED = {"beta": "Beta({a}, {b})", "loguniform": "LogUniform({a}, {b})"}  # at loc 0 and scale 1
 _SHIFT = "{loc} + "
 _FORMS = [
     *(_CENTRED | _FROM_ZERO | _BOUNDED).items(),
     *((family, _SHIFT + form) for family, form in _FROM_ZERO.items()),
-    ("beta", _UNIT_BETA),
+    *_UNMOVED.items(),
 ]
 _NUMBER = r"[-+]?(?:inf|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _DIGITS = 4
@@ -58,8 +58,8 @@ def _short(value: float, spread: float = math.inf) -> str:
 def _form(family: str, loc: float, scale: float) -> str | None:
     if family in _FROM_ZERO and loc != 0:
         return _SHIFT + _FROM_ZERO[family]
-    if family == "beta" and (loc, scale) == (0, 1):
-        return _UNIT_BETA
+    if family in _UNMOVED and (loc, scale) == (0, 1):
+        return _UNMOVED[family]
     return (_CENTRED | _FROM_ZERO | _BOUNDED).get(family)
 
 

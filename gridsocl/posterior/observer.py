@@ -349,7 +349,9 @@ class Observer(ShownInNotebooks):
 
     def _history(self, name: str, length: int) -> engine.Problem:
         model = self._candidates.models[name]
-        return model.problem(self._with_announced(self.trials)).first(length)
+        trials = self._with_announced(self.trials)
+        whole = model.problem(trials)
+        return whole if length == len(trials) else whole.first(length)
 
     def _caught_up(self) -> Passes:
         """The passes, after all the trials.

@@ -147,6 +147,21 @@ def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
     assert loaded_from_cache() == [True, True]
 
 
+def test_code_that_was_saved_for_other_types_is_not_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(jit, "_CACHE_FOLDER", str(tmp_path / "cache"))
+    (source := tmp_path / "kernels.py").write_text(TWO_KERNELS)
+
+    def double():
+        scope = {"__name__": __name__}
+        exec(compile(TWO_KERNELS, source, "exec"), scope)
+        return scope["double"]
+
+    assert [double()(3), double()(1.25)] == [6, 2.5]
+    for_integers, for_floats = sorted(tmp_path.rglob("*double*.nbc"))
+    for_floats.write_bytes(for_integers.read_bytes())
+    assert double()(1.25) == 2.5
+
+
 def test_a_square_is_a_product_and_no_loop():
     """Numba's own loop for a whole power would keep the loop around it from running in vectors."""
 
@@ -159,3 +174,41 @@ def test_a_square_is_a_product_and_no_loop():
     compiled(values, 0.5)
     assert values.tolist() == [0.25, 0.25, 2.25]
     assert "int_power" not in compiled.inspect_llvm(compiled.signatures[0])
+
+
+SHARED = """
+from gridsocl.engine.base import jit
+
+@jit.shared_kernel
+def triple(x):
+    return 3 * x
+
+@jit.helper
+def one_more(x):
+    return triple(x) + 1
+
+@jit.lean_kernel
+def first(x):
+    return one_more(x)
+
+@jit.lean_kernel
+def second(x):
+    return -one_more(x)
+"""
+
+
+def test_a_cached_caller_finds_its_shared_kernel(tmp_path):
+    """Each run is a new process, which has loaded no machine code."""
+    (tmp_path / "sharing.py").write_text(SHARED)
+
+    def call(name):
+        script = f"from sharing import {name} as f; print([f(2.0), len(f.stats.cache_hits)])"
+        path = os.pathsep.join([str(tmp_path), *sys.path])
+        return run(script, PYTHONPATH=path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+
+    assert call("first") == [7, 0]
+    assert call("second") == [-7, 0]  # It is compiled against a helper from the cache.
+    assert call("triple") == [6, 1]
+    for path in (tmp_path / "cache").rglob("*triple*"):
+        path.unlink()
+    assert call("second") == [-7, 1]

@@ -55,6 +55,17 @@ def test_two_modes_give_two_intervals():
     )
 
 
+@pytest.mark.parametrize("size", [2, 3, 64, 601])
+def test_a_curves_draws_are_its_quantiles(size):
+    rng = np.random.default_rng(size)
+    masses = rng.exponential(size=size - 1) * (rng.random(size - 1) < 0.7)  # Some steps are empty.
+    masses[0] = 1
+    cdf = np.append(0, masses.cumsum() / masses.sum())
+    values = np.sort(rng.normal(size=size))
+    levels = rng.random(500)
+    assert_allclose(Curve(values, cdf).draws(levels), np.interp(levels, cdf, values), atol=1e-12)
+
+
 def test_an_interval_is_taken_to_zero_only_if_nothing_lies_below():
     levels = (np.arange(4000) + 0.5) / 4000
     weight = np.full(len(levels), 1 / len(levels))

@@ -55,6 +55,7 @@ def test_a_composed_prior(source):
     ("text", "meant"),
     [
         ("LogNormal(median=3, log sd=1.25)", stats.lognorm(1.25, scale=3)),
+        ("LogUniform(0.1, 10)", stats.loguniform(0.1, 10)),
         ("Beta(1,10)", stats.beta(1, 10)),
         ("Beta(2, 3) on [-1, 4]", stats.beta(2, 3, -1, 5)),
         ("-2 + Exponential(mean=4)", stats.expon(-2, 4)),

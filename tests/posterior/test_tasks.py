@@ -170,10 +170,12 @@ def test_the_default_takes_the_payoffs_that_the_rewards_support(payoffs, bandit)
     assert gs.Model.from_data(cohort).payoffs == payoffs
 
 
-@pytest.mark.parametrize("options", [{}, {"payoffs": ["p1", "p2"]}])
-def test_true_learners_under_reversal_pass_the_check(options):
+# With known payoffs, the share of the best arm lies on its interval's very end, which takes many
+# draws to place.
+@pytest.mark.parametrize(("options", "draws"), [({}, 4000), ({"payoffs": ["p1", "p2"]}, 30_000)])
+def test_true_learners_under_reversal_pass_the_check(options, draws):
     cohort = gs.read_cohort(INPUTS / "reversal.csv", **options)
-    table = gs.predictive_check(cohort, draws=4000).summary()
+    table = gs.predictive_check(cohort, draws=draws).summary()
     assert ((table["low"] <= table["observed"]) & (table["observed"] <= table["high"])).all()
 
 

@@ -10,14 +10,15 @@ a *dispatcher*, which is the object that is called. The classes here replace tho
 
     _Cache, _CheckedFile       keep machine code on disk, in a given folder and with a checksum
     _Library, _HelperLibrary   do less optimising, for a kernel and for a helper
-    _SharedLibrary             lets callers share one copy of a large kernel's machine code
+    _Callee                    loads a shared kernel ahead of a cached function that calls it
     _Squares                   rewrites a function before its types are known
     _Compiler                  gives each function that rewriting, and one of those libraries
     _Kernel, _Helper           are the dispatchers
 
 `allow_512_bit_vectors` marks one function for the widest vector instructions.
 
-A *kernel* can be called from Python, and a *helper* is compiled only for kernels to call. In LLVM,
+A *kernel* can be called from Python, and a *helper* is compiled only for kernels to call. Numba
+copies a callee's code into each caller, but a *shared* kernel is compiled just once. In LLVM,
 a *module* is a collection of functions, and a *pass* is one transformation of it. A function's
 *linkage* says who may call it: an "internal" one can be called only within its module, so LLVM
 deletes it once nothing there does.
@@ -46,6 +47,7 @@ from numba.core.cpu import CPUTargetOptions
 from numba.core.ir import Block
 from numba.core.ir_utils import find_const, guard
 from numba.core.registry import CPUDispatcher
+from numba.core.sigutils import normalize_signature
 from numba.core.untyped_passes import IRProcessing
 
 # Without Numba's runtime, code skips the atomic reference counts, which cost more than a trial.
@@ -61,11 +63,11 @@ _NEEDED = {
         "_optimize_final_module",
         "_optimize_functions",
         "_get_module_for_linking",
-        "_ensure_finalized",
+        "add_linking_library",
     ),
     CompileResult: ("reload_init",),
     JITCPUCodegen: ("_function_pass_manager", "_module_pass_manager", "_pass_builder"),
-    Compiler: ("compile_extra", "define_pipelines", "_compile_bytecode"),
+    Compiler: ("compile_extra", "define_pipelines"),
     PassManager: ("add_pass_after", "finalize"),
     Block: ("find_exprs",),
     FunctionCache: ("load_overload", "save_overload", "flush"),
@@ -101,21 +103,55 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            compiled = super().load_overload(signature, context)
         except Exception:
             with suppress(OSError):
                 self.flush()
             return None
+        # Two processes that save at once can give one file's name to code for different types.
+        wanted_types, _ = normalize_signature(signature)
+        return compiled if compiled and compiled.signature.args == tuple(wanted_types) else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
 
 
+class _Callee(NamedTuple):
+    """A shared kernel, for one set of types.
+
+    A caller is cached with these in its `reload_init`. Numba calls each before it loads the caller,
+    which would otherwise refer to machine code that is not there.
+    """
+
+    module: str
+    name: str
+    argument_types: tuple
+    symbol: str  # by which the caller knows it; another compilation would name it differently
+
+    def __call__(self) -> None:
+        kernel = getattr(import_module(self.module), self.name)
+        kernel.compile(self.argument_types)
+        compiled = kernel.overloads[self.argument_types]
+        address = compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name)
+        binding.add_symbol(self.symbol, address)
+
+
+_shared: set[Callable[..., Any]] = set()  # the shared kernels' Python functions
+_shared_libraries: set[Any] = set()  # and their code
+_callees: list[list[_Callee]] = []  # of each function that is being compiled, the innermost last
+
+
 class _Library(JITCodeLibrary):
-    """A function's code. Numba would run a fresh optimiser over each of its declarations too."""
+    """A function's code."""
+
+    def add_linking_library(self, library: Any) -> None:
+        """Copy in a callee's code, unless it is shared. That is called by its name instead."""
+        if library not in _shared_libraries:
+            super().add_linking_library(library)
 
     def _optimize_functions(self, module: Any) -> None:
+        """Numba would run a fresh optimiser over each of the module's declarations too."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
@@ -168,29 +204,6 @@ class _HelperLibrary(_Library):
         passes.run(self._final_module, self._codegen._pass_builder())
 
 
-class _SharedLibrary(_Library):
-    """Gives its callers nothing to link in, so they call its machine code by its name."""
-
-    def _get_module_for_linking(self) -> Any:
-        self._ensure_finalized()
-        return binding.parse_assembly("")
-
-
-class _Callee(NamedTuple):
-    """A shared kernel, for one set of types. A cached caller calls this before it is loaded."""
-
-    module: str
-    name: str
-    argument_types: tuple
-
-    def __call__(self) -> None:
-        getattr(import_module(self.module), self.name).compile(self.argument_types)
-
-
-# For each function that is being compiled, with the innermost last: its `_Callee`s, and theirs.
-_callees: list[list[_Callee]] = []
-
-
 @contextmanager
 def _without_collecting() -> Iterator[None]:
     """Compiling makes millions of objects, and looking for garbage among them takes an eighth."""
@@ -229,9 +242,6 @@ class _Squares(FunctionPass):
         return True
 
 
-_shared: set[Callable[..., Any]] = set()
-
-
 class _Compiler(Compiler):
     def define_pipelines(self) -> list[Any]:
         (passes,) = super().define_pipelines()
@@ -242,8 +252,6 @@ class _Compiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         state = self.state
         kind = _HelperLibrary if state.flags.no_cpython_wrapper else _Library
-        if function in _shared:
-            kind = _SharedLibrary
         state.library = kind(state.targetctx.codegen(), function.__qualname__)
         state.library.enable_object_caching()
         _callees.append(state.reload_init)
@@ -253,14 +261,8 @@ class _Compiler(Compiler):
         finally:
             _callees.pop()
 
-    def _compile_bytecode(self) -> Any:
-        if self.state.func_id.func in _shared:
-            # Numba puts a running count in each name, but callers in the cache need a steady one.
-            self.state.func_id.unique_id = 0
-        return super()._compile_bytecode()
 
-
-OWN_COMPILER = {"pipeline_class": _Compiler}
+OWN_COMPILER: dict[str, Any] = {"pipeline_class": _Compiler}
 
 
 class _Kernel(CPUDispatcher):
@@ -270,11 +272,16 @@ class _Kernel(CPUDispatcher):
         """Numba asks this for each call in a function that it is compiling."""
         found = super().get_call_template(tuple(map(types.unliteral, args)), kws)
         _, _, argument_types, _ = found
-        needed = list(self.overloads[tuple(argument_types)].reload_init)
+        compiled: Any = self.overloads[tuple(argument_types)]
+        needed = set(compiled.reload_init)
         if self.py_func in _shared:
-            needed.append(_Callee(self.__module__, self.__name__, tuple(argument_types)))
-        for of_caller in _callees[-1:]:
-            of_caller += [callee for callee in needed if callee not in of_caller]
+            _shared_libraries.add(compiled.library)
+            symbol = compiled.fndesc.mangled_name
+            needed.add(
+                _Callee(self.__module__, self.py_func.__name__, tuple(argument_types), symbol)
+            )
+        if _callees:
+            _callees[-1] += needed
         return found
 
 
