@@ -28,6 +28,7 @@ from gridsocl.posterior import Posterior
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_ROUNDING = 1e-12  # relative, of a statistic that is summed over many people
 _ENDS = [0.03, 0.97]
 _ALWAYS_LISTED = "best", "stay"  # any other statistic has a row only if the data show it
 _POOLED = (
@@ -101,7 +102,10 @@ class PredictiveCheck(Result):
         index = pd.MultiIndex.from_tuples(rows, names=["split", "statistic"])
         statistics = pd.DataFrame(np.reshape(columns, (-1, 1 + self.data.sizes["draw"])), index)
         replicates = statistics.iloc[:, 1:]
-        low, high = replicates.quantile(_ENDS, axis=1).to_numpy()
+        ends = replicates.quantile(_ENDS, axis=1).to_numpy()
+        # A share can lie exactly on an end, and rounding must not put it outside.
+        observed = statistics[0].to_numpy()
+        low, high = np.where(np.isclose(ends, observed, rtol=_ROUNDING, atol=0), observed, ends)
         table = pd.DataFrame({"observed": statistics[0], "predicted": replicates.mean(axis=1)})
         table = table.assign(low=low, high=high)
         return table if self.by else table.droplevel("split")

@@ -168,7 +168,7 @@ class Outcomes:
             shows_play = ((choice >= 0) | paid) & ~(marked | is_settled)
             is_empty &= ~led_on(self.contexts, rows.sequence, shows_play)
         if blank is None:
-            reason = "the choice is not an arm, yet there is a reward"
+            reason = "the choice marks no response, yet there is a reward"
             rows.refuse(marked & paid, reason, _MISSED, _UNSEEN)
             if (is_blank := (is_empty | marked) & ~is_settled).any():
                 reason = "there is neither a choice nor a reward"

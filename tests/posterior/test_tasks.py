@@ -179,6 +179,14 @@ def test_true_learners_under_reversal_pass_the_check(options, draws):
     assert ((table["low"] <= table["observed"]) & (table["observed"] <= table["high"])).all()
 
 
+def test_a_statistic_on_its_intervals_end_is_not_put_outside_by_rounding():
+    check = gs.predictive_check(gs.read_cohort(INPUTS / "reversal.csv"), draws=20)
+    check.data["stay_observed"][:] = 0.1 + 0.2
+    check.data["stay_predicted"][:] = 0.3
+    row = check.summary().loc["stay after win"]
+    assert row["low"] == row["observed"] == row["high"]
+
+
 def test_sticky_learners_under_reversal_fail_it():
     model = gs.Model("sticky", reward_values=(0, 1), alpha=0.5, beta=3, stickiness=1.5)
     means = np.repeat([[0.85, 0.15], [0.15, 0.85]] * 2, 30, axis=0)

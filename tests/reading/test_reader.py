@@ -134,7 +134,7 @@ def test_a_reward_code_is_hidden_when_named(file):
         ("choice,reward,reward\n1,2,3\n", "Several columns"),
         ("run,block,choice,reward\n1,1,A,0\n1,2,B,0\n2,1,A,0\n", "could be 'run' or 'block'"),
         ("trial,choice,reward\n1,A,1\n2,,\n3,B,0\n", r"row 3 there is neither.*--blank"),
-        ("choice,reward\nA,1\nno response,1\nB,0\n", "row 3 the choice is not an arm, yet"),
+        ("choice,reward\nA,1\nno response,1\nB,0\n", "row 3 the choice marks no response, yet"),
         ("choice,reward\n1,1\n999,0\n2,0\n", "row 3 the choice '999' looks like a code"),
         ("choice,reward\n1,1\n0,\n2,0\n", "row 3 the choice '0' looks like a code"),
         ("choice,reward\n1,1\nslow,0\n2,0\n", "row 3 the choice 'slow' looks like a code"),
