@@ -32,6 +32,8 @@ TEMPTING = {
     "forced trials that look like practice": (50006, ("forced",)),
     "errors, which look forced": (50260, ()),
     "long blocks that look like people": (30000, ("blocks", "cues")),
+    "errors that never pay, which look missed": (90299, ()),
+    "errors among four arms, which look forced": (90027, ("forced",)),
 }
 
 

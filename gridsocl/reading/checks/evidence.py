@@ -15,7 +15,7 @@ AS_A_RULE = 0.9  # of the rows in question, on which a pattern must hold
 _CLEAR = 3.0  # nats, which are odds of 20 to 1
 CLEAR_PER_ROW = 0.003  # further nats, since no real learner is the quick one
 _DECISIVE = 2  # times a clear gain, which a column that plays no part hardly ever reaches
-_SELDOM = 1 / 6  # as often; a flag that was set by design changes more while the choice stays
+_SELDOM = 1 / 4  # as often; a flag that was set by design changes more while the choice stays
 _TAKES_TURNS = 0.2  # of the rows; what changes on more cannot be learned, but only seen
 _OFTEN = 3  # rows for each value, on average
 _LEAST_DATE = 1e4  # A number this large may be a date, so its fraction does not count.
@@ -138,13 +138,18 @@ class Column:
         return is_in_range and shown.std() > _LIKE_SPREAD * paid.std()
 
     @cached_property
-    def may_betray_choice(self) -> bool:
-        """Whether it may be the other arm's outcome or being correct, which gain as a flag does."""
+    def may_mark_correct(self) -> bool:
+        """Whether, as being correct does, it seldom changes unless the choice does."""
         switches = self.table.switches
         stays = self.table.follows & ~switches
         on_switches = np.sum(self.cuts & switches) / max(switches.sum(), 1)
         on_stays = np.sum(self.cuts & stays) / max(stays.sum(), 1)
-        return self.is_like_reward or (self.comes_back and on_stays < _SELDOM * on_switches)
+        return self.comes_back and on_stays < _SELDOM * on_switches
+
+    @property
+    def may_betray_choice(self) -> bool:
+        """Whether it may be the other arm's outcome or being correct, which gain as a flag does."""
+        return self.is_like_reward or self.may_mark_correct
 
     @cached_property
     def restates(self) -> bool:

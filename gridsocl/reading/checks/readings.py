@@ -229,7 +229,8 @@ def _as_missed(table: Evidence, column: Column) -> Doubts:
             surprise_if_alike = (len(choices) - 1) * np.log(len(table.arms))
             gain += is_default * min(surprise_if_alike, table.clear)
             seen = f"On the {is_marked.sum():,} rows with {mark}, the trials look missed."
-            yield from _judged(column, seen, [answer("they were missed", missed=mark)], gain)
+            doubts = _judged(column, seen, [answer("they were missed", missed=mark)], gain)
+            yield from _evenly_if(column.may_mark_correct, doubts)
 
 
 def _as_outcome(table: Evidence, column: Column) -> Doubts:
