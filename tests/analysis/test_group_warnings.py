@@ -1,7 +1,11 @@
 """What a comparison of groups, or a report, says while it works."""
 
+import numpy as np
+import pytest
+
 import gridsocl as gs
 from gridsocl.analysis.group_model import GroupModel
+from gridsocl.engine.pooling.shrinking import Shrinking
 
 
 def test_unused_rows_are_named_once_for_each_learner_and_comparison(caplog):
@@ -16,6 +20,21 @@ def test_unused_rows_are_named_once_for_each_learner_and_comparison(caplog):
         gs.compare_groups({"a": trials, "b": trials}, models, tolerance=0.5, workers=1)
         said = [message for message in caplog.messages if "does not learn" in message]
         assert said == ["The learner 'delta' does not learn from the forgone rewards."]
+
+
+def test_a_persons_error_that_cannot_be_computed_is_no_success(monkeypatch):
+    of_unit = Shrinking._unit
+
+    def spoilt_for_the_second(self, picks, unit, index):
+        found = of_unit(self, picks, unit, index)
+        found.errors[0][:] *= np.nan if index == 1 else 1
+        return found
+
+    monkeypatch.setattr(Shrinking, "_unit", spoilt_for_the_second)
+    trials = gs.Trials([0, 1, 1, 1], [0, 1, 1, 0], [0, 1])
+    model = gs.Model(reward_values=(0, 1), alpha=0.2)
+    with pytest.raises(gs.LimitError, match="cannot be computed"):
+        gs.fit_group({"a": trials, "b": trials}, model, tolerance=0.5, workers=1)
 
 
 def test_a_report_warns_once_and_fits_each_group_once(caplog, monkeypatch, tmp_path):

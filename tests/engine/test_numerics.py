@@ -66,6 +66,12 @@ def test_a_curves_draws_are_its_quantiles(size):
     assert_allclose(Curve(values, cdf).draws(levels), np.interp(levels, cdf, values), atol=1e-12)
 
 
+def test_an_interval_stays_above_a_small_positive_bound():
+    values = 0.005 + stats.expon.ppf((np.arange(4000) + 0.5) / 4000)
+    low = engine.describe(values, np.ones(len(values)))[2]
+    assert low == pytest.approx(0.005, abs=2e-4)
+
+
 def test_an_interval_is_taken_to_zero_only_if_nothing_lies_below():
     levels = (np.arange(4000) + 0.5) / 4000
     weight = np.full(len(levels), 1 / len(levels))

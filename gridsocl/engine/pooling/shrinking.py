@@ -52,7 +52,8 @@ _MEAN = 0  # its column, in a table and in that table's errors
 _SD = 1
 _INTERVAL = 0.94  # the mass in a table's interval
 _INTERVAL_POINTS = 4000  # sorting more would not move an interval's ends
-_AT_ZERO = 2e-3  # of an interval's upper end: a lower end below this may be reported as 0
+_NEAR_ZERO = 2e-3  # of an interval's upper end
+_AT_ZERO = 1e-4  # of the same: no printed digit tells a smaller bound from 0
 _TINY = 1e-300  # keeps a log finite
 
 
@@ -270,8 +271,9 @@ def describe(values: Array, weight: Array) -> list[float]:
     """The mean, sd and shortest 94% interval of weighted values."""
     kept, shares = thin(weight, weight.sum() / _INTERVAL_POINTS, MIDWAY)
     low, high = Curve.of_sample(values[kept], shares).shortest_interval(_INTERVAL)
-    # Points only approach a bound of 0, so an interval that comes this near is taken to reach it.
-    # The prior's bound is not known here, so a small positive bound is reported as 0 too.
-    if low < _AT_ZERO * high and values.min() >= 0:
-        low = 0.0
+    # An interval that comes this near to 0 is taken to reach the prior's lower bound. That is not
+    # known here, but the points crowd toward it.
+    lowest = values.min()
+    if low < _NEAR_ZERO * high and lowest >= 0:
+        low = 0.0 if lowest < _AT_ZERO * high else lowest
     return [*moments(values, weight), low, high]
