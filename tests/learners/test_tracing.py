@@ -299,3 +299,14 @@ def test_a_setting_can_fix_a_parameter_or_make_one():
 def test_a_declaration_that_cannot_be_honoured_is_refused(make, message):
     with pytest.raises(gs.InputError, match=message):
         gs.Model(make())
+
+
+def test_a_chain_too_long_to_walk_is_refused():
+    def choose(self, state, trial):
+        q = state.q
+        for _ in range(400):
+            q = 0.999 * q + 0.001 * self.alpha
+        return gs.softmax(self.beta * q)
+
+    with pytest.raises(gs.InputError, match="operations, each on the last one's result"):
+        gs.Model(learner(choose=choose), **BINARY)

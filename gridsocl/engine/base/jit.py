@@ -163,7 +163,7 @@ def shared_kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """For a piece of a kernel. It neither allocates nor returns arrays.
 
-    If Python calls it, it runs as Python.
+    Python can call it too, but it may then run as plain Python.
     """
     return _compiled(function, _HELPER)
 
@@ -237,6 +237,7 @@ def compile_step(source: str, names: dict[str, Any]) -> int:
 
     The step's last parameter is a whole number, which each step names for its own use of it.
     `names` are the globals that the source may use, among which `real` is the type of the lanes.
+    That type must decide the others, since it alone joins the source in naming the cached code.
     Returns the step's address.
     """
     name = f"step_{names['real'].__name__}_{hashlib.sha256(source.encode()).hexdigest()[:20]}"
@@ -314,7 +315,7 @@ def _wide_vectors(_typing: Any) -> Any:
 # call_step(address, lanes, count, rows, integer) passes the two arrays as pointers to their first
 # elements. Calling a step by its address lets every kernel be compiled once for all learners.
 call_step: Any = _call if IS_COMPILED else _call_in_python
-# select(condition, a, b) is `a if condition else b` with no branch, which compiles much sooner.
+# select(condition, a, b) is the float `a if condition else b`. With no branch, it compiles sooner.
 select: Any = _select if IS_COMPILED else _select_in_python
 # wide_vectors() lets the calling function use 512-bit vectors, which LLVM avoids on Intel chips.
 wide_vectors: Any = _wide_vectors if IS_COMPILED else lambda: None

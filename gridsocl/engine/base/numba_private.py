@@ -1,9 +1,9 @@
 """Every use of a name that Numba does not promise to keep.
 
-All of it makes kernels compile or run sooner, and none of it changes a result. If an imported name
-or one in `_NEEDED` is gone, importing this file fails, and `jit` compiles with Numba's public
-interface alone. Other methods, and instances' attributes, are not checked. That is why the package
-bounds Numba's version.
+All of it makes kernels compile or run sooner, and changes no more of a result than its rounding. If
+an imported name or one in `_NEEDED` is gone, importing this file fails, and `jit` compiles with
+Numba's public interface alone. Other methods, and instances' attributes, are not checked. That is
+why the package bounds Numba's version.
 
 Numba turns a function into LLVM code, optimises that in a *library*, and keeps the machine code in
 a *dispatcher*, which is the object that is called. The classes here replace those parts:

@@ -6,6 +6,10 @@ particles are picked by weight, and traced back through their ancestors (Kitagaw
 A *run* is the particles of one point, each in its own *lane*, and a *history* is their parents and
 choices at every hidden trial. A point's *share* is the total weight of its paths. Where a block has
 few enough *branches*, or ways to fill it in, they are all listed and the picking is the only noise.
+
+Particles hold each arm's mean under a conjugate stand-in for its prior, so their last weights need
+a *correction* to the real prior. Listed branches are the same at every point, so their corrections
+were worked out once, as the `factors` of the block's `Listing`.
 """
 
 from typing import NamedTuple
@@ -28,7 +32,7 @@ from gridsocl.engine.hidden.held import Held
 from gridsocl.engine.hidden.particles import PARTICLES, SEEDS_PER_RUN
 
 _FEWEST_PARTICLES = 128  # a run's paths are biased by about one over its particles
-_PARTICLES_PER_PATH = 2  # at the least, as picking from no more would repeat many
+_PARTICLES_PER_PATH = 2  # are wanted at the least, as picking from fewer would repeat many
 _FEWEST_LANES = 16  # however long the history
 _MOST_SHORTFALL = 2  # a point that wants over this many times what a run holds takes several runs
 _LISTED_LANES = 1 << 25  # listing every branch is affordable up to this many in all
@@ -144,7 +148,7 @@ class PathSampler:
             run_shares = (shares / n_runs)[points]
             return self._run(points, run_shares, limit, seed, is_listed, is_even)
 
-        seconds = limits.sum() * self._filter.block_seconds[self._block]
+        seconds = (limits * n_runs).sum() * self._filter.block_seconds[self._block]
         is_brief = seconds < BRIEF_SECONDS
         found = list((map if is_brief else in_threads)(work, range(len(jobs))))
         return Paths(*(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)))

@@ -18,6 +18,10 @@ rewards. So a row that has forgone rewards is in one known context.
 The learner's *open step* is called twice. To WEIGH, it fills each option's chance, from the slot
 FIRST_CHANCE on. To LEARN, it updates each particle's states from its own CHOSEN and PAID.
 
+A *twisted* filter leans toward what suits the later choices, and its weights undo that. `tilts`
+shift the draw of each arm's hidden reward, and resampling favours the particles by their LOG_TWIST.
+Each draw leaves a TWIST_SCORE and a TWIST_INFORMATION, from which `twisting` learns better tilts.
+
 In *earlier play*, the unseen rows before a block's first trial, each particle plays only the last
 few. On the others its CHOSEN is NOT_STARTED. Such rows have no forgone rewards or stages.
 
@@ -240,7 +244,7 @@ def seen_further(task: Task, runs: Runs, row: Array) -> None:
 @lean_kernel
 def keep_even(task: Task, runs: Runs) -> None:
     """Resample to the limit if need be, before particles draw something outside a hidden trial."""
-    is_twisted = not runs.has_one_point  # A forward pass favours the points in the tails.
+    is_twisted = not runs.has_one_point  # A forward pass sets LOG_TWIST to favour the tails.
     resample_if_uneven(task, runs, is_twisted)
     runs.progress[IS_SAMPLING] = 1
     runs.progress[DIMENSIONS_USED] += 1  # so that the next resampling has its own offset

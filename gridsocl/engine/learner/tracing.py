@@ -70,6 +70,9 @@ def _no_such_state(name: str, states: Iterable[str]) -> str:
     return f"There is no state `{name}`; `start` makes {', '.join(states) or 'none'}.{hint}"
 
 
+_MOST_DEPTH = 280  # operations in a chain; writing a step takes three of Python's frames for each
+
+
 class _Tracer:
     """One tracing of a learner. Its methods' results are positions in `recorder.nodes`."""
 
@@ -85,6 +88,17 @@ class _Tracer:
         # A learner reads the model's q0 and reward scale as it does its own parameters.
         symbols |= {name: self.recorder.make(name) for name in SETTINGS}
         self.learner = with_values(learner, symbols)
+
+    def _check_depth(self) -> None:
+        """A graph is walked by recursion, which Python cuts short."""
+        depths: list[int] = []
+        for node in self.recorder.nodes:
+            depths.append(1 + max((depths[operand] for operand in operands(node)), default=0))
+        if max(depths) > _MOST_DEPTH:
+            raise InputError(
+                f"The learner {self.name} has a chain of {max(depths):,} operations, each on the "
+                f"last one's result, and the limit is {_MOST_DEPTH}. Shorten its loops."
+            )
 
     def graph(self) -> Graph:
         start = self._call("start", self._first_states)
@@ -107,7 +121,9 @@ class _Tracer:
             regressors[f"{belief}_chosen"] = of_chosen_arm.position
         regressors |= self._call("regressors", partial(self._by_name, "regressors"))
 
-        # Only what an output needs is kept, in the order of need, so equal rules give equal graphs.
+        self._check_depth()
+        # Only what an output needs is kept, in the order of need, so that unused work and the order
+        # of a method's lines do not change the nodes.
         kept = _Pruned(self.recorder.nodes)
         start_at = tuple(map(kept.position_of, start.values()))
         choose_at = kept.position_of(choose)

@@ -83,7 +83,7 @@ class Grid:
         Those nodes.
     outside
         The share of the mass, or of any variance, that the cells may leave out.
-    is_searching
+    may_find_modes
         Whether no grid before it was placed, so that it may yet find another mode.
 
     Attributes
@@ -112,7 +112,7 @@ class Grid:
         placements: Sequence[Placement],
         axes: Axes,
         outside: float,
-        is_searching: bool,
+        may_find_modes: bool,
     ) -> None:
         self.dimensions = dimensions
         self.placements = placements
@@ -120,7 +120,7 @@ class Grid:
         self.outside = outside
         self.jumping_axes = [axis for axis, each in enumerate(dimensions) if each.has_jumps]
         self.log_outside = math.log(outside)
-        if is_searching and self.jumping_axes:
+        if may_find_modes and self.jumping_axes:
             self.log_outside -= _DEPTH_WITH_JUMPS
         self.is_scan = False
         self.is_placed = False
@@ -133,7 +133,7 @@ class Grid:
     def scan(cls, dimensions: Sequence[Dimension]) -> "Grid":
         """Where every fit starts: even nodes over the bulk of the prior."""
         placements, axes, seeds = _scan(tuple(dimensions))
-        grid = cls(dimensions, placements, axes, SEARCH_OUTSIDE, is_searching=True)
+        grid = cls(dimensions, placements, axes, SEARCH_OUTSIDE, may_find_modes=True)
         grid.is_scan = True
         grid.plant(*seeds)
         return grid

@@ -61,7 +61,7 @@ def refinements(
     has_steps: bool = False,
     are_cells_dear: bool = False,
 ) -> Iterator[tuple[Grid, float]]:
-    """Ever finer measured grids, each with its error, for as long as the caller takes them.
+    """Ever finer measured grids, each with its error. They end after `MOST_ROUNDS`.
 
     Parameters
     ----------

@@ -97,7 +97,8 @@ def next_grid(grid: Grid, aims: Aims) -> Grid:
     placements = [_placement(grid, axis, zoom) for axis, zoom in enumerate(zooms)]
     axes = place_axes(grid.dimensions, placements, grid.sums.mean.tolist(), grid.sums.sd.tolist())
     outside = aims.outside if is_placed else SEARCH_OUTSIDE
-    finer = Grid(grid.dimensions, placements, axes, outside, is_searching=not grid.is_placed)
+    # Even the first placed grid may yet find another mode.
+    finer = Grid(grid.dimensions, placements, axes, outside, may_find_modes=not grid.is_placed)
     finer.is_placed = is_placed
 
     _carry_over(grid, aims, out=finer)

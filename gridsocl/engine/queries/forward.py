@@ -24,6 +24,9 @@ Until a block has a hidden trial, its means are independent of the learner, and 
 follows them exactly. From then on the choices tell of them too, and the particles carry them. They
 always carry the statistics of further outcomes and of transitions.
 
+Means that are not *steady* differ from trial to trial. Unless a schedule gives them, they are also
+*random*, and each particle draws its own.
+
 Three devices of the particle filter show here:
 
 - Particles carry a steady mean under a *proposal*, a conjugate prior that stands in for the real
@@ -123,6 +126,7 @@ _GROWTH_FOR_NOISE = 2.0  # of the past, before that variance may call for anothe
 # With fewer effective particles, a trial's score comes from fits of the past with and without it.
 # A higher bar costs more fits, and a lower one trusts noisier scores.
 _COLLAPSED_SIZE = 100
+_SAMPLE_SHARE = 0.75  # of the lanes: drawn paths fill more, and resampled ones fill them all
 # The time allowed for a fit of changing means with hidden trials. A longer one is skipped.
 _SECONDS_PER_TRIAL = 2e-3  # of the cost model
 _FEWEST_TRIALS_FOR_TIME = 50  # a shorter past is allowed as long as one of this many
@@ -235,7 +239,7 @@ class Forward:
         # Among many arms, even a few hidden trials can have too many branches to list.
         tolerance = _FINE if is_cheap and likelihood.is_listed else _ROUGH
         # Moments take the points into the tails, which the states' sds need.
-        with_moments = is_cheap or n_hidden <= _MOST_CHEAP_HIDDEN
+        with_moments = n_hidden <= _MOST_CHEAP_HIDDEN
         is_short = length <= _LONGEST_SHORT_PAST
         fewest_cells = self._runs.limit // _PARTICLES_PER_EARLY_CELL if is_short else 0
         return likelihood, solve(likelihood, tolerance, time_limit, with_moments, fewest_cells)
@@ -561,8 +565,9 @@ class Forward:
         weight = self.paths.weight
         squares = _add_up_points(self._lanes[at.POINT], weight, self._point_mass)
         effective_size = 1 / max(squares, _TINY)
-        is_full = len(weight) == self._runs.limit
-        if not math.isfinite(score) or (is_full and effective_size < _COLLAPSED_SIZE):
+        # A short list of particles is an exact sum, however few of them count.
+        is_sample = len(weight) > _SAMPLE_SHARE * self._runs.limit
+        if not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE):
             # The particles missed what explains the trial, so their score for it is wrong too.
             before = self._evidence(self.length - 1)
             self._place_points(self._time_limit)

@@ -50,7 +50,7 @@ _FREE_WORK = 2e6  # too little to be worth saving
 _USUAL_POINTS_WITH_PATHS = 1 << 13
 _SECONDS_FOR_MORE_POINTS = 0.02  # more get paths if listing their branches takes no longer
 # A sampled run's paths are biased by about one over its particles, so fewer and longer runs are
-# better. Scattered points are thinned in their spatial order, and this many still give the moments.
+# better. A sampler's scattered points are thinned in spatial order, so this many give the moments.
 _POINTS_WITH_SAMPLED_PATHS = 1 << 11
 _FEWEST_PATHS_AT_A_POINT = 4.0  # a point that is due fewer is thinned, which saves its run
 _LIGHTEST_KEPT = 0.1  # in paths: when points are few, even one this light is kept as it is
@@ -399,7 +399,7 @@ class Smoother:
     def paying_means(
         self, trials: Array, outcome: str | None = None
     ) -> list[list[tuple[float, Marginal]]]:
-        """For those trials: the chosen arm's mean reward, or further `outcome`, as a mixture."""
+        """For one block's hidden `trials`: the chosen arm's mean reward or `outcome`, mixed."""
         problem = self.problem
         block = int(problem.situations.block[trials[0]])
         paths = self.paths(block)
