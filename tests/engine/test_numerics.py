@@ -78,3 +78,12 @@ def test_an_interval_is_taken_to_zero_only_if_nothing_lies_below():
     assert engine.describe(stats.expon.ppf(levels), weight)[2] == 0
     nearly_positive = stats.norm.ppf(levels) + stats.norm.ppf(0.97) + 0.005
     assert engine.describe(nearly_positive, weight)[2] == pytest.approx(0.005, abs=0.002)
+
+
+@pytest.mark.parametrize("spacing", [2 * (5**0.5 - 1) / 2, 1 + 5**0.5, 5 - 5**0.5, 2, 4])
+def test_picks_do_not_fall_in_step_with_alternating_points(spacing):
+    """A Sobol sequence is low and high by turns. Golden spacings are the hardest."""
+    weight = np.full(1 << 17, 1 / spacing)
+    for offset in (0.1, 0.35, 0.6, 0.85):
+        kept, kept_weight = thin(weight, 1.0, offset)
+        assert np.average(kept % 2, weights=kept_weight) == pytest.approx(0.5, abs=0.02)

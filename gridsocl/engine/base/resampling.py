@@ -8,11 +8,12 @@ from typing import Final
 
 import numpy as np
 
-from gridsocl.engine.base import vecmath
+from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, helper, kernel, lean_kernel
 
 MIDWAY: Final = 0.5  # an `offset` that is fixed, so that no seed is needed
 _GOLDEN: Final = 0.6180339887498949  # steps of this size, modulo one, spread evenly
+_STRATA_IN_STEP: Final = 16  # more would spread the picks more evenly, and resonate for longer
 
 
 @lean_kernel
@@ -41,8 +42,16 @@ def resample(weight: Array, offset: float, first: int, out: Array) -> None:
 
 @helper
 def _place(stratum: int, offset: float) -> float:
-    """Where to pick in each unit of weight. Even spacing would resonate with repeating weights."""
-    return stratum + (offset + stratum * _GOLDEN) % 1
+    """Where to pick in each unit of weight.
+
+    Points often come in a pattern that repeats, such as a Sobol sequence's. Any steady rule falls
+    in step with some such pattern, and then favours one kind of point. So this one keeps restarting
+    from a hashed phase.
+    """
+    restarts = stratum // _STRATA_IN_STEP
+    phase = sequences.uniform(0, restarts) if restarts else 0.0
+    within = offset + phase + stratum * _GOLDEN
+    return stratum + (within - np.floor(within))
 
 
 @helper
