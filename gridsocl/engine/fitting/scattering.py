@@ -26,7 +26,7 @@ _AXIS_REACH = 12
 _NODES_PER_SD = 4
 _MOST_NODES = 96
 # A histogram blurs a cliff over a step. The usual step would put a quantile 2.5 percentiles off.
-_FINENESS_FOR_JUMPS = 4
+_FINENESS_FOR_JUMPS = 6
 
 
 def scattered(dimensions: Sequence[Dimension], points: Array, values: Array, mass: Array) -> Points:
