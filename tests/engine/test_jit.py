@@ -126,13 +126,24 @@ def halve(x):
 """
 
 
-def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
+@pytest.fixture
+def define_kernels(tmp_path, monkeypatch):
+    """Each call defines the two kernels afresh, by name, over one cache."""
     monkeypatch.setattr(jit, "_CACHE_FOLDER", str(tmp_path / "cache"))
-    (source := tmp_path / "kernels.py").write_text(TWO_KERNELS)
+    source = tmp_path / "kernels.py"
+    source.write_text(TWO_KERNELS)
 
-    def loaded_from_cache():
+    def define():
         scope = {"__name__": __name__}
         exec(compile(TWO_KERNELS, source, "exec"), scope)
+        return scope
+
+    return define
+
+
+def test_a_damaged_cache_is_compiled_again(tmp_path, define_kernels):
+    def loaded_from_cache():
+        scope = define_kernels()
         assert (scope["double"](3.0), scope["halve"](3.0)) == (6, 1.5)
         return [bool(scope[name].stats.cache_hits) for name in ("double", "halve")]
 
@@ -147,14 +158,9 @@ def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
     assert loaded_from_cache() == [True, True]
 
 
-def test_code_that_was_saved_for_other_types_is_not_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(jit, "_CACHE_FOLDER", str(tmp_path / "cache"))
-    (source := tmp_path / "kernels.py").write_text(TWO_KERNELS)
-
+def test_code_that_was_saved_for_other_types_is_not_run(tmp_path, define_kernels):
     def double():
-        scope = {"__name__": __name__}
-        exec(compile(TWO_KERNELS, source, "exec"), scope)
-        return scope["double"]
+        return define_kernels()["double"]
 
     assert [double()(3), double()(1.25)] == [6, 2.5]
     for_integers, for_floats = sorted(tmp_path.rglob("*double*.nbc"))
