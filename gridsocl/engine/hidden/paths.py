@@ -7,6 +7,10 @@ A *run* is the particles of one point, each in its own *lane*, and a *history* i
 choices at every hidden trial. A point's *share* is the total weight of its paths. Where a block has
 few enough *branches*, or ways to fill it in, they are all listed and the picking is the only noise.
 
+A run's weights are scaled to its share, which biases its paths toward the filter's proposal. That
+bias goes as the run's *noise*: the largest relative variance that its weights reached, over its
+number of particles. After a very unlikely choice, the runs must therefore be longer.
+
 Particles hold each arm's mean under a conjugate stand-in for its prior, so their last weights need
 a *correction* to the real prior. Listed branches are the same at every point, so their corrections
 were worked out once, as the `factors` of the block's `Listing`.
@@ -29,9 +33,14 @@ from gridsocl.engine.hidden.filter import (
     power_of_two,
 )
 from gridsocl.engine.hidden.held import Held
-from gridsocl.engine.hidden.particles import PARTICLES, SEEDS_PER_RUN
+from gridsocl.engine.hidden.particles import IS_SAMPLING, PARTICLES, SEEDS_PER_RUN
 
-_FEWEST_PARTICLES = 128  # a run's paths are biased by about one over its particles
+_FEWEST_PARTICLES = 128  # in a run, which leaves a usual one within the next limit
+_MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about twice this, in sds
+# Noise comes from rare heavy particles, which short runs miss. So it falls more slowly than it
+# should as they grow, and runs are lengthened in large steps.
+_LENGTHENING = 4
+_SECONDS_FOR_LONGER_RUNS = 5.0  # of the cost model
 _PARTICLES_PER_PATH = 2  # are wanted at the least, as picking from fewer would repeat many
 _FEWEST_LANES = 16  # however long the history
 _MOST_SHORTFALL = 2  # a point that wants over this many times what a run holds takes several runs
@@ -122,9 +131,21 @@ class PathSampler:
         return self._draw(particles, is_even=True)
 
     def _draw(self, particles: float, is_even: bool) -> Paths:
+        """Draws again from longer runs, while their noise would bias the paths."""
+        per_path = max(particles / self._shares.sum(), _PARTICLES_PER_PATH)
+        wanted = np.maximum(self._shares * per_path, _FEWEST_PARTICLES)
+        while True:
+            paths, noise = self._from_runs(wanted, is_even)
+            longer = np.clip(self._most_lanes, wanted, _LENGTHENING * wanted)
+            seconds = longer.sum() * self._filter.block_seconds[self._block]
+            can_lengthen = (longer > wanted).any() and seconds < _SECONDS_FOR_LONGER_RUNS
+            if not (noise > _MOST_NOISE and can_lengthen):
+                return paths
+            wanted = longer
+
+    def _from_runs(self, wanted: Array, is_even: bool) -> tuple[Paths, float]:
+        """From about `wanted[point]` particles. Also returns the runs' noise, by their shares."""
         shares = self._shares
-        per_path = max(particles / shares.sum(), _PARTICLES_PER_PATH)
-        wanted = np.maximum(shares * per_path, _FEWEST_PARTICLES)
         nearest_power = power_of_two(wanted / np.sqrt(2))
         limits = np.minimum(nearest_power, self._most_lanes)
         n_runs = np.ones(len(shares), int)
@@ -142,7 +163,7 @@ class PathSampler:
             size = max(min(self._most_lanes, LANES_WITH_HISTORY) // limit, 1)
             jobs += [(points[first : first + size], limit) for first in range(0, len(points), size)]
 
-        def work(number: int) -> Paths:
+        def work(number: int) -> tuple[Paths, float]:
             points, limit = jobs[number]
             seed = self._seed + (number << _JOB_SHIFT)
             run_shares = (shares / n_runs)[points]
@@ -150,13 +171,15 @@ class PathSampler:
 
         seconds = (limits * n_runs).sum() * self._filter.block_seconds[self._block]
         is_brief = seconds < BRIEF_SECONDS
-        found = list((map if is_brief else in_threads)(work, range(len(jobs))))
-        return Paths(*(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)))
+        spread = map if is_brief else in_threads
+        found, noises = zip(*spread(work, range(len(jobs))), strict=True)
+        paths = Paths(*(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)))
+        return paths, sum(noises) / shares.sum()
 
     def _run(
         self, points: Array, shares: Array, limit: int, seed: int, is_listed: bool, is_even: bool
-    ) -> Paths:
-        """One run at each of `points`, which gives its share of paths."""
+    ) -> tuple[Paths, float]:
+        """One run at each of `points`, which gives its share of paths; and Σ share × noise."""
         particle_filter = self._filter
         block = self._block
         runs = particle_filter.new_runs(seed + SEEDS_PER_RUN * np.arange(len(points)), limit)
@@ -174,7 +197,12 @@ class PathSampler:
             means = particle_filter.given(block, particle_filter.held(runs, used), _ROUNDING)
             weight = weight * particle_filter.corrections(block, means).reshape(-1, count)
         weight = weight + _TINY
-        weight = (weight * (shares / weight.sum(axis=1))[:, None]).ravel()
+        weight /= weight.sum(axis=1, keepdims=True)
+        noise = 0.0
+        if runs.progress[IS_SAMPLING]:
+            last_variance = count * np.einsum("rp,rp->r", weight, weight) - 1
+            noise = float((shares * np.maximum(runs.peak_variance, last_variance)).sum() / count)
+        weight = (weight * shares[:, None]).ravel()
 
         offset = np.random.default_rng(seed).random()
         if is_even:
@@ -191,7 +219,7 @@ class PathSampler:
         earlier = np.zeros(len(kept), int)
         if particle_filter.problem.n_earlier:
             earlier = runs.lanes[at.EARLIER].take(kept).astype(int)
-        return Paths(
+        paths = Paths(
             point=points[kept // count],
             weight=kept_weight,
             fillings=fillings,
@@ -200,3 +228,4 @@ class PathSampler:
             followed=runs.lanes[at.PATH].take(kept).astype(int),
             earlier=earlier,
         )
+        return paths, noise

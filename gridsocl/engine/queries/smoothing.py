@@ -13,6 +13,7 @@ A *situation* is one context in one block. Its *place* is its position in the bl
 holds one path, as numbers in *slots* (`base.layout`).
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -170,7 +171,9 @@ class Smoother:
         """The usual number of weighted paths through a block. They are drawn once, and kept."""
         if block not in self._paths:
             size = min(max(_USUAL_WORK / self._work_per_path, _FEWEST_PATHS), MOST_PATHS)
-            self._paths[block] = self._draw_paths(block, size, goes_forward=False)
+            is_all_sampled = self.solution.particles and self.solution.scattered is not None
+            most_points = _POINTS_WITH_SAMPLED_PATHS if is_all_sampled else math.inf
+            self._paths[block] = self._draw_paths(block, size, most_points, is_traced=True)
         return self._paths[block]
 
     def new_paths(self, block: int, most: int) -> Paths:
@@ -178,14 +181,18 @@ class Smoother:
 
         They are not kept, and their `fillings` have only the last hidden row.
         """
-        return self._draw_paths(block, most, goes_forward=True)
+        most_points = math.inf  # Later trials may favour any of them.
+        return self._draw_paths(block, most, most_points, is_traced=False)
 
-    def _draw_paths(self, block: int, size: float, goes_forward: bool) -> Paths:
-        """At most about `size`, whose weights sum to one."""
+    def _draw_paths(self, block: int, size: float, most_points: float, is_traced: bool) -> Paths:
+        """At most about `size`, whose weights sum to one.
+
+        The last two arguments are for a block with hidden trials (see `PathSampler`).
+        """
         gain = tail_gain(self.solution.values, self.solution.mass)
         due = self.solution.mass * gain  # each point's share of the paths
         if block in self.problem.hidden_blocks:
-            paths = self._through_hidden(block, due, size, goes_forward)
+            paths = self._through_hidden(block, due, size, most_points, is_traced)
         else:
             lightest = 1.0 if len(due) > size else _LIGHTEST_KEPT
             points, shares = thin(due * size, lightest, MIDWAY)
@@ -194,20 +201,19 @@ class Smoother:
         weight = paths.weight / gain[paths.point]
         return paths._replace(weight=weight / weight.sum())
 
-    def _through_hidden(self, block: int, due: Array, size: float, goes_forward: bool) -> Paths:
+    def _through_hidden(
+        self, block: int, due: Array, size: float, most_points: float, is_traced: bool
+    ) -> Paths:
         """Paths from runs of the filter, with each point's weight in proportion to its `due`."""
         particles = self.solution.particles
         if particles:
             free_paths = _FREE_WORK / self._work_per_path
             size = min(size, max(particles, _FEWEST_SAMPLED_PATHS, free_paths))
         affordable_points = _SECONDS_FOR_MORE_POINTS / self.likelihood.filter.exact_seconds
-        most_points = max(affordable_points, _USUAL_POINTS_WITH_PATHS)
-        is_scattered = self.solution.scattered is not None
-        if particles and is_scattered and not goes_forward:  # Later trials need many points.
-            most_points = _POINTS_WITH_SAMPLED_PATHS
-        fewest_at_a_point = max(size / most_points, _FEWEST_PATHS_AT_A_POINT)
+        n_points = min(max(affordable_points, _USUAL_POINTS_WITH_PATHS), most_points)
+        fewest_at_a_point = max(size / n_points, _FEWEST_PATHS_AT_A_POINT)
         points, shares = thin(due * size, fewest_at_a_point, MIDWAY)
-        sampler = self._sampler(block, points, shares, _SEED_OF_PATHS, is_traced=not goes_forward)
+        sampler = self._sampler(block, points, shares, _SEED_OF_PATHS, is_traced)
         paths = sampler.weighted(_PARTICLE_SHARE_FOR_MOMENTS * particles)
         point_in_fit = points[paths.point]
         return paths._replace(point=point_in_fit)
