@@ -39,6 +39,13 @@ _INTERACTION = "first stay, win by transition"
 _MOST_NAMED = 8  # statistics that are outside, in a title
 
 
+def outside_intervals(summary: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a check's summary whose observed value lies outside the replicates' interval."""
+    is_below = summary["observed"] < summary["low"]
+    is_above = summary["observed"] > summary["high"]
+    return summary[is_below | is_above]
+
+
 class PredictiveCheck(Result):
     """The data's statistics beside those of replicates. Made by `predictive_check`.
 
@@ -127,9 +134,7 @@ class PredictiveCheck(Result):
 
     def sections(self) -> dict[str, pd.DataFrame]:
         table = self.summary()
-        outside = table.index[
-            (table["observed"] < table["low"]) | (table["observed"] > table["high"])
-        ]
+        outside = outside_intervals(table).index
         names = [f"{row[1]} ({row[0]})" if self.by else row for row in outside]
         separator = "; " if any("," in name for name in names) else ", "
         verdict = f"outside for {separator.join(names)}" if names else "inside for all"

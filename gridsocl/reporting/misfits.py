@@ -3,7 +3,7 @@
 import pandas as pd
 from scipy import stats
 
-from gridsocl.analysis import PredictiveCheck
+from gridsocl.analysis.predictive import PredictiveCheck, outside_intervals
 from gridsocl.reporting.wording import MOST_NAMED, brief, counted, interval, listed
 
 _CHANCE_OF_FAILING = 0.06  # at most, for each statistic of the true learner
@@ -49,7 +49,7 @@ def describe_check(check: PredictiveCheck) -> str:
     which = f"Split by {listed(check.by)}, the" if check.by else "The"
     if table.empty:
         return f"{which} predictive check had no statistic to judge."
-    outside = table[(table["observed"] < table["low"]) | (table["observed"] > table["high"])]
+    outside = outside_intervals(table)
     if outside.empty:
         return (
             f"{which} predictive check put the data inside the model's 94% interval on "
