@@ -14,7 +14,7 @@ from gridsocl.model.noise import default_sigma, mu_widening, pooled_sigma
 from gridsocl.model.outcomes import Outcome, as_common
 from gridsocl.model.priors import Distribution
 from gridsocl.model.rewards import SETTINGS, RewardModel
-from gridsocl.model.seen_rewards import SeenRewards
+from gridsocl.model.seen_rewards import SeenRewards, all_rewards
 
 _MU_SD = 1.5  # in sds of the rewards
 _MOST_PRIOR_SDS = 4.0  # the prior on mu is widened until no reward is further out
@@ -81,14 +81,14 @@ def _is_list(values: np.ndarray, most: int, repeats: int) -> bool:
 
 
 def _has_few_rewards(seen: SeenRewards) -> bool:
-    return _is_list(_all_rewards(seen), _MOST_REWARD_VALUES, _REPEATS_OF_REWARDS)
+    return _is_list(all_rewards(seen.everyone), _MOST_REWARD_VALUES, _REPEATS_OF_REWARDS)
 
 
 def _listed(seen: SeenRewards, settings: dict[str, Any]) -> dict[str, Any]:
     """With the rewards as a list of values, whose own prior takes the place of that on mu."""
     if "reward_values" in settings:
         return settings
-    return settings | {"reward_values": np.unique(_all_rewards(seen)).tolist(), "mu": None}
+    return settings | {"reward_values": np.unique(all_rewards(seen.everyone)).tolist(), "mu": None}
 
 
 def _outcomes(everyone: list[Trials], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -114,19 +114,12 @@ def _from_outcome(everyone: list[Trials], name: str) -> Outcome:
     return Outcome(mu=mu, sigma=pooled_sigma(SeenRewards.of(having, name), sd))
 
 
-def _all_rewards(seen: SeenRewards) -> np.ndarray:
-    """Those of hidden choices too."""
-    forgone = [trials.forgone.ravel() for trials in seen.everyone if trials.forgone is not None]
-    rewards = np.concatenate([[], *(trials.reward for trials in seen.everyone), *forgone])
-    return rewards[~np.isnan(rewards)]
-
-
 def _reward_sd(seen: SeenRewards) -> float:
-    return float(_all_rewards(seen).std())
+    return float(all_rewards(seen.everyone).std())
 
 
 def _from_rewards(seen: SeenRewards, given: dict[str, Any]) -> dict[str, Any]:
-    rewards = _all_rewards(seen)
+    rewards = all_rewards(seen.everyone)
     low = float(rewards.min(initial=math.inf))
     high = float(rewards.max(initial=-math.inf))
     if not low < high:

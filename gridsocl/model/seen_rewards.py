@@ -1,5 +1,6 @@
 """A table's seen rewards whose arms are known, from which the default model is worked out."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,13 @@ class SeenRewards(NamedTuple):
             return self.reward - self.scheduled
         averages = np.bincount(self.series, self.reward) / np.maximum(np.bincount(self.series), 1)
         return self.reward - averages[self.series]
+
+
+def all_rewards(everyone: Sequence[Trials]) -> np.ndarray:
+    """Every reward that was seen, with the forgone ones and those of hidden choices."""
+    forgone = [trials.forgone.ravel() for trials in everyone if trials.forgone is not None]
+    rewards = np.concatenate([[], *(trials.reward for trials in everyone), *forgone])
+    return rewards[~np.isnan(rewards)]
 
 
 def reward_table(trials: Trials, outcome: str | None = None) -> tuple[np.ndarray, np.ndarray]:

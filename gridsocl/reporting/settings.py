@@ -4,10 +4,9 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from gridsocl.data import Trials
 from gridsocl.model import Model
+from gridsocl.model.seen_rewards import all_rewards
 from gridsocl.reporting.wording import brief, listed, people
 
 _DIGITS = 4  # as in a model's statements
@@ -60,13 +59,6 @@ def score_rewards_alike(models: Sequence[Model]) -> bool:
     return all(other == first for other in others)
 
 
-def _seen_rewards(everyone: Sequence[Trials]) -> np.ndarray:
-    """With the forgone ones, which `Model.from_data` counts too."""
-    forgone = [trials.forgone.ravel() for trials in everyone if trials.forgone is not None]
-    rewards = np.concatenate([*(trials.reward for trials in everyone), *forgone])
-    return rewards[~np.isnan(rewards)]
-
-
 def _reads(model: Model, name: str) -> bool:
     graph = model.rule.graph
     return graph.reads(graph.rule_outputs, name)
@@ -76,7 +68,7 @@ def describe_start(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
     """A model does not record who set q0, so its source is told from its value."""
     if model.rewards.start_parameters or not _reads(model, "q0"):
         return
-    seen = _seen_rewards(everyone)
+    seen = all_rewards(everyone)
     values = model.reward_values
     q0 = brief(float(model.q0), _DIGITS)
     if values and math.isclose(model.q0, (values[0] + values[-1]) / 2):
@@ -96,7 +88,7 @@ def describe_scale(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
     if not (any(default.power for default in model.rule.defaults) or _reads(model, "reward_scale")):
         return
     scale = float(model.assumptions.reward_scale)
-    seen = _seen_rewards(everyone)
+    seen = all_rewards(everyone)
     values = model.reward_values
     source = ""
     if values and math.isclose(scale, (values[-1] - values[0]) / 2):
