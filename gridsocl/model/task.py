@@ -169,6 +169,9 @@ def check_forgone(trials: Trials) -> None:
 
     Equal ones say what "the other offer" paid. Of different ones, one is the reward itself, and the
     filter would leave it out and favour the arm whose value is the least likely.
+
+    `Model.check` and `check_rows` call this on new data. It is not in `check_combinations`, which
+    queries run too, so that a stored result with such trials still answers them.
     """
     if trials.forgone is None:
         return
