@@ -21,7 +21,7 @@ from gridsocl.reporting.misfits import describe_check
 from gridsocl.reporting.missing import many_missing
 from gridsocl.reporting.page import Section, render
 from gridsocl.reporting.recovery import describe_recovery
-from tests.test_report import MODELS, TRIALS, person_by_person, study_of
+from tests.test_report import MODELS, TRIALS, as_populations, person_by_person, study_of
 
 DELTA, STICKY = MODELS
 BELOW = {"hdi_low": -2.0, "hdi_high": -0.6}
@@ -89,6 +89,20 @@ def test_one_persons_comparison_says_nothing_of_frequencies():
     assert "delta is the leader in place of sticky" in page and "<th>Rank</th>" in page
     assert not re.search("frequen|random-effects|exceedance|[Ee]ach person|population", page)
     assert "the rewards as well as the choices" in page
+
+
+def test_one_persons_comparison_leaves_a_learners_name_as_it_was_given():
+    data = person_by_person([4], [-1])[steps.RIVALS].data
+    result = Comparison(data.assign_coords(learner=["the most frequent arm", "sticky"]))
+    study = of_one({steps.RIVALS: result}, [STICKY])
+    (remark,) = sections._analysis(study, steps.RIVALS).points
+    assert "the most frequent arm is the leader in place of sticky" in remark
+    assert remark in " ".join(methods(study))
+
+
+def test_a_comparisons_title_speaks_of_populations_only_for_several_people():
+    assert list(as_populations([4])[steps.POPULATIONS].sections()) == ["Learners"]
+    assert list(as_populations([4, 2])[steps.POPULATIONS].sections()) == ["Learners as populations"]
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,15 @@ class Comparison(Result):
         return "log_likelihood" in self.data
 
     @property
+    def _is_of_one(self) -> bool:
+        return self.data.sizes["subject"] == 1
+
+    @property
+    def _first_place(self) -> str:
+        """What the winner is called. For one person, no learner is more frequent than another."""
+        return "the leader" if self._is_of_one else "the most frequent"
+
+    @property
     def log_evidence(self) -> pd.DataFrame:
         """Each subject's log evidence for each learner, under the priors as given."""
         return self.data["log_evidence"].sel(priors=AS_GIVEN, drop=True).to_pandas()
@@ -188,8 +197,8 @@ class Comparison(Result):
         winners = _winners(self.data)
         for label, winner in winners[winners != winners[AS_GIVEN]].items():
             found.append(
-                f'The ranking rests on the priors: under "{label}", {winner} is the most frequent '
-                f"in place of {winners[AS_GIVEN]}."
+                f'The ranking rests on the priors: under "{label}", {winner} is '
+                f"{self._first_place} in place of {winners[AS_GIVEN]}."
             )
         for label, reasons in json.loads(self.data.attrs.get("failed_under", "{}")).items():
             found.append(
@@ -212,7 +221,7 @@ class Comparison(Result):
         winners = _winners(self._selections)
         if winners.nunique() > 1:
             each = ", ".join(f"{winner} by {CRITERIA[str(c)]}" for c, winner in winners.items())
-            found.append(f"The ranking rests on the criterion: the most frequent is {each}.")
+            found.append(f"The ranking rests on the criterion: {self._first_place} is {each}.")
         return found
 
     @property
@@ -241,11 +250,12 @@ class Comparison(Result):
         if self.has_maxima:
             peaks = self.data["log_likelihood"].to_pandas()
             found["Maximum log likelihood"] = peaks.map("{:.2f}".format)
-        title = (
-            f"Learners by {CRITERIA[self.criterion]}, under a prior count of "
-            f"{self.prior_count:.3g} for each (the chance that all are equally frequent is "
-            f"{self._omnibus_risk:.2g})"
-        )
+        title = f"Learners by {CRITERIA[self.criterion]}"
+        if not self._is_of_one:
+            title += (
+                f", under a prior count of {self.prior_count:.3g} for each (the chance that all "
+                f"are equally frequent is {self._omnibus_risk:.2g})"
+            )
         found[title] = _with_decimals(self.summary())
         if self.has_maxima:
             found["By each criterion"] = _with_decimals(self.criteria())

@@ -75,7 +75,8 @@ class GroupComparison(Result):
         return found
 
     def sections(self) -> dict[str, pd.DataFrame]:
-        return {"Learners as populations": self.summary().map("{:.2f}".format)}
+        title = "Learners" if self.data.sizes["subject"] == 1 else "Learners as populations"
+        return {title: self.summary().map("{:.2f}".format)}
 
 
 def settings_by_learner(

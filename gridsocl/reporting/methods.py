@@ -17,15 +17,7 @@ from gridsocl.reporting.missing import count_marked, hidden_rows
 from gridsocl.reporting.settings import assumptions, priors
 from gridsocl.reporting.study import Study
 from gridsocl.reporting.verdicts import RULE, RULE_FOR_HELD_OUT, RULE_FOR_ONE
-from gridsocl.reporting.wording import (
-    EVIDENCE_COVERS,
-    NATS,
-    counted,
-    listed,
-    people,
-    remarks_on_rivals,
-    subjects,
-)
+from gridsocl.reporting.wording import EVIDENCE_COVERS, NATS, counted, listed, people, subjects
 
 # The reader's notes that tell of something that it did to the data end in these words.
 _CHANGES_IN_READING = "were left out.", "were kept.", "taken off their rewards."
@@ -239,7 +231,7 @@ def _comparisons(study: Study) -> Iterator[str]:
                 "Minus half of AIC or BIC stood in for a log evidence, and BIC counted a person's "
                 "choices."
             )
-        yield from remarks_on_rivals(result)
+        yield from result.remarks()
     if result := study.results.get(steps.POPULATIONS):
         pooling = study.options.pooling
         design = ", each with the same design" if pooling["formula"] or pooling["session"] else ""

@@ -27,7 +27,6 @@ from gridsocl.reporting.wording import (
     listed,
     quantity_in_words,
     remark_in_words,
-    remarks_on_rivals,
     term_in_words,
 )
 
@@ -131,12 +130,11 @@ def _tables(result: Any) -> dict[str, pd.DataFrame]:
 
 def _for_one_subject(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """A comparison's, less what is about people. A table by subject would repeat the summary."""
-    found = {}
-    for title, table in tables.items():
-        if "subject" not in table.index.names:
-            own = table.drop(columns=_NEED_PEOPLE, errors="ignore").rename(columns={"rank": "Rank"})
-            found[title.partition(", under a prior count")[0].removesuffix(" as populations")] = own
-    return found
+    return {
+        title: table.drop(columns=_NEED_PEOPLE, errors="ignore").rename(columns={"rank": "Rank"})
+        for title, table in tables.items()
+        if "subject" not in table.index.names
+    }
 
 
 def _unused_design(study: Study) -> list[str]:
@@ -171,8 +169,6 @@ def _analysis(study: Study, step: str) -> Section:
     section.tables = {title: Table.of(table, free) for title, table in tables.items()}
     if step == steps.GROUP:
         section.points = [remark_in_words(remark, free) for remark in result.remarks()]
-    elif step == steps.RIVALS:
-        section.points = remarks_on_rivals(result)
     elif step != steps.SPLIT_CHECK:  # whose remarks are those of the whole check
         section.points = result.remarks()
     return section

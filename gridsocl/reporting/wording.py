@@ -94,13 +94,6 @@ def remark_in_words(remark: str, free: Sequence[str]) -> str:
     return quantity_in_words(remark.removesuffix(" `modes()` gives each."), free)
 
 
-def remarks_on_rivals(result: Any) -> list[str]:
-    """A comparison's remarks. For one person, no learner is more frequent than another."""
-    if result.data.sizes["subject"] > 1:
-        return list(result.remarks())
-    return [remark.replace("the most frequent", "the leader") for remark in result.remarks()]
-
-
 def brief(value: Any, digits: int = 3) -> str:
     """A table's cell. A number has so many significant `digits`, or all before its point."""
     if not isinstance(value, float):
