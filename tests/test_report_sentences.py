@@ -203,6 +203,17 @@ def test_known_payoffs_are_stated_in_place_of_what_the_model_would_assume():
     assert "mu ~ Uniform(0, 1)" in settings.priors(DELTA, [known, TRIALS])
 
 
+def test_a_recoverys_title_says_whom_the_learners_were_like():
+    def title(cohort, source):
+        return next(iter(gs.recover_parameters(cohort, DELTA, runs=3, source=source).sections()))
+
+    trials = gs.simulate(DELTA, 20, mu=[0.2, 0.8], alpha=0.3, beta=4).trials
+    assert title({"a": trials}, "data") == "Recovery of 3 simulated learners like this one"
+    assert title({"a": trials}, "prior") == "Recovery of 3 draws from the priors"
+    two = {"a": trials, "b": trials}
+    assert title(two, "data") == "Recovery of 3 people like those in the data"
+
+
 def test_q0_has_its_source_wherever_the_learner_uses_it():
     forgone = [gs.Trials("AB", [1.0, 2.0], forgone=[[None, 4.0], [9.0, None]])]
     (text,) = settings.describe_start(gs.Model.from_data(forgone), forgone)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIELDS = ["true", *STATISTICS]
+LIKE_ONE_PERSON = "simulated learners"  # the `units` of a recovery from one person's trials
 _MASS = 0.94
 _LIKELY = 0.5  # a probability above which someone is called an outlier
 
@@ -147,12 +148,18 @@ class ParameterRecovery(Result):
             found["outliers"] = "Finding the outliers", self.outliers()
         return found
 
-    def sections(self) -> dict[str, pd.DataFrame]:
-        is_from_data = self.data.attrs.get("source") == "data"
+    @property
+    def _whom(self) -> str:
+        """Who was simulated, as a title has it."""
+        if self.data.attrs.get("source") != "data":
+            return "draws from the priors"
         units = self.data.attrs.get("units", "people")
-        whom = f"{units} like those in the data" if is_from_data else "draws from the priors"
+        originals = "this one" if units == LIKE_ONE_PERSON else "those in the data"
+        return f"{units} like {originals}"
+
+    def sections(self) -> dict[str, pd.DataFrame]:
         return {
-            f"Recovery of {self.data.sizes['run']} {whom}": self.summary(),
+            f"Recovery of {self.data.sizes['run']} {self._whom}": self.summary(),
             "Trade-offs: the correlation of the errors": self.tradeoffs(),
         } | dict(self._tables_of_group().values())
 

@@ -11,7 +11,7 @@ import xarray as xr
 from gridsocl.analysis import imitation
 from gridsocl.analysis.group_fit import GroupFit
 from gridsocl.analysis.imitation import Design, Run, Source
-from gridsocl.analysis.recovered import ParameterRecovery, runs_dataset
+from gridsocl.analysis.recovered import LIKE_ONE_PERSON, ParameterRecovery, runs_dataset
 from gridsocl.analysis.repeats import without_repeats
 from gridsocl.analysis.result import Result
 from gridsocl.analysis.rivals import Rivals, as_models
@@ -126,6 +126,8 @@ def recover_parameters(
         f"with one set of parameters from {origin}. Each was fitted alone."
     )
     attrs = {"model": model.to_json(), "source": source, "method": method}
+    if len(imitation.everyone(design)) == 1:
+        attrs["units"] = LIKE_ONE_PERSON
     return ParameterRecovery(runs_dataset(np.array(tables), list(model.free), attrs))
 
 

@@ -1,7 +1,6 @@
 """What recovery shows of a design, in sentences."""
 
 import math
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,19 +37,16 @@ def _error(name: str, row: Any, runs: int) -> str:
 def _ranks(table: pd.DataFrame, units: str) -> Iterator[str]:
     ranks = table["rank_correlation"]
     grades = {
-        f"This design cannot recover how {units} differ in": ranks < _POOR_RECOVERY,
-        f"It recovers only roughly how {units} differ in": ranks.between(
-            _POOR_RECOVERY, _GOOD_RECOVERY, inclusive="left"
-        ),
-        f"It recovers well how {units} differ in": ranks >= _GOOD_RECOVERY,
+        "cannot recover": ranks < _POOR_RECOVERY,
+        "recovers only roughly": ranks.between(_POOR_RECOVERY, _GOOD_RECOVERY, inclusive="left"),
+        "recovers well": ranks >= _GOOD_RECOVERY,
     }
-    sentences = [
-        f"{claim} {listed(f'{name} ({brief(rank, 2)})' for name, rank in ranks[are].items())}."
-        for claim, are in grades.items()
-        if are.any()
-    ]
+    sentences: list[str] = []
+    for grade, has_grade in grades.items():
+        if named := [f"{name} ({brief(rank, 2)})" for name, rank in ranks[has_grade].items()]:
+            design = "It" if sentences else "This design"
+            sentences.append(f"{design} {grade} how {units} differ in {listed(named)}.")
     if sentences:
-        sentences[0] = re.sub("^It", "This design", sentences[0])
         yield " ".join([*sentences, "Those are rank correlations of true and recovered values."])
     if (ranks < _POOR_RECOVERY).any():
         yield (

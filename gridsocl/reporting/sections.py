@@ -163,9 +163,6 @@ def _analysis(study: Study, step: str) -> Section:
         section.text[0] = _OF_ONE_SUBJECT[step]
     else:
         section.pictures = [Picture.of(_in_words(result.plot(), free), caption)]
-    if step == steps.RECOVERY and study.is_of_one:
-        alike = "people like those in the data", "simulated learners like this one"
-        tables = {title.replace(*alike): table for title, table in tables.items()}
     section.tables = {title: Table.of(table, free) for title, table in tables.items()}
     if step == steps.GROUP:
         section.points = [remark_in_words(remark, free) for remark in result.remarks()]
