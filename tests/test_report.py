@@ -201,9 +201,12 @@ def test_the_methods_say_which_settings_came_from_the_rewards():
         study.cohort = cohort
         return " ".join(methods(study))
 
-    assert "set to the mean of the rewards seen" in told() and "2.219, the sd of" in told()
+    assert (
+        "set to 3.625, which equals the mean of the rewards seen" in told()
+        and "2.219, the sd of" in told()
+    )
     assert "the mean of the rewards" not in told(q0=0)
-    assert "these data (3.625). It can move the estimates, and --q0 changes it" in told()
+    assert "these data. It can move the estimates, and --q0 changes it" in told()
     assert "but set to 0." in told(q0=0)
     assert "assumed to drift" in told(payoffs="drift")
     assert "assumed to be steady" in told(payoffs="steady")

@@ -214,13 +214,19 @@ def test_a_recoverys_title_says_whom_the_learners_were_like():
     assert title(two, "data") == "Recovery of 3 people like those in the data"
 
 
-def test_q0_has_its_source_wherever_the_learner_uses_it():
+def test_q0_is_set_beside_the_rewards_wherever_the_learner_uses_it():
     forgone = [gs.Trials("AB", [1.0, 2.0], forgone=[[None, 4.0], [9.0, None]])]
     (text,) = settings.describe_start(gs.Model.from_data(forgone), forgone)
-    assert "the mean of the rewards seen in these data (4)" in text
+    assert "set to 4, which equals the mean of the rewards seen in these data" in text
     (text,) = settings.describe_start(DELTA, [TRIALS])
-    assert "halfway between the lowest and the highest reward (0.5)" in text
+    assert "set to 0.5, which lies halfway between the lowest and the highest reward" in text
     assert not list(settings.describe_start(DELTA.with_learner("hmm_reversal"), [TRIALS]))
+
+
+def test_a_given_q0_is_not_said_to_have_come_from_the_data():
+    balanced = [gs.Trials("ABAB", [-2.0, -1.0, 1.0, 2.0])]
+    (text,) = settings.describe_start(gs.Model.from_data(balanced, q0=0), balanced)
+    assert "set to 0, which equals the mean" in text
 
 
 def test_a_fixed_value_has_its_source():

@@ -65,21 +65,20 @@ def _reads(model: Model, name: str) -> bool:
 
 
 def describe_start(model: Model, everyone: Sequence[Trials]) -> Iterator[str]:
-    """A model does not record who set q0, so its source is told from its value."""
+    """A model does not record who set q0, so this says what it equals, and not where it is from."""
     if model.rewards.start_parameters or not _reads(model, "q0"):
         return
     seen = all_rewards(everyone)
     values = model.reward_values
-    q0 = brief(float(model.q0), _DIGITS)
+    landmark = ""
     if values and math.isclose(model.q0, (values[0] + values[-1]) / 2):
-        source = f"halfway between the lowest and the highest reward ({q0})"
+        landmark = ", which lies halfway between the lowest and the highest reward"
     elif len(seen) and math.isclose(model.q0, seen.mean()):
-        source = f"to the mean of the rewards seen in these data ({q0})"
-    else:
-        source = f"to {q0}"
+        landmark = ", which equals the mean of the rewards seen in these data"
+    q0 = brief(float(model.q0), _DIGITS)
     yield (
-        f"The starting belief, q0, was not fitted, but set {source}. It can move the estimates, "
-        "and --q0 changes it."
+        f"The starting belief, q0, was not fitted, but set to {q0}{landmark}. It can move the "
+        "estimates, and --q0 changes it."
     )
 
 
