@@ -21,7 +21,7 @@ from gridsocl.reporting.misfits import describe_check
 from gridsocl.reporting.missing import many_missing
 from gridsocl.reporting.page import Section, render
 from gridsocl.reporting.recovery import describe_recovery
-from tests.test_report import MODELS, TRIALS, person_by_person, study_of
+from tests.test_report import MODELS, TRIALS, as_populations, person_by_person, study_of
 
 DELTA, STICKY = MODELS
 BELOW = {"hdi_low": -2.0, "hdi_high": -0.6}
@@ -89,6 +89,20 @@ def test_one_persons_comparison_says_nothing_of_frequencies():
     assert "delta is the leader in place of sticky" in page and "<th>Rank</th>" in page
     assert not re.search("frequen|random-effects|exceedance|[Ee]ach person|population", page)
     assert "the rewards as well as the choices" in page
+
+
+def test_one_persons_comparison_leaves_a_learners_name_as_it_was_given():
+    data = person_by_person([4], [-1])[steps.RIVALS].data
+    result = Comparison(data.assign_coords(learner=["the most frequent arm", "sticky"]))
+    study = of_one({steps.RIVALS: result}, [STICKY])
+    (remark,) = sections._analysis(study, steps.RIVALS).points
+    assert "the most frequent arm is the leader in place of sticky" in remark
+    assert remark in " ".join(methods(study))
+
+
+def test_a_comparisons_title_speaks_of_populations_only_for_several_people():
+    assert list(as_populations([4])[steps.POPULATIONS].sections()) == ["Learners"]
+    assert list(as_populations([4, 2])[steps.POPULATIONS].sections()) == ["Learners as populations"]
 
 
 @pytest.mark.parametrize(
@@ -189,13 +203,30 @@ def test_known_payoffs_are_stated_in_place_of_what_the_model_would_assume():
     assert "mu ~ Uniform(0, 1)" in settings.priors(DELTA, [known, TRIALS])
 
 
-def test_q0_has_its_source_wherever_the_learner_uses_it():
+def test_a_recoverys_title_says_whom_the_learners_were_like():
+    def title(cohort, source):
+        return next(iter(gs.recover_parameters(cohort, DELTA, runs=3, source=source).sections()))
+
+    trials = gs.simulate(DELTA, 20, mu=[0.2, 0.8], alpha=0.3, beta=4).trials
+    assert title({"a": trials}, "data") == "Recovery of 3 simulated learners like this one"
+    assert title({"a": trials}, "prior") == "Recovery of 3 draws from the priors"
+    two = {"a": trials, "b": trials}
+    assert title(two, "data") == "Recovery of 3 people like those in the data"
+
+
+def test_q0_is_set_beside_the_rewards_wherever_the_learner_uses_it():
     forgone = [gs.Trials("AB", [1.0, 2.0], forgone=[[None, 4.0], [9.0, None]])]
     (text,) = settings.describe_start(gs.Model.from_data(forgone), forgone)
-    assert "the mean of the rewards seen in these data (4)" in text
+    assert "set to 4, which equals the mean of the rewards seen in these data" in text
     (text,) = settings.describe_start(DELTA, [TRIALS])
-    assert "halfway between the lowest and the highest reward (0.5)" in text
+    assert "set to 0.5, which lies halfway between the lowest and the highest reward" in text
     assert not list(settings.describe_start(DELTA.with_learner("hmm_reversal"), [TRIALS]))
+
+
+def test_a_given_q0_is_not_said_to_have_come_from_the_data():
+    balanced = [gs.Trials("ABAB", [-2.0, -1.0, 1.0, 2.0])]
+    (text,) = settings.describe_start(gs.Model.from_data(balanced, q0=0), balanced)
+    assert "set to 0, which equals the mean" in text
 
 
 def test_a_fixed_value_has_its_source():
