@@ -60,12 +60,12 @@ def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
 
     passes = Passes(candidates, history, 0, engine.tuning.TIME_LIMIT)
     is_own = trials.own
-    is_late = trials.late
     is_timed = candidates.first.rule.graph.is_timed
     is_scored = _shows_a_response(trials, candidates.first)
     # That the learner got through a trial tells of it, if it might not have.
-    shows_something = is_scored | _shows_an_outcome(trials, candidates.first)
-    shows_something |= passes.can_be_invalid
+    shows_more = _shows_an_outcome(trials, candidates.first) | passes.can_be_invalid
+    shows_something = is_scored | shows_more
+    shows_only_a_response = is_scored & (trials.late | ~shows_more)
     for trial in range(len(trials)):
         rows = rows_of(problems, trial)
         passes.enter(problems, situation_of(problems, trial))
@@ -77,8 +77,8 @@ def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
             chance = of_response.sum() if choice == HIDDEN else of_response[choice]
             choice_score = math.log(max(chance, _LEAST_CHANCE))
         score = passes.take(problems, trial)
-        if is_scored[trial] and is_late[trial]:
-            choice_score = score
+        if shows_only_a_response[trial]:
+            choice_score = score  # which is the more exact, if the response was very unlikely
         at_start = passes.log_chance_of_start if trial == 0 else 0.0
         whole_score = at_start + score if shows_something[trial] else 0.0
         validity_score = at_start + passes.log_chance_of_staying_valid

@@ -123,9 +123,10 @@ _FEWEST_TRIALS_FOR_LEVELS = 8  # fewer leave the levels near their prior
 # This relative variance of the weights leaves a mean with a standard error of 0.01 sds.
 _MOST_VARIANCE = 6.0
 _GROWTH_FOR_NOISE = 2.0  # of the past, before that variance may call for another fit
-# With fewer effective particles, a trial's score comes from fits of the past with and without it.
-# A higher bar costs more fits, and a lower one trusts noisier scores.
-_COLLAPSED_SIZE = 100
+# A trial that adds more relative variance to the weights is scored by fits of the past with and
+# without it. With all the lanes, this is a standard error of 0.02 nats, which those fits can match.
+_MOST_SCORE_VARIANCE = 25.0
+_COLLAPSED_SIZE = 100  # with fewer effective particles, those fits are made however long they take
 _SAMPLE_SHARE = 0.75  # of the lanes: drawn paths fill more, and resampled ones fill them all
 # The time allowed for a fit of changing means with hidden trials. A longer one is skipped.
 _SECONDS_PER_TRIAL = 2e-3  # of the cost model
@@ -162,6 +163,13 @@ def _divergence(mass: Array, placed: Array, floor: float) -> float:
 def _means_left_out() -> SeenMeans:
     """A stand-in that has no blocks, and adds nothing to a fit's evidence or its error."""
     return SeenMeans(log_evidence=0.0, error=0.0, marginals=[], block=[].__getitem__)
+
+
+def _evidence(likelihood: Likelihood, solution: Solution) -> float:
+    """The log evidence of a fit of the past, with the means' part if it left them out."""
+    if likelihood.problem.hidden_blocks:
+        return solution.log_evidence
+    return solution.log_evidence + likelihood.problem.seen_means().log_evidence
 
 
 @dataclass
@@ -476,6 +484,7 @@ class Forward:
         if kind == at.HIDDEN and not self._block.carries_means:
             self._link_means()
         before = self._now[1]
+        squares_before = np.einsum("p,p", self.paths.weight, self.paths.weight)
 
         if names_an_arm:
             self._relabel(row)
@@ -503,7 +512,7 @@ class Forward:
 
         self._forget_paths()
         own_score = self._now[1] - before
-        score = self._renew_points(own_score)
+        score = self._renew_points(own_score, squares_before)
         self.log_chance_of_staying_valid = 0.0
         if score_if_valid is not None:
             # Two scores from the same particles share their error, even if those have collapsed.
@@ -559,31 +568,38 @@ class Forward:
 
     # Keeping the points where the posterior is.
 
-    def _renew_points(self, score: float) -> float:
-        """Place the points again if they no longer serve. Returns the last trial's `score`."""
-        block = self._block.index
+    def _renew_points(self, score: float, squares_before: float) -> float:
+        """Place the points again if they no longer serve. Returns the last trial's `score`.
+
+        `squares_before` is the sum of the squared weights before that trial. What the trial has
+        added to it is about the variance of its score.
+        """
         weight = self.paths.weight
         squares = _add_up_points(self._lanes[at.POINT], weight, self._point_mass)
         effective_size = 1 / max(squares, _TINY)
         # A short list of particles is an exact sum, however few of them count.
         is_sample = len(weight) > _SAMPLE_SHARE * self._runs.limit
-        if not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE):
-            # The particles missed what explains the trial, so their score for it is wrong too.
-            before = self._evidence(self.length - 1)
-            self._place_points(self._time_limit)
-            self.enter(block)
-            return self._evidence(self.length) - before
-        if self._are_points_stale():
-            self._tried_at = self.length
-            # If the past is too hard to fit in its share of time, the particles go on as they are.
-            is_optional = self._block.carries_means and self._problem.process.is_random
-            allowed = _SECONDS_PER_TRIAL * max(self.length, _FEWEST_TRIALS_FOR_TIME)
-            try:
-                self._place_points(allowed if is_optional else self._time_limit)
-            except LimitError:
-                if not is_optional:
-                    raise
-            self.enter(block)
+        has_collapsed = not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE)
+        added_variance = (squares - squares_before) * self._runs.limit
+        is_score_rough = has_collapsed or (is_sample and added_variance > _MOST_SCORE_VARIANCE)
+        if not (is_score_rough or self._are_points_stale()):
+            return score
+
+        self._tried_at = self.length
+        # If the past is too hard to fit in its share of time, the particles go on as they are.
+        draws_means = self._block.carries_means and self._problem.process.is_random
+        is_optional = draws_means and not has_collapsed
+        share_of_time = _SECONDS_PER_TRIAL * max(self.length, _FEWEST_TRIALS_FOR_TIME)
+        time_limit = share_of_time if is_optional else self._time_limit
+        try:
+            self._place_points(time_limit)
+            if is_score_rough:
+                before = _evidence(*self._fit(self.length - 1, time_limit))
+                score = _evidence(self._likelihood, self._solution) - before
+        except LimitError:
+            if not is_optional:
+                raise
+        self.enter(self._block.index)
         return score
 
     def _are_points_stale(self) -> bool:
@@ -611,10 +627,3 @@ class Forward:
         weight = self.paths.weight
         since_resampling = len(weight) * np.einsum("p,p", weight, weight) - 1
         return bool(self._runs.variance[0] + since_resampling > _MOST_VARIANCE)
-
-    def _evidence(self, length: int) -> float:
-        likelihood, solution = self._fit(length, self._time_limit)
-        if likelihood.problem.hidden_blocks:
-            return solution.log_evidence
-        # That fit left the means out.
-        return solution.log_evidence + likelihood.problem.seen_means().log_evidence
