@@ -38,7 +38,9 @@ _LOG_OF_NO_CHANCE = -1e200  # sums hold -1e300 in place of the log of 0
 _BEST_SHARE = 1 / 8  # of some points: their variance stands for that where the posterior is
 
 # Paths of changing means. Runs that share them also share their error, which fewer would raise.
-_PARTICLES_PER_PATH = 2  # drawing a path costs about as much as a particle
+# Equal time goes to paths and to particles, which is within a factor of two of any best split.
+_SECONDS_PER_PATH = 3e-7  # in each hidden block
+_FEWEST_PARTICLES_PER_PATH = 2
 _FEWEST_PATHS = 256
 
 
@@ -69,7 +71,9 @@ class Likelihood:
 
     def redraw_means(self, particles: int, seed: int) -> None:
         """Give the filter new paths of the means, enough for runs of so many particles in all."""
-        self.filter.redraw_means(max(particles // _PARTICLES_PER_PATH, _FEWEST_PATHS), seed)
+        path_seconds = _SECONDS_PER_PATH * len(self.problem.hidden_blocks)
+        per_path = max(path_seconds / self.filter.seconds, _FEWEST_PARTICLES_PER_PATH)
+        self.filter.redraw_means(max(int(particles / per_path), _FEWEST_PATHS), seed)
 
     @cached_property
     def is_listed(self) -> bool:
