@@ -20,7 +20,7 @@ from gridsocl.model import notation
 _DIRECT: dict[str, Callable[..., np.ndarray]] = {
     "norm": lambda x: 1.0 * x,
     "lognorm": lambda x, log_sd: np.exp(log_sd * x),
-    "uniform": lambda x: np.minimum(special.ndtr(x), 1 - 2**-53),
+    "uniform": engine.uniform_value,
 }
 _TOWARD_ZERO = 5.5  # which takes a uniform rate to Beta(1, 10), with 89% of its mass below 0.2
 _SHORTHAND = {"Uniform": "a b", "Normal": "mu sigma"}
