@@ -49,7 +49,7 @@ def test_the_observers_paths_are_drawn_again_without_bias(true):
 def test_its_scores_stay_right(true, always_collapses, monkeypatch):
     if always_collapses:
         monkeypatch.setattr(forward, "_COLLAPSED_SIZE", np.inf)
-    fit = gs.infer(TRIALS, MODEL)
+    fit = gs.infer(TRIALS, MODEL, tolerance=0.25)  # Scores do not rest on the fit.
     for part in (None, "choice", "reward"):
         assert_allclose(fit.scores(part), true.scores(part), atol=A_FEW_HUNDREDTHS)
     assert fit.scores("reward")[-1] == 0  # That trial gave no feedback.

@@ -196,20 +196,20 @@ class PathSampler:
         elif particle_filter.needs_correction(block):
             means = particle_filter.given(block, particle_filter.held(runs, used), _ROUNDING)
             weight = weight * particle_filter.corrections(block, means).reshape(-1, count)
-        weight = weight + _TINY
-        weight /= weight.sum(axis=1, keepdims=True)
+        within_run = weight + _TINY
+        within_run /= within_run.sum(axis=1, keepdims=True)
         noise = 0.0
         if runs.progress[IS_SAMPLING]:
-            last_variance = count * np.einsum("rp,rp->r", weight, weight) - 1
+            last_variance = count * np.einsum("rp,rp->r", within_run, within_run) - 1
             noise = float((shares * np.maximum(runs.peak_variance, last_variance)).sum() / count)
-        weight = (weight * shares[:, None]).ravel()
+        mass = (within_run * shares[:, None]).ravel()
 
         offset = np.random.default_rng(seed).random()
         if is_even:
-            kept = drawn(weight, round(weight.sum()), offset)
+            kept = drawn(mass, round(mass.sum()), offset)
             kept_weight = np.ones(len(kept))
         else:
-            kept, kept_weight = thin(weight, 1.0, offset)
+            kept, kept_weight = thin(mass, 1.0, offset)
         layout = particle_filter.task.layout
         held = particle_filter.held(runs, kept)
         if self._is_traced:

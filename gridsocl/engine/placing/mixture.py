@@ -55,7 +55,7 @@ class Mixture(NamedTuple):
         seed
             The same seed gives the same points.
         replicates
-            How many replicates: also a power of two, as `log_density` needs.
+            How many replicates.
 
         Returns
         -------
@@ -69,7 +69,7 @@ class Mixture(NamedTuple):
         return points, self.log_density(points)
 
     def log_density(self, points: Array) -> Array:
-        """At `points[dimension, point]`, whose number is a power of two."""
+        """At `points[dimension, point]`."""
         return _log_density(self, points)
 
 
@@ -180,7 +180,6 @@ def sum_terms(log_terms: Array, out_peak: Array, out_sum: Array) -> None:
 
 @kernel
 def _log_density(mixture: Mixture, points: Array) -> Array:
-    """At a number of points that is a power of two."""
     components, dimensions = mixture.centres.shape
     count = points.shape[1]
     chunk = min(count, _CHUNK)
@@ -190,7 +189,8 @@ def _log_density(mixture: Mixture, points: Array) -> Array:
     peak = np.empty(chunk)
     total = np.empty(chunk)
     log_density = np.empty(count)
-    for first in range(0, count, chunk):
+    for start in range(0, count, chunk):
+        first = min(start, count - chunk)  # The last chunk may overlap the one before.
         component_terms(mixture, points, first, z, spread, log_terms)
         sum_terms(log_terms, peak, total)
         out = log_density[first:]

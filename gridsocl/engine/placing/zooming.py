@@ -125,7 +125,7 @@ def _step(grid: Grid, aims: Aims) -> tuple[list[float], bool]:
 
 
 def _leap(grid: Grid, aims: Aims) -> tuple[list[float], bool] | None:
-    """The same for a leap to a placed grid, or None if there can be none."""
+    """Each axis' zoom straight to a placed grid, and True; or None if there can be no such leap."""
     is_small = len(grid.dimensions) < _MANY_AXES and not grid.jumping_axes
     if grid.is_placed or not (aims.may_leap and is_small):
         return None

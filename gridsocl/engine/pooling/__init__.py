@@ -6,8 +6,11 @@ units         the samplers and points of people, or of their sessions, with `far
 people        everyone's likelihood of a population: each a `person`, or `nested` with `sites`
 modes         the search for the peaks of the `landscape`, whose heights come from `surface`
 nested_modes  the same, for nested people
-regions       the proposal for populations, with `straightening`, and `quadratic` for many effects
-weighing      populations' weights and errors, from the sums of `reweighting` and their `pairing`
+ridges        where the posterior leads away from its main mode
+regions       the proposal for populations: a `region` for each mode, with `straightening` and
+              `clusters`, or with `quadratic` for many effects
+weighing      populations' weights and errors, from the sums of `reweighting`
+pairing       the points that each population takes, by a forecast of its `noise`
 shrinking     each person's posterior, under some `picks` of the populations
 growth        what gets more points
 new_people    draws from the model

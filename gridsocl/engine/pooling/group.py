@@ -4,7 +4,7 @@ A *population* is one value of all that the group shares, such as its effects an
 A person's *points* are values of their own coefficients, at which their learner has been run.
 Reweighting those gives the person's likelihood under any population, so a fit has these steps:
 
-1. `modes` finds where the posterior over populations has its mass.
+1. `modes` finds where the posterior over populations has its mass, and `ridges` where it leads.
 2. The proposals for populations (`regions`) and for people (`units`) adapt in turn, on few points.
 3. A large sample is weighed (`weighing`), and each person's posterior is taken (`shrinking`).
 4. While an error is too large, whatever made most of it gets more points (`growth`), and step 3 is
@@ -14,10 +14,12 @@ Reweighting those gives the person's likelihood under any population, so a fit h
 A person's *level* is their departure from the group, around which their sessions vary. They are
 *nested* if each session has its own points, and their level is then drawn (`hierarchy`). A proposal
 has *arrived* when it can be fitted to the posterior itself, and its *scouts* are the points that
-explore a flatter density (`placing.sampler`). Populations and points are cut into *sets*, of which
-only matching ones are paired (`pairing`). With no tolerance from the user, a fit tries for its
-*aim* while its *patience* lasts, and then *settles* for a looser *fallback* (`base.budget`). So
-`budget.tolerance` is the user's, which is `budget.asked`, or else the aim and later the fallback.
+explore a flatter density (`placing.sampler`). Points are cut into *sets*, and each population is
+paired with one that is just large enough (`pairing`).
+
+With no tolerance from the user, a fit tries for its *aim* while its *patience* lasts, and then
+*settles* for a looser *fallback* (`base.budget`). So `budget.tolerance` is the user's, which is
+`budget.asked`, or else the aim and later the fallback.
 
 Few of a person's points lie within a very narrow population, so its weight would be noisy. Each
 scale therefore has a limit, or *cut*. In people's likelihoods, a scale below it is replaced by the
@@ -37,13 +39,12 @@ from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.placing import warm_up_points
-from gridsocl.engine.pooling.densities import Cut
+from gridsocl.engine.pooling.densities import Cut, Densities
 from gridsocl.engine.pooling.growth import (
-    FAIR_PART,
     SMALL_GROWTH,
     Growth,
     Planner,
-    factor_for,
+    for_people,
     shared_out,
     times_to_reach,
 )
@@ -51,6 +52,7 @@ from gridsocl.engine.pooling.hierarchy import Hierarchy
 from gridsocl.engine.pooling.modes import find_modes
 from gridsocl.engine.pooling.nested import NestedPerson
 from gridsocl.engine.pooling.nested_modes import find_nested_modes
+from gridsocl.engine.pooling.noise import Pairer
 from gridsocl.engine.pooling.pairing import Pairing
 from gridsocl.engine.pooling.people import People
 from gridsocl.engine.pooling.picks import Picks
@@ -220,7 +222,7 @@ class Pooling:
         """
         search = find_nested_modes if self.hierarchy.is_nested else find_modes
         modes = search(self.hierarchy, self.people, self.budget)
-        self.regions = Regions(self.hierarchy, modes, self.people.units.lone_variances)
+        self.regions = Regions(self.hierarchy, modes, self.people.units, self.budget)
         first_points = self.people[0].count
         self._adapt()
         if self.budget.tolerance < _ROUGH_TOLERANCE:
@@ -267,11 +269,17 @@ class Pooling:
         limits = np.minimum(_CUT * by_scale, most) * math.sqrt(self._fineness)
         return Cut.at(limits, hierarchy.priors)
 
-    def _weigh(self, count: int, sets: int) -> None:
-        """Draw `count` fresh populations, and weigh them by everyone's points."""
-        self.budget.spend(self.people.seconds_to_weigh(self.people.everyone, count, sets))
+    def _weigh(self, count: int, pairer: Pairer | None = None) -> None:
+        """Draw `count` fresh populations, and weigh them by everyone's points.
+
+        Each takes all of those, unless there is a `pairer` to say which.
+        """
         u, log_volume = self.regions.draw(count)
-        draw = Draw(u, log_volume, Pairing(sets), self._cut())
+        cut = self._cut()
+        densities = Densities(self.hierarchy, u, cut.applied(self.hierarchy.priors.at(u)))
+        pairing = pairer.pairing(densities) if pairer else Pairing.with_all_points(count)
+        self.budget.spend(self.people.seconds_to_weigh(self.people.everyone, count, pairing.saving))
+        draw = Draw(u, log_volume, cut, densities, pairing)
         self.weighing = Weighing(self.hierarchy, draw, self._reported.of_group, self.people)
         self._planner = Planner(self.weighing, self.regions, self.budget)
         self._shrinking = Shrinking(self.weighing, self._reported.of_people, self.budget)
@@ -289,7 +297,7 @@ class Pooling:
         most_points = _MOST_ADAPTING_GROWTH * self.people[0].count
         arrivals = 0
         for attempt in range(_MOST_ROUNDS):
-            self._weigh(count, sets=1)
+            self._weigh(count)
             noise = self.weighing.noise_variances(self.regions.wanted(self.weighing)).sum()
             draws_more = self._adapt_levels()
             progress = self.regions.adapt(self.weighing)
@@ -304,7 +312,7 @@ class Pooling:
                     return
             elif attempt and not draws_more:
                 count = min(SMALL_GROWTH * count, most)
-        self._weigh(count, sets=1)  # the last round may have given people new points
+        self._weigh(count)  # the last round may have given people new points
 
     def _adapt_levels(self) -> bool:
         """Improve how nested people's levels are drawn. Returns whether anyone draws more."""
@@ -336,8 +344,12 @@ class Pooling:
         self._refuse_if_nan(self._group_error)
         if self._group_error > self.budget.tolerance:
             parts = error.bounds_of(weighing.sources(error))[:, MOMENTS]
-            growth = shared_out(parts, self.budget.tolerance - cut_error)
-            if self._planner.goes_on(growth, self._group_error):
+            growth = self._planner.next_growth(
+                lambda target: shared_out(parts, target - cut_error),
+                self.budget.tolerance,
+                self._group_error,
+            )
+            if growth:
                 return growth
 
         first_tolerance = self.budget.asked or self.budget.aim
@@ -360,33 +372,24 @@ class Pooling:
         shrunken = self._shrinking.found
         self._people_error = float(np.max([each.error for each in shrunken.values()]))
         self._refuse_if_nan(self._people_error)
-        short = {i: each for i, each in shrunken.items() if each.error > target}
-        if not short:
-            return None
-        growth = Growth()
-        for i, each in short.items():
-            if each.of_points > FAIR_PART * target:
-                growth.people[i] = factor_for(each.of_points, target)
-            else:  # Such an error often rests on one heavy population.
-                growth.populations = SMALL_GROWTH
-        return self._grow_or_blank_sds(growth)
+        return self._grow_or_blank_sds(target) if self._people_error > target else None
 
     def _refuse_if_nan(self, error: float) -> None:
         """Such an error would pass every comparison with a tolerance."""
         if math.isnan(error):
             self.budget.refuse(f"{self.budget.work} give a quantity that cannot be computed.")
 
-    def _grow_or_blank_sds(self, growth: Growth) -> Growth | None:
-        """The `growth` that people's posteriors need, or None if the fit should end without it.
+    def _grow_or_blank_sds(self, target: float) -> Growth | None:
+        """What people's posteriors need for the `target`, or None if the fit should end without it.
 
         If someone chooses almost at random, their sd of beta can rest on a tail with next to no
         mass, where a rate near 0 lets beta be huge. That is no reason to refuse the group, nor to
         give a doubtful number. So there are three cases:
 
-        1. No error is too rough to show, or there is time to mend it. `Planner.goes_on` decides.
+        1. No error is too rough to show, or there is time to mend it. The `Planner` decides.
         2. Only rough sds are over the tolerance. They become NaN in the people's kept tables,
            `_people_error` becomes that of the rest, and the fit ends.
-        3. Something else is over it too. `Planner.goes_on` grows or refuses, by that error.
+        3. Something else is over it too. The `Planner` grows or refuses, by that error.
         """
         budget = self.budget
         last_tolerance = budget.asked or budget.fallback
@@ -394,14 +397,17 @@ class Pooling:
         # An early error may rest on one heavy weight, so only the time limit is heeded at first.
         allowed = _SDS_PATIENCE * budget.patience if budget.spent > budget.patience else math.inf
         times = times_to_reach(self._people_error, roughest_shown)
-        is_affordable = self._planner.is_affordable(growth, min(allowed, budget.limit), times)
-        if self._people_error <= roughest_shown or is_affordable:
-            return growth if self._planner.goes_on(growth, self._people_error) else None
         shrunken = self._shrinking.found
+        growth_for = partial(for_people, shrunken)
+        is_affordable = self._people_error <= roughest_shown or self._planner.is_affordable(
+            growth_for(roughest_shown), min(allowed, budget.limit), times
+        )
+        if is_affordable:
+            return self._planner.next_growth(growth_for, target, self._people_error)
         blanked = {i: each.without_rough_sds(roughest_shown) for i, each in shrunken.items()}
         error = max(each.error for each in blanked.values())
         if error > last_tolerance:
-            return growth if self._planner.goes_on(growth, error) else None
+            return self._planner.next_growth(growth_for, target, error)
         self._shrinking.found = blanked
         self._people_error = error
         return None
@@ -409,17 +415,17 @@ class Pooling:
     def _grow(self, growth: Growth) -> None:
         """Draw what `growth` asks for, and weigh the populations again."""
         weighing = self.weighing
-        sets = self._planner.sets(growth)
+        pairer = self._planner.pairer(growth)
         if growth.people:
             self._grow_people(growth.people)
         if self._planner.needs_new_populations(growth):
             self._adapt_levels()
             self.regions.adapt(weighing)
-            self._weigh(weighing.count * growth.populations, sets)
+            self._weigh(weighing.count * growth.populations, pairer)
         else:
             who = sorted(growth.people)
             self.budget.spend(
-                self.people.seconds_to_weigh(who, weighing.count, weighing.draw.pairing.sets)
+                self.people.seconds_to_weigh(who, weighing.count, weighing.draw.pairing.saving)
             )
             weighing.update(who)
 
@@ -440,9 +446,7 @@ class Pooling:
         which = np.random.default_rng(0).permutation(drawn(mass, _DRAWS))
         effects = weighing.populations.effects[:, which]
         picks = Picks.of(weighing, which, np.ones(_DRAWS))
-        self.budget.spend(
-            people.seconds_to_shrink(people.everyone, _DRAWS, weighing.draw.pairing.sets)
-        )
+        self.budget.spend(people.seconds_to_shrink(people.everyone, _DRAWS, picks.saving))
         own_draws = people.each(partial(joint_draws, weighing, picks), people.everyone, "drawing")
         sessions: list[Own] = []
         of_people: list[Own] = []

@@ -3,9 +3,9 @@
 An error has two sources: the sample of populations, and each person's sample of points. Either
 shrinks as one over the root of its size. Reweighting is most of the cost, which is about
 
-    populations × everyone's points / sets
+    populations × everyone's points / saving
 
-since populations and points are cut into `sets`, of which only matching ones are paired.
+since the points are cut into *sets*, and each population takes just one (`pairing`, `noise`).
 
 A *population* is one value of all that the group shares, and a *point* is one value of a person's
 own parameters. A person's *blame* is the variance that their points add to the statistics that are
@@ -17,14 +17,18 @@ With no tolerance from the user, a fit tries for its *aim* while its *patience* 
 """
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.pooling.noise import NoiseForecast, Pairer
 from gridsocl.engine.pooling.regions import Regions
 from gridsocl.engine.pooling.reweighting import CHUNK, FOLDS
+from gridsocl.engine.pooling.shrinking import Shrunken
 from gridsocl.engine.pooling.weighing import MOMENTS, Weighing
 
 # The factors by which a sample grows. Its size must stay a power of two.
@@ -62,7 +66,6 @@ _SECOND_BEST = 2  # times the aim
 _SHRINKING_SHARE = 0.5  # of the populations, that people's own posteriors usually take
 _USUAL_GROWTH = 4  # of the cost, from one sample to the next
 
-_MOST_NOISE = 0.4  # the relative variance of a population's weight, up to which sets are used
 _FEWEST_IN_A_SET = 512  # populations: with fewer, laying out the points costs more than the sums
 _FREE_SETS = 8  # beyond so many, the sets may grow only as fast as the populations do
 _MOST_SETS = 32  # so that each still has some of the thinned populations
@@ -124,7 +127,21 @@ def shared_out(parts: Array, tolerance: float) -> Growth:
             growth.people[i] = _LARGE_GROWTH if is_great else SMALL_GROWTH
         # Whoever has the fewest points limits everyone's sets. So if most people grow, all do.
         if 2 * len(growth.people) > len(blame):
-            growth.people = dict.fromkeys(range(len(blame)), SMALL_GROWTH) | growth.people
+            least = factor_for(of_people, tolerance)
+            growth.people = {i: max(growth.people.get(i, least), least) for i in range(len(blame))}
+    return growth
+
+
+def for_people(shrunken: Mapping[int, Shrunken], target: float) -> Growth:
+    """From people's own posteriors, of which at least one has an error over the `target`."""
+    growth = Growth()
+    for i, each in shrunken.items():
+        if each.error <= target:
+            continue
+        if each.of_points > FAIR_PART * target:
+            growth.people[i] = factor_for(each.of_points, target)
+        else:  # Such an error often rests on one heavy population.
+            growth.populations = SMALL_GROWTH
     return growth
 
 
@@ -162,30 +179,38 @@ class Planner:
         quick = [each for each in growths if self.is_affordable(each, self._budget.patience)]
         return quick[-1] if quick else growths[0]
 
-    def goes_on(self, growth: Growth, error: float) -> bool:
-        """Whether to grow, to mend an `error` that is over the aim.
+    def next_growth(
+        self, growth_for: Callable[[float], Growth], target: float, error: float
+    ) -> Growth | None:
+        """What to grow to mend an `error` that is over the `target`, or None to leave it.
 
-        With no tolerance from the user, it grows if an aim can be met within the patience. If not,
-        it settles the budget, and stops if the error is within the looser tolerance. Any other
-        error must be mended, so it grows, or raises `LimitError` for want of memory or time.
+        `growth_for` says what any target needs. With no tolerance from the user, it grows if an aim
+        can be met within the patience. If not, it settles the budget, and stops if the error is
+        within the looser tolerance. Any other error must be mended, so it grows by what that takes,
+        or raises `LimitError` for want of memory or time.
         """
         budget = self._budget
+        growth = growth_for(target)
         if not budget.asked:
             # Where the aim is out of reach, a second best is still worth the patience.
             unmet = [aim for aim in (budget.aim, _SECOND_BEST * budget.aim) if aim < error]
             nearest_aim = max(unmet, default=error)
             times = times_to_reach(error, nearest_aim)
             if self.is_affordable(growth, budget.patience, times):
-                return True
+                return growth
             budget.settle()
             if error <= budget.tolerance:
-                return False
+                return None
+            growth = growth_for(budget.tolerance)
+        if not self.fits_in_memory(growth):
+            # Better aimed points, and more populations, can still do much for a heavy weight.
+            growth = Growth(max(growth.populations, SMALL_GROWTH), dict.fromkeys(growth.people, 1))
         if not self.fits_in_memory(growth):
             budget.refuse(f"{budget.work} need too much memory.", error)
         # `plan` forecasts from the cost of the sample that gave the error, and refuses if too long.
         present_seconds = self._seconds(growth) / _USUAL_GROWTH
         budget.plan(error, present_seconds)
-        return True
+        return growth
 
     def is_affordable(self, growth: Growth, seconds: float, times: float = 1) -> bool:
         """Whether the fit would stay within `seconds`, after `times` the cost of `growth`."""
@@ -213,35 +238,42 @@ class Planner:
         """Whether to draw them afresh. That costs little more, if most people have changed."""
         return growth.populations > 1 or 2 * len(growth.people) > len(self._people)
 
-    def sets(self, growth: Growth) -> int:
-        """The most sets that will keep the populations' weights precise after `growth`."""
+    @cached_property
+    def _noise(self) -> tuple[NoiseForecast, Array]:
+        """The forecast with the present points, and each person's share of the noise."""
         weighing = self._weighing
-        if not self.needs_new_populations(growth):
-            return weighing.draw.pairing.sets
+        wanted = self._regions.wanted(weighing)
+        by_person = weighing.noise_variances(wanted)
+        forecast = NoiseForecast.fitted(
+            weighing.densities, weighing.noise_with_all_points(), wanted
+        )
+        return forecast, by_person / by_person.sum()
+
+    def pairer(self, growth: Growth) -> Pairer:
+        """For the populations and points after a `growth`, which must not yet have been made."""
+        weighing = self._weighing
+        forecast, shares = self._noise
         factors = np.array([growth.people.get(i, 1) for i in self._people.everyone])
-        noise = weighing.noise_variances(self._regions.wanted(weighing))
-        noise_of_one_set = (noise / factors).sum() / weighing.draw.pairing.sets
         fewest_points = (factors * [person.count for person in self._people]).min()
         populations = weighing.count * growth.populations
         # A set's points are summed in `FOLDS` independent parts, each of at least `CHUNK` points.
         most = min(fewest_points // (FOLDS * CHUNK), populations // _FEWEST_IN_A_SET, _MOST_SETS)
         # Doubling both points and sets leaves a weight's noise as it was, which is of no help
         # unless there are more populations too.
-        most = min(most, max(weighing.draw.pairing.sets * growth.populations, _FREE_SETS))
-        sets = 1
-        while 2 * sets <= most and 2 * sets * noise_of_one_set < _MOST_NOISE:
-            sets *= 2
-        return sets
+        most = min(most, max(weighing.draw.pairing.sets.max() * growth.populations, _FREE_SETS))
+        return Pairer(forecast.times((shares / factors).sum()), int(most))
 
     def _seconds(self, growth: Growth) -> float:
         """What a growth would cost, with the people's own posteriors after it."""
         people = self._people
-        sets = self.sets(growth)
+        saving = self._weighing.draw.pairing.saving
+        if self.needs_new_populations(growth):
+            saving = self.pairer(growth).saving
         populations = self._weighing.count * growth.populations
         thinned = int(_SHRINKING_SHARE * populations)
         seconds = sum(factor * people.seconds_to_draw([i]) for i, factor in growth.people.items())
         for i in people.everyone if self.needs_new_populations(growth) else growth.people:
-            reweighting = people.seconds_to_weigh([i], populations, sets)
-            reweighting += people.seconds_to_shrink([i], thinned, sets)
+            reweighting = people.seconds_to_weigh([i], populations, saving)
+            reweighting += people.seconds_to_shrink([i], thinned, saving)
             seconds += growth.people.get(i, 1) * reweighting
         return seconds

@@ -19,6 +19,7 @@ from gridsocl.engine.base.jit import Array
 _REACH = 12.0  # of u: far beyond any mode, and within what the scales can be computed for
 _MOST_STEPS = 80  # bounds a climb's cost; one that is cut short counts as a mode where it stopped
 _FLAT = 0.03  # a gradient, in nats for a typical posterior sd, at which a climb has ended
+_FLAT_ON_A_PROFILE = 0.2  # which only places a component of a proposal
 _DIFFERENCE = 1e-3  # the step in u that gives the Hessian from gradients
 _LEAST_CURVATURE = 0.8  # the prior's is 1, and a posterior is hardly wider
 _SAME_MODE = 1.5  # sds: a climb that comes this close to a known mode would end there
@@ -71,10 +72,27 @@ class Landscape:
         """The distinct modes that are reached from `starts`, the heaviest first."""
         found: list[Mode] = []
         for start in starts:
-            top = self._climb(start, without, found)
+            top = self._climb(start, without, found, _bounds(len(start)), _FLAT)
             if not is_known(top, found):
                 found.append(self._laplace(top, without))
         return sorted(found, key=lambda mode: -mode.log_mass)
+
+    def height(self, u: Array) -> float:
+        """The log posterior, up to a constant."""
+        return self._height(u, None)[0]
+
+    def profile(self, start: Array, held: int, score: float) -> Array:
+        """The highest u near `start` whose coordinate `held` is at `score`."""
+        bounds = _bounds(len(start))
+        bounds[:, held] = score
+        return self._climb(np.clip(start, *bounds), None, [], bounds, _FLAT_ON_A_PROFILE)
+
+    def covariance(self, u: Array, held: int) -> Array:
+        """Of the Laplace approximation at `u`, given its coordinate `held`."""
+        free = np.ix_(*[np.arange(len(u)) != held] * 2)
+        covariance = np.zeros((len(u), len(u)))
+        covariance[free] = _inverse(self._curvature(u, None)[free])
+        return covariance
 
     def _height(self, u: Array, without: int | None) -> tuple[float, Array]:
         """The log posterior and its gradient."""
@@ -84,7 +102,9 @@ class Landscape:
             gradients[without] = 0
         return logs.sum() - u @ u / 2, gradients.sum(axis=0) - u
 
-    def _climb(self, start: Array, without: int | None, known: list[Mode]) -> Array:
+    def _climb(
+        self, start: Array, without: int | None, known: list[Mode], bounds: Array, flat: float
+    ) -> Array:
         """The u at the top of the hill that `start` is on, or one near a `known` mode."""
         # L-BFGS first steps by one unit. About one posterior sd keeps it from leaping a valley.
         sd = 1 / math.sqrt(self._people)
@@ -102,24 +122,37 @@ class Landscape:
             start / sd,
             jac=True,
             method="L-BFGS-B",
-            bounds=optimize.Bounds(-_REACH / sd, _REACH / sd),
+            bounds=optimize.Bounds(*bounds / sd),
             callback=stop_at_a_known_mode,
-            options={"maxiter": _MOST_STEPS, "ftol": 0, "gtol": _FLAT},
+            options={"maxiter": _MOST_STEPS, "ftol": 0, "gtol": flat},
         )
         return sd * top.x
 
+    def _curvature(self, u: Array, without: int | None) -> Array:
+        """Minus the Hessian of the log posterior."""
+        _, gradient = self._height(u, without)
+        steps = _DIFFERENCE * np.eye(len(u))
+        changes = np.array([gradient - self._height(u + step, without)[1] for step in steps])
+        return (changes + changes.T) / (2 * _DIFFERENCE)
+
     def _laplace(self, centre: Array, without: int | None) -> Mode:
         """The normal density whose curvature is the log posterior's at `centre`."""
-        height, gradient = self._height(centre, without)
-        steps = _DIFFERENCE * np.eye(len(centre))
-        changes = np.array([gradient - self._height(centre + step, without)[1] for step in steps])
-        curvatures, axes = np.linalg.eigh((changes + changes.T) / (2 * _DIFFERENCE))
-        curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
-        covariance = (axes / curvatures) @ axes.T
-        log_mass = height - np.log(curvatures).sum() / 2
+        covariance = _inverse(self._curvature(centre, without))
+        log_mass = self._height(centre, without)[0] + np.linalg.slogdet(covariance)[1] / 2
         logs, gradients = self._by_person(centre)
         shifts = np.sqrt(((gradients @ covariance) * gradients).sum(axis=1))
         return Mode(centre, covariance, without, log_mass, logs, shifts)
+
+
+def _bounds(dimensions: int) -> Array:
+    """[(lower, upper), dimension] of u."""
+    return np.outer([-_REACH, _REACH], np.ones(dimensions))
+
+
+def _inverse(curvature: Array) -> Array:
+    """A covariance, which is no wider in any direction than a posterior can be."""
+    curvatures, axes = np.linalg.eigh(curvature)
+    return (axes / np.maximum(curvatures, _LEAST_CURVATURE)) @ axes.T
 
 
 def is_known(u: Array, modes: list[Mode]) -> bool:

@@ -35,7 +35,7 @@ from gridsocl.engine.pooling.surface import Surface
 
 # The starts.
 _WIDE = 1.11  # the normal score of a scale that has room for an outlier
-_NARROW = -1.41  # a half-normal is then at a tenth of its scale, where `_WIDE` is at 1.5 times it
+NARROW = -1.41  # a half-normal is then at a tenth of its scale, where `_WIDE` is at 1.5 times it
 _MIDDLING = -0.3  # and here at a half
 _SPREAD_STARTS = 4  # at locations far from each other
 _LONE_DRAWS = 64  # for each person, which give their mean and sd well enough
@@ -46,7 +46,7 @@ _LONELIEST_SHARE = 0.125  # which are no starts
 # The blur of the scales.
 _LEAST_FIRST_BLUR = 0.3  # of the median lone sd
 _POINTS_IN_BLUR = 30  # so many of a person's points should be close to the narrowest population
-_BLUR_IN_DOUBTS = 1.5  # sds of a location: the data can hardly tell such a scale from 0
+BLUR_IN_DOUBTS = 1.5  # sds of a location: the data can hardly tell such a scale from 0
 _LEAST_SD = 1e-4  # latent: a lone posterior whose draws are all one point still gets a blur
 _SHARPENING = 8  # the most that the blur shrinks, as it is halved from round to round
 
@@ -85,7 +85,7 @@ def find_modes(hierarchy: Hierarchy, people: People, budget: Budget) -> list[Mod
         arrived = people.aim(people.everyone, *covering, is_searching=True)
         people.draw(people.everyone)
         doubts = [hierarchy.location_sds(mode.covariance) for mode in modes + without_someone]
-        least_blur = np.maximum(_BLUR_IN_DOUBTS * np.min(doubts, axis=0), first_blur / _SHARPENING)
+        least_blur = np.maximum(BLUR_IN_DOUBTS * np.min(doubts, axis=0), first_blur / _SHARPENING)
         blur = np.clip(least_blur, blur / 2, blur)
         landscape = landscape_with(blur)
         before = modes
@@ -122,7 +122,7 @@ def _starts(hierarchy: Hierarchy, lone: Array) -> list[Array]:
     patterns = [(True,) * count, (False,) * count]
     for is_this in np.eye(count, dtype=bool):
         patterns += [tuple(is_this.tolist()), tuple((~is_this).tolist())]
-    starts = [(typical, np.where(is_wide, _WIDE, _NARROW)) for is_wide in dict.fromkeys(patterns)]
+    starts = [(typical, np.where(is_wide, _WIDE, NARROW)) for is_wide in dict.fromkeys(patterns)]
     starts += [(means, np.full(count, _MIDDLING)) for means in _far_apart(lone, typical)]
     return [hierarchy.point_near(means, scales) for means, scales in starts]
 

@@ -21,13 +21,14 @@ share. Each draw of m in each component is a *variant*, and L is the sum of the 
 
     share × evidence × Normal(z; 0, I) / (draws × q(z) × message(m)) × Π over sessions of G_s(m)
 
-To save time, populations and points are cut into `sets` equal parts, and only matching ones are
-paired (`pairing`). A *batch* is some populations of one set. Each variant gives a session one
+To save time, the points are cut into equal *sets*, of which a population takes just one
+(`pairing`). A *batch* is some populations with the same set. Each variant gives a session one
 normal *density*, which is summed over just a *slice* of that set's points. So more draws cost no
 more terms, until the slices are as small as they can be.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -92,9 +93,9 @@ class NestedPerson(Person):
     def variants_per_component(self) -> int:
         return self.draws
 
-    def points_per_density(self, sets: int) -> int:
+    def points_per_density(self, saving: float) -> int:
         """The size of a slice. The kernels need at least one CHUNK of points in each fold."""
-        return max(self.count // sets // self.draws, FOLDS * CHUNK)
+        return max(int(self.count / saving) // self.draws, FOLDS * CHUNK)
 
     def _means(self, unit: int, densities: Densities, levels: Array) -> Array:
         """[coefficient, variant, population] at `levels[level, variant, population]`."""
@@ -119,14 +120,14 @@ class NestedPerson(Person):
         # The draws are averaged, so variant v needs only slice v mod n_slices of every fold.
         # `part` scales up a slice's weights, which keeps it unbiased for G_s. The product is
         # unbiased too, as sessions' points are independent.
-        size = self.count // batch.pairing.sets
-        n_slices = size // self.points_per_density(batch.pairing.sets)
+        size = self.count // batch.point_set.sets
+        n_slices = size // self.points_per_density(batch.point_set.sets)
         slicing = np.arange(size).reshape(FOLDS, n_slices, -1)
         for index, unit in enumerate(self.units):
             means = self._means(index, densities, levels)
             points = batch.points_of(unit)
             for turn in range(n_slices):
-                own = points.part(slicing[:, turn].ravel())
+                own = points.part(partial(np.take, indices=slicing[:, turn].ravel(), axis=-1))
                 sums = own.likelihoods(means[:, turn::n_slices], densities.spread)
                 log_weight[turn::n_slices] += sums.logs
                 # To first order, a product's relative change is the sum of its factors'.

@@ -1,20 +1,23 @@
 """Which populations are paired with which of a unit's points.
 
 A *unit* is a person or a session. Its likelihood of a *population*, or value of all that the group
-shares, is a sum over its sampled points (`reweighting`). Where those sums are precise, pairing
-every population with every point is wasteful. Both are then cut into `sets`, and only matching sets
-are paired.
+shares, is a sum over its sampled points (`reweighting`). Where that sum is precise, it need not
+take every point. The points are then cut into equal *sets*, and the population takes just one.
 
 Populations and points each come in 16 independent replicates, whose differences give the error. So
-the sets are grouped into up to four *strata*, and no replicate is in two strata. Each stratum's
-points make four independent *folds*. With over four sets, each stratum has several, which are its
-*phases*. Each phase takes an equal slice of all the stratum's replicates.
+both are first cut into up to four *strata*, and no replicate is in two of those. A stratum's
+populations take only its own points, which make four independent *folds*. Those points may be cut
+again, into *phases*, each of which takes an equal slice of all the stratum's replicates.
 
-With 8 sets, for example, a stratum has 4 replicates of the populations and 4 of the points, and
-each of its 2 phases has half of every one of those.
+With 4 strata and 2 phases, for example, there are 8 sets. A stratum has 4 replicates of the
+populations and 4 of the points, and a phase has half of every one of the latter.
+
+Populations differ a thousandfold in the points that they need (`noise`), so each has its own number
+of phases. Those with the same number take turns at them.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,36 +25,69 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.placing import REPLICATES
 from gridsocl.engine.pooling.reweighting import FOLDS
 
+MOST_STRATA = REPLICATES // FOLDS
 _RUN = 16  # Sobol points in a row are spread evenly, where every second or fourth is not
+
+
+class PointSet(NamedTuple):
+    """One phase of one stratum. By default it is all of a unit's points."""
+
+    strata: int = 1
+    stratum: int = 0
+    phases: int = 1
+    phase: int = 0
+
+    @property
+    def sets(self) -> int:
+        """How many such sets make up the points."""
+        return self.strata * self.phases
+
+    def within(self, values: Array) -> Array:
+        """A view [..., replicate, point] of its part of its stratum's `values[..., point]`."""
+        shape = *values.shape[:-1], REPLICATES // self.strata, self.phases, -1
+        return values.reshape(shape)[..., self.phase, :]
+
+    def of(self, values: Array) -> Array:
+        """This set's part of `values[..., point]`, fold by fold."""
+        leading = values.shape[:-1]
+        of_stratum = values.reshape(*leading, self.strata, -1)[..., self.stratum, :]
+        return self.within(of_stratum).reshape(*leading, -1)
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """So many `sets`: a power of two. They are numbered stratum by stratum."""
+    """So many `strata`, and `phases[population]`. All are powers of two."""
 
-    sets: int = 1
+    strata: int
+    phases: Array
+
+    @classmethod
+    def with_all_points(cls, count: int) -> "Pairing":
+        """Each of `count` populations takes every point."""
+        return cls(strata=1, phases=np.ones(count, int))
 
     @property
-    def strata(self) -> int:
-        """How many independent parts the sets make."""
-        return min(self.sets, REPLICATES // FOLDS)
+    def sets(self) -> Array:
+        """[population]: it takes one part in so many of the points."""
+        return self.strata * self.phases
 
     @property
-    def _phases(self) -> int:
-        return self.sets // self.strata
+    def saving(self) -> float:
+        """How many times fewer terms the sums have than with every point."""
+        return float(1 / np.mean(1 / self.sets))
 
-    def set_of(self, populations: Array, count: int) -> Array:
-        """The set of each of some populations, by their positions among `count`."""
+    def grouped(self, which: Array) -> list[tuple[Array, PointSet]]:
+        """Some of the populations, set by set: their positions in `which`, and their set."""
+        stratum = which * self.strata // len(self.phases)
+        phases = self.phases[which]
         # A replicate lists its populations mode by mode, so the phases take turns along it.
-        phase = populations // _RUN % self._phases
-        return populations * self.strata // count * self._phases + phase
-
-    def stratum_of(self, number: int) -> int:
-        """The stratum of a set."""
-        return number // self._phases
-
-    def points_of(self, number: int, count: int) -> Array:
-        """The positions of a set's points among `count`, fold by fold."""
-        stratum, phase = divmod(number, self._phases)
-        positions = np.arange(count).reshape(self.strata, FOLDS, self._phases, -1)
-        return positions[stratum, :, phase].ravel()
+        phase = which // _RUN % phases
+        # As the phases are a power of two, their sum with the phase tells both.
+        keys = (phases + phase) * self.strata + stratum
+        found = []
+        for key in np.unique(keys).tolist():
+            mine = np.flatnonzero(keys == key)
+            first = mine[0]
+            own = PointSet(self.strata, int(stratum[first]), int(phases[first]), int(phase[first]))
+            found.append((mine, own))
+        return found

@@ -11,8 +11,8 @@ many for each draw of a level, and shrinking keeps just one draw. So they cost a
 
     populations × variants × points in each sum × seconds for one term
 
-where a sum takes at most one of the `sets` of a unit's points (`pairing`). Seconds are those of a
-fixed cost model.
+where the average sum takes a unit's points over the *saving* of their pairing with the populations
+(`pairing`). Seconds are those of a fixed cost model.
 """
 
 from collections.abc import Callable, Sequence
@@ -61,25 +61,25 @@ class People(list[Person]):
         """`work` for each person, spread over the cores."""
         return list(in_threads(work, who, label))
 
-    def seconds_to_weigh(self, who: Sequence[int], populations: int, sets: int) -> float:
+    def seconds_to_weigh(self, who: Sequence[int], populations: int, saving: float) -> float:
         """The cost of their likelihoods of so many populations."""
         return populations * sum(
             self[i].variants_per_component
-            * self._seconds_per_variant(i, self[i].points_per_density(sets))
+            * self._seconds_per_variant(i, self[i].points_per_density(saving))
             for i in who
         )
 
-    def seconds_to_shrink(self, who: Sequence[int], populations: int, sets: int) -> float:
+    def seconds_to_shrink(self, who: Sequence[int], populations: int, saving: float) -> float:
         """The cost of their posteriors under so many populations."""
         # Sessions take a second pass over the points. It draws a whole person's level at each
         # point, or finds a nested session's likelihood under the level that was kept.
         passes = 2 if self._hierarchy.has_sessions else 1
-        per_population = sum(self._seconds_per_variant(i, self[i].count // sets) for i in who)
+        per_population = sum(self._seconds_per_variant(i, self[i].count / saving) for i in who)
         of_sums = passes * populations * per_population
         coordinates = sum(unit.count * len(unit.loadings) for i in who for unit in self[i].units)
         return of_sums + coordinates * _SECONDS_PER_SUMMARY
 
-    def _seconds_per_variant(self, index: int, points: int) -> float:
+    def _seconds_per_variant(self, index: int, points: float) -> float:
         """For one density in each component, over so many `points` of each of a person's units."""
         hierarchy = self._hierarchy
         person = self[index]

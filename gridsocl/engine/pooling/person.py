@@ -20,21 +20,20 @@ import numpy as np
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.placing import Mixture, log_sum_and_shares
 from gridsocl.engine.pooling.densities import Densities, Spread
-from gridsocl.engine.pooling.pairing import Pairing
+from gridsocl.engine.pooling.pairing import PointSet
 from gridsocl.engine.pooling.reweighting import FOLDS, Points, Sums
 from gridsocl.engine.pooling.units import Unit
 
 
 class Batch(NamedTuple):
-    """Populations that belong to set `number` of a `pairing`."""
+    """Populations that are paired with the same set of each unit's points."""
 
     densities: Densities
-    pairing: Pairing = Pairing()
-    number: int = 0
+    point_set: PointSet = PointSet()
 
     def points_of(self, unit: Unit) -> Points:
         """Those that these populations are paired with."""
-        return unit.points.part(self.pairing.points_of(self.number, len(unit.log_volume)))
+        return unit.points.part(self.point_set.of)
 
 
 class Weighed(NamedTuple):
@@ -123,9 +122,9 @@ class Person(ABC):
         """How many densities each of a population's components gives each unit."""
         return 1
 
-    def points_per_density(self, sets: int) -> int:
-        """How many of a unit's points `weigh` sums under each density, among so many `sets`."""
-        return self.count // sets
+    def points_per_density(self, saving: float) -> int:
+        """How many of a unit's points `weigh` sums under each density, given a `saving`."""
+        return int(self.count / saving)
 
     @abstractmethod
     def weigh(self, batch: Batch) -> Weighed:
@@ -149,7 +148,7 @@ class Person(ABC):
         arrived = []
         for index, unit in enumerate(self.units):
             given = self.given(index, batch, weighed)
-            (mass,) = given.masses(weight, np.zeros(len(weight), int), 1)
+            (mass,) = given.masses(weight, np.zeros(len(weight), int), 1).astype(float)
 
             # The part of the proposal that bounds the weights is as wide as all the densities.
             centre = given.means[:, 0] @ weight

@@ -1,17 +1,16 @@
-"""The proposal for populations: one importance sampler for each mode, joined into one mixture.
+"""The proposal for populations: an importance sampler for each mode, joined into one mixture.
 
 A *population* is one value of all that a group shares, as a point u with a standard normal prior.
-A *region* is one mode's sampler. With n_r draws from the density q_r of each region r, every draw
-stands for the volume 1 / sum_r n_r q_r(u), whichever region it came from. This is the balance
-heuristic (Veach and Guibas 1995). A sampler has *arrived* when its weights are even enough to fit
-to. Its *scouts* follow a *flattened* density, which is a power below 1 of its target. Its
-*defensive* part is wide and stays as it began, which bounds the weights (Hesterberg 1995). With
-many effects, though, each round replaces the whole sampler, that part included (`_approximate`).
+A *region* is one mode's sampler (`region`). The proposal's *parts* are those of every region, and a
+fixed one along the `ridges` of the main mode. With n_p draws from the density q_p of each part p,
+every draw stands for the volume 1 / sum_p n_p q_p(u), whichever part it came from. This is the
+balance heuristic (Veach and Guibas 1995). A sampler has *arrived* when its weights are even enough
+to fit to. Its *scouts* follow a *flattened* density, which is a power below 1 of its target.
 
-Each sampler starts from its mode's Laplace approximation, and adapts to the weighted populations
-that are nearer to its mode than to another. A mode's share of the draws is its share of the
-mass, or of any quantity's variance if that is more: a light mode far away can make most of an sd.
-Each sampler works in its mode's own straight coordinates (`straightening`), and all else is in u.
+Each region adapts to the weighted populations that are nearer to its mode than to another. With
+many effects, though, each round replaces its whole sampler (`_approximate`). A mode's share of the
+draws is its share of the mass, or of any quantity's variance if that is more: a light mode far away
+can make most of an sd.
 
 The draws must also serve the posteriors without each person in turn. Someone whose absence moves
 the posterior far has modes of their own, whose `without` is that person. The others' posteriors are
@@ -31,15 +30,13 @@ import math
 import numpy as np
 from scipy import special
 
+from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.resampling import MIDWAY, drawn, thin
-from gridsocl.engine.hidden import power_of_two
 from gridsocl.engine.placing import (
     REPLICATES,
-    Mixture,
     Progress,
     Sample,
-    Sampler,
     effective_size,
     flattened,
     log_sum_and_shares,
@@ -48,25 +45,21 @@ from gridsocl.engine.placing import (
     toward_tails,
 )
 from gridsocl.engine.pooling.densities import Densities
-from gridsocl.engine.pooling.far_tails import with_far_tails
 from gridsocl.engine.pooling.hierarchy import Hierarchy
 from gridsocl.engine.pooling.landscape import Mode
 from gridsocl.engine.pooling.quadratic import normal_approximation
+from gridsocl.engine.pooling.region import USABLE_EFFICIENCY, Part, Region
+from gridsocl.engine.pooling.ridges import find_ridges
 from gridsocl.engine.pooling.straightening import Funnel, Straightening
+from gridsocl.engine.pooling.units import Units
 from gridsocl.engine.pooling.weighing import Weighing
 
-_FIRST_WIDTH = 1.05  # of a normal approximation, which tends to be too narrow
-_DEFENSIVE_WIDTH = 2.0  # times that approximation's sds, for the defensive part in a few dimensions
-_COMPONENTS = 4  # at most, in a fitted mixture: more follow a shape better, and cost more to fit
 _MANY_EFFECTS = 20  # with more, a proposal comes from `quadratic`, and not from the weights
-_USABLE_EFFICIENCY = 0.05  # the effective share of the draws, at which such a proposal has arrived
 _FEWEST_PER_DIMENSION = 4  # points, with fewer of which a sampler stays as it is
-_FEWEST_TO_STRAIGHTEN = 150  # effective points, which place each quantile to about 0.15 sd
 
-# In many dimensions the scouts' weights never grow even, so the posterior's own are judged instead.
-_MOST_SCOUTED_DIMENSIONS = 12
-_GOOD_EFFICIENCY = 0.15  # ends the scouting: more takes further rounds, less leaves uneven weights
-_TOKEN_SCOUT_SHARE = 0.1  # of a sampler's draws, which leaves more of them for the posterior
+# The ridges' share of all the draws. At first, no sampler has had the chance to follow them.
+_FIRST_RIDGE_SHARE = 0.5
+_LATER_RIDGE_SHARE = 0.15
 
 # Regions' shares of the draws. They are relative, and need not sum to one.
 _LEAST_SHARE = 0.1  # for a mode that counts
@@ -83,90 +76,48 @@ _POPULATIONS_FOR_PEOPLE = 192  # enough to place a person's points by
 _TINY = 1e-300  # keeps a log finite
 
 
-class _Region:
-    """One mode's part of the proposal, with the latest estimate of its `covariance` in u."""
-
-    def __init__(self, mode: Mode, funnel: Funnel | None) -> None:
-        self.mode = mode
-        self.share = 1.0 if mode.without is None else _LEFT_OUT_SHARE
-        self._funnel = funnel
-        self.start_around(mode.centre, mode.covariance)
-
-    def start_around(self, centre: Array, covariance: Array) -> None:
-        """Replace the sampler by one around a normal approximation."""
-        self.covariance = covariance
-        self.straightening = Straightening.around(self._funnel, centre, covariance)
-        sds = np.sqrt(np.diag(covariance))
-        correlation = covariance / np.outer(sds, sds)
-        origin = np.zeros(len(centre))
-        # A ratio of widths that is harmless in a few dimensions leaves no overlap in many. So past
-        # four dimensions, its excess over 1 falls as one over their root.
-        width = 1 + (_DEFENSIVE_WIDTH - 1) * min(2 / np.sqrt(len(centre)), 1)
-        self.sampler = Sampler(defensive=Mixture.around(origin, width**2 * correlation))
-        if len(centre) > _MOST_SCOUTED_DIMENSIONS:
-            self.sampler.scout_share = _TOKEN_SCOUT_SHARE
-        self.sampler.proposal = Mixture.around(origin, _FIRST_WIDTH**2 * correlation)
-
-    def follow(self, mine: Sample, posterior_mass: Array, values: Array) -> Progress:
-        """Adapt to the populations that are nearest to this mode.
-
-        `mine` is weighted for this region's target. The sds of `values[quantity, population]` are
-        wanted under `posterior_mass`, so that places the far tails.
-        """
-        if effective_size(mine.mass) > _FEWEST_TO_STRAIGHTEN:
-            self.straightening = self.straightening.fitted(mine.points, mine.mass)
-        z, log_jacobian = self.straightening.straight(mine.points)
-        straight = Sample(z, mine.log_volume + log_jacobian, mine.log_weight)
-        progress = self.sampler.follow(straight, _COMPONENTS)
-        if len(z) > _MOST_SCOUTED_DIMENSIONS:
-            efficiency = effective_size(mine.mass) / len(mine.mass)
-            progress = Progress(
-                has_arrived=efficiency > _USABLE_EFFICIENCY,
-                has_scouted=efficiency > _GOOD_EFFICIENCY,
-            )
-        if progress.has_arrived:
-            self.covariance = np.cov(mine.points, aweights=mine.mass)
-            if self.mode.without is None:
-                proposal = self.sampler.proposal
-                self.sampler.proposal = with_far_tails(proposal, z, posterior_mass, values)
-        return progress
-
-    def draw(self, count: int, seed: int) -> Array:
-        """[dimension, replicate, population], with `count` in each replicate."""
-        z, _ = self.sampler.proposal.draw(int(power_of_two(count)), seed, REPLICATES)
-        z = z.reshape(len(z), REPLICATES, -1)[..., :count]
-        return self.straightening.restored(z.reshape(len(z), -1)).reshape(z.shape)
-
-    def log_density(self, u: Array) -> Array:
-        """Of this part of the proposal."""
-        z, log_jacobian = self.straightening.straight(u)
-        return self.sampler.proposal.log_density(z) + log_jacobian
-
-
 class Regions:
-    """The proposal for populations, from the `modes` that matter.
+    """The proposal for populations, from the `modes` that matter, of which the heaviest is first.
 
-    `lone_variances[coefficient]` are what a typical session's own data leave.
+    The `units` must have points that cover those.
     """
 
-    def __init__(self, hierarchy: Hierarchy, modes: list[Mode], lone_variances: Array) -> None:
+    def __init__(
+        self, hierarchy: Hierarchy, modes: list[Mode], units: Units, budget: Budget
+    ) -> None:
         self._hierarchy = hierarchy
         self._seed = 0
         self._has_many_effects = hierarchy.effects > _MANY_EFFECTS
-        funnel = None if self._has_many_effects else Funnel(hierarchy, lone_variances)
-        self._regions = [_Region(mode, funnel) for mode in modes]
+        funnel = None if self._has_many_effects else Funnel(hierarchy, units.lone_variances)
+        self._regions = [
+            Region(mode, funnel, share=1.0 if mode.without is None else _LEFT_OUT_SHARE)
+            for mode in modes
+        ]
+        self._ridge_share = _FIRST_RIDGE_SHARE
+        self._ridges = None
+        if not (self._has_many_effects or hierarchy.is_nested):  # whose climbs would be too slow
+            self._ridges = find_ridges(hierarchy, units, modes[0], budget)
+
+    def _parts(self) -> list[tuple[float, Part]]:
+        """The whole proposal, with shares that need not sum to one."""
+        parts = [part for region in self._regions for part in region.parts()]
+        if self._ridges is None:
+            return parts
+        odds = self._ridge_share / (1 - self._ridge_share)
+        of_ridges = Part(self._ridges, Straightening.none(self._hierarchy.priors.dimensions))
+        return [*parts, (odds * sum(share for share, _ in parts), of_ridges)]
 
     def draw(self, count: int) -> tuple[Array, Array]:
         """Fresh populations u[dimension, population], and the log of each one's volume."""
-        shares = np.array([region.share for region in self._regions])
-        counts = np.bincount(drawn(shares, count // REPLICATES), minlength=len(shares)).tolist()
-        used = [(region, n) for region, n in zip(self._regions, counts, strict=True) if n]
-        parts = []
-        for region, n in used:
+        shares, parts = zip(*self._parts(), strict=True)
+        counts = np.bincount(drawn(np.array(shares), count // REPLICATES), minlength=len(shares))
+        used = [(part, n) for part, n in zip(parts, counts.tolist(), strict=True) if n]
+        draws = []
+        for part, n in used:
             self._seed += 1
-            parts.append(region.draw(n, self._seed))
-        u = np.concatenate(parts, axis=2).reshape(-1, count)
-        logs = [region.log_density(u) + math.log(n * REPLICATES) for region, n in used]
+            draws.append(part.draw(n, self._seed))
+        u = np.concatenate(draws, axis=2).reshape(-1, count)
+        logs = [part.log_density(u) + math.log(n * REPLICATES) for part, n in used]
         return u, -log_sum_and_shares(np.array(logs))[0]
 
     @property
@@ -179,6 +130,7 @@ class Regions:
 
         Returns the progress of the one with the largest share.
         """
+        self._ridge_share = _LATER_RIDGE_SHARE
         progress = []
         for region, (share, log_weight) in zip(self._regions, self._aims(weighing), strict=True):
             region.share = share
@@ -193,14 +145,15 @@ class Regions:
                 progress.append(self._approximate(region, mine, logs))
             else:
                 posterior_mass = weighing.sample.mass[is_mine] + _TINY
-                progress.append(region.follow(mine, posterior_mass, weighing.values[:, is_mine]))
+                values = weighing.with_extremes[:, is_mine]
+                progress.append(region.follow(mine, posterior_mass, values))
         return progress[np.argmax([region.share for region in self._regions])]
 
-    def _approximate(self, region: _Region, mine: Sample, log_likelihoods: Array) -> Progress:
+    def _approximate(self, region: Region, mine: Sample, log_likelihoods: Array) -> Progress:
         """Replace a sampler by a normal approximation, which needs no even weights."""
         without = region.mode.without
         region.start_around(*normal_approximation(self._hierarchy, mine, log_likelihoods, without))
-        has_arrived = effective_size(mine.mass) > _USABLE_EFFICIENCY * len(mine.mass)
+        has_arrived = effective_size(mine.mass) > USABLE_EFFICIENCY * len(mine.mass)
         return Progress(has_arrived, has_scouted=False)
 
     def wanted(self, weighing: Weighing) -> Array:
@@ -259,7 +212,8 @@ def _main_target(weighing: Weighing, have_modes: list) -> Array:
     A person's *need* is in proportion to one over the effective number of populations in the
     posterior without them. The people in `have_modes` have none, as their own regions serve them.
     """
-    posterior = special.log_softmax(toward_tails(weighing.sample.log_weight, weighing.values))
+    with_tails = toward_tails(weighing.sample.log_weight, weighing.with_extremes)
+    posterior = special.log_softmax(with_tails)
     need = weighing.left_out.roughness.copy()
     need[have_modes] = 0
     if not need.any():

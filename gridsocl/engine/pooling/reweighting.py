@@ -14,11 +14,14 @@ cancels. The offset holds the density's constant, and a factor that keeps its te
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, inline, kernel, reduction, wide_vectors
 from gridsocl.engine.base.threads import in_threads, slices
 from gridsocl.engine.pooling.densities import Spread
@@ -30,9 +33,9 @@ _PER_LINE: Final = 16  # numbers in single precision, in one line of the cache
 _LEAST_EXPONENT: Final = -120  # just within single precision
 _LIFT = 90  # a sum below 2^-90 is spoilt by that floor, so it is taken again, 2^90 times larger
 _MOST_LIFTS = 10  # 600 nats, beyond which a population has no weight to get right
-_SECONDS_PER_BLOCK = 0.22e-9  # for one term; the exponential costs as much again
+_SECONDS_PER_BLOCK = 0.1e-9  # for one term; the exponential costs as much again
 _NO_WEIGHT = -1e30  # its log, kept finite in single precision
-_LN2 = math.log(2)
+_LN2: Final = math.log(2)
 _F = np.float32  # around every constant in a kernel, or it would work in double precision
 
 
@@ -89,10 +92,13 @@ class Points:
         peak = float(log_weight.max())
         return cls(x.astype(_F), np.maximum(log_weight - peak, _NO_WEIGHT).astype(_F), peak)
 
-    def part(self, which: Array) -> "Points":
-        """Some of the points, weighted to give an unbiased estimate alone."""
-        log_scale = self.log_scale + math.log(len(self.log_weight) / len(which))
-        return Points(self.x.take(which, axis=1), self.log_weight[which], log_scale)
+    def part(self, select: Callable[[Array], Array]) -> "Points":
+        """Those that `select` takes along a last axis, weighted to be unbiased alone."""
+        log_weight = select(self.log_weight)
+        log_scale = self.log_scale + math.log(len(self.log_weight) / len(log_weight))
+        return Points(
+            np.ascontiguousarray(select(self.x)), np.ascontiguousarray(log_weight), log_scale
+        )
 
     def likelihoods(self, means: Array, spread: Spread) -> Sums:
         """The estimate of L under each density."""
@@ -125,10 +131,7 @@ class Points:
         def work(some: slice) -> Array:
             return _add_terms(chunks, _some(normals, some), row[some], rows)
 
-        total = np.zeros((rows, len(self.log_weight)))
-        for part in in_threads(work, self._slices(normals)):
-            total += part
-        return total
+        return reduce(np.add, in_threads(work, self._slices(normals)))
 
     def draw(self, means: Array, spread: Spread, sums: Sums, rng: np.random.Generator) -> Array:
         """[coordinate, population]: a point from the posterior under each population's one variant.
@@ -169,32 +172,24 @@ class Points:
         self, means: Array, spread: Spread, log_factor: Array
     ) -> tuple[_Chunks, _Normals]:
         """At a density's mean, a term is its point's weight times exp(`log_factor`)."""
-        forms = len(spread.forms)
-        padded = _BLOCK * math.ceil(forms / _BLOCK)
-        centre = self.x.mean(axis=1)
-        n_chunks = len(self.log_weight) // CHUNK
-        y = _aligned(n_chunks * padded * CHUNK).reshape(n_chunks, padded, CHUNK)
-        centred = spread.forms.astype(_F) @ (self.x - centre[:, None])
-        y[:, forms:] = 0
-        y[:, :forms] = centred.reshape(forms, -1, CHUNK).swapaxes(0, 1)
-        log2_weight = np.divide(self.log_weight, _F(_LN2), out=_aligned(len(self.log_weight)))
-        chunks = _Chunks(y.reshape(n_chunks, -1), log2_weight.reshape(n_chunks, CHUNK))
-
-        gaps = np.tensordot(spread.forms, means - centre[:, None, None], 1)
-        curvatures = spread.curvatures / (2 * _LN2)
-        slopes = curvatures * gaps
-        a = np.zeros((*log_factor.shape, padded), _F)
-        b = np.zeros((*log_factor.shape, padded), _F)
-        a[..., :forms] = np.moveaxis(-curvatures, 0, -1)
-        b[..., :forms] = np.moveaxis(2 * slopes, 0, -1)
-        offset = (log_factor / _LN2 - (slopes * gaps).sum(axis=0)).astype(_F)
-        return chunks, _Normals(a.reshape(-1, padded), b.reshape(-1, padded), offset.ravel())
+        chunks, centre = _chunks_of(self.x, self.log_weight, spread.forms)
+        means = _of_every_density(means, log_factor.shape)
+        curvatures = _of_every_density(spread.curvatures, log_factor.shape)
+        gaps = spread.forms @ (means - centre[:, None])
+        return chunks, _normals_of(gaps, curvatures, log_factor.ravel())
 
     def _fold_sums(self, chunks: _Chunks, normals: _Normals) -> Array:
         def work(some: slice) -> Array:
             return _sum_terms(chunks, _some(normals, some))
 
         return np.hstack(list(in_threads(work, self._slices(normals))))
+
+
+def _of_every_density(values: Array, shape: tuple[int, ...]) -> Array:
+    """[row, density], from `values[row, variant, population]` that may have just one variant."""
+    every = np.empty((len(values), *shape))
+    every[:] = values
+    return every.reshape(len(values), -1)
 
 
 def _some(normals: _Normals, which: slice | Array) -> _Normals:
@@ -207,6 +202,57 @@ def _aligned(size: int) -> Array:
     memory = np.empty(size + _PER_LINE, _F)
     first = (_PER_LINE - np.int64(memory.ctypes.data) // memory.itemsize) % _PER_LINE
     return memory[first : first + size]
+
+
+@inline
+def _padded(forms: int) -> int:
+    """Up to a whole number of blocks."""
+    return (forms + _BLOCK - 1) // _BLOCK * _BLOCK
+
+
+@kernel
+def _chunks_of(x: Array, log_weight: Array, forms: Array) -> tuple[_Chunks, Array]:
+    """The points' `forms[form, coordinate]`, and the centre from which those are measured."""
+    n_chunks = len(log_weight) // CHUNK
+    padded = _padded(len(forms))
+    centre = np.empty(len(x))
+    for coordinate in range(len(x)):
+        centre[coordinate] = _F(vecmath.total(x[coordinate]) / len(log_weight))
+    y = _aligned(n_chunks * padded * CHUNK).reshape(n_chunks, padded * CHUNK)
+    log2_weight = _aligned(len(log_weight))
+    for i in range(len(log_weight)):
+        log2_weight[i] = log_weight[i] * _F(1 / _LN2)
+    for chunk in range(n_chunks):
+        for i in range(padded * CHUNK):
+            y[chunk, i] = 0
+        for form in range(len(forms)):
+            out = y[chunk, form * CHUNK :]
+            for coordinate in range(len(x)):
+                if forms[form, coordinate]:  # which is then 1
+                    source = x[coordinate, chunk * CHUNK :]
+                    origin = _F(centre[coordinate])
+                    for i in range(CHUNK):
+                        out[i] += source[i] - origin
+    return _Chunks(y, log2_weight.reshape(n_chunks, CHUNK)), centre
+
+
+@kernel
+def _normals_of(gaps: Array, curvatures: Array, log_factor: Array) -> _Normals:
+    """For densities whose means lie `gaps[form, density]` from the points' centre."""
+    forms, count = gaps.shape
+    a = np.zeros((count, _padded(forms)), _F)
+    b = np.zeros((count, _padded(forms)), _F)
+    offset = np.empty(count, _F)
+    for density in range(count):
+        exponent = log_factor[density] / _LN2
+        for form in range(forms):
+            gap = gaps[form, density]
+            half_curvature = curvatures[form, density] / (2 * _LN2)
+            a[density, form] = -half_curvature
+            b[density, form] = 2 * half_curvature * gap
+            exponent -= half_curvature * gap * gap
+        offset[density] = exponent
+    return _Normals(a, b, offset)
 
 
 @inline

@@ -12,9 +12,8 @@ A thinned sample of the populations is usually enough. The error comes from the 
 populations, thinning included, and from the replicates of the person's own points. The parts are:
 
     replicate   one of the REPLICATES independent, equal parts of either sample, end to end
-    set         some of the populations, with points that are paired to no other set
-    stratum     a whole number of sets, which make up a whole number of each sample's replicates
-    batch       the populations of one set that thinning kept, or *picked* (`picks`)
+    stratum     some replicates of each sample, which are paired only with each other
+    batch       populations that thinning kept, or *picked* (`picks`), and that take the same points
 
 If sessions are told apart, each has such a posterior. They vary around the person's *level* m,
 which has no points of its own. A *whole* person has one sample of points for all their sessions,
@@ -136,9 +135,9 @@ class Shrinking:
         people = weighing.people
         who = [i for i in people.everyone if i not in self.found]
         while who:
-            picks = thinned(weighing, n_populations, weighing.sample.log_weight, weighing.values)
-            sets = weighing.draw.pairing.sets
-            self._budget.spend(people.seconds_to_shrink(who, len(picks.which), sets))
+            log_weight = weighing.sample.log_weight
+            picks = thinned(weighing, n_populations, log_weight, weighing.with_extremes)
+            self._budget.spend(people.seconds_to_shrink(who, len(picks.which), picks.saving))
             if self._hierarchy.is_nested:
                 shrunken = people.each(partial(self._nested, n_populations), who, "shrinking")
             else:
@@ -186,25 +185,28 @@ class Shrinking:
         rng = np.random.default_rng(index)
         replicates = REPLICATES // pairing.strata  # of the populations, in each stratum
         points_in_stratum = n_points // pairing.strata
-        masses = np.zeros((pairing.strata, replicates, points_in_stratum))
+        masses = np.zeros((pairing.strata, replicates, points_in_stratum), np.float32)
         for mine, batch in picks.batches:
             # `given` stands for the terms w_j Normal(x_j; population k) / L_ik of the header's sum.
             given = person.given(unit, batch, weighing.weighed[index].take(picks.which[mine]))
             weight = picks.weight[mine]
-            points = pairing.points_of(batch.number, n_points)
+            point_set = batch.point_set
             # A batch lies in one stratum, so a remainder is a position within that stratum.
-            stratum = pairing.stratum_of(batch.number)
             by_replicate = given.masses(weight, picks.replicate[mine] % replicates, replicates)
-            # No other batch has these points, so there is nothing to add to.
-            masses[stratum][:, points % points_in_stratum] = by_replicate
+            own_masses = point_set.within(masses[point_set.stratum])
+            own_masses += by_replicate.reshape(own_masses.shape)
             if has_level:
                 # Each point picks a population by its term, and draws m given the two of them.
-                mass = by_replicate.sum(axis=0)
+                points = point_set.of(np.arange(n_points))
+                mass = by_replicate.sum(axis=0, dtype=float)
                 drawn_effects, drawn_levels = given.draw_levels(batch.densities, weight, mass, rng)
-                effects[:, points] = drawn_effects
-                levels[:, points] = drawn_levels
+                # Earlier batches may have these points, so this draw replaces theirs by its share.
+                so_far = own_masses.sum(axis=0).ravel()
+                is_taken = rng.random(len(points)) * so_far <= mass
+                effects[:, points[is_taken]] = drawn_effects[:, is_taken]
+                levels[:, points[is_taken]] = drawn_levels[:, is_taken]
         of_level = [self._levels_at[index](effects, levels)] if has_level else []
-        return _summed_up(masses / masses.sum(), by_session + of_level)
+        return _summed_up(masses / masses.sum(dtype=float), by_session + of_level)
 
 
 def _needs_more_populations(shrunken: Shrunken, target: float) -> bool:

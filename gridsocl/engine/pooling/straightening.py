@@ -84,6 +84,11 @@ class Straightening:
         plain = cls(funnel, axis=mean[:, None], centre=zeros, width=sds, skew=zeros)
         return replace(plain, width=plain.width * plain._factors(plain.axis))
 
+    @classmethod
+    def none(cls, dimensions: int) -> "Straightening":
+        """The one for which z is u."""
+        return cls.around(None, np.zeros(dimensions), np.eye(dimensions))
+
     def fitted(self, u: Array, weight: Array) -> "Straightening":
         """To weighted populations."""
         factors = self._factors(u)

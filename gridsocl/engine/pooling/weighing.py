@@ -18,9 +18,9 @@ person's points, which come in independent *folds*. If one fold holds a share s 
 relative change of s - 1 / FOLDS in W_k: its *noise*.
 
 To save time, the populations may be cut into a few equal *strata*, which lie end to end. Each is
-weighed by its own part of everyone's points, with its own folds (`pairing`). So `sampled_error`
-compares replicates or folds only within one stratum of one source, and its `by_stratum` has a row
-for each stratum of each source in turn.
+weighed only by its own part of everyone's points, with its own folds (`pairing`). So
+`sampled_error` compares replicates or folds only within one stratum of one source, and its
+`by_stratum` has a row for each stratum of each source in turn.
 """
 
 from collections.abc import Callable, Sequence
@@ -52,6 +52,7 @@ from gridsocl.engine.pooling.reweighting import FOLDS
 LOG_EVIDENCE = 0
 MOMENTS = slice(1, None)  # every quantity's mean, and then every quantity's sd
 
+_EXTREME = 2.0  # sds of a population
 _MOST_BANDS = 32  # people's noise is summed in so many bands, or `left_out` would cost people^2
 
 
@@ -64,16 +65,19 @@ class Draw:
     u : [dimension, population]
     log_volume : [population]
         The log of 1 / (n q(u)).
-    pairing
-        Of them with people's points.
     cut
         The limits below which people's likelihoods take a stand-in for a scale.
+    densities
+        Of the populations as they are weighed, after the cut.
+    pairing
+        Of them with people's points.
     """
 
     u: Array
     log_volume: Array
-    pairing: Pairing
     cut: Cut
+    densities: Densities
+    pairing: Pairing
 
 
 class Weighing:
@@ -102,7 +106,7 @@ class Weighing:
         self.draw = draw
         self.people = people
         self.populations = hierarchy.priors.at(draw.u)
-        self.densities = Densities(hierarchy, draw.u, draw.cut.applied(self.populations))
+        self.densities = draw.densities
         self.values = quantities(self.populations)
         self.count = len(draw.log_volume)
         self.log_likelihoods = np.empty((len(people), self.count))
@@ -114,13 +118,10 @@ class Weighing:
 
     def batches(self, which: Array) -> list[tuple[Array, Batch]]:
         """Some of the populations, set by set: their positions in `which`, and their batch."""
-        pairing = self.draw.pairing
-        set_of = pairing.set_of(which, self.count)
-        found = []
-        for number in np.unique(set_of).tolist():
-            mine = np.flatnonzero(set_of == number)
-            found.append((mine, Batch(self.densities.take(which[mine]), pairing, number)))
-        return found
+        return [
+            (mine, Batch(self.densities.take(which[mine]), point_set))
+            for mine, point_set in self.draw.pairing.grouped(which)
+        ]
 
     def update(self, who: Sequence[int]) -> None:
         """Weigh the populations again, after these people have drawn new points."""
@@ -141,6 +142,18 @@ class Weighing:
             log_likelihood=self.log_likelihoods[index], noise=self._noise[index]
         )
 
+    @cached_property
+    def with_extremes(self) -> Array:
+        """`values`, and then the parameters of someone far below the rest and far above.
+
+        A person's sd can rest on the rare populations that leave them room for an extreme value.
+        So those rows stand for people's own posteriors, in saying where populations are wanted.
+        """
+        unit = self.people.units[0]
+        means = unit.loadings @ self.populations.effects
+        step = _EXTREME * np.sqrt(self.densities.spread.variances[:, 0])
+        return np.vstack([self.values, unit.values(means - step)[0], unit.values(means + step)[0]])
+
     @property
     def cut_mass(self) -> float:
         """The largest posterior probability that a scale is below its cut."""
@@ -155,6 +168,11 @@ class Weighing:
         """[person]: the relative variance of L_ik, averaged over populations with `weight`."""
         squares = (np.square(noise, dtype=np.float32).sum(axis=0) for noise in self._noise)
         return np.array([each @ weight for each in squares]) * FOLDS / (FOLDS - 1)
+
+    def noise_with_all_points(self) -> Array:
+        """[population]: the relative variance that its weight would have, if it took them all."""
+        squares = sum(np.square(noise, dtype=np.float32).sum(axis=0) for noise in self._noise)
+        return squares * FOLDS / (FOLDS - 1) / self.draw.pairing.sets
 
     def error(self) -> SampledError:
         """Of the log evidence, and of each quantity's mean and sd. `sources` splits it up."""
