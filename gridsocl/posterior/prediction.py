@@ -136,5 +136,9 @@ def prediction(arms: tuple[str, ...], by_arm: engine.Prediction) -> xr.Dataset:
     mean = sum(chance * own for chance, own, _ in parts)
     sd = math.sqrt(sum(chance * (variance + (own - mean) ** 2) for chance, own, variance in parts))
     values = chances, means, np.sqrt(variances), np.array(mean, float), np.array(sd)
-    # A copy takes a fifth of the time that building a dataset does, which a live loop feels.
-    return _template(arms).copy(data=dict(zip(_BY_ARM + _OVERALL, values, strict=True)))
+    # A live loop feels the time that it takes to build a dataset. This is xarray's quickest copy.
+    dataset = _template(arms).drop_encoding()
+    variables = dataset.variables
+    for name, own in zip(_BY_ARM + _OVERALL, values, strict=True):
+        variables[name].data = own
+    return dataset

@@ -54,6 +54,7 @@ import numpy as np
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, vecmath
 from gridsocl.engine.base.jit import Array, kernel, lean_kernel
+from gridsocl.engine.base.marginal import weighted_sum
 from gridsocl.engine.fitting import Likelihood, Solution, solve
 from gridsocl.engine.hidden import (
     DIMENSIONS_USED,
@@ -143,7 +144,8 @@ def _add_up_points(points: Array, weight: Array, out: Array) -> float:
     start = 0
     for i in range(1, len(weight) + 1):
         if i == len(weight) or points[i] != points[start]:
-            out[int(points[start])] += vecmath.total(weight[start:i])
+            is_alone = i == start + 1  # as every particle is while nothing has been hidden
+            out[int(points[start])] += weight[start] if is_alone else vecmath.total(weight[start:i])
             start = i
     return vecmath.dot(weight, weight)
 
@@ -484,7 +486,7 @@ class Forward:
         if kind == at.HIDDEN and not self._block.carries_means:
             self._link_means()
         before = self._now[1]
-        squares_before = np.einsum("p,p", self.paths.weight, self.paths.weight)
+        squares_before = weighted_sum(self.paths.weight, self.paths.weight)
 
         if names_an_arm:
             self._relabel(row)
@@ -625,5 +627,5 @@ class Forward:
     def _is_noisy(self) -> bool:
         """Whether the weights have varied too much since the paths were drawn."""
         weight = self.paths.weight
-        since_resampling = len(weight) * np.einsum("p,p", weight, weight) - 1
+        since_resampling = len(weight) * weighted_sum(weight, weight) - 1
         return bool(self._runs.variance[0] + since_resampling > _MOST_VARIANCE)
