@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import interpolate, special, stats
 
 _COARSE = np.linspace(-5, 5, 126), np.linspace(-8, 4, 121)  # where the log likelihood is computed
+_REACH = 5.6  # locations go 0.05 sinh of this from the centre, as beta's sd can rest on a far tail
 _FEW_TRIALS = 40
 _MOST_ALIASING = 0.05
 _NEGLIGIBLE = 1e-13  # the mass of a row of A or B that a person's posterior can do without
@@ -44,10 +45,11 @@ class _Axis:
         steps = np.arange(-4.2, 4.2, 0.018 / fineness)
         self.nodes = centre + 0.3 * np.sinh(steps)
         along, out = np.meshgrid(
-            np.arange(-5, 5, 0.2 / fineness), np.arange(0.07 / fineness, 4.7, 0.14 / fineness)
+            np.arange(-_REACH, _REACH, 0.2 / fineness),
+            np.arange(0.07 / fineness, 4.7, 0.14 / fineness),
         )
         self.location = centre + 0.05 * np.sinh(along.ravel())
-        self.alternating = np.cos(np.pi * fineness / 0.2 * (along.ravel() + 5))
+        self.alternating = np.cos(np.pi * fineness / 0.2 * (along.ravel() + _REACH))
         self.scale = 0.05 * np.sinh(out.ravel())
         area = 0.05**2 * np.cosh(along.ravel()) * np.cosh(out.ravel()) * 0.2 * 0.14 / fineness**2
         prior = stats.norm.pdf(self.location) * stats.halfnorm.pdf(self.scale, scale=0.5)
