@@ -60,14 +60,15 @@ class Paths(NamedTuple):
 
     point: Array  # the parameter point that it is at
     weight: Array
-    # [(series, reward, further outcomes), hidden row, path], with the rows of earlier play first
+    # [field, hidden row, path]. The fields are the *series* that was chosen, which is one arm in
+    # one context; the reward; and any further outcomes. Unseen trials before the block come first.
     fillings: Array
     states: Array  # [slot, path]: the learner's, at the end
-    counts: Array  # these four are as in `Held`
-    totals: Array
-    precisions: Array
-    statistics: Array
-    followed: Array  # the path of changing means that it follows; meaningless if they are steady
+    counts: Array  # [series, path]: of the rewards, with the conjugate prior's own count
+    totals: Array  # their sum, likewise
+    precisions: Array  # of one reward, if sigma is in doubt
+    statistics: Array  # [slot, path]: those of further outcomes and of transitions
+    followed: Array  # which drawn history of changing means it has; meaningless if they are steady
     earlier: Array  # how many trials its learner played before the block
 
     @classmethod
@@ -201,7 +202,9 @@ class PathSampler:
         noise = 0.0
         if runs.progress[IS_SAMPLING]:
             last_variance = count * np.einsum("rp,rp->r", within_run, within_run) - 1
-            noise = float((shares * np.maximum(runs.peak_variance, last_variance)).sum() / count)
+            variance = np.maximum(runs.peak_variance, last_variance)
+            variance[np.isinf(runs.log_likelihood)] = count  # No particle of that run had a chance.
+            noise = float((shares * variance).sum() / count)
         mass = (within_run * shares[:, None]).ravel()
 
         offset = np.random.default_rng(seed).random()

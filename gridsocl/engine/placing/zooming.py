@@ -50,7 +50,8 @@ _LEAST_STRETCH = 12
 _LEAST_STRETCH_WITH_JUMPS = 200
 _LONG_STRETCH = 100  # beyond it, most of a whole axis' nodes would go unused
 
-# Searching. A Gaussian's gap, with its sd's, is about 20 exp(-pi^2 sd^2 / (2 spacing^2)).
+# Searching. By Poisson's summation formula, the gap in a Gaussian's total mass is about
+# 2 exp(-pi^2 sd^2 / (2 spacing^2)). That in its sd is about ten times as much, at usual spacings.
 _GAUSSIAN_GAP = 20
 _SPACING_MARGIN = 0.9  # real posteriors are skewed
 _CHEAP_SPACING_MARGIN = 0.68  # with two axes, twice the cells cost less than the round they spare
@@ -156,8 +157,8 @@ def _carry_over(grid: Grid, aims: Aims, out: Grid) -> None:
         marks[marks != DROPPED] = FORCED
     out.plant(grid.nodes, marks, moved_to)
     if grid.count > _WORTH_A_FORECAST:
-        # A node's *cover* is its width times a fixed, wide density. That density is nearly the same
-        # at an old node and the nearest new one, so the covers' ratio is that of their widths.
+        # Each old cell becomes as many new ones as its nodes are wider than the nearest new nodes.
+        # The axes keep no widths, but `log_cover` is a width times a slowly changing density.
         new_per_old = np.exp(grid.axes.log_cover - out.axes.log_cover[moved_to])
         out.expected_count = float(new_per_old[grid.nodes[marks != DROPPED]].prod(axis=1).sum())
 
@@ -196,7 +197,8 @@ def _zoom_to_converge(grid: Grid, axis: int, aims: Aims) -> float:
     zoom = 1.0
     gap = min(grid.sums.gap[axis] - aims.noise, _LARGEST_GAP)
     if gap > aims.gap:
-        # After a zoom, the gap should be 2 (gap / 2)^zoom.
+        # A gap is taken to be 2 exp(-c / spacing), which falls more slowly than a Gaussian's. After
+        # a zoom it is then 2 (gap / 2)^zoom.
         needed = math.log(_GAP_MARGIN * aims.gap / 2) / math.log(gap / 2)
         zoom = min(_ZOOM_MARGIN * needed, _MOST_ZOOM_FOR_GAP)
     return max(zoom, min(_zoom_for_bends(grid, axis, aims), _MOST_ZOOM_FOR_BENDS))

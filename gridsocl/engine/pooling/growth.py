@@ -12,6 +12,11 @@ own parameters. A person's *blame* is the variance that their points add to the 
 near or over the tolerance. A population's *noise* is the relative variance that everyone's points
 give its weight. More sets save time, but add to that noise in proportion.
 
+A fit first *adapts* its proposals on small samples. The last of those forecasts the size of the
+*first large sample*. Each large sample's errors then ask for a `Growth`, until none is too large.
+People's own posteriors are taken under a *thinned* part of the populations. A person with many
+sessions also keeps a drawn *level*, or departure from the group, for each population.
+
 With no tolerance from the user, a fit tries for its *aim* while its *patience* lasts, and then
 *settles* for a looser one (`base.budget`).
 """
@@ -59,7 +64,7 @@ _GREAT_BLAME = 4  # and someone with more gets the large growth
 _MOST_POPULATIONS = 1 << 19
 _MOST_NUMBERS = 1 << 27  # in everyone's points, and again in their likelihoods of the populations
 _NUMBERS_PER_DIMENSION = 8  # of a population: its coordinates, quantities and their influences
-_NUMBERS_PER_LEVEL = 0.5  # for each entry of a nested person's drawn level, where a likelihood is 1
+_NUMBERS_PER_LEVEL = 0.5  # for each coordinate of a drawn level, which is kept in single precision
 
 # Time.
 _SECOND_BEST = 2  # times the aim
@@ -103,7 +108,7 @@ def _first_factors(sizes: tuple[int, ...], present: int, error: float, allowed: 
 def times_to_reach(error: float, tolerance: float) -> float:
     """About what it costs to reach the `tolerance`, as a multiple of the next growth's cost.
 
-    One growth about halves an error, and each next one costs fourfold.
+    A large growth about halves an error, and each next one costs fourfold.
     """
     return max((error / tolerance / 2) ** 2, 1)
 

@@ -150,7 +150,7 @@ def _bounds(dimensions: int) -> Array:
 
 
 def _inverse(curvature: Array) -> Array:
-    """A covariance, which is no wider in any direction than a posterior can be."""
+    """A covariance, held to little more than the prior's width in any direction."""
     curvatures, axes = np.linalg.eigh(curvature)
     return (axes / np.maximum(curvatures, _LEAST_CURVATURE)) @ axes.T
 

@@ -1,10 +1,14 @@
 """One mode's sampler, in the proposal for populations (`regions`).
 
 A *population* is one value of all that a group shares, as a point u with a standard normal prior.
-The sampler starts from its mode's Laplace approximation, and works in the mode's own *straight*
-coordinates z (`straightening`). It has *arrived* when its weights are even enough to fit to. Its
-*scouts* follow a flatter density than its target, and its *defensive* part is wide and stays as it
-began, which bounds the weights (`placing.sampler`).
+The sampler starts from its mode's Laplace approximation. It works in *straight* coordinates z, in
+which the mode is nearly a standard normal. They take out each coordinate's skew, and the *funnel*
+by which a wider population has a less certain location, and are refitted in each round
+(`straightening`). A mode is of the posterior with everyone, or of that `without` one person.
+
+A sampler has *arrived* when its weights are even enough to fit to. Its *scouts* follow a flatter
+density than its target. Its *defensive* part is wide and keeps its shape in z, which bounds the
+weights (`placing.sampler`).
 
 In many dimensions, most of the draws then go to a product of small mixtures (`clusters`), which is
 fitted to the same points.

@@ -1,6 +1,8 @@
 """The proposal for populations: an importance sampler for each mode, joined into one mixture.
 
 A *population* is one value of all that a group shares, as a point u with a standard normal prior.
+Its *effects* are the parameters' locations, and their regression slopes on any predictors.
+
 A *region* is one mode's sampler (`region`). The proposal's *parts* are those of every region, and a
 fixed one along the `ridges` of the main mode. With n_p draws from the density q_p of each part p,
 every draw stands for the volume 1 / sum_p n_p q_p(u), whichever part it came from. This is the
@@ -18,8 +20,10 @@ near the whole one, and are mixed into its target. With each term's density norm
 
     main      = 0.8 (posterior, with more weight in its tails)
                 + 0.2 sum_i need_i (posterior without i)
-    target_r  = main, or the posterior without r's person, where r's mode is the nearest of its kind
+    target_r  = main, or the posterior without r's person, where r's is that one's nearest mode
     wanted    ∝ sum_r share_r (target_r + 0.15 flattened target_r)
+
+The tails are those of the group's quantities, and of its most extreme people's parameters.
 
 A sampler adapts to its own target. `wanted` is about where all the samplers will draw next, so it
 is where people's likelihoods must be precise.
@@ -79,7 +83,8 @@ _TINY = 1e-300  # keeps a log finite
 class Regions:
     """The proposal for populations, from the `modes` that matter, of which the heaviest is first.
 
-    The `units` must have points that cover those.
+    Modes that leave out the same person lie side by side. The `units` must have points that cover
+    them all.
     """
 
     def __init__(

@@ -9,8 +9,10 @@ density, its likelihood has the unbiased estimate
 and the terms of that sum are the unit's posterior. So the learner is run once for each point,
 however many populations there are. The sums are most of a group fit's time. They are taken in
 single precision and in base two, where a term is exp2(log2 w + offset + sum_f y_f (a_f y_f + b_f)).
-The y_f are the point's forms (`densities`), measured from the points' centre so that little
-cancels. The offset holds the density's constant, and a factor that keeps its terms within range.
+The y_f are the point's *forms*: its coordinates, and the sum of each two that are correlated, by
+which any normal's exponent is a sum of squares (`densities`). They are measured from the points'
+centre, so that little cancels. The offset holds the density's constant, and a factor that keeps its
+terms within range.
 """
 
 import math
@@ -71,8 +73,8 @@ class Points:
     """A unit's weighted points.
 
     Methods take densities as `means[coordinate, variant, population]` and a `spread`. A
-    population's *variants* are its components, or the levels that were drawn. Either argument may
-    have just one.
+    population may give a unit several normals, which are its *variants*: for ordinary people and
+    for outliers, or for each draw of a session's person. Either argument may have just one.
 
     Attributes
     ----------

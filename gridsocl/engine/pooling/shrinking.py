@@ -18,7 +18,9 @@ populations, thinning included, and from the replicates of the person's own poin
 If sessions are told apart, each has such a posterior. They vary around the person's *level* m,
 which has no points of its own. A *whole* person has one sample of points for all their sessions,
 and m is drawn at each point. A *nested* person has one for each session, and m is drawn under each
-population. Either way, what has a sample is a *unit* (`hierarchy`).
+population. That draw is *wide*: it favours the tails that make an sd, and has a weight that undoes
+this. Either way, what has a sample is a *unit* (`hierarchy`). A level's parameters also depend on
+the population's *effects*, which are its locations and regression slopes.
 """
 
 from collections.abc import Callable, Sequence
@@ -129,7 +131,8 @@ class Shrinking:
     def complete(self, n_populations: int, target: float) -> None:
         """Add everyone who is missing to `found`.
 
-        The populations are thinned to `n_populations`, or to more if the `target` error asks.
+        The populations are thinned to `n_populations`, or to more if the `target` error asks. Those
+        that leave a person room for an extreme value are kept more often.
         """
         weighing = self._weighing
         people = weighing.people
@@ -152,8 +155,7 @@ class Shrinking:
         """A nested person's drawn level is part of each population, so they are thinned apart."""
         weighing = self._weighing
         weighed = weighing.weighed[index]
-        # Each population kept one *wide* level, which was drawn to favour the tails that make an
-        # sd. Its `wide_weight` undoes that (`nested`).
+        # The level's posterior is then one weighted value for each population.
         values = self._levels_at[index](weighing.populations.effects, weighed.wide_levels)
         log_weight = weighing.sample.log_weight + np.log(weighed.wide_weight)
         picks = thinned(weighing, n_populations, log_weight, np.vstack([weighing.values, values]))

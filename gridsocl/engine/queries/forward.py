@@ -25,13 +25,16 @@ follows them exactly. From then on the choices tell of them too, and the particl
 always carry the statistics of further outcomes and of transitions.
 
 Means that are not *steady* differ from trial to trial. Unless a schedule gives them, they are also
-*random*, and each particle draws its own.
+*random*, and each particle draws its own. So it does for the rewards' sigma, if that is in doubt.
+With *stages*, a choice leads by a *transition* to the next row's context.
 
 Three devices of the particle filter show here:
 
 - Particles carry a steady mean under a *proposal*, a conjugate prior that stands in for the real
   one. A path's true weight is its lane's weight times its *correction*, which is the evidence of
-  its rewards under the real prior, over that under the proposal (`payoffs.given_rewards`).
+  its rewards under the real prior, over that under the proposal (`payoffs.given_rewards`). Drawn
+  paths have true weights, so `_start_carrying` divides by it. `take` changes only lanes' weights,
+  and `_now` multiplies by it again. A score is the change in the log of the true weights' sum.
 - After unseen earlier play, the arms that no row has named may be exchangeable. When one is first
   seen, each particle *relabels*: it draws which of them takes the name (`hidden.relabelling`).
 - Resampling is *twisted*. It favours the points in the tails, on which the sds rest, by their
@@ -127,7 +130,7 @@ _GROWTH_FOR_NOISE = 2.0  # of the past, before that variance may call for anothe
 # A trial that adds more relative variance to the weights is scored by fits of the past with and
 # without it. With all the lanes, this is a standard error of 0.02 nats, which those fits can match.
 _MOST_SCORE_VARIANCE = 25.0
-_COLLAPSED_SIZE = 100  # with fewer effective particles, those fits are made however long they take
+_COLLAPSED_SIZE = 100  # with fewer effective particles, those fits get the whole time limit
 _SAMPLE_SHARE = 0.75  # of the lanes: drawn paths fill more, and resampled ones fill them all
 # The time allowed for a fit of changing means with hidden trials. A longer one is skipped.
 _SECONDS_PER_TRIAL = 2e-3  # of the cost model
@@ -210,10 +213,10 @@ class Forward:
         layout = problem.step.layout
         self._problem = problem
         self._layout = layout
-        carried: tuple[int, ...] = (at.POINT,)
+        own_slots: tuple[int, ...] = (at.POINT,)
         if problem.process.is_random:
-            carried += tuple(range(layout.latent, layout.statistics))
-        self._task = Task.of(problem, carried)
+            own_slots += tuple(range(layout.latent, layout.statistics))
+        self._task = Task.of(problem, own_slots)
         self._lanes = at.new_lanes(layout.slots)
         self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, particles, has_one_point=False)
         self._blocks: dict[int, _Block] = {}
@@ -325,7 +328,8 @@ class Forward:
         if self._block.carries_means:
             self._runs.progress[IS_SAMPLING] = 1
             # The paths lie in the order of the Sobol points that drew them, so new noise in that
-            # order would be tied to theirs. Each lap of the sequence has an order of its own.
+            # order would be tied to theirs. The filter reorders the points each time that it has
+            # used all the sequence's dimensions, which is one *lap*, so this skips to a later lap.
             lap = _FIRST_OWN_LAP + self.length
             self._runs.progress[DIMENSIONS_USED] = lap * sequences.DIMENSIONS
             # With stages, the last hidden choice may lead to the next row's context.

@@ -1,6 +1,7 @@
 """What a fit says about single trials, given all the data.
 
-A fit keeps only its weighted parameter points. The smoother gives those points paths through each
+A fit keeps only its weighted parameter points. They are *scattered* by a sampler, or are a grid's
+*cells*, each at one *node* of every parameter's axis. The smoother gives them paths through each
 block's hidden trials (see `hidden.paths`), which are draws from the posterior. Answers about the
 end of a block come from `ends`. Answers about each trial come from replaying the paths.
 
@@ -10,7 +11,8 @@ threshold is kept with a chance in proportion, and raised to it (Fearnhead and C
 
 A *situation* is one context in one block. Its *place* is its position in the block, and it has a
 *turn* on each trial that may show it. A *series* is one arm in one place (see `problem`). A *lane*
-holds one path, as numbers in *slots* (`base.layout`).
+holds one path, as numbers in *slots* (`base.layout`). A mean in *units* is measured from the reward
+family's offset, in its sigma or its two values' gap.
 """
 
 import math
@@ -318,7 +320,7 @@ class Smoother:
         order = np.argsort(np.concatenate([rows for _, rows in parts]))
         return Tally(*(np.concatenate(field)[order] for field in zip(*found, strict=True)))
 
-    def between_nodes(self, points: Array, levels: Array) -> Array:
+    def between_nodes(self, points: Array, uniforms: Array) -> Array:
         """The points' values, each moved within its cell so that every marginal stays right."""
         solution = self.solution
         if solution.nodes is None:
@@ -326,7 +328,7 @@ class Smoother:
         values = np.empty((len(solution.axes), len(points)))
         for index, axis in enumerate(solution.axes):
             nodes = solution.nodes[index, points]
-            below = np.cumsum(axis.mass)[nodes] - axis.mass[nodes] * levels[index]
+            below = np.cumsum(axis.mass)[nodes] - axis.mass[nodes] * uniforms[index]
             values[index] = axis.curve.draws(below)
         return values
 
@@ -371,12 +373,12 @@ class Smoother:
         size = len(paths.point)
         is_hidden = block in problem.hidden_blocks
         if problem.process.is_steady:
-            levels = rng.random((problem.n_arms, size))
+            uniforms = rng.random((problem.n_arms, size))
             if not is_hidden and isinstance(problem.process, Steady):
                 # The fit has these means' marginals already.
-                pairs = zip(self.solution.means[situation], levels, strict=True)
-                return np.array([[marginal.curve.draws(level) for marginal, level in pairs]])
-            return self.means_of(block, paths)[place].draw(np.arange(size), levels)[None]
+                pairs = zip(self.solution.means[situation], uniforms, strict=True)
+                return np.array([[marginal.curve.draws(own) for marginal, own in pairs]])
+            return self.means_of(block, paths)[place].draw(np.arange(size), uniforms)[None]
         if problem.n_earlier:
             own = np.arange(len(problem.trials_of(block))) if turns is None else turns
             turns = problem.n_earlier + own
