@@ -124,7 +124,7 @@ def jobs(data: Path, first: int) -> dict[str, Callable[[], list[Case]]]:
         """A group's time rests on the luck of its points, so each case lacks another person."""
         everyone = gershman()
         model = gs.Model.from_data(everyone, learner)
-        groups = [{n: everyone[n] for n in everyone if n != absent} for absent in some(everyone, 3)]
+        groups = [{n: everyone[n] for n in everyone if n != absent} for absent in some(everyone, 7)]
         return [partial(_group, people, model, tolerance) for people in groups]
 
     def paper(path: Path) -> list[Case]:

@@ -43,6 +43,9 @@ class ModelRecovery(Result):
         """
         return self.data["confusion"].to_pandas()
 
+    def sections(self) -> dict[str, pd.DataFrame]:
+        return {"How often each learner was selected, when each was true": self.summary()}
+
 
 def _check_runs(runs: int) -> None:
     if runs < 2:

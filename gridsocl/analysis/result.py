@@ -71,9 +71,9 @@ class Result(ABC, ShownInNotebooks):
     def _settled(self) -> str:
         return " (it settled for this to save time)" if self.data.attrs.get("has_settled") else ""
 
+    @abstractmethod
     def sections(self) -> dict[str, pd.DataFrame]:
         """The tables that are printed, by their titles."""
-        return {type(self).__name__: self.summary()}
 
     def __repr__(self) -> str:
         parts = [
