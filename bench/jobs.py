@@ -22,6 +22,9 @@ import pandas as pd
 import gridsocl as gs
 
 _SECONDS_OF_REPEATS = 0.3  # a quick case is run again for this long, and counts by its median
+# A first run may load compiled code for longer than that, so it is repeated unless it is slow.
+_FEWEST_RUNS = 3
+_SLOW_SECONDS = 2.0
 
 # Another release's interpreter would import its own `bench`, or none.
 _jobs = runpy.run_path(str(Path(__file__).with_name("job_list.py")))["jobs"]
@@ -51,7 +54,7 @@ def _measure(processes: dict[str, subprocess.Popen], name: str, n_cases: int) ->
     for case in range(n_cases):
         runs: list[list[list[float]]] = []  # [repeat, release, (seconds, error)]
         spent = 0.0  # by this release, which is the first
-        while spent < _SECONDS_OF_REPEATS:
+        while spent < (_SLOW_SECONDS if len(runs) < _FEWEST_RUNS else _SECONDS_OF_REPEATS):
             runs.append([_run_once(process, name, case) for process in processes.values()])
             own_seconds, _ = runs[-1][0]
             spent += own_seconds
