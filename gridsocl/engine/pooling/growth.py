@@ -5,7 +5,9 @@ shrinks as one over the root of its size. Reweighting is most of the cost, which
 
     populations × everyone's points / saving
 
-since the points are cut into *sets*, and each population takes just one (`pairing`, `noise`).
+A population need not take all of a person's points. They are cut into equal *sets*, and it takes
+just one. A `Pairer` decides into how many for each population, from a forecast of its noise, and
+the *saving* is the harmonic mean of those numbers (`pairing`, `noise`).
 
 A *population* is one value of all that the group shares, and a *point* is one value of a person's
 own parameters. A person's *blame* is the variance that their points add to the statistics that are
@@ -78,7 +80,10 @@ _MOST_SETS = 32  # so that each still has some of the thinned populations
 
 @dataclass
 class Growth:
-    """By what factor the populations, and each of some people's points, should grow."""
+    """By what factor the populations, and each of some people's points, should grow.
+
+    Everyone in `people` has their proposal aimed anew and draws fresh points, even at factor 1.
+    """
 
     populations: int = 1
     people: dict[int, int] = field(default_factory=dict)

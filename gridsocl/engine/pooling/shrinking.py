@@ -6,7 +6,9 @@ the group shares. So point j of person i has the mass
     sum_k W_k w_j Normal(x_j; population k) / L_ik,   over sum_k W_k
 
 where W_k is population k's weight, w_j is the point's own, and L_ik is the sum of w_j times that
-normal density over the points. Only those that are paired count (`pairing`).
+normal density over the points. To save time, each population is *paired* with just one *point set*,
+which is an equal slice of every replicate in its stratum. Such a slice is an importance sample in
+itself, so both sums are over it alone, with its weights scaled up (`pairing`).
 
 A thinned sample of the populations is usually enough. The error comes from the replicates of the
 populations, thinning included, and from the replicates of the person's own points. The parts are:
@@ -131,8 +133,9 @@ class Shrinking:
     def complete(self, n_populations: int, target: float) -> None:
         """Add everyone who is missing to `found`.
 
-        The populations are thinned to `n_populations`, or to more if the `target` error asks. Those
-        that leave a person room for an extreme value are kept more often.
+        The populations are thinned to `n_populations`, or to more if the `target` error asks. One
+        is kept more often if it is far out in a group quantity, or in the parameter value that lies
+        two of its own sds from its location.
         """
         weighing = self._weighing
         people = weighing.people

@@ -28,6 +28,11 @@ Means that are not *steady* differ from trial to trial. Unless a schedule gives 
 *random*, and each particle draws its own. So it does for the rewards' sigma, if that is in doubt.
 With *stages*, a choice leads by a *transition* to the next row's context.
 
+The filter's noise is quasi-random: particle i takes point i of a Sobol sequence. A particle's
+position therefore says something of its past draws, and new draws must not depend on it again.
+
+A learner may give a response *time* too. `with_time` then asks for the joint density of both.
+
 Three devices of the particle filter show here:
 
 - Particles carry a steady mean under a *proposal*, a conjugate prior that stands in for the real
@@ -36,7 +41,8 @@ Three devices of the particle filter show here:
   paths have true weights, so `_start_carrying` divides by it. `take` changes only lanes' weights,
   and `_now` multiplies by it again. A score is the change in the log of the true weights' sum.
 - After unseen earlier play, the arms that no row has named may be exchangeable. When one is first
-  seen, each particle *relabels*: it draws which of them takes the name (`hidden.relabelling`).
+  seen, each particle *relabels*: it draws which takes the name, by its chance of choosing each,
+  and is weighed by the mean of those chances (`hidden.relabelling`).
 - Resampling is *twisted*. It favours the points in the tails, on which the sds rest, by their
   `tail_gain`, and the new weights undo that.
 
@@ -522,6 +528,7 @@ class Forward:
         self.log_chance_of_staying_valid = 0.0
         if score_if_valid is not None:
             # Two scores from the same particles share their error, even if those have collapsed.
+            # If none is left valid, the fits' score stands in, held to give a chance of at most 1.
             comparable = own_score if math.isfinite(own_score) else min(score, score_if_valid)
             self.log_chance_of_staying_valid = comparable - score_if_valid
         return score

@@ -9,6 +9,11 @@ Of n paths, a point is due n × its mass × its *gain*. The gain favours the tai
 rest, and the paths' weights undo it. The points are then *thinned*: one that is due less than some
 threshold is kept with a chance in proportion, and raised to it (Fearnhead and Clifford 2003).
 
+Means are *steady* if they never change. The process `Steady` is the usual kind, whose prior is on
+the means of a reward family. Means that change are drawn as whole histories, given the seen rewards
+alone. Each particle *follows* one history, and its weight then takes in what the choices say of it.
+If the learner may have played unseen before a block, `n_earlier` hidden rows come ahead of its own.
+
 A *situation* is one context in one block. Its *place* is its position in the block, and it has a
 *turn* on each trial that may show it. A *series* is one arm in one place (see `problem`). A *lane*
 holds one path, as numbers in *slots* (`base.layout`). A mean in *units* is measured from the reward
@@ -357,7 +362,7 @@ class Smoother:
     # The arms on each trial.
 
     def has_means(self, situation: int) -> bool:
-        """As `Design.has_means`."""
+        """Whether the arms' means are reported there, which takes some feedback."""
         block, place = self.problem.situations.where(situation)
         return Design.of(self.problem, block).has_means(place)
 
