@@ -40,7 +40,8 @@ _COMPONENTS_PER_COORDINATE = 1.5
 _BROAD_SHARE = 0.05
 _BROAD_WIDTH = 1.6
 _SCOUT_SHARE = 0.12
-_SEED_RANGE = 1 << 40
+
+_SEED_RANGE = 1 << 40  # of each cluster's own seed, so that no two are likely to be the same
 
 
 class _Cluster(NamedTuple):
@@ -77,9 +78,9 @@ class ClusteredProposal:
         z = np.empty((sum(len(cluster.own) for cluster in self.clusters), positions.size))
         log_density = np.zeros(positions.size)
         for own, before, slopes, mixture in self.clusters:
-            left, logs = mixture.draw(count, int(rng.integers(_SEED_RANGE)), replicates)
+            residuals, logs = mixture.draw(count, int(rng.integers(_SEED_RANGE)), replicates)
             order = rng.permuted(positions, axis=1).ravel()
-            z[own] = left[:, order] + slopes @ z[before]
+            z[own] = residuals[:, order] + slopes @ z[before]
             log_density += logs[order]
         return z, log_density
 

@@ -276,11 +276,12 @@ class Pooling:
         """
         u, log_volume = self.regions.draw(count)
         cut = self._cut()
-        densities = Densities(self.hierarchy, u, cut.applied(self.hierarchy.priors.at(u)))
+        populations = self.hierarchy.priors.at(u)
+        densities = Densities(self.hierarchy, u, cut.applied(populations))
         pairing = pairer.pairing(densities) if pairer else Pairing.with_all_points(count)
         self.budget.spend(self.people.seconds_to_weigh(self.people.everyone, count, pairing.saving))
-        draw = Draw(u, log_volume, cut, densities, pairing)
-        self.weighing = Weighing(self.hierarchy, draw, self._reported.of_group, self.people)
+        draw = Draw(u, log_volume, populations, cut, densities, pairing)
+        self.weighing = Weighing(draw, self._reported.of_group, self.people)
         self._planner = Planner(self.weighing, self.regions, self.budget)
         self._shrinking = Shrinking(self.weighing, self._reported.of_people, self.budget)
 
@@ -446,7 +447,8 @@ class Pooling:
         which = np.random.default_rng(0).permutation(drawn(mass, _DRAWS))
         effects = weighing.populations.effects[:, which]
         picks = Picks.of(weighing, which, np.ones(_DRAWS))
-        self.budget.spend(people.seconds_to_shrink(people.everyone, _DRAWS, picks.saving))
+        saving = weighing.draw.pairing.saving_for(which)
+        self.budget.spend(people.seconds_to_shrink(people.everyone, _DRAWS, saving))
         own_draws = people.each(partial(joint_draws, weighing, picks), people.everyone, "drawing")
         sessions: list[Own] = []
         of_people: list[Own] = []

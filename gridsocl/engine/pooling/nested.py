@@ -33,7 +33,6 @@ from functools import partial
 import numpy as np
 
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.hidden import power_of_two
 from gridsocl.engine.placing import (
     Mixture,
     effective_size,
@@ -168,13 +167,12 @@ class NestedPerson(Person):
             Their z.
         """
         count = densities.u.shape[1]
-        # A population's draws are two independent Sobol replicates, one for each half. The proposal
-        # draws only a power of two, so the populations are rounded up and the spare ones dropped.
-        replicates = _HALVES * int(power_of_two(count))
+        # A population's draws are two independent Sobol replicates, one for each half.
+        replicates = _HALVES * count
         z, log_density = self._proposal.draw(self.draws // _HALVES, self._seed, replicates)
         log_ratio = log_standard_normal(z) - log_density - math.log(self.draws)
-        z = z.reshape(len(z), -1, self.draws)[:, :count].swapaxes(0, 1)  # [population, level, draw]
-        log_ratio = log_ratio.reshape(-1, self.draws)[:count]
+        z = z.reshape(len(z), count, self.draws).swapaxes(0, 1)  # [population, level, draw]
+        log_ratio = log_ratio.reshape(count, self.draws)
 
         message = self._message(densities)
         level = Level.given(message, densities)

@@ -74,7 +74,11 @@ class Pairing:
     @property
     def saving(self) -> float:
         """How many times fewer terms the sums have than with every point."""
-        return float(1 / np.mean(1 / self.sets))
+        return self.saving_for(slice(None))
+
+    def saving_for(self, which: Array | slice) -> float:
+        """The `saving` among some of the populations."""
+        return float(1 / np.mean(1 / self.sets[which]))
 
     def grouped(self, which: Array) -> list[tuple[Array, PointSet]]:
         """Some of the populations, set by set: their positions in `which`, and their set."""
@@ -82,7 +86,8 @@ class Pairing:
         phases = self.phases[which]
         # A replicate lists its populations mode by mode, so the phases take turns along it.
         phase = which // _RUN % phases
-        # As the phases are a power of two, their sum with the phase tells both.
+        # Each set gets its own key. With n phases, n + phase lies from n to 2 n - 1, and those
+        # ranges do not overlap for different powers of two.
         keys = (phases + phase) * self.strata + stratum
         found = []
         for key in np.unique(keys).tolist():

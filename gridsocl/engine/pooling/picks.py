@@ -42,13 +42,6 @@ class Picks:
     replicate: Array
     batches: list[tuple[Array, Batch]]
 
-    @property
-    def saving(self) -> float:
-        """As `Pairing.saving`, for these populations."""
-        return len(self.which) / sum(
-            len(mine) / batch.point_set.sets for mine, batch in self.batches
-        )
-
     @classmethod
     def of(cls, weighing: Weighing, which: Array, weight: Array) -> "Picks":
         """From positions, and weights that need not sum to one."""

@@ -20,7 +20,7 @@ near the whole one, and are mixed into its target. With each term's density norm
 
     main      = 0.8 (posterior, with more weight in its tails)
                 + 0.2 sum_i need_i (posterior without i)
-    target_r  = main, or the posterior without r's person, where r's is that one's nearest mode
+    target_r  = main, or the posterior without r's person; but 0 nearer to its other modes
     wanted    ∝ sum_r share_r (target_r + 0.15 flattened target_r)
 
 The tails are those of the group's quantities, and of its most extreme people's parameters.

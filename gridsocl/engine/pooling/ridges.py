@@ -22,7 +22,7 @@ from gridsocl.engine.pooling.modes import BLUR_IN_DOUBTS, NARROW
 from gridsocl.engine.pooling.surface import Surface
 from gridsocl.engine.pooling.units import Units
 
-# Where a scale is held: at the normal score `NARROW` or `_WIDE`, or further if that is not `_FAR`.
+# A scale is held at the normal scores `NARROW` and `_WIDE`, but at least `_FAR` from the mode.
 _WIDE = 1.5  # a half-normal is then at 1.8 times its scale
 _FAR = 3.5  # of the scale's sds at the mode, beyond which the sampler has few points
 
@@ -48,7 +48,9 @@ def ridges_of(landscape: Landscape, mode: Mode, scales: range) -> Mixture | None
     parts = []
     for scale in scales:
         step = _FAR * np.sqrt(mode.covariance[scale, scale])
-        for score in min(mode.centre[scale] - step, NARROW), max(mode.centre[scale] + step, _WIDE):
+        narrow = min(mode.centre[scale] - step, NARROW)
+        wide = max(mode.centre[scale] + step, _WIDE)
+        for score in narrow, wide:
             top = landscape.profile(mode.centre, scale, score)
             drop = peak - landscape.height(top)
             surprise = float(mode.distance(top) ** 2 / 2 - drop)

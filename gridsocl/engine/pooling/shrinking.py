@@ -143,7 +143,8 @@ class Shrinking:
         while who:
             log_weight = weighing.sample.log_weight
             picks = thinned(weighing, n_populations, log_weight, weighing.with_extremes)
-            self._budget.spend(people.seconds_to_shrink(who, len(picks.which), picks.saving))
+            saving = weighing.draw.pairing.saving_for(picks.which)
+            self._budget.spend(people.seconds_to_shrink(who, len(picks.which), saving))
             if self._hierarchy.is_nested:
                 shrunken = people.each(partial(self._nested, n_populations), who, "shrinking")
             else:

@@ -23,7 +23,7 @@ weighed only by its own part of everyone's points, with its own folds (`pairing`
 `by_stratum` has a row for each stratum of each source in turn.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,7 +41,6 @@ from gridsocl.engine.placing import (
     standardised,
 )
 from gridsocl.engine.pooling.densities import Cut, Densities
-from gridsocl.engine.pooling.hierarchy import Hierarchy
 from gridsocl.engine.pooling.pairing import Pairing
 from gridsocl.engine.pooling.people import People
 from gridsocl.engine.pooling.person import Batch, Weighed
@@ -65,6 +64,8 @@ class Draw:
     u : [dimension, population]
     log_volume : [population]
         The log of 1 / (n q(u)).
+    populations
+        Their values at u.
     cut
         The limits below which people's likelihoods take a stand-in for a scale.
     densities
@@ -75,6 +76,7 @@ class Draw:
 
     u: Array
     log_volume: Array
+    populations: Populations
     cut: Cut
     densities: Densities
     pairing: Pairing
@@ -98,14 +100,13 @@ class Weighing:
 
     def __init__(
         self,
-        hierarchy: Hierarchy,
         draw: Draw,
         quantities: Callable[[Populations], Array],
         people: People,
     ) -> None:
         self.draw = draw
         self.people = people
-        self.populations = hierarchy.priors.at(draw.u)
+        self.populations = draw.populations
         self.densities = draw.densities
         self.values = quantities(self.populations)
         self.count = len(draw.log_volume)
@@ -164,15 +165,17 @@ class Weighing:
         """[person]: as `noise_variances`, but from the levels that were drawn."""
         return np.array([self.weighed[i].level_noise @ weight for i in self.people.everyone])
 
+    def _squared_noise(self) -> Iterator[Array]:
+        """[population], for each person in turn: the sum of their folds' squared noise."""
+        return (np.square(noise, dtype=np.float32).sum(axis=0) for noise in self._noise)
+
     def noise_variances(self, weight: Array) -> Array:
         """[person]: the relative variance of L_ik, averaged over populations with `weight`."""
-        squares = (np.square(noise, dtype=np.float32).sum(axis=0) for noise in self._noise)
-        return np.array([each @ weight for each in squares]) * FOLDS / (FOLDS - 1)
+        return np.array([each @ weight for each in self._squared_noise()]) * FOLDS / (FOLDS - 1)
 
     def noise_with_all_points(self) -> Array:
         """[population]: the relative variance that its weight would have, if it took them all."""
-        squares = sum(np.square(noise, dtype=np.float32).sum(axis=0) for noise in self._noise)
-        return squares * FOLDS / (FOLDS - 1) / self.draw.pairing.sets
+        return sum(self._squared_noise()) * FOLDS / (FOLDS - 1) / self.draw.pairing.sets
 
     def error(self) -> SampledError:
         """Of the log evidence, and of each quantity's mean and sd. `sources` splits it up."""

@@ -237,6 +237,11 @@ class Forward:
     def _used(self) -> slice:
         return slice(self._runs.progress[PARTICLES])
 
+    @property
+    def _draws_means(self) -> bool:
+        """Whether each particle of the present block has its own draw of changing means."""
+        return self._block.carries_means and self._problem.process.is_random
+
     def _fit(self, length: int, time_limit: float) -> tuple[Likelihood, Solution]:
         """A fit of the first `length` trials that is good enough to place points by."""
         problem = self._history(length)
@@ -489,9 +494,8 @@ class Forward:
         kind = row[at.KIND]
         self.length += 1
         self._runs.seeds[0] = self.length
-        draws_means = self._block.carries_means and self._problem.process.is_random
         names_an_arm = not math.isnan(row[at.CHOICE]) and self._block.is_unseen[int(row[at.CHOICE])]
-        if kind == at.HIDDEN or draws_means or names_an_arm:  # each of these may resample
+        if kind == at.HIDDEN or self._draws_means or names_an_arm:  # each of these may resample
             self._twist_toward_tails()
         if kind == at.HIDDEN and not self._block.carries_means:
             self._link_means()
@@ -600,8 +604,7 @@ class Forward:
 
         self._tried_at = self.length
         # If the past is too hard to fit in its share of time, the particles go on as they are.
-        draws_means = self._block.carries_means and self._problem.process.is_random
-        is_optional = draws_means and not has_collapsed
+        is_optional = self._draws_means and not has_collapsed
         share_of_time = _SECONDS_PER_TRIAL * max(self.length, _FEWEST_TRIALS_FOR_TIME)
         time_limit = share_of_time if is_optional else self._time_limit
         try:
