@@ -14,6 +14,8 @@ from tests.analysis.drawn_groups import drawn_study, fitted, gaps
 from tests.twin.groups import group_figures
 
 _TIME_LIMIT = 60  # seconds, after which a fit counts as refused
+# With few replicates the twin can miss its heavy weights, and so understate its own noise.
+_REPLICATES = 48
 
 
 def run(out: Path, first: int = 0, count: int = 30) -> None:
@@ -27,7 +29,7 @@ def run(out: Path, first: int = 0, count: int = 30) -> None:
             print(f"{seed}: refused. {refusal}", flush=True)
             continue
         seconds = time.process_time() - started
-        table = gaps(study, fit, group_figures(study))
+        table = gaps(study, fit, group_figures(study, replicates=_REPLICATES))
         members = table.index.str.split().str[0]
         rows[seed] = {
             "seconds": seconds,

@@ -379,10 +379,10 @@ def _figures(replicates):
     )
 
 
-def group_figures(study, seed=0):
+def group_figures(study, seed=0, replicates=_REPLICATES):
     """Every figure of the posterior, under a name such as "subjects p0 odds sd"."""
     group = Group(study)
     rng = np.random.default_rng(seed)
     centre = [-1.0 if what.endswith("scale") else 0.0 for what, _ in group.priors]
     proposal = adapted_proposal(group.log_weights, np.array(centre), rng)
-    return _figures([group.replicate(*proposal.draw(_DRAWS, rng)) for _ in range(_REPLICATES)])
+    return _figures([group.replicate(*proposal.draw(_DRAWS, rng)) for _ in range(replicates)])
