@@ -80,8 +80,8 @@ def drawn(weight: Array, size: int, offset: float = MIDWAY) -> Array:
 def thin(weight: Array, threshold: float, offset: float) -> tuple[Array, Array]:
     """The positions kept and their new weights (Fearnhead and Clifford 2003).
 
-    A point lighter than `threshold` is kept with a chance in proportion to its weight, and then
-    weighs `threshold`. A heavier one is kept as it is.
+    A point lighter than `threshold` is picked in proportion to its weight, and gets `threshold` for
+    each pick. One that spans two strata may be picked in both. A heavier one is kept as it is.
     """
     kept = np.empty(len(weight), np.int64)
     kept_weight = np.empty(len(weight))

@@ -6,6 +6,10 @@ The seen rewards are equally likely at every point, so a fit leaves them out, an
 
 The two terms' errors add. Each situation, which is one context in one block, has its own means.
 Their marginals are those given the seen rewards alone, unless the block has hidden trials.
+
+A *branch* is one way to fill in a block's hidden choices and rewards. The particle filter lists
+them all if a run has that many particles, and otherwise samples them. *Earlier trials* are an
+unknown count of unseen ones before a block's first.
 """
 
 from gridsocl.engine.base import tuning
@@ -13,7 +17,7 @@ from gridsocl.engine.base.marginal import Marginal
 from gridsocl.engine.fitting.likelihood import Likelihood
 from gridsocl.engine.fitting.solution import Points, Solution
 
-# Even the shortest run of the filter is exact on a block that has no more branches than this.
+# A sampled grid gives no run fewer, so every run is exact on a block with no more branches.
 FEWEST_PARTICLES_IN_A_RUN = tuning.FIRST_PARTICLES // 2
 
 

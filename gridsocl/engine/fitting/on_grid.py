@@ -55,6 +55,9 @@ class _Flooder:
     ----------
     grid
         The one that is being flooded.
+    scorer
+        With nothing hidden, it begins each flood in one kernel call, which saves the Python around
+        each wave. `Grid.flood` finishes whatever it leaves.
     branch_masses
         The posterior mass of the hidden blocks' branches on the latest grid, in pieces.
     """
@@ -143,7 +146,8 @@ def solve_on_grid(
     target = max(budget.tolerance - likelihood.seen.error, _LEAST_SHARE * budget.tolerance)
     flooder = _Flooder(likelihood, budget, may_give_up)
     gap_share = gap_share_for(dimensions, likelihood.model.graph.is_smooth)
-    # With steps, the spare cells usually turn out to be needed.
+    # Unless cells are dear, a grid is made finer than seems needed, which may save another grid.
+    # With steps, those spare cells usually turn out to be needed.
     are_cells_dear = flooder.seconds_per_cell > _SECONDS_OF_A_DEAR_CELL and not flooder.has_steps
     scan = Grid.scan(dimensions)
     grids = refinements(scan, flooder, target, gap_share, flooder.has_steps, are_cells_dear)

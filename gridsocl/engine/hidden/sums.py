@@ -2,6 +2,8 @@
 
 A *run* is the particles of one point. Blocks are independent given the parameters, so a run's log
 likelihood adds up over them. Runs go through in batches that are small enough to stay in the cache.
+Particles are the columns of `lanes[slot, lane]`. A *branch* is one way to fill in a block's hidden
+trials. *Earlier play* is an unknown count of unseen trials before a block's first.
 
 Particles predict rewards from a conjugate *proposal* for the mean m of each *series*, or arm in a
 context. At a block's end, each weight is corrected to the real prior (`payoffs.conjugate`) by
@@ -124,6 +126,7 @@ def _correct(
             log_factor, mean, variance = correction(
                 family, nodes, proposal, n_rewards, average, corrector.mass[:n_nodes]
             )
+            # The seen rewards' evidence is counted apart, so this divides out their correction.
             log_factor += start[in_blocks.LOG_FACTOR]
             entry[_FACTOR] = math.exp(min(log_factor, MOST_LOG_CORRECTION))
             entry[_MEAN] = mean

@@ -4,6 +4,10 @@ A `Symbol` stands in for an array. An operation on it adds a *node* to a list, a
 position in that list names the result (see `graph`). Parameters, states and the trial's fields are
 all symbols, so one call of a method records its arithmetic for any values. The learner is traced
 twice, since one whose two graphs differ draws random numbers or keeps something between calls.
+
+A state's *scope* says whether each context, such as a cue, has its own copy, all share one, or it
+is a *table*, which methods see whole with a row for each context. An *input* is a field of the
+trial beyond the `TRIAL_FIELDS`, such as a column of the user's.
 """
 
 import copy
@@ -232,7 +236,7 @@ class _Tracer:
             if not (isinstance(name, str) and name.isidentifier()):
                 raise InputError(f"{name!r} must be a name such as `q` or `last_choice`.")
             symbol = self.recorder.lift(value)
-            if symbol.first_row:
+            if symbol.first_row:  # It is a slice of a table, such as `state.q[1:]`.
                 raise InputError(f"`{name}` lacks the rows that were sliced off.")
             if not (is_update and self._state(name).is_table):
                 _refuse_table(f"`{name}`", symbol)

@@ -131,7 +131,10 @@ def correction(
     average: float,
     mass: Array,
 ) -> tuple[float, float, float]:
-    """log c, and the real posterior's mean and variance. `mass` is room to work in."""
+    """log c, and the real posterior's mean and variance. `mass` is room to work in.
+
+    c lacks the proposal's normalising constant, which cancels in the ratio of two corrections.
+    """
     real = condition(family, nodes, count, average, mass)
     assumed = family.conjugate_log_evidence(proposal.count, proposal.total, count, average)
     mean = vecmath.dot(mass, nodes.means)

@@ -1,8 +1,9 @@
 """Finds the modes of the posterior over populations, when people are nested.
 
-A *population* is one value of all that a group shares. A *nested* person has points for each of
-their sessions, which vary around the person's own level (`hierarchy`). A *site* is a normal
-stand-in for one session's likelihood, with which that level integrates out in closed form.
+A *population* is one value of all that a group shares: its *effects*, or regression weights, and
+its *scales*, or sds between people and between sessions. A *nested* person's sessions vary around
+the person's own level, and each is a *unit* with points of its own (`hierarchy`). A *site* is a
+normal stand-in for one session's likelihood, with which that level integrates out in closed form.
 
 The search first treats each session as a person (`modes`), which finds the modes that random
 choosing or two swapped rates make, and gathers each session's points. From each of those it then
@@ -70,7 +71,11 @@ def find_nested_modes(hierarchy: Hierarchy, people: People, budget: Budget) -> l
 
 
 def _flat_centres(hierarchy: Hierarchy, people: People, budget: Budget) -> list[Array]:
-    """The modes of the sessions as people. The scales between people are at their medians."""
+    """The modes of the sessions as people, whose scales become those between sessions.
+
+    A centre has the effects and then the scales, each transformed so that its prior is a standard
+    normal. A model has `levels` scales between people, which start here at 0, their prior median.
+    """
     flat = hierarchy.with_sessions_as_people()
     centres = []
     for mode in search.find_modes(flat, People(flat, people.units, budget), budget):

@@ -4,9 +4,16 @@ A *site* treats a session as one measurement of its coefficients x,
 
     likelihood(x) ~ exp(log_height - (x - estimate)' inverse(covariance) (x - estimate) / 2)
 
-With sites the group model is that of a random-effects meta-analysis, and the level's posterior
-under any population is normal (`hierarchy` has the model). That only guides the search for modes
-and the drawing of levels, so a poor site costs time and biases nothing.
+The person's *level* m is their departure from the group, and each session has (see `hierarchy`)
+
+    x ~ Normal(loadings @ effects + designs @ m, within)
+
+A *population* is one value of all that people share, such as the effects and the variances
+`within`. It gives m a normal prior in each *component*: ordinary people, and any outliers.
+
+With sites this is a random-effects meta-analysis, and the level's posterior is normal in each
+component. That only guides the search for modes and the drawing of levels, so a poor site costs
+time and biases nothing.
 
 Sites are fitted by expectation propagation (Minka 2001). A session's *cavity* is what the
 population and the other sessions say of its x. Its site is right if site × cavity has the mean and
@@ -97,6 +104,8 @@ class Sites(NamedTuple):
         """After one round of expectation propagation, under the one population of `densities`."""
         x = np.array([unit.points.x for unit in units], float)  # [session, coefficient, point]
         log_cavity = -_distances(x, *self._cavities(densities)) / 2
+        # Each session is a unit with its own importance-sampled points. A point's weight is its
+        # volume times its likelihood, and is stored as a log less the unit's `log_scale`.
         log_cavity_mass = np.array([unit.log_volume for unit in units]) + log_cavity
         log_weight = [unit.points.log_weight + np.float64(unit.points.log_scale) for unit in units]
         log_total, true_mean, true_precision = _moments(x, log_weight + log_cavity)
