@@ -21,7 +21,9 @@ from gridsocl.engine.base.jit import Array
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible
 from gridsocl.engine.placing import Grid
 
-_MEAN_ROUNDING = 0.4  # in sds of an arm's mean within a run: coarse, as a pilot needs no better
+# In sds of an arm's mean: particles whose means are this close share the work of correcting their
+# weights to that mean's real prior. It is coarse, as a pilot needs no better.
+_MEAN_ROUNDING = 0.4
 # More doubt floods more cells that hold nothing. Less cuts off tails, which a second grid must add.
 _DOUBT_PER_VARIANCE = 8.0
 _COLLAPSED_SIZE = 1.5  # c, in effective particles

@@ -3,8 +3,9 @@
     a child's weight = its parent's × P(choice | learner) × P(context and outcomes | earlier ones)
 
 The last factor is that of `options`, times the chance of each hidden outcome's value. That
-factor does not depend on the parameters, so every run has the same children. A branch whose learner
-has not started its earlier play has one child, which is the same as itself.
+factor does not depend on the parameters, so every run has the same children. Rows for unseen trials
+may come before a block, and a branch's learner plays only the last so many. Until it has *started*,
+the branch has one child, which is the same as itself.
 
 A *branch* is one way that the hidden trials may have gone so far, and a column of
 `lanes[slot, lane]`. A *run* is the branches of one parameter point. An *option* is an arm in a
@@ -67,7 +68,7 @@ def _fill_in(task: Task, runs: Runs, row: Array, filling: int, child: int) -> fl
     """Write a child's hidden outcomes, and return their probability.
 
     `filling` has a digit for each of them, which is the position of its value. The last is for a
-    reward that has a family, whose values are 0, 1, ... in units.
+    reward that `task.family` predicts. That digit is the reward itself, in the family's own units.
     """
     lanes = runs.lanes
     parent = runs.parents[child]
@@ -164,6 +165,7 @@ def split(task: Task, runs: Runs, row: Array) -> bool:
     if n_children > n_parents:  # or else each branch has one child, which is already in its place
         layout = task.layout
         for slot in task.carried:
+            # What is known of the means is alike in all runs, so the first's lanes may serve.
             is_of_means = layout.counts <= slot < layout.option_fits
             size = lanes_with_means(task, runs) if is_of_means else lanes_in_use(runs)
             _spread(runs.parents[:size], lanes[slot])

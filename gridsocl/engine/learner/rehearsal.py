@@ -4,6 +4,8 @@ Symbols stand in for NumPy, and can differ from it in ways that no list foresees
 array, a test of a value's type, something kept between calls. So the learner's methods are run on
 real arrays through a few short, seeded histories, and each result is compared with the graph's.
 Both start every trial from the same states, so rounding does not build up.
+
+A state has a value for each arm, unless it is a *table* over [context, arm].
 """
 
 from contextlib import suppress
@@ -60,6 +62,7 @@ def _in_place(name: str) -> Any:
 
 
 def _logical(function: Any) -> Any:
+    """A ufunc as a method. By itself, it would not be passed `self`."""
     return lambda *values: function(*values)
 
 
@@ -172,6 +175,7 @@ class _Stage:
                 self._compare(learner, "is_valid", values, states, trial)
             self._compare(learner, "without_feedback", values, states, trial)
             states = self._compare(learner, "learn", values, states, trial)
+            # If the graph's `watch` changes no state, one trial checks that the Python's agrees.
             if self._graph.watches or t == 0:
                 watched = self._draw_trial(rng)
                 if t % 2:  # Every other watched trial does not show its reward.
@@ -193,6 +197,7 @@ class _Stage:
             offered = is_chosen | np.roll(is_chosen, 1)
         is_shown = offered & ~is_chosen & (rng.random(self._n_arms) < _CHANCE_SHOWN)
         paid = numbers(self._n_arms)
+        # No input is negative, so its log or root is not a NaN, which `_agree` would pass over.
         inputs = [np.abs(numbers(width)) for width in self._widths]
         for name in _positions(self._graph):
             inputs[self._graph.inputs.index(name)] = rng.integers(self._n_contexts, size=1) * 1.0

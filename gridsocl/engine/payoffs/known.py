@@ -111,10 +111,11 @@ class KnownBlock(BlockMeans):
         """One path stands for them all."""
         if trials is None:
             return self._schedule[..., None]
-        # Trial -1 is the last, which a block has even before its first.
+        # `_last` is appended so that trial -1 can be asked of a block with no trials yet.
         return np.vstack([self._schedule, self._last])[trials, :, None]
 
     def carried(self, count: int, rng: np.random.Generator) -> Carried:
+        """What `count` particles hold, as [arm, particle]: the last means, and a draw of τ."""
         arms = range(self.bandit.n_arms)
         precisions = np.array(
             [self.precisions(a).likely().at_levels(rng.random(count)) for a in arms]
@@ -123,10 +124,12 @@ class KnownBlock(BlockMeans):
         return certain(means, precisions)
 
     def advanced(self, carried: Carried, payouts: Payouts, rng: np.random.Generator) -> Carried:
+        """What they hold on the one trial of `payouts`: its means, and the same τ."""
         if payouts.schedule is None:
             return carried
         means = np.broadcast_to(payouts.schedule.T, carried.totals.shape)
         return certain(means, carried.precisions)
 
     def given(self, carried: Carried, rounding: float) -> PathMeans:
+        """The posterior of the means and τ, for particles that hold `carried`."""
         return FollowedMeans(self, carried)

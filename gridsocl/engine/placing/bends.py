@@ -1,14 +1,15 @@
 """How sharply the log mass bends from node to node, and what the trapezoid rule loses by it.
 
-A gap (see `sums`) can vanish by chance where a thin ridge falls between the nodes. Its curvature
-cannot. A cell's bend along an axis is the second difference
+The change from dropping every other node (see `sums`) can vanish by chance where a thin ridge falls
+between the nodes. Its curvature cannot. A cell's bend along an axis is the second difference
 
     b = 2 log m_k - log m_(k-1) - log m_(k+1),
 
 which for a Gaussian is (spacing / sd)^2. By Poisson's summation formula, the rule's relative error
 on that Gaussian is at most about 2 exp(-2 pi^2 / b) (Trefethen and Weideman 2014). Each cell is
 charged that share of its *importance*, which is its mass times the largest *emphasis* of its nodes.
-That is 1 + z^2 / 2, where z is the node's tracked quantity in sds from its mean.
+That is 1 + z^2 / 2, which bounds a node's influence on the total, a mean and an sd. Here z is in
+sds from the mean of what the axis *tracks*: its parameter, or a stand-in if that has no sd.
 """
 
 import math

@@ -1,12 +1,14 @@
 """The trapezoid rule's error where the likelihood jumps, or rises as steeply, along an axis.
 
+A cell's *influence* is how much its mass moves a statistic: the total, a mean or an sd.
 Sum mass times influence over the cells at each node of the axis. If that sequence jumps by J
 somewhere between two nodes, the rule takes the jump to be halfway, and its error is uniform between
 -J / 2 and J / 2. The errors of different jumps are independent, so their variance is sum J^2 / 12.
 
-Many jumps can cancel in a gap (see `sums`) by chance. They cannot in a sum of squares. A difference
-of high order removes the smooth part of the sequence, and leaves each jump as a burst. The norm of
-what is left is the sequence's roughness, which is about sqrt(sum J^2) / 2.
+Many jumps can cancel by chance in the change from dropping every other node (see `sums`). They
+cannot in a sum of squares. A difference of high order removes the smooth part of the sequence, and
+leaves each jump as a burst. The norm of what is left is the sequence's roughness, which is about
+sqrt(sum J^2) / 2.
 """
 
 import math
@@ -46,7 +48,7 @@ def error_from_jumps(nodes: Array, mass: Array, z: Array) -> float:
     nodes, mass : [cell]
         Each cell's node on that axis, and its share of the posterior.
     z : [axis, cell]
-        The tracked quantities, in sds from their means.
+        Each axis' parameter, or a stand-in if it has no sd, in sds from its mean.
     """
     return _ERROR_PER_ROUGHNESS * max(_roughness(nodes, mass * f) for f in influences(z).T)
 

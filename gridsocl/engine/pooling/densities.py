@@ -1,8 +1,13 @@
 """The normal densities that some populations give to a unit's points and to a person's level.
 
 A *population* is one value of all that a group shares, and its sds are its *scales*. A person's
-*level* is their departure from the group. A *unit* is what has points of its own: a *whole* person,
-or one session of a *nested* person (`hierarchy` has the model).
+*level* is their departure from the group, and as an array's axis it runs over that vector's
+entries. A session's *coefficients* are its parameters on the latent scale. A *unit* is what has
+importance-sampled points of its own. A person with a few sessions is one *whole* unit, whose
+*coordinates* are the mean of the sessions' coefficients and the contrasts between them. Otherwise
+people are *nested*, and each session is a unit (`hierarchy` has the model).
+
+The scales are those between people, one for each entry of a level, and then any between sessions.
 
 A population has one *component*, or two if there are outliers: ordinary people, and then outliers.
 A point x with the gaps d = x - mean has a log density that is a sum of squares,
@@ -113,9 +118,11 @@ class Cut:
 
 @dataclass(frozen=True)
 class Densities:
-    """The densities of some `populations`, which lie at `u[dimension, population]`.
+    """The densities of some `populations`.
 
-    `blur[coordinate]` widens a unit's density, by adding to its sds in squares.
+    `u[dimension, population]` has the same populations, on a scale where their prior is a standard
+    normal. `blur[coordinate]` widens a unit's density, by adding to its sds in squares. Under a
+    narrow one, single points would make false peaks in the populations' posterior.
     """
 
     hierarchy: Hierarchy

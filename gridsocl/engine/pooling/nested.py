@@ -57,7 +57,7 @@ _FIRST_SHARE = 0.4  # of the proposal stays as it began, which bounds the weight
 _TINY = 1e-300  # keeps a log finite
 _FEWEST_TO_ADAPT = 150  # effective populations
 # A small beta or a small learning rate can each explain near-random choices. The posterior is then
-# L-shaped, and needs a component for each ridge and one for the corner.
+# L-shaped, and the proposal needs a density for each ridge and one for the corner.
 _FITTED_COMPONENTS = 3
 _TAIL_STARTS = 1.5  # sds, beyond which a level is kept more often, as the fourth power
 _LEVELS_AT_ONCE = 1 << 13  # over all populations, which keeps the arrays in the cache
@@ -69,8 +69,11 @@ class NestedPerson(Person):
 
     Attributes
     ----------
+    designs : [session, coefficient, level]
+        How m moves the mean of each session's *coefficients*, or parameters on the latent scale.
     views
-        Sites that were fitted at each of some modes. A population takes those of the nearest.
+        Sites that were fitted at each of some modes of the populations' posterior. A population
+        takes those of the nearest.
     draws
         How many levels are drawn for each component of each population.
     """
@@ -93,7 +96,10 @@ class NestedPerson(Person):
         return self.draws
 
     def points_per_density(self, saving: float) -> int:
-        """The size of a slice. The kernels need at least one CHUNK of points in each fold."""
+        """The size of a slice, if a unit's `count` points are cut into `saving` sets.
+
+        The kernels need at least one CHUNK of points in each fold.
+        """
         return max(int(self.count / saving) // self.draws, FOLDS * CHUNK)
 
     def _means(self, unit: int, densities: Densities, levels: Array) -> Array:
@@ -188,7 +194,11 @@ class NestedPerson(Person):
         return levels, log_weight.swapaxes(1, 2).reshape(-1, count), scores
 
     def aim_levels(self, weighed: Weighed, mass: Array, values: Array) -> None:
-        """Fit the proposal for z, under populations with `mass` that gave the person `values`."""
+        """Fit the proposal for z, under populations with the posterior `mass`.
+
+        It favours the tails of `values[quantity, population]`, which are the person's parameters
+        at each population's wide level.
+        """
         weight = mass * weighed.wide_weight + _TINY
         if effective_size(weight) < _FEWEST_TO_ADAPT:
             return

@@ -3,7 +3,8 @@
 A fit keeps only its weighted parameter points. They are *scattered* by a sampler, or are a grid's
 *cells*, each at one *node* of every parameter's axis. The smoother gives them paths through each
 block's hidden trials (see `hidden.paths`), which are draws from the posterior. Answers about the
-end of a block come from `ends`. Answers about each trial come from replaying the paths.
+end of a block come from `ends`. Answers about each trial come from replaying the paths. What they
+fill in is `fillings[field, hidden row, path]`, where field 0 is the series that was chosen.
 
 Of n paths, a point is due n × its mass × its *gain*. The gain favours the tails, on which the sds
 rest, and the paths' weights undo it. The points are then *thinned*: one that is due less than some
@@ -56,7 +57,7 @@ _FREE_WORK = 2e6  # too little to be worth saving
 # How many points get paths through hidden trials. Each costs a run of the filter, and having fewer
 # adds the noise of thinning.
 _USUAL_POINTS_WITH_PATHS = 1 << 13
-_SECONDS_FOR_MORE_POINTS = 0.02  # more get paths if listing their branches takes no longer
+_SECONDS_FOR_MORE_POINTS = 0.02  # more get paths if their exact filter runs take no longer
 # A sampled run's paths are biased by about one over its particles, so fewer and longer runs are
 # better. A sampler's scattered points are thinned in spatial order, so this many give the moments.
 _POINTS_WITH_SAMPLED_PATHS = 1 << 11
@@ -412,7 +413,10 @@ class Smoother:
     def paying_means(
         self, trials: Array, outcome: str | None = None
     ) -> list[list[tuple[float, Marginal]]]:
-        """For one block's hidden `trials`: the chosen arm's mean reward or `outcome`, mixed."""
+        """For each of one block's hidden `trials`: the chosen arm's mean reward or `outcome`.
+
+        Each is a mixture over what was chosen, as a list of (probability, marginal).
+        """
         problem = self.problem
         block = int(problem.situations.block[trials[0]])
         paths = self.paths(block)
