@@ -10,7 +10,7 @@ import numpy as np
 
 from gridsocl.engine.base.jit import Array, kernel
 
-_NO_VARIANCE = 1e-12  # relative to the second moment: rounding, in a mean that is known
+_NO_VARIANCE = 1e-12  # relative to 1 + mean²: rounding, in a mean that is known
 
 
 def mean_influences(moments: Array, share: Array) -> tuple[Array, Array]:

@@ -79,7 +79,7 @@ _MOST_TAILS = 1 / 10
 _MOST_AT_ENDS = 1 / 4  # a fit is refused if more lies where a prior cannot be computed
 _MOST_OF_CELLS = 0.6  # a finer grid is cheaper than sampling to within the rest
 _MOST_OF_CELLS_AT_END = 0.7  # unless the sampling is already there
-_NEARLY_DONE = 0.95  # the rest is for rounding and the seen means
+_NEARLY_DONE = 0.95  # the rest is for rounding, and for summing out the arms' means
 
 # Going from one grid to the next.
 _LOOSEST_GAP = 0.03  # that is aimed at, whatever the tolerance
@@ -187,6 +187,7 @@ class _Fit:
             if grid.is_placed and not self._is_too_coarse(aims):
                 aims = aims._replace(least_zooms=self._zooms_for_kinks())
                 if not aims.least_zooms:
+                    # A noisy run can make its cell look too light, so flood on past those in doubt.
                     if self.variance > _NEARLY_EXACT:
                         pilot.widen()
                     return pilot
@@ -229,7 +230,11 @@ class _Fit:
         return Aims(gap, unresolved, outside, are_cells_dear=are_cells_dear)
 
     def _zooms_for_kinks(self) -> list[float]:
-        """Closer nodes where a query has a kink, but only once, as nothing measures the gain."""
+        """Closer nodes along axes in which something that the learner computes has a corner.
+
+        Its posterior mean is later summed over these cells, and converges slowly at a corner. The
+        likelihood may not show that, so nothing measures the gain, and this is done only once.
+        """
         if self.has_zoomed_for_kinks:
             return []
         self.has_zoomed_for_kinks = True

@@ -7,6 +7,9 @@ grows too large also gives way to the sampler.
 A *branch* is one way to fill in a block's hidden trials, and the *sampler* is adaptive importance
 sampling (`on_points`). A parameter has *jumps* if the likelihood may be discontinuous in it, and a
 *kink* if what the learner computes may have a corner (`jumps`). Both need closer nodes.
+
+A fit's error includes `likelihood.seen.error`, which comes from summing out the arms' means given
+the seen rewards. No choice of method lowers it.
 """
 
 from collections.abc import Sequence
@@ -74,6 +77,7 @@ def solve(
     budget = Budget(tolerance, time_limit, problem.describe())
     dimensions = _dimensions(likelihood, budget, with_moments)
     solution = _fit(likelihood, dimensions, budget, with_moments, fewest_cells)
+    # An exact grid keeps part of the tolerance however large `seen.error` is, so the sum may miss.
     if tolerance and solution.error > tolerance:
         budget.refuse(f"the changing payoffs are summed only to {solution.error:.2g}.")
     solution.has_settled = budget.has_settled and solution.error > budget.aim
@@ -163,10 +167,14 @@ def _dimensions(likelihood: Likelihood, budget: Budget, with_moments: bool) -> l
 
 
 def _with_unfelt_kinks(problem: Problem) -> frozenset[int]:
-    """The free parameters in which a query may have a kink that the likelihood does not show."""
+    """The free parameters that may have a kink which the likelihood does not show.
+
+    The graph lists the learner's operations: first its *rule*, which decides the choices, and then
+    its *regressors*, which are only reported. The rule's kinks count only if the trials are few.
+    """
     graph = problem.model.graph
     is_short = len(problem.is_hidden) <= _MOST_TRIALS_WITH_UNFELT_KINKS
-    first_node = 0 if is_short else len(graph.rule_nodes)  # The regressors' own nodes come last.
+    first_node = 0 if is_short else len(graph.rule_nodes)
     return kinked_parameters(graph, tuple(problem.model.free), first_node)
 
 

@@ -82,7 +82,8 @@ def learn_twist(
         total_information = np.bincount(bins, np.where(was_drawn, information, 0).ravel(), n_bins)
         found = total_score / (total_information + _SHRINKAGE_RUNS * paths_per_run)
         tilts[rows] = np.clip(found, -_MOST_TILT, _MOST_TILT).reshape(-1, n_arms)
-        # Until an arm is named, a particle does not know it by the name that its tilt is for.
+        # With `relabelling`, particles swap an arm with others on the row where it is first seen.
+        # Before that row its number may stand for any of those, so it gets no tilt.
         if blocks.first_seen is not None:
             tilts[rows] *= 1 + hidden[:, None] >= blocks.first_seen[block]
     return tilts

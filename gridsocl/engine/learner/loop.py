@@ -16,8 +16,10 @@ Every line assigns one operation on scalars to a new variable. For `beta * q` on
 The loop has no branch, so LLVM runs it in vectors. A variable that differs between lanes is named
 v0, v1, ... One that depends on the row alone is named r0, r1, ..., and is computed before the loop.
 
-A table's contexts are unrolled too. Of any other state that each context has a copy of, the loop
-sees the present context's, which `source` moves into place around it.
+A *context* is a setting, such as a cue, in which the arms have means of their own. A *table* is a
+value for every context at once, and its contexts are unrolled too. In `rows` and `_row`, a row is a
+table's value in one context, and not the trial. Of any other state that each context has a copy of,
+the loop sees the present context's, which `source` moves into place around it.
 
 The source holds only templates from this file and numbers. No text from a user or a file is in it.
 """
@@ -260,8 +262,8 @@ class Loop:
         if name in SETTINGS:
             return self.slot(layout.parameters + len(self.graph.parameters) + SETTINGS.index(name))
         if name == "state":
-            rows = tuple(list(map(self.slot, row)) for row in self.slots.seen_by_step[argument])
-            return rows if self.graph.scopes[argument] == TABLE else rows[0]
+            table = tuple(list(map(self.slot, own)) for own in self.slots.seen_by_step[argument])
+            return table if self.graph.scopes[argument] == TABLE else table[0]
         if name == "contexts":
             return tuple(map(number, range(layout.n_contexts)))
         if name == "input":
@@ -276,7 +278,7 @@ class Loop:
         paid, is_shown = self._reward() if name.startswith("reward") else self._forgone()
         if name.endswith("_shown"):
             return is_shown
-        # A reward that was not shown reads as q0.
+        # A reward that was not shown reads as q0, the value at which beliefs start.
         return paid if is_shown == ONE else self.map("where", is_shown, paid, self.leaf("q0"))
 
     def _context(self) -> str:

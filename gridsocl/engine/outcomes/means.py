@@ -5,8 +5,9 @@ is one way that the hidden trials may have gone, has its own, and the posterior 
 
     p(mean | all that was seen) = Σ_paths weight × p(mean | the path's statistics).
 
-Moments are in closed form. A mean over a list of values has no standard distribution, so shapes
-come from draws. `payoffs.process` says what each method is asked for.
+Moments are in closed form. Shapes come from draws, as the mean of an outcome with a few listed
+values has no standard distribution. What is drawn is the *truths*, or the parameters of an arm's
+outcome: each value's chance, or a mean and an sd. `payoffs.process` says what each method is for.
 """
 
 import math
@@ -68,7 +69,7 @@ class OutcomeMeans(PathMeans):
         return mean, variance
 
     def truths(self, picks: Array, rng: np.random.Generator) -> Array:
-        """`Outcome.draw_truths` on each of the paths `picks`, as [part, arm, draw]."""
+        """[truth, arm, draw] on the paths `picks`. All arms share a common outcome's draw."""
         statistics = self.statistics.take(picks, axis=2, mode="clip")
         if not self.outcome.is_common:
             return self.outcome.draw_truths(statistics, rng)
@@ -141,13 +142,16 @@ class _OwnPriorBlock(OutcomeMeans, BlockMeans):
     def arm_start(self, arm: int, strays: Array, most_hidden: int) -> ArmStart:
         """Particles use the statistics, so this only says where the mean is."""
         mean = self.bandit.family.in_units(self.moments(arm, _ONE_PATH)[0])
+        # The zeros are the seen rewards' count and total, which the statistics already hold.
         return ArmStart(Proposal.known(mean), 0.0, 0.0, KNOWN_SIGMA)
 
     def carried(self, count: int, rng: np.random.Generator) -> Carried:
+        """What particles take into the first hidden trial: the statistics, and placeholders."""
         unused = np.ones((self.bandit.n_arms, count))
         return certain(unused, unused)._replace(statistics=self.statistics)
 
     def given(self, carried: Carried, rounding: float) -> PathMeans:
+        """The means on paths whose particles ended with the `carried` statistics."""
         assert carried.statistics is not None
         return OutcomeMeans(self.outcome, carried.statistics)
 

@@ -1,13 +1,19 @@
 """The proposal for populations: an importance sampler for each mode, joined into one mixture.
 
 A *population* is one value of all that a group shares, as a point u with a standard normal prior.
-Its *effects* are the parameters' locations, and their regression slopes on any predictors.
+Its *effects* are the parameters' locations, and their regression slopes on any predictors. The
+*quantities* are the functions of u that the error must cover. A *unit* is a person or a session.
 
-A *region* is one mode's sampler (`region`). The proposal's *parts* are those of every region, and a
-fixed one along the `ridges` of the main mode. With n_p draws from the density q_p of each part p,
-every draw stands for the volume 1 / sum_p n_p q_p(u), whichever part it came from. This is the
-balance heuristic (Veach and Guibas 1995). A sampler has *arrived* when its weights are even enough
-to fit to. Its *scouts* follow a *flattened* density, which is a power below 1 of its target.
+A *region* is one mode's sampler (`region`). It draws in coordinates that a `Straightening` has rid
+of skew and of the *funnel*, by which a wider population has a less certain location. A *ridge*
+leads away from the main mode, where one of the group's sds can shrink as another grows. A sampler
+would only creep along it, so it is found by *climbs*: maximising with one sd held fixed (`ridges`).
+
+The proposal's *parts* are those of every region, and a fixed one along the ridges. With n_p draws
+from the density q_p of each part p, every draw stands for the volume 1 / sum_p n_p q_p(u),
+whichever part it came from. This is the balance heuristic (Veach and Guibas 1995). A sampler has
+*arrived* when its weights are even enough to fit to. Its *scouts* follow a *flattened* density,
+which is a power below 1 of its target.
 
 Each region adapts to the weighted populations that are nearer to its mode than to another. With
 many effects, though, each round replaces its whole sampler (`_approximate`). A mode's share of the
@@ -93,6 +99,7 @@ class Regions:
         self._hierarchy = hierarchy
         self._seed = 0
         self._has_many_effects = hierarchy.effects > _MANY_EFFECTS
+        # With many effects, each sampler is a normal approximation in u itself.
         funnel = None if self._has_many_effects else Funnel(hierarchy, units.lone_variances)
         self._regions = [
             Region(mode, funnel, share=1.0 if mode.without is None else _LEFT_OUT_SHARE)

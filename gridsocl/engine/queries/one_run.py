@@ -18,7 +18,9 @@ def final_states(problem: Problem, particles: int) -> Array:
         paths = sampler.weighted(particles)
         means = np.average(paths.states, axis=1, weights=paths.weight)
     else:
-        tally = tally_paths(problem.step, problem.rows, values, np.zeros((2, 0, 1)), np.ones(1))
-        means = tally.states[-1, :, 0]
+        no_fillings = np.zeros((2, 0, 1))  # [(choice, reward), hidden row, path], for one path
+        tally = tally_paths(problem.step, problem.rows, values, no_fillings, np.ones(1))
+        means = tally.states[-1, :, 0]  # after the last row, and the first moment
     by_state = means.reshape(-1, problem.n_arms)
+    # The engine holds each state less an origin, which keeps more digits, so that is added back.
     return by_state + [[problem.model.origin_of(state)] for state in range(len(by_state))]
