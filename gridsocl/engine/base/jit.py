@@ -12,8 +12,11 @@ does:
     reduction           a helper whose sums may be reordered
     inline_method       an `inline` that belongs to a NamedTuple under `with_compiled_methods`
 
-With NUMBA_DISABLE_JIT=1 they all run as plain Python, generated steps too, so that a debugger can
-enter them.
+A *step* is a learner's methods, written out as source and compiled (`learner.step`). It takes
+`count` *lanes*, each the numbers of one parameter point on one history, through *rows* of trials.
+
+With NUMBA_DISABLE_JIT=1 kernels and steps all run as plain Python, so that a debugger can enter
+them.
 """
 
 import hashlib
@@ -237,7 +240,7 @@ def compile_step(source: str, names: dict[str, Any]) -> int:
 
     The step's last parameter is a whole number, which each step names for its own use of it.
     `names` are the globals that the source may use, among which `real` is the type of the lanes.
-    That type must decide the others, since it alone joins the source in naming the cached code.
+    Cached code is named by only the source and that type, so the type must decide the other names.
     Returns the step's address.
     """
     name = f"step_{names['real'].__name__}_{hashlib.sha256(source.encode()).hexdigest()[:20]}"

@@ -66,7 +66,8 @@ _FAR_FROM_TOLERANCE = 3.0  # times it: such an error calls for a better proposal
 _TABLE_ERROR = 2e-4  # the draws come from tables of quantiles, which no replicate varies
 _SECONDS_PER_COORDINATE = 3e-8  # to draw it, and to turn it into a parameter's value
 _SECONDS_PER_ENTRY = 2e-10  # of the proposal's scale matrices, for its density at one point
-_MEAN_ROUNDING = 0.05  # in sds: a run's particles whose means are this close share a correction
+# Particles hold the arms' means under a conjugate prior, and are then reweighted to the real one.
+_MEAN_ROUNDING = 0.05  # in sds: those whose means are this close share that correction
 _FILTERED_SAVING = 2  # a warm-up whose points each run the filter takes half as many
 
 
@@ -184,9 +185,9 @@ class _Target:
         for replicate, part in enumerate(np.split(values, REPLICATES, axis=1)):
             seed = self.sampler.seed * REPLICATES + replicate
             particles = np.full(part.shape[1], self.particles)
-            if self.likelihood.follows_random_means:
+            if self.likelihood.follows_random_means:  # Particles follow drawn paths of arms' means.
                 self.likelihood.redraw_means(particles.sum(), seed)
-            kept = tuning.SHAPE_SAMPLES // REPLICATES
+            kept = tuning.SHAPE_SAMPLES // REPLICATES  # particles, to shape the arms' marginals
             runs.append(self.likelihood.sampled(part, particles, seed, _MEAN_ROUNDING, kept))
         return runs
 
@@ -237,7 +238,7 @@ def solve_on_points(
     Solution
     """
     is_loose = budget.tolerance >= tuning.SAMPLED_TOLERANCE
-    if is_loose:
+    if is_loose:  # Single precision is quicker, and its rounding is counted in `least_error`.
         likelihood = likelihood.rounded()
     target = _Target(likelihood, [each.moments for each in dimensions], budget, is_exact)
     target.warm_up()

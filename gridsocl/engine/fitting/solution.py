@@ -46,7 +46,8 @@ class Solution:
     has_settled
         Whether the fit settled for a looser tolerance than it aimed at.
     earlier : [block]
-        The marginal of the count of earlier trials. It is empty if the model has none.
+        The marginal of how many unseen trials the learner played before the block's first. It is
+        empty if the model has no such play.
     """
 
     axes: list[Marginal]

@@ -2,7 +2,12 @@
 
 A particle is one way that a block's hidden trials may have gone so far. It is one column of
 `lanes[slot, lane]`, whose slots `base.layout` names. A *run* is the particles of one parameter
-point. Runs lie side by side in the lanes, with the same number of particles in each.
+point. Runs lie side by side in the lanes, with the same number of particles in each. While every
+such way, or *branch*, fits in the lanes, they are all *listed*. After that they are sampled.
+
+A *row* is one trial. A particle knows each arm's mean by a *count* and a *total* of its rewards. In
+a task with *stages*, a choice leads by chance to the next row's context. A particle then counts
+those *transitions*, and keeps its last choice in PREVIOUS.
 
 `normalise` scales a run's weights to a sum of one, and moves what they summed to into the run's log
 likelihood. That product of sums estimates the likelihood without bias (Del Moral 2004).
@@ -114,7 +119,8 @@ def _carried_slots(problem: Problem, more: tuple[int, ...]) -> tuple[list[int], 
     """Those that can differ between the particles of a run, and those that cannot.
 
     The second are the parameters, and all that belongs to a context with no hidden trial. They need
-    no resampling, so such contexts add little to the cost.
+    no resampling, so such contexts add little to the cost. With stages, where the context itself
+    can be hidden, none is spared.
     """
     slots = problem.step.slots
     layout = slots.layout

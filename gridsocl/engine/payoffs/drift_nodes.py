@@ -63,7 +63,7 @@ class Chain(NamedTuple):
 
     first: Array  # [node]: the prior
     moves: Array  # [k, node]: the chance of coming to `node` from `node + k - band`
-    means: Array  # [node], in units
+    means: Array  # [node], in the reward family's units
     floor: float
 
 
@@ -248,7 +248,10 @@ class NodeBlock(ChangingBlock):
         return later
 
     def _caught_up(self, arm: int, payouts: Payouts) -> _Arm:
-        """An arm's filters after the new trials. One at a new resolution starts from the first."""
+        """An arm's filters after the new trials. One at a new resolution starts the block again.
+
+        Row 0 of `self.rewards` is a blank before the block's first trial, and so is left out.
+        """
         family = self.bandit.family
         before = self._arms[arm]
         rung = before.rung

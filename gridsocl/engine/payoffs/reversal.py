@@ -84,9 +84,10 @@ _HIGHEST_LOG_CHANCE = -1e-300  # of Φ(x), since x is infinite at a log of 0
 class Reversal(ChangingProcess):
     """Every arm has a level of its own."""
 
-    rates = 0.003, 0.03, 0.2  # the least that a table is tested for, the default, and the greatest
+    rates = 0.003, 0.03, 0.2  # the least that the data are tested for, the default, and the most
     has_independent_arms = False
-    most_arms_detected: ClassVar[int] = 4  # with more, trying it on every table would be slow
+    # The default model tries this process unasked on up to so many arms. More would be slow.
+    most_arms_detected: ClassVar[int] = 4
 
     def describe(self) -> str:
         return f"payoffs reverse with chance {self.rate:.2g} a trial"
@@ -145,7 +146,7 @@ class Reversal(ChangingProcess):
 class OneGoodArm(Reversal):
     """There are two levels: one arm has the higher, and all the others the lower."""
 
-    most_arms_detected = 0  # it would tie means that differ
+    most_arms_detected = 0  # it is never tried unasked, as it would tie means that differ
 
     def describe(self) -> str:
         return f"one good arm, which moves with chance {self.rate:.2g} a trial"
@@ -173,7 +174,10 @@ class _Posterior(NamedTuple):
 
 
 class ReversalBlock(ChangingBlock):
-    """One block's means, given its seen rewards. The levels are integrated when first needed."""
+    """One block's means, given its seen rewards. The levels are integrated when first needed.
+
+    The means are the same however the hidden trials went, so a `weight` over those ways is ignored.
+    """
 
     process: Reversal
 

@@ -13,6 +13,10 @@ judges the result. Its error has three parts:
     tails        what may lie outside the cells (`cells`)
 
 `zooming` then places the next grid.
+
+A cell matters by its mass times its *gain*, which is 1 + z² at z sds from the mean. A narrow peak
+can look too low to matter, so the last grid's peaks are also followed uphill. A cell's *mark* says
+whether it is on such a climb, and its *climber* is the climbing cell that added it (`cells`).
 """
 
 import math
@@ -139,7 +143,10 @@ class Grid:
         return grid
 
     def plant(self, nodes: Array, marks: Array, moved_to: Array, room: int = 0) -> None:
-        """Start from seeds (see `cells.plant`), with room for at least a few times as many."""
+        """Start from the seeds `nodes[seed, axis]`, with room for at least a few times as many.
+
+        They may be another grid's: `moved_to[node]` is where each node lies on this one.
+        """
         room = max(room or _ROOM_PER_SEED * len(nodes), _LEAST_ROOM - 1)
         self.cells = empty_cells(self.axes, 1 << room.bit_length())
         self.count = 0
@@ -214,7 +221,7 @@ class Grid:
         """Let `flood` go on as if the measured cells had these higher log masses."""
         self.log_mass[:] = log_mass
         self.log_mass_so_far = self.sums.log_total
-        self.cells.climber[: self.count] = NO_CELL
+        self.cells.climber[: self.count] = NO_CELL  # The earlier climbs are over.
         self._expand(range(self.count), 1)
 
     def measure(self) -> None:

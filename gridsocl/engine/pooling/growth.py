@@ -156,7 +156,7 @@ def for_people(shrunken: Mapping[int, Shrunken], target: float) -> Growth:
 
 
 class Planner:
-    """Judges a growth of the latest `weighing`, whose populations came from `regions`."""
+    """Judges a growth of the latest `weighing`, whose populations `regions` proposed."""
 
     def __init__(self, weighing: Weighing, regions: Regions, budget: Budget) -> None:
         self._weighing = weighing
@@ -229,8 +229,9 @@ class Planner:
 
     def fits_in_memory(self, growth: Growth) -> bool:
         """Whether the points, and the populations with all that is kept of them, would fit."""
-        dimensions = len(self._weighing.draw.u)
-        coordinates = len(self._people.units[0].loadings)
+        dimensions = len(self._weighing.draw.u)  # of a population
+        # A *unit* is what has points of its own: a person, or each of their many sessions.
+        coordinates = len(self._people.units[0].loadings)  # of a point
         points = sum(
             len(person.units) * person.count * growth.people.get(i, 1)
             for i, person in enumerate(self._people)
@@ -252,7 +253,7 @@ class Planner:
     def _noise(self) -> tuple[NoiseForecast, Array]:
         """The forecast with the present points, and each person's share of the noise."""
         weighing = self._weighing
-        wanted = self._regions.wanted(weighing)
+        wanted = self._regions.wanted(weighing)  # weights, for where the next populations are drawn
         by_person = weighing.noise_variances(wanted)
         forecast = NoiseForecast.fitted(
             weighing.densities, weighing.noise_with_all_points(), wanted

@@ -11,8 +11,12 @@ is forecast by least squares, from a sample that was weighed with other points:
 
     log noise ≈ a + Σ_d (b_d u_d + c_d u_d²) + Σ_s e_s log scale_s
 
-A forecast does not depend on the points that it shares out, so a poor one biases nothing. `pairing`
-says how points are cut into *strata*, *phases* and *sets*.
+where the scales are the population's sds. A forecast does not depend on the points that it shares
+out, so a poor one biases nothing.
+
+Populations and points are cut alike into independent *strata*, and a population takes only its own
+stratum's points. Those may be cut again into *phases*, whose number differs between populations.
+Each population takes one phase of one stratum, which is a *set* (`pairing`).
 """
 
 from dataclasses import dataclass, replace
@@ -56,7 +60,10 @@ class NoiseForecast:
 
     @classmethod
     def fitted(cls, densities: Densities, noise: Array, wanted: Array) -> "NoiseForecast":
-        """To the measured `noise[population]`. Populations that are little `wanted` count less."""
+        """To the measured `noise[population]`, counting less where the next draws will be few.
+
+        `wanted[population]` are weights for where those will be.
+        """
         features = _features(densities)
         some = np.random.default_rng(0).permutation(len(noise))[:_FITTED_POPULATIONS]
         roots = np.sqrt(np.minimum(wanted[some], wanted.mean()))

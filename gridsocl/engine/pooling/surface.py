@@ -1,8 +1,15 @@
 """Each whole person's log likelihood of a population, and its gradient, with their points fixed.
 
-A likelihood is a sum over the person's points x of their weight times their normal density
-(`reweighting`). Its gradient needs only the first two posterior moments of each form's gap d
-(`densities`), by Fisher's identity:
+A *population* is one value of all that a group shares, as a point u. Its first dimensions are the
+*effects*, which the *loadings* turn into each person's mean. A *whole* person has one sample of
+points x for all their sessions, and so is one *unit*. Their likelihood is a sum over those points
+of weight times normal density (`reweighting`), with
+
+    log density = log_height - sum_f curvature_f d_f^2 / 2
+
+A *form* f is a coordinate of x, or the sum of a correlated pair, and its *gap* d_f is its distance
+above its mean (`densities`). With outliers, a population mixes two such *components*. By Fisher's
+identity, the gradient needs only the first two posterior moments of each gap:
 
     d log L / d mean_f = curvature_f E[d_f]        d log L / d curvature_f = -E[d_f^2] / 2
 
@@ -27,8 +34,8 @@ _SECONDS_PER_EVALUATION = 1.5e-4  # the Python around it
 class Surface:
     """For units whose points are equal in number.
 
-    `blur[coordinate]` is added to their sds in squares. Few points are close to a population that
-    is narrower than that, and each of them would make a false peak.
+    `blur[coordinate]` is added in squares to the sds of their densities. Few points are close to a
+    population that is narrower than that, and each of them would make a false peak.
     """
 
     def __init__(self, hierarchy: Hierarchy, units: Units, blur: Array, budget: Budget) -> None:
