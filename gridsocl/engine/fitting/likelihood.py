@@ -31,8 +31,9 @@ from gridsocl.errors import InputError, NoChanceError
 _SECONDS_PER_POINT = 2e-8  # to move its values in and its result out
 _SINGLE_SHARE = 0.4  # of a step's time, in single precision
 _LEAST_SECONDS_TO_ROUND = 1e-4  # less work would not repay the check
-# Particles whose means are within so many sds share their correction to the real prior. That
-# biases a log likelihood by about 0.001.
+# Particles assume a conjugate prior on each arm's mean reward, and their weights are then corrected
+# to the real prior. Those whose means are within so many sds share one correction, which biases a
+# log likelihood by about 0.001.
 _USUAL_MEAN_ROUNDING = 0.1
 _LOG_OF_NO_CHANCE = -1e200  # sums hold -1e300 in place of the log of 0
 _BEST_SHARE = 1 / 8  # of some points: their variance stands for that where the posterior is
@@ -50,7 +51,10 @@ class Likelihood:
     def __init__(
         self, problem: Problem, tolerance: float | None = None, seen: SeenMeans | None = None
     ) -> None:
-        """`seen` can come from another learner's likelihood of the same trials and bandit."""
+        """`tolerance` is the numerical error that the fit may have, in posterior sds or nats.
+
+        `seen` can come from another learner's likelihood of the same trials and bandit.
+        """
         self.problem = problem
         self.model = problem.model
         self.tolerance = min(tolerance or math.inf, tuning.EXACT_TOLERANCE)
@@ -77,7 +81,7 @@ class Likelihood:
 
     @cached_property
     def is_listed(self) -> bool:
-        """Whether every branch can be visited, and that is the better way to the tolerance."""
+        """Whether all branches can be listed, and that is cheap or the tolerance is tight."""
         if not self.problem.hidden_blocks:
             return True
         work = max(self.filter.counts) * len(self.filter.blocks.rows)
@@ -187,7 +191,7 @@ class Likelihood:
 def particles_for(variance: float, so_far: int) -> int:
     """Enough to bring a run's relative variance down to a half, from one particle's `variance`.
 
-    It is no fewer than `so_far`, and no more than the lanes hold.
+    It is no fewer than `so_far`, and no more than the `MAX_LANES` that one run has room for.
     """
     return min(max(so_far, int(power_of_two(2 * variance))), at.MAX_LANES)
 

@@ -103,7 +103,8 @@ class Passes:
     def add(self, wanted: Array, rounding: float) -> None:
         """Run about `wanted[cell]` more particles, twisted toward what suits later choices.
 
-        A run may round an arm's mean by `rounding` sds, so that particles share their corrections.
+        Particles assume a conjugate prior on an arm's mean, and are then reweighted to the real
+        one. A run may round that mean by `rounding` sds, so that particles can share the work.
         """
         self._twists.learn(wanted, self._variance, self._seed)
         self._seed += 1
@@ -167,6 +168,7 @@ class Passes:
 
     @cached_property
     def _mean_influences(self) -> tuple[Array, Array]:
+        """The pooled moments of the arms' means, and each run's influence on a mean or an sd."""
         moments = np.concatenate([each.runs.moments for each in self._passes])
         return mean_influences(moments, self._share)
 

@@ -6,9 +6,13 @@ resampled. Each then draws its option from its posterior given what the trial sh
 hidden outcome from its prediction. With `tilts`, the reward is twisted toward the values
 that suit later choices, and the weight makes up for it (see `twisting`).
 
-Particles are the columns of `lanes[slot, lane]`. A *series* is one arm in one context, and an
-*option* is a series that the row may have chosen. The slots from FIRST_CHANCE on have each option's
-chance. They arrive as the learner's, and `sample` multiplies in that of what the row showed.
+Particles are the columns of `lanes[slot, lane]`, and a *run* is those of one parameter point. A
+*series* is one arm in one context, and an *option* is a series that the row may have chosen. The
+slots from FIRST_CHANCE on have each option's chance. They arrive as the learner's, and `sample`
+multiplies in that of what the row showed.
+
+*Earlier play* is an unknown count of unseen trials before a block's first. Each particle has its
+own count, and plays only that many of the last of those rows. On the others it has *not started*.
 """
 
 import math
@@ -47,7 +51,8 @@ def weigh_and_resample(
     """Weigh each particle by its chance of the `choice` among the options, and resample.
 
     Returns whether it resampled. A choice of NaN is any, and leaves them ready for `draw_choices`.
-    It sets IS_SAMPLING, so the runs split no more in this block.
+    A twisted resampling favours particles by exp(LOG_TWIST), and their new weights undo that. It
+    sets IS_SAMPLING, so for the rest of the block no particle splits into all its children.
     """
     size = lanes_in_use(runs)
     is_choice_hidden = math.isnan(choice)
@@ -63,7 +68,9 @@ def weigh_and_resample(
     for i in range(size):
         weight[i] *= chances[i]
     normalise(runs)
-    is_forward_pass = not runs.has_one_point  # It is always twisted (see `particles`).
+    # A forward pass (`queries.forward`) is a single run whose particles differ in their parameters.
+    # It is always twisted, to keep particles in the parameters' tails.
+    is_forward_pass = not runs.has_one_point
     has_resampled = resample_if_uneven(task, runs, is_twisted or is_forward_pass)
     runs.progress[IS_SAMPLING] = 1
     if is_choice_hidden and has_resampled:
@@ -180,16 +187,17 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     choice = known_option(row)
     first = first_series(task, row)
     option_count = n_options(task, row)
-    is_open = math.isnan(choice) or is_transition_hidden(task, row)
+    # A fit counts a known option's outcomes, and a seen transition, once for all particles.
+    needs_weighing = math.isnan(choice) or is_transition_hidden(task, row)
     dimensions_before = runs.progress[DIMENSIONS_USED]
     for option in range(option_count):
-        if is_open and (option == choice or math.isnan(choice)):
+        if needs_weighing and (option == choice or math.isnan(choice)):
             chances = runs.lanes[at.FIRST_CHANCE + option, : lanes_in_use(runs)]
             weigh_option(task, runs.lanes, row, option, chances)
     weigh_and_resample(task, runs, choice, option_count, len(tilts) > 0)
     if math.isnan(choice):
         draw_choices(task, runs, first, option_count)
-        if row[at.COUNTDOWN]:  # as it is only in earlier play
+        if row[at.COUNTDOWN]:  # the rows of earlier play that remain, or 0 after it
             _hold_back(runs, row)
     else:
         vecmath.fill(runs.lanes[at.CHOSEN, : lanes_in_use(runs)], first + choice)

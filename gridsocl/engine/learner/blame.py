@@ -1,4 +1,8 @@
-"""Finds the user's own line behind a node or a mistake, and words the refusal."""
+"""Finds the user's own line behind an operation or a mistake, and words the refusal.
+
+The *tracer*, in this folder, records a learner's operations by calling its methods with a `Symbol`
+in place of each array. An error that names that class suggests an operation that it lacks.
+"""
 
 import inspect
 import os

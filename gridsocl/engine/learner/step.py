@@ -21,7 +21,7 @@ from gridsocl.engine.learner.graph import Graph
 from gridsocl.engine.learner.loop import SingleLoop
 from gridsocl.engine.learner.slots import Slots
 
-# A softmax's denominator is at most the number of arms, and 64 ** 128 is still finite.
+# A softmax's denominator is at most the number of arms, or 64, and 64 ** 128 is still finite.
 _ROWS_PER_LOG = 128
 # LLVM's loops take two 512-bit vectors at a time.
 _LANES_PER_VECTOR = 16
@@ -102,7 +102,9 @@ def score_rows(step: int, lanes: Array, count: int, rows: Array) -> None:
         total = lanes[at.TOTAL, first : first + size]
         product = lanes[at.PRODUCT, first : first + size]
         vecmath.fill(total, 0.0)
-        lanes[at.POSITION, first] = first  # from which `beta_draws` finds its memo
+        # The step is given the lanes from `first` on. Thompson sampling (`beta_draws`) keeps a
+        # table of past results that starts at lane 0, and needs this offset to find it.
+        lanes[at.POSITION, first] = first
         for row in range(0, len(rows), _ROWS_PER_LOG):
             vecmath.fill(product, 1.0)
             # TOTAL is the first slot, so `total` also points to where these lanes begin.

@@ -8,6 +8,10 @@ so nodes are `spacing` apart near the centre, and spread out geometrically beyon
 A long tail then costs few nodes. The map is smooth, so the trapezoid rule in k keeps its fast
 convergence (Trefethen and Weideman 2014). Node k stands for a width dx/dk, and its prior mass is
 that times the normal density.
+
+A *cell* is one node on each axis. A *flood* finds a grid's cells by adding the neighbours of each
+one that matters: whose mass times its *gain* passes a floor in proportion to its *cover* (`cells`).
+The covers sum to one at most, which bounds what all the other cells hold.
 """
 
 import itertools
@@ -80,7 +84,7 @@ class Axes(NamedTuple):
     latent: Array
     value: Array  # of the parameter
     log_prior: Array  # the log of the node's prior mass
-    log_cover: Array  # the log of its mass under a wide density (see `cells`)
+    log_cover: Array  # the log of its cover, which is its mass under a wide density
     # What must converge: the value before the prior's `loc` and `scale`. If that has no sd, it is
     # its signed root, and if it has no mean, it is x.
     tracked: Array

@@ -8,8 +8,10 @@ it into the error of the grid that has them all, and depends on how smooth the i
 *Steps* is what low steps in a long tail may cost (`roughness`). They bend the log mass too little
 to count as unresolved, and can cancel in a gap.
 
-To *flood* a grid is to find and score the cells that matter, leaving out at most the share
-`outside`. A grid is *placed* once its spacing is the one that the posterior asks for.
+A grid is *planted* with its first cells. To *flood* it is to find and score all the cells that
+matter, leaving out at most the share `outside`. It is *placed* once its spacing is the one that the
+posterior asks for. A *zoom* is how many times closer the next grid's nodes are on an axis. A *leap*
+zooms straight to a placed grid by the masses' curvature, which is no guide where there are steps.
 """
 
 import math

@@ -34,8 +34,9 @@ _BY_CHANCE = 10.0  # over the effective points: a smaller dependence may be nois
 _LARGEST_SIZE = 3.0  # sds, beyond which a point counts no more toward a dependence
 _LINEAR_SHARE = 0.3  # of a plain correlation counts, as the regressions take out most of it
 
-# A cluster's mixture has the parts of a sampler's proposal (`placing.sampler`). The shares of those
-# beside the core are small, since any one of the clusters may take them.
+# A cluster's mixture has a *core* fitted to its points, one *broad* component over that, and
+# *scouts*, which are fitted to a flatter density so as to reach ridges and minor modes. The last
+# two have small shares, since any one of the clusters may take them.
 _COMPONENTS_PER_COORDINATE = 1.5
 _BROAD_SHARE = 0.05
 _BROAD_WIDTH = 1.6
@@ -100,7 +101,8 @@ def _mixture(x: Array, log_weight: Array) -> Mixture:
     centre, covariance = mean_and_covariance(x, normalised(log_weight))
     broad = Mixture.around(centre, _BROAD_WIDTH**2 * covariance)
     fitted = Mixture.joined([(1 - _BROAD_SHARE, core), (_BROAD_SHARE, broad)])
-    # The cluster's own density is not known, so the fitted one stands in for it.
+    # A weight is a density times a volume, and `flattened` takes a power of the density alone. The
+    # cluster's own density is not known, so the fitted one stands in for it.
     log_volume = log_weight - fitted.log_density(x)
     scouts = mixture_for(x, flattened(log_volume, log_weight), components)
     return Mixture.joined([(1 - _SCOUT_SHARE, fitted), (_SCOUT_SHARE, scouts)])

@@ -2,20 +2,22 @@
 
 A *population* is one value of all that a group shares: its locations, and its sds, or *scales*. It
 is a point u of *normal scores*, whose prior is a standard normal (`priors`). Each person's
-likelihood of it comes from reweighting their *points*, or sampled parameters (`surface`).
+likelihood of it comes from reweighting their *points*, or sampled parameters (`surface`). A *unit*
+is what has points of its own: a person, or one of their sessions.
 
 Someone who chooses at random fits either a learning rate near 0 or an inverse temperature near 0.
 Each makes a different population, with a different scale wide. Two rates that can swap give two
 sets of locations. So the search climbs from starts of both kinds, on everyone's lone points.
 People's points then move to cover all the modes alike, and the climbs are repeated until they hold
-still.
+still. A person has *arrived* once enough of their points are effective to move them all the way.
 
 A person's *lone* posterior is what their own data say. Few of its points are close to a narrow
 population, and each would make a false peak, so the scales are widened by a *blur*. It shrinks as
 the points gather.
 
 Leaving out one person can move the posterior far, and then the sampler must cover that place too.
-Those are modes as well, of the posterior `without` the person.
+Those are modes as well, of the posterior `without` the person. A mode's `shifts[person]` is about
+how many sds it would move.
 """
 
 import math

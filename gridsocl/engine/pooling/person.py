@@ -3,6 +3,10 @@
 A *population* is one value of all that a group shares. A *unit* is a person, or one of their
 sessions, with its own weighted points, which come in independent *folds* (`reweighting`). A
 person's *level* is their departure from the group, around which their sessions vary (`hierarchy`).
+The *effects* are the group's regression weights, and a unit's *loadings* turn them into its mean.
+
+To save time, a population may be summed over just one *set* of a unit's points (`pairing`). The
+*saving* is how many times fewer terms the sums then have.
 
 `Person` says what a group's fit asks of each person. `WholePerson` answers from one unit's points,
 and `nested.NestedPerson` from a unit for each session. With outliers, a person's likelihood is
@@ -141,7 +145,10 @@ class Person(ABC):
         """One joint draw under each population: each unit's point, and the person's level."""
 
     def aim(self, densities: Densities, weight: Array, is_searching: bool) -> bool:
-        """Move each unit's proposal to where the populations put it. Returns if all arrived."""
+        """Move each unit's proposal to where the populations put it. Returns if all arrived.
+
+        One with too few effective points moves only part way, and has not arrived.
+        """
         batch = Batch(densities)
         weighed = self.weigh(batch)
         weight = weight * weighed.wide_weight / (weight @ weighed.wide_weight)

@@ -36,6 +36,8 @@ _REACH = 0.25
 
 def find_ridges(hierarchy: Hierarchy, units: Units, mode: Mode, budget: Budget) -> Mixture | None:
     """A component in u for each ridge, or None if there is none. The units are whole people."""
+    # Each of the few sampled points near a narrow population would make a false peak. So the scales
+    # are widened by a multiple of the locations' posterior sds, which the data can hardly detect.
     blur = BLUR_IN_DOUBTS * hierarchy.location_sds(mode.covariance)
     landscape = Landscape(Surface(hierarchy, units, blur, budget), len(units))
     scales = range(hierarchy.effects, hierarchy.effects + len(hierarchy.priors.scales))
