@@ -78,6 +78,6 @@ class CellTwists:
         particles = int(np.clip(min(for_variance, affordable), _FEWEST_PARTICLES, _MOST_PARTICLES))
         runs = int(np.clip(_LEARNING_SHARE * wanted.sum() / particles, _FEWEST_RUNS, _MOST_RUNS))
         sample = cells[drawn(wanted, runs)]
-        before = self.tables[self.kind[sample[runs // 2]]]  # what a middling one of them had
+        before = self.tables[self.kind[sample[runs // 2]]]  # what one of them had last
         values = self.likelihood.model.with_constants(self.values[:, sample])
         return learn_twist(self.likelihood.filter, values, particles, seed, before)

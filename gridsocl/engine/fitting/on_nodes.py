@@ -8,6 +8,10 @@ times half the distance between its neighbours, or half that to its one neighbou
 and the masses sum to the evidence. A likelihood that cannot be summed exactly is estimated by
 `passes` of the particle filter. The nodes are never refined, so their error is measured as the
 largest difference from the automatic fit.
+
+Beside the parameters' `axes`, a fit has marginals for the arms' mean rewards, in `means`, and for
+the count of unseen trials before each block, in `earlier`. A *branch* is one way that a block's
+hidden trials may have gone, and an exact sum visits them all.
 """
 
 import math

@@ -108,12 +108,14 @@ def draw_values(task: Task, runs: Runs, outcome: int) -> None:
     lanes = runs.lanes
     n_values = task.outcomes[outcome, N_VALUES]
     out = lanes[task.outcomes[outcome, VALUE_SLOT]]
-    draw_noise(task, runs, False)
+    draw_noise(task, runs, False)  # uniform, not normal
     if not n_values:
         vecmath.copy(lanes[at.NOISE, : lanes_in_use(runs)], lanes[at.RADIUS])
         draw_noise(task, runs, False)
     for i in range(lanes_in_use(runs)):
-        series = max(int(lanes[at.CHOSEN, i]), 0)  # A learner who has not started takes no notice.
+        # CHOSEN is -1 on unseen rows before this particle's learner began to play. Its draw is then
+        # not used, so any series will do.
+        series = max(int(lanes[at.CHOSEN, i]), 0)
         if n_values:
             left = lanes[at.NOISE, i]
             position = 0

@@ -26,7 +26,8 @@ _SHARE_OF_TOLERANCE = 0.25  # of a fit's; the two coarsest filters on nodes usua
 
 @dataclass(frozen=True)
 class Drift(ChangingProcess):
-    rates = 0.03, 0.15, 0.6  # the least that a table is tested for, the default, and the greatest
+    # The least, default and greatest rate. A test of the rewards for drift fits it in this range.
+    rates = 0.03, 0.15, 0.6
 
     def describe(self) -> str:
         return f"payoffs drift by {self.rate:.2g} prior sds a trial"

@@ -6,8 +6,9 @@ double until dropping every other one changes the evidence, mean and sd by less 
 The rule converges exponentially on such smooth integrands (Trefethen and Weideman 2014), so that
 gap is a generous bound on the error. Many means with one prior are fitted in one call.
 
-A *summary* holds the count n, the average and the scatter of an arm's rewards (see `bandit`). With
-the prior's mass p_j on each node τ_j of a reward's precision (see `sigma`), the likelihood is
+A *summary* holds the count n, the average and the *scatter* of an arm's rewards (see `bandit`). For
+Gaussian rewards, the scatter is minus half the sum of squares about the average. With the prior's
+mass p_j on each node τ_j of a reward's precision (see `sigma`), the likelihood is
 
     p(rewards | m) = exp(LOG_BASE) Σ_j exp(log_weight_j + τ_j misfit(m)),
     log_weight_j = log p_j + (n / 2) log τ_j + τ_j (scatter + n log_fit(average, average)),
@@ -38,7 +39,7 @@ _RESOLVED_STEPS = 6  # of a scan: a window ends a step or two beyond its posteri
 _SCAN_ZOOM = 8  # so that a window of two steps is resolved by the next scan
 _FIRST_NODES = 56  # enough for a Gaussian posterior to 1e-7
 _MOST_NODES = 1 << 14  # a smooth prior never needs so many
-_MOST_ROUNDS = 60  # each narrows the window by at least a third, or doubles the nodes
+_MOST_ROUNDS = 60  # each narrows the window by at least 30%, or doubles the nodes
 _WINDOW_HAS_SETTLED = 0.7  # a window that keeps this share of its width needs more nodes instead
 _OUTSIDE_SHARE = math.exp(-5)  # of the tolerance: the most that a node outside the window holds
 _RULED_OUT = -40.0  # nats below the best possible mean, which is about nine standard errors
@@ -266,7 +267,8 @@ def fit_means(bandit: Bandit, prior: PriorOrFixed, summaries: Array, tolerance: 
     has_variance = not isinstance(prior, Prior) or prior.shape.finite_moments == 2
 
     def weigh(latent: Array, values: Array) -> MeanFits:
-        # The nodes of sigma close up along with those of the mean.
+        # The nodes of sigma are spaced for a count of rewards. That count plus one doubles with
+        # `size`, so that they close up along with the nodes of the mean.
         nodes = prior_precisions(bandit, (most_rewards + 1) * size / _FIRST_NODES - 1)
         mass, prior_mass, facts, precision_mass = _weigh(
             bandit.family, latent, values, summaries, nodes, floor, has_variance

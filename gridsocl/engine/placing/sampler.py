@@ -20,7 +20,8 @@ part way. A proposal has *arrived* when that is no longer needed.
 
 Those fit a few components afresh, which is quick and forgets a bad start. A funnel or a curved
 ridge needs tens of them. So a proposal that has arrived can `refine` its core instead, which then
-grows from round to round (`mixture_growth`), while more scouts run ahead of it (`necks`).
+grows from round to round (`mixture_growth`), while more scouts run ahead of it, down a funnel's
+narrow *neck* (`necks`).
 """
 
 import math
@@ -45,7 +46,9 @@ from gridsocl.engine.placing.mixture_growth import Guides, grown
 from gridsocl.engine.placing.necks import down_the_neck
 from gridsocl.engine.placing.sampled_error import SampledError, sampled_error
 
-REPLICATES = 16  # fewer would widen the coverage factor, and more would break up the Sobol runs
+# A sample is made of independent *replicates*, each a randomly shifted run of Sobol points, whose
+# spread gives its error. Fewer would widen Student's bound on it, and shorter runs are less even.
+REPLICATES = 16
 
 # The proposal's parts. The core has the rest, so each share costs the bulk that many of its points.
 # In return, where a part covers the posterior, a weight is at most 1 / share times what it would be
@@ -60,7 +63,7 @@ _USUAL_COMPONENTS = 5  # the most in a core, unless the caller says otherwise
 _FITTED_POINTS = 1500  # more make the fit slower and the proposal no better
 _POINTS_PER_PARAMETER = 3  # effective points that a component needs for each of its parameters
 _SPARE_POINTS = 20  # and beyond those, which matters in one or two dimensions
-_FITTED_PER_NEEDED = 8  # but there are enough for this many components
+_FITTED_PER_NEEDED = 8  # a fit may pass `_FITTED_POINTS` to keep what this many components need
 _MOST_EFFECTIVE_SHARE = 1 / 6  # of the points: asking for more would keep a proposal from moving
 _EM_ROUNDS = 8  # more take longer, and with fewer the components stay as wide as they all start
 _EM_ROUNDS_FOR_ONE = 3  # a lone component starts almost where it ends
@@ -80,7 +83,8 @@ _GUIDING_ROUNDS = 3  # the latest ones, whose points are all used
 # The most components that are fitted afresh. After that, a round at most doubles a core's.
 _FIRST_REFINED_COMPONENTS = 5
 _MOST_REFINED_COMPONENTS = 40  # their density then costs about as much as a likelihood
-_REFINED_PER_DIMENSION = 8  # effective points for each component, which remembers earlier ones
+# Effective points for each component. It needs few, as it starts from its fit in the last round.
+_REFINED_PER_DIMENSION = 8
 
 # Tempering. The power falls by finer steps near one, where it matters more.
 _FINE_COOLING = 0.7

@@ -1,6 +1,10 @@
 """Fits a group, by importance sampling of populations and of each person's parameters.
 
-A *population* is one value of all that the group shares, such as its effects and scales (`priors`).
+A *population* is one value of all that the group shares, such as its *effects*, or regression
+weights, and its *scales*, or sds between people and between sessions. It is drawn as a vector u of
+their normal scores, whose prior is a standard normal (`priors`). A *location* is the group's mean
+of one coefficient.
+
 A person's *points* are values of their own coefficients, at which their learner has been run.
 Reweighting those gives the person's likelihood under any population, so a fit has these steps:
 
@@ -15,7 +19,7 @@ A person's *level* is their departure from the group, around which their session
 *nested* if each session has its own points, and their level is then drawn (`hierarchy`). A proposal
 has *arrived* when it can be fitted to the posterior itself, and its *scouts* are the points that
 explore a flatter density (`placing.sampler`). Points are cut into *sets*, and each population is
-paired with one that is just large enough (`pairing`).
+paired with one that is just large enough, which cuts the work by the factor `saving` (`pairing`).
 
 With no tolerance from the user, a fit tries for its *aim* while its *patience* lasts, and then
 *settles* for a looser *fallback* (`base.budget`). So `budget.tolerance` is the user's, which is
@@ -94,7 +98,7 @@ _FEWEST_THINNED = 512  # at a looser tolerance
 _DRAWS = 2000  # equally weighted, for the result
 
 # The cut. A higher one gives steadier weights, and more bias.
-_CUT = 0.8  # sds of a location: below this, the data can hardly tell scales apart
+_CUT = 0.8  # posterior sds of a location: below this, the data can hardly tell scales apart
 # n sessions resolve a squared scale to 1 / sqrt(n), and so a scale near 0 only to n^(-1/4).
 _SESSIONS_AT_CUT = 20
 _MOST_CUT = -0.72  # the normal score of a half-normal at 0.3 sds, up to which it is nearly flat
@@ -299,6 +303,7 @@ class Pooling:
         arrivals = 0
         for attempt in range(_MOST_ROUNDS):
             self._weigh(count)
+            # The noise is averaged over where the next populations will be drawn.
             noise = self.weighing.noise_variances(self.regions.wanted(self.weighing)).sum()
             draws_more = self._adapt_levels()
             progress = self.regions.adapt(self.weighing)
@@ -323,6 +328,7 @@ class Pooling:
         for index, person in enumerate(cast(list[NestedPerson], self.people)):
             weighed = weighing.weighed[index]
             level_at = self._reported.of_people[index]
+            # The wide levels are draws that favour the tails, on which an sd rests.
             values = level_at(weighing.populations.effects, weighed.wide_levels)
             person.aim_levels(weighed, weighing.sample.mass, values)
         return self.people.steady_levels(weighing.level_variances(self.regions.wanted(weighing)))
@@ -459,6 +465,7 @@ class Pooling:
                 values = self._reported.of_people[i](effects, drawn_levels)
                 of_people.append(Own(tables[-1], values))
         error = max(self._group_error, self._people_error)
+        # Under each population, the probability that a person is not an outlier.
         ordinary = [weighing.weighed[i].responsibility[0] for i in people.everyone]
         return Pooled(
             populations=weighing.populations,

@@ -1,4 +1,12 @@
-"""Draws people and their sessions from one population: the model of `hierarchy`, run forward."""
+"""Draws people and their sessions from one population: the model of `hierarchy`, run forward.
+
+    a person's level          ~ Normal(0, between)
+    a session's coefficients  ~ Normal(loadings @ effects + designs @ level, within)
+
+The *effects* are the group's regression weights, and a *level* is the vector of one person's
+departures from the group. An *outlier* has a much wider `between`. A *population* is one value of
+all that people share, and u holds it as normal scores (`priors`).
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +18,7 @@ from gridsocl.engine.pooling.hierarchy import Hierarchy
 
 
 class NewPeople(NamedTuple):
-    """Independent tries at everyone."""
+    """Each *try* is an independent draw of every person and session."""
 
     is_outlier: Array  # [person, try]
     levels: Array  # [person, level, try]
@@ -22,6 +30,7 @@ def draw_people(hierarchy: Hierarchy, u: Array, tries: int, rng: np.random.Gener
     densities = Densities.at(hierarchy, u[:, None])
     shape = (len(hierarchy.sessions_of), tries)
     is_outlier = rng.random(shape) < densities.populations.outlier_share
+    # Cholesky factors of `between`, for an ordinary person or an outlier in this one population.
     roots = densities.level_roots[is_outlier.astype(int), 0]
     levels = np.matvec(roots, rng.standard_normal((*shape, hierarchy.levels))).mT
     coefficients = hierarchy.loadings @ densities.populations.effects

@@ -1,5 +1,9 @@
 """Coordinates in which a mode of the posterior over populations is nearly a standard normal.
 
+A *population* is one value of all that a group shares: its *effects*, or regression weights, its
+*scales*, or sds, and the rest. The vector u holds their normal scores (`priors`). A person's
+*level* is the vector of their departures from the group (`hierarchy`).
+
 A mixture cannot follow a shape that repeats in every parameter, so two such shapes are taken out.
 
 The funnel (Neal 2003). The wider a population is, the less its people say of its location, so a
@@ -33,7 +37,7 @@ _MOST_SKEW = 0.7  # one side is then six times as wide as the other
 
 
 class Funnel:
-    """P_e, for a `hierarchy` whose typical session has the `lone_variances[coefficient]`."""
+    """P_e, where a typical session's own data leave the `lone_variances[coefficient]`."""
 
     def __init__(self, hierarchy: Hierarchy, lone_variances: Array) -> None:
         self._hierarchy = hierarchy
@@ -41,6 +45,7 @@ class Funnel:
         self._information = np.zeros((hierarchy.effects, hierarchy.levels))  # P_e's numerators
         self._averaging = np.zeros((hierarchy.levels, hierarchy.coefficients))  # of variances
         for own in hierarchy.sessions_of:
+            # This turns the coefficients of a person's sessions into their level, by least squares.
             estimator = np.linalg.pinv(np.concatenate(hierarchy.designs[own]))
             loadings = (
                 estimator @ np.concatenate(hierarchy.loadings[own]) * hierarchy.priors.effect_sds

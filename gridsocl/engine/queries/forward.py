@@ -4,6 +4,8 @@ One set of particles covers both the parameters and the hidden trials, as in ite
 importance sampling (Chopin 2002). Each trial multiplies their weights by the probability of what it
 showed, and the change in the log of their sum is the trial's score. A *lane* holds one particle, as
 numbers in *slots* (`base.layout`). A particle is also called a *path* through the hidden trials.
+Each way that those may have gone is a *branch*, or *filling*. A fit that can *list* them all is an
+exact sum, which a hidden outcome with a continuous range rules out.
 
 If the learner has an `is_valid`, a path whose update fails it gets no weight. So
 
@@ -40,9 +42,10 @@ Three devices of the particle filter show here:
   its rewards under the real prior, over that under the proposal (`payoffs.given_rewards`). Drawn
   paths have true weights, so `_start_carrying` divides by it. `take` changes only lanes' weights,
   and `_now` multiplies by it again. A score is the change in the log of the true weights' sum.
-- After unseen earlier play, the arms that no row has named may be exchangeable. When one is first
-  seen, each particle *relabels*: it draws which takes the name, by its chance of choosing each,
-  and is weighed by the mean of those chances (`hidden.relabelling`).
+- A block may follow unseen earlier play, whose count of trials is in the slot EARLIER. The arms
+  that no row has named may then be exchangeable. When one is first seen, each particle *relabels*:
+  it draws which takes the name, by its chance of choosing each, and is weighed by the mean of
+  those chances (`hidden.relabelling`).
 - Resampling is *twisted*. It favours the points in the tails, on which the sds rest, by their
   `tail_gain`, and the new weights undo that.
 
