@@ -1,7 +1,8 @@
-"""Finds the parameters in which a learner's likelihood may jump, or its queries have kinks.
+"""Finds the parameters in which a learner's likelihood may jump, or what it computes has kinks.
 
 A graph is a list of nodes `(operation, *operands)`, where an operand is an earlier node's position.
-Its `rule_outputs` decide the choices.
+A leaf in `NUMBERED_LEAVES` instead holds a constant, or the index of a parameter, state or input.
+The graph's `rule_outputs` decide the choices.
 
 A threshold, an argmax or a rounding makes the likelihood discontinuous in each parameter that feeds
 it. The grid needs far closer nodes along those, and another estimate of its error.
@@ -65,7 +66,11 @@ def jumping_parameters(graph: Graph, free: tuple[int, ...]) -> frozenset[int]:
 
 @lru_cache(maxsize=256)
 def kinked_parameters(graph: Graph, free: tuple[int, ...], first_node: int) -> frozenset[int]:
-    """Those of the `free` parameters that feed a switch, among the nodes from `first_node` on."""
+    """Those of the `free` parameters that feed a switch, among the nodes from `first_node` on.
+
+    A reported quantity needs closer grid nodes along them, even if the likelihood hardly feels the
+    kink. The graph's nodes that serve only for reports come last, so `first_node` can pick those.
+    """
     nodes = list(zip(graph.nodes, _dependencies(graph, free), strict=True))[first_node:]
     return frozenset().union(*(depends for node, depends in nodes if node[0] in SWITCHES))
 

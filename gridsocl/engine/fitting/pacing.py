@@ -1,12 +1,15 @@
 """Adds passes of the particle filter to fixed cells, until the error is within the tolerance.
 
-A *cell* is one parameter point of a grid, and a *pass* is a round of runs in every cell (`passes`).
+A *cell* is one parameter point of a grid, a *run* is one filter at one such point, and a *pass* is
+a round of runs in every cell (`passes`).
 
     error = the sampling error's bound + a fixed part that more particles do not shrink
 
 The bound falls about as 1 / sqrt(particles), which says how large the next pass should be. It is a
 standard error times Student's quantile, so it also depends on the variance's degrees of *freedom*.
 The fixed part comes from the cells' spacing and reach, and from rounding within the filter.
+Integrating the arms' means, given the seen rewards, has an error of its own. The tolerance must
+cover that too, but it is added to the fit's error only later (`assembly`).
 
 If no tolerance was asked for, `budget.plan` and `budget.settle` may loosen `budget.tolerance`.
 """
@@ -21,8 +24,9 @@ from gridsocl.engine.fitting.passes import Passes
 from gridsocl.engine.placing import SampledError, coverage_factor
 
 _QUANTILE_ERROR = 3e-5  # from drawing normal rewards among 65,536 quantiles
-# A run rounds the arms' means to p sds, so that particles share their corrections to the real
-# priors. That costs an error of about p^2 / 10, and a coarser rounding is quicker.
+# Particles use conjugate priors for the arms' means, and their weights are then corrected to the
+# real priors. A run rounds the means to p sds, so that particles share those corrections. That
+# costs an error of about p^2 / 10, and a coarser rounding is quicker.
 _ROUNDING_ERROR = 0.1
 _ROUNDING_SHARE = 0.036  # of the tolerance, which makes p = 0.6 sqrt(tolerance)
 
@@ -40,7 +44,7 @@ _MOST_GROWTH_AFTER_LUCK = 3
 class Verdict(NamedTuple):
     """What the passes so far have come to."""
 
-    z: Array  # [axis, cell]: each parameter, or its stand-in, in sds from its mean
+    z: Array  # [axis, cell]: each parameter, or a stand-in if it has no sd, in sds from its mean
     sampled: SampledError
     of_cells: float = 0.0  # the error of the cells themselves
     needs_other_cells: bool = False  # whether that leaves too little for the sampling
@@ -80,7 +84,7 @@ def add_passes(
         of_rounding = _ROUNDING_SHARE * budget.tolerance
         passes.add(wanted, rounding=math.sqrt(of_rounding / _ROUNDING_ERROR))
         verdict = judge()
-        if passes.drop_outdone(verdict.sampled):
+        if passes.drop_outdone(verdict.sampled):  # Early passes may add more noise than they save.
             verdict = judge()
         fixed = verdict.of_cells + _QUANTILE_ERROR + of_rounding
         error = fixed + verdict.sampled.bound
@@ -88,6 +92,7 @@ def add_passes(
             return verdict, error
 
         variance = verdict.sampled.variance
+        # `hoped` is the variance that the particles so far would have given, in these shares.
         shares, hoped = passes.allocate(verdict.z, variance, neighbours)
         seconds = passes.particles * seconds_per_particle
         hoped_bound = float(coverage_factor(_PLANNED_FREEDOM)) * math.sqrt(hoped.max())

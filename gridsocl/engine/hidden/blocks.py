@@ -3,7 +3,8 @@
 Every particle starts out knowing all of the block's seen rewards whose arms are known, as their
 evidence is the same at every point and is counted apart. So between hidden trials a particle only
 has to score the seen choices, which the learner's step does for a stretch of rows in one call.
-Arms that are relabelled (see `relabelling`) are different: their rewards join as they are named.
+Arms that are relabelled (see `relabelling`) are different: each is *named* on the first row that
+shows it, and its rewards join only then.
 
 A *stop* ends such a stretch. It is a hidden trial, a relabelling, or the end of the block.
 
@@ -11,9 +12,13 @@ Particles are the columns of `lanes[slot, lane]`, and those of one point are a *
 one arm in one context. *Earlier play* is an unknown count of unseen trials before the first. It has
 rows for the largest count, and a learner with fewer is NOT_STARTED on the first of them.
 
+A run's particles start as *branches*, which list every way that the hidden trials may have gone,
+and split at each such trial. Once those no longer fit in its `limit` of lanes, the run IS_SAMPLING.
+
 Each particle holds a conjugate distribution for each arm's mean, as a count and a total of rewards
-(`payoffs.conjugate`), and a precision τ if sigma is in doubt. The real prior need not be conjugate.
-So at the block's end, `sums` multiplies each weight by a *correction* for each series:
+(`payoffs.conjugate`). If sigma is in doubt it also holds a precision τ, and each reward counts τ
+times. The real prior need not be conjugate. So at the block's end, `sums` multiplies each weight by
+a *correction* for each series:
 
     c(rewards, τ) = their evidence under the real prior / their evidence under the conjugate one
 
@@ -93,7 +98,7 @@ class Blocks(NamedTuple):
     first_seen: Array | None  # [block, arm]: the row that names it, if arms are relabelled
     tilts: Array  # [row, arm], or of no arms
     earlier: Array  # [(a count of earlier trials, the prior probability up to it), count]
-    statistics: Array  # [block, slot], given the seen values whose series are known
+    statistics: Array  # [block, slot]: `outcomes.statistics`, given what was seen of known series
 
     @classmethod
     def of(

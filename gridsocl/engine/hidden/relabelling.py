@@ -81,7 +81,10 @@ def first_rows(rows: Array, n_arms: int) -> Array:
 
 @helper
 def _weigh_rewards(task: Task, runs: Runs, rows: Array, arm: int, prior: tuple, out: Array) -> None:
-    """Multiply `out` by how much better than the prior `arm` explains the named arm's rewards."""
+    """Multiply `out` by how much better than the prior `arm` explains the named arm's rewards.
+
+    Each reward is predicted from those before it, with a precision of 1.
+    """
     family = task.family  # which is measured from the same origin as the rows' rewards
     counts = runs.lanes[task.layout.counts + arm]
     totals = runs.lanes[task.layout.totals + arm]
@@ -132,7 +135,7 @@ def relabel(
 
     The particles are weighed by all of that arm's rewards in `rows`. `prior` is the count and total
     of every arm's. CHOSEN is left with the arm that each particle renamed, and the row is yet to be
-    taken.
+    taken. If it `twists`, resampling favours particles whose rewards suit later choices.
     """
     layout = task.layout
     lanes = runs.lanes
@@ -147,6 +150,7 @@ def relabel(
         vecmath.scale(chances, (first_seen[arm] >= now) / n_unseen)
         if first_seen[arm] >= now:
             _weigh_rewards(task, runs, rows, arm, prior, chances)
+    # A choice of NaN is any arm, so each weight gains the sum of the chances: the average of g.
     if weigh_and_resample(task, runs, math.nan, layout.n_arms, twists):
         for arm in range(layout.n_arms):
             inherit(runs, layout.own_chances + arm)

@@ -4,7 +4,8 @@ Each takes symbols and means what the real function means on an array over the a
 A *symbol* stands in for such an array while a learner is traced, and a *table* has a row for each
 context (see `symbols`). `x.recorder.apply(operation, ...)` adds one node to the graph, and returns
 its symbol. A NumPy function that is called on a symbol comes back to `call`, so the composites are
-written in NumPy themselves.
+written in NumPy themselves. The operation "each" repeats a number for each arm, and the leaf "arm"
+numbers the arms from 0.
 
 To support another, add it to `_COMPOSITES`, and to the idioms in the tests.
 """
@@ -86,6 +87,7 @@ def _variance(x: Any) -> Any:
 
 
 def _first_arm_where(is_wanted: Any) -> Any:
+    """Its number, marked with `is_arm` so that a learner may use it as an index."""
     arm = np.where(is_wanted, is_wanted.recorder.make("arm"), np.inf).min()
     arm.is_arm = True  # type: ignore[attr-defined]
     return arm
@@ -151,7 +153,7 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("logical_or", "bitwise_or"), lambda a, b: _truth(a) + _truth(b)),
     **dict.fromkeys(("logical_xor", "bitwise_xor"), lambda a, b: _truth(a) != _truth(b)),
     **dict.fromkeys(("logical_not", "invert"), lambda x: x == 0),
-    # Functions of each element.
+    # Functions of each element. `call` has already made one symbol of the list that `stack` takes.
     **dict.fromkeys(("positive", "copy", "stack"), lambda x: x),
     "fabs": lambda x: abs(_as_number(x)),
     "square": lambda x: _as_number(x) * x,
@@ -185,6 +187,7 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "count_nonzero": _over_arms(lambda x: _truth(x).sum()),
     "argmax": _over_arms(lambda x: _first_arm_where(x == x.max())),
     "argmin": _over_arms(lambda x: _first_arm_where(x == x.min())),
+    # SciPy's softmax is among all the arms, and not only those on offer.
     "softmax": _over_arms(lambda x: x.recorder.apply("softmax_of_all", x)),
     "log_softmax": _over_arms(lambda x: x - _log_sum_exp(x)),
     "logsumexp": _over_arms(_log_sum_exp),

@@ -22,12 +22,15 @@ log serves for many trials. Between two arms, with d the chosen arm's lead, that
 
 For any other kind of choice, the whole log probability goes into TOTAL.
 
-A learner whose update would leave it invalid keeps its old states, so that no NaN spreads, and its
-lane loses all its likelihood.
+The learner's states are updated by one of its *methods*: "start", "learn", "watch" (on another's
+trial) or "without_feedback". If it can be invalid, `graph.checks[0]` says whether its present
+states are valid. A learner whose update would leave it invalid keeps its old states, so that no NaN
+spreads, and its lane loses all its likelihood.
 
 Each step runs once for each context that the row may be in. Where a lane holds several contexts,
 that one's own states are copied to the slots `present` before, and back after. So the cost of a row
-does not depend on the other contexts, and the loops' addresses stay constants.
+does not depend on the other contexts, and the loops' addresses stay constants. In the open and
+report steps, a lane `takes_part` only if it chose an arm in that context.
 """
 
 import math
@@ -163,6 +166,8 @@ def _score_choice(loop: Loop) -> None:
 
 # A choice with its time, from a drift diffusion. A row may show the time, or only that it met or
 # passed a deadline. A time that was not shown is NaN, and so differs from itself.
+# The diffusion is between two offers, and has a *passage* to the boundary of each: its `first` and
+# its `second`. `is_first` marks the arm that is the first offer.
 
 _HAS_TIME = f"rows[row + {at.TIME}] == rows[row + {at.TIME}]"
 _HAS_DEADLINE = f"rows[row + {at.DEADLINE}] < inf"
@@ -230,8 +235,9 @@ def _draw_time(loop: Loop) -> None:
 def _store_states(loop: Loop, method: str, condition: str) -> None:
     """Store the method's new value for each state, in the lanes where the condition holds."""
     for slots, output in zip(loop.slots.seen_by_step, loop.graph.updates[method], strict=True):
-        for row, values in zip(slots, loop.rows(loop.value(output)), strict=False):
-            for slot, value in zip(row, loop.each(values), strict=True):
+        # `loop.rows` gives a value for every context, but most states have slots for only one.
+        for of_context, values in zip(slots, loop.rows(loop.value(output)), strict=False):
+            for slot, value in zip(of_context, loop.each(values), strict=True):
                 if condition != ONE:
                     value = loop.do("where", condition, value, loop.slot(slot))
                 loop.store(slot, value)
@@ -268,7 +274,7 @@ def _own_update(slots: Slots, method: str) -> Loop:
 
 
 def _updates_by_feedback(slots: Slots) -> dict[str, str]:
-    """The method for each kind of own trial, by the text to add to the condition that picks it."""
+    """The methods that can follow a choice, by the text to add to the condition that picks each."""
     if not slots.shape.may_lack_feedback:
         return {"": "learn"}
     return {f" and rows[row + {at.NO_FEEDBACK}] != 0": "without_feedback", "": "learn"}
@@ -405,8 +411,8 @@ class Regressor(NamedTuple):
 class _OnUsersScale(Loop):
     """A loop that adds the origin back to all that the engine measures from it.
 
-    The engine takes q0 from rewards and beliefs where that changes no choice (see
-    `Graph.shifting_states`). The origin is in the first slot beyond the layout's.
+    Beliefs start at q0. The engine subtracts that from rewards and beliefs where it changes no
+    choice (see `Graph.shifting_states`). The origin is in the first slot beyond the layout's.
     """
 
     def _plus_origin(self, value: Value) -> Value:

@@ -131,6 +131,7 @@ class GivenRewards(PathMeans):
         if not isinstance(prior, Prior):
             return Marginal.fixed(prior)
         cases, case_of = self._cases(arm)
+        # `bandit.sigma` is a prior, or None if sigma is known. Only then does each reward count 1.
         if self.bandit.sigma is None and cases.counts.max() < self._seen_counts[arm] + 0.5:
             return self._seen.marginal(arm, weight)  # No path gives this arm another reward.
         nodes = self._nodes(arm)
@@ -168,6 +169,7 @@ class GivenRewards(PathMeans):
         return share_of_best(means[arms], np.ones(size))
 
     def ahead(self) -> PathMeans:
+        """Steady means are the same one trial later."""
         return self
 
     def precisions(self, arm: int, weight: Array) -> Precisions:

@@ -242,10 +242,11 @@ class SteadyBlock(BlockMeans):
         return later
 
     def ahead(self) -> PathMeans:
+        """Steady means are the same one trial later."""
         return self
 
     def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
-        """One row stands for all the trials."""
+        """Draws of the means in units, as [trial, arm, draw]. One row stands for all the trials."""
         levels = np.random.default_rng(seed).random((self.bandit.n_arms, count))
         return self.bandit.family.in_units(self.draw(np.zeros(count, int), levels))[None]
 
@@ -302,6 +303,7 @@ class SteadyBlock(BlockMeans):
         )
 
     def carried(self, count: int, rng: np.random.Generator) -> Carried:
+        """The counts, totals and drawn τ of `count` particles that know only the seen rewards."""
         arms = range(self.bandit.n_arms)
         precisions = np.array(
             [self.precisions(a).likely().at_levels(rng.random(count)) for a in arms]

@@ -1,8 +1,9 @@
 """Everyone in a group, with the work that is done for many people at once, and what it costs.
 
 A *population* is one value of all that the group shares. A *unit* is a whole person, or one session
-of a *nested* person, and has its own sampled points. A nested person's *level*, or departure from
-the group, is drawn a few times for each population (`hierarchy`, `nested`).
+of a *nested* person, and has its own sampled points. A person's *level* is their departure from the
+group. A whole person's is integrated out, and a nested person's is drawn a few times for each
+population (`hierarchy`, `nested`).
 
 To *weigh* is to take a person's likelihood of each population, and to *shrink* is to take their
 posterior under them. Both sum over a unit's points under each of a population's normal densities,
@@ -71,7 +72,7 @@ class People(list[Person]):
 
     def seconds_to_shrink(self, who: Sequence[int], populations: int, saving: float) -> float:
         """The cost of their posteriors under so many populations."""
-        # Sessions take a second pass over the points. It draws a whole person's level at each
+        # Sessions take a second pass over the points. It draws a whole person's level given each
         # point, or finds a nested session's likelihood under the level that was kept.
         passes = 2 if self._hierarchy.has_sessions else 1
         per_population = sum(self._seconds_per_variant(i, self[i].count / saving) for i in who)
@@ -87,6 +88,7 @@ class People(list[Person]):
         if hierarchy.is_nested:
             seconds = points * seconds_per_term(hierarchy.coefficients)
             return components * len(person.units) * (seconds + _SECONDS_PER_LEVEL)
+        # A density's exponent has a square, or form, for each coordinate and each correlated pair.
         forms = len(hierarchy.rotation) + len(hierarchy.priors.pairs)
         return components * points * seconds_per_term(forms)
 
@@ -101,7 +103,11 @@ class People(list[Person]):
     def aim(
         self, who: Sequence[int], densities: Densities, weight: Array, is_searching: bool = False
     ) -> list[bool]:
-        """Move their proposals to where weighted populations put them. Returns who has arrived."""
+        """Move their proposals to where weighted populations put them. Returns who has arrived.
+
+        Someone with too few effective points moves only part way. `is_searching` says that the fit
+        is still looking for the populations' modes (see `Unit.aim`).
+        """
         self._budget.spend(self.seconds_to_weigh(who, len(weight), 1))
         self._budget.spend(self.seconds_to_shrink(who, len(weight), 1))
         self.units.charge_for_fitting(sum(len(self[i].units) for i in who))

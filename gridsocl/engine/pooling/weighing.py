@@ -20,7 +20,8 @@ relative change of s - 1 / FOLDS in W_k: its *noise*.
 To save time, the populations may be cut into a few equal *strata*, which lie end to end. Each is
 weighed only by its own part of everyone's points, with its own folds (`pairing`). So
 `sampled_error` compares replicates or folds only within one stratum of one source, and its
-`by_stratum` has a row for each stratum of each source in turn.
+`by_stratum` has a row for each stratum of each source in turn. A stratum's points may be cut again,
+and the part that one population takes is its *set*: one in `pairing.sets` of all the points.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -149,6 +150,7 @@ class Weighing:
 
         A person's sd can rest on the rare populations that leave them room for an extreme value.
         So those rows stand for people's own posteriors, in saying where populations are wanted.
+        That someone is an ordinary person, not an outlier, in the design of the very first session.
         """
         unit = self.people.units[0]
         means = unit.loadings @ self.populations.effects
@@ -162,7 +164,7 @@ class Weighing:
         return float((is_cut @ self.sample.mass).max())
 
     def level_variances(self, weight: Array) -> Array:
-        """[person]: as `noise_variances`, but from the levels that were drawn."""
+        """[person]: as `noise_variances`, but from drawing their departures from the group."""
         return np.array([self.weighed[i].level_noise @ weight for i in self.people.everyone])
 
     def _squared_noise(self) -> Iterator[Array]:

@@ -32,7 +32,7 @@ from gridsocl.engine.problem import Problem
 from gridsocl.errors import InputError
 
 _ONE_ROW: Final = 1  # for the seen step, which can take many
-_MOST_LATENT = 8.0  # a given mean on its prior's bound has no finite latent value
+_MOST_LATENT = 8.0  # prior sds: a given mean on its prior's bound would be infinitely far out
 
 
 class Luck(NamedTuple):
@@ -50,7 +50,7 @@ class Responses(NamedTuple):
 
     series: Array  # [run, trial]; NaN on a trial that was missed or ran past its deadline
     times: Array  # [run, trial]
-    earlier_play: Array  # [run, field, row of earlier play], as `Paths.fillings` has it
+    earlier_play: Array  # [run, (the series and then each outcome), row of earlier play]
     is_valid: Array  # [run]: False if the learner kept some states, because the new were invalid
 
 
@@ -247,7 +247,9 @@ def play_design(problem: Problem, free: Array, luck: Luck, rng: np.random.Genera
 def earlier_means(problem: Problem, means: Array, rng: np.random.Generator) -> Array:
     """The means in earlier play, as [run, block, earlier row, arm], given `means[run, trial, arm]`.
 
-    Means that change are stepped back from the block's first trial, as their process is reversible.
+    If the trials bring their own means, earlier play keeps those with which its block opens. Other
+    means that change are stepped back from the block's first trial, as their process is reversible.
+    It steps on the *latent* scale, where each prior is a standard normal.
     """
     assert problem.openings
     found = np.zeros((len(means), problem.n_blocks, problem.n_earlier, problem.n_arms))

@@ -29,7 +29,7 @@ class Gaussian(RewardFamily):
         if settings.reward_values:
             raise InputError("Gaussian rewards take no `reward_values`.")
         sigma = settings.sigma or 1.0
-        return cls(settings.q0, sigma, settings.q0 + sigma)
+        return cls(settings.q0, sigma, settings.q0 + sigma)  # 0 units, the unit, and 1 unit
 
     def describe(self) -> str:
         return "Gaussian rewards"
@@ -38,6 +38,7 @@ class Gaussian(RewardFamily):
         return dispersion + mean_variance
 
     def stabilised(self, means: Array) -> Array:
+        """One reward already measures any mean to an sd of 1, so the scale needs no change."""
         return means
 
     def is_conjugate(self, prior: Prior) -> bool:
@@ -84,6 +85,7 @@ class Gaussian(RewardFamily):
     def conjugate_log_evidence(
         self, prior_count: float, prior_total: float, count: float, average: float
     ) -> float:
+        # This leaves out `log_base`, the rewards' scatter, and the terms in the prior alone.
         # `gain` is (prior_total + count × average)² - (prior_count + count) × count × average²,
         # written so that no large terms cancel when the prior is vague and the average is large.
         gain = prior_total**2 + count * average * (2 * prior_total - prior_count * average)
@@ -91,6 +93,7 @@ class Gaussian(RewardFamily):
 
     @inline_method
     def total_step(self, count: float, rounding: float) -> float:
+        # Totals are rounded to this step, which moves the mean by `rounding` of its sd.
         return rounding * math.sqrt(count)
 
     @inline_method
@@ -99,7 +102,8 @@ class Gaussian(RewardFamily):
     ) -> TwistedDraw:
         """`parameter` shifts the reward, in sds of its prediction.
 
-        For a shift θ, the draw z = noise + θ has log(q / p) = θ z - θ² / 2, whose score is z.
+        Call the prediction p and the shifted density q. For a shift θ, the draw z = noise + θ has
+        log(q / p) = θ z - θ² / 2. Its score is z, and its information is 1.
         """
         shifted = noise + parameter
         log_gain = parameter * (noise + parameter / 2)
