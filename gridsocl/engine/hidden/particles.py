@@ -62,8 +62,8 @@ N_VALUES: Final = 3  # or 0 for a Gaussian outcome
 IS_COMMON: Final = 4  # whether all the arms in a context share one distribution
 
 # A Gaussian outcome's entries in `Task.outcome_values` (see `outcomes`).
-OUTCOME_CENTRE: Final = 0
-SPARE_FREEDOM: Final = 1
+OUTCOME_CENTRE: Final = 0  # the value that its statistics are measured from
+SPARE_FREEDOM: Final = 1  # its Student's t has this many more degrees of freedom than its count
 
 
 class Task(NamedTuple):
@@ -146,7 +146,9 @@ def _carried_slots(problem: Problem, more: tuple[int, ...]) -> tuple[list[int], 
     is_spared = np.ones(layout.n_contexts, bool)
     is_spared[problem.situations.place[problem.is_hidden]] = False
     groups = [statistics]
-    if problem.bandit.sigma is None and not problem.process.is_random:  # or each draws its own
+    # A particle that draws its own precisions, or its own path of changing means, has them in its
+    # counts and totals. Those then differ even in a context with no hidden trial.
+    if problem.bandit.sigma is None and not problem.process.is_random:
         groups.append(counts_and_totals)
     for group in groups:
         by_field = np.arange(group.start, group.stop).reshape(-1, layout.n_contexts, layout.n_arms)
@@ -355,6 +357,8 @@ def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
             add_variance(runs, run, runs.inverse_ess[run] - 1)
         if is_twisted:
             runs.log_likelihood[run] += np.log(vecmath.total(own))
+        # Callers advance DIMENSIONS_USED between resamplings, so each has its own offset. The hash
+        # takes a negative number, as `draw_noise` hashes the same seed with those from 0 up.
         offset = sequences.uniform(runs.seeds[run], -1 - runs.progress[DIMENSIONS_USED])
         parents = runs.parents[run * runs.limit : (run + 1) * runs.limit]
         if runs.has_one_point:

@@ -12,6 +12,9 @@ context. At a block's end, each weight is corrected to the real prior (`payoffs.
 
 That depends only on the rewards' count and total. So totals are rounded to a whole number of
 *steps*, up or down by a *dither*, and each correction is remembered for the particles that follow.
+
+A reward *is an outcome* if it has a conjugate prior of its own (`outcomes`), as when it takes one
+of a few values. Particles then hold that prior's *statistics*, and need no correction.
 """
 
 import math
@@ -102,7 +105,7 @@ def _correct(
     totals = runs.lanes[layout.totals + series]
     means = runs.lanes[layout.means + series]
     variances = runs.lanes[layout.variances + series]
-    if start[in_blocks.IS_EXACT]:
+    if start[in_blocks.IS_EXACT]:  # The proposal is the real prior.
         for i in range(lanes_in_use(runs)):
             means[i], variances[i] = family.conjugate_moments(counts[i], totals[i])
         return
@@ -238,14 +241,14 @@ def sum_sampled(
     moments = np.empty((len(runs.seeds), n_blocks, n_quantities, 2))
     n_fields = 2
     if reward_is_outcome(task):
-        # A count, and then one for each listed value, or else a total and a sum of squares.
+        # A count, and then one for each possible value or, if Gaussian, a total and sum of squares.
         n_fields = 1 + max(task.outcomes[0, N_VALUES], 2)
     samples = np.empty((len(runs.seeds), n_samples, n_blocks, n_quantities, n_fields))
     picks = np.empty(n_samples, np.int64)
     corrector = _Corrector(
         rounding, np.empty((_REMEMBERED, _COLUMNS)), np.empty(blocks.nodes.shape[3])
     )
-    if len(corrector.mass):
+    if len(corrector.mass):  # With no nodes, no series is corrected and the table goes unused.
         vecmath.fill(corrector.remembered[:, _ARM], -1.0)
     no_history = np.empty((0, 0, 0))
     first = 0

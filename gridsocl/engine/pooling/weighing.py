@@ -154,7 +154,7 @@ class Weighing:
         """
         unit = self.people.units[0]
         means = unit.loadings @ self.populations.effects
-        step = _EXTREME * np.sqrt(self.densities.spread.variances[:, 0])
+        step = _EXTREME * np.sqrt(self.densities.spread.variances[:, 0])  # 1 is for outliers
         return np.vstack([self.values, unit.values(means - step)[0], unit.values(means + step)[0]])
 
     @property
@@ -164,7 +164,11 @@ class Weighing:
         return float((is_cut @ self.sample.mass).max())
 
     def level_variances(self, weight: Array) -> Array:
-        """[person]: as `noise_variances`, but from drawing their departures from the group."""
+        """[person]: as `noise_variances`, but from draws of their *level* rather than from points.
+
+        A level is a person's departure from the group. Only someone with many sessions has it drawn
+        (`nested`), afresh for each population. So in an error, that noise is in the replicates.
+        """
         return np.array([self.weighed[i].level_noise @ weight for i in self.people.everyone])
 
     def _squared_noise(self) -> Iterator[Array]:
