@@ -11,8 +11,10 @@ call any of those U arms c. That sum over labels is done exactly, which is Rao-B
 The particle's weight gains the average of g over the U arms. It then draws one in proportion to g,
 and swaps all that it holds for that arm with c's. Only then do c's seen rewards join its counts.
 
-A model with earlier play is refused if the trials have contexts. So there is one context here, and
-an arm's number is also that of its series.
+*Earlier play* is the unseen trials before a block's first, and a *branch* is one way that it may
+have gone. A *row* is a trial. A particle is a column of `lanes[slot, lane]` (see `base.layout`),
+and knows each arm's mean by a conjugate *count* and *total*. A model with earlier play is refused
+if the trials have contexts, so each of these has just one slot for each arm.
 """
 
 import math
@@ -58,7 +60,10 @@ def _rows_tell_arms_apart(problem: Problem) -> bool:
 
 
 def _can_swap_arms(problem: Problem) -> bool:
-    """`relabel` swaps states, counts and totals, but not statistics or paths of changing means."""
+    """`relabel` swaps only states, counts and totals.
+
+    It leaves the paths of changing means, and the `statistics` of outcomes with their own prior.
+    """
     return problem.process.is_steady and not problem.statistics.size
 
 
@@ -83,7 +88,8 @@ def first_rows(rows: Array, n_arms: int) -> Array:
 def _weigh_rewards(task: Task, runs: Runs, rows: Array, arm: int, prior: tuple, out: Array) -> None:
     """Multiply `out` by how much better than the prior `arm` explains the named arm's rewards.
 
-    Each reward is predicted from those before it, with a precision of 1.
+    Each reward is predicted from those before it. Its precision is 1, since a reward with few
+    values has no sigma to be in doubt.
     """
     family = task.family  # which is measured from the same origin as the rows' rewards
     counts = runs.lanes[task.layout.counts + arm]
@@ -144,6 +150,7 @@ def relabel(
     n_unseen = 0
     for arm in range(layout.n_arms):
         n_unseen += first_seen[arm] >= now
+    # Each chance becomes g / U, so the learner's own is kept in `own_chances` for the last step.
     for arm in range(layout.n_arms):
         chances = lanes[at.FIRST_CHANCE + arm, : lanes_in_use(runs)]
         vecmath.copy(chances, lanes[layout.own_chances + arm])
@@ -158,7 +165,7 @@ def relabel(
 
     for arm in range(layout.n_arms):
         if arm != named and first_seen[arm] >= now:
-            # The states, the counts and the totals lie end to end, each with a slot for each arm.
+            # The states, the counts and the totals lie end to end, and `precisions` comes next.
             for first_slot in range(layout.states, layout.precisions, layout.n_arms):
                 _swap(runs, first_slot, named, arm)
             _swap(runs, layout.own_chances, named, arm)

@@ -5,7 +5,9 @@ array, a test of a value's type, something kept between calls. So the learner's 
 real arrays through a few short, seeded histories, and each result is compared with the graph's.
 Both start every trial from the same states, so rounding does not build up.
 
-A state has a value for each arm, unless it is a *table* over [context, arm].
+A state has a value for each arm, unless it is a *table* over [context, arm]. A *context* is a
+setting such as a cue, and its *position* is its row in a table. An *input* is a further field of
+the trial, such as a column of the user's.
 """
 
 from contextlib import suppress
@@ -39,7 +41,8 @@ _TRIALS = 5  # in a history: enough for most of three arms to be learned about
 # block may reach, such as a count that passes a threshold.
 _FAR_TRIALS = 3
 _FAR_SD = 30.0
-# No special numbers, so that a mistake in the use of either one shows.
+# The model's `SETTINGS`: where beliefs start, and the scale of the rewards. They are no special
+# numbers, so that a mistake in the use of either one shows.
 _Q0 = 0.3
 _REWARD_SCALE = 1.2
 # What a trial is drawn from. The values are arbitrary, and only have to make each case come up.
@@ -101,7 +104,11 @@ def rehearse(learner: Any, graph: Graph, points: Array) -> None:
 
 
 def _positions(graph: Graph) -> list[str]:
-    """The inputs that hold a context's position, and so may index a table."""
+    """The inputs that hold a context's position, and so may index a table.
+
+    There is one for each context that the learner names in `trial.position_of`. The present
+    context's counts only if there is a table.
+    """
     is_read = graph.has_table and CONTEXT_INPUT in graph.inputs
     return [*graph.named_contexts, CONTEXT_INPUT] if is_read else list(graph.named_contexts)
 
@@ -113,7 +120,7 @@ def _stages(learner: Any, graph: Graph) -> list["_Stage"]:
     one wide alone.
     """
     n_inputs = len(graph.inputs)
-    n_arms = graph.arm_counts[-1]
+    n_arms = graph.arm_counts[-1]  # the second smallest that it allows, or the only one
     shapes = [(count, (1,) * n_inputs) for count in graph.arm_counts]
     shapes.append((n_arms, (n_arms,) * n_inputs))
     for wide in range(n_inputs):
@@ -210,7 +217,7 @@ class _Stage:
         )
 
     def _fields_of(self, trial: Trial) -> dict[str, Any]:
-        """The trial as the docs describe it to a learner."""
+        """The trial as the docs describe it to a learner: a reward not shown reads as q0."""
         arms = np.arange(self._n_arms)
         return dict(zip(self._graph.inputs, trial.inputs, strict=True)) | {
             "arm": arms,

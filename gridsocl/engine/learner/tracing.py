@@ -7,7 +7,8 @@ twice, since one whose two graphs differ draws random numbers or keeps something
 
 A state's *scope* says whether each context, such as a cue, has its own copy, all share one, or it
 is a *table*, which methods see whole with a row for each context. An *input* is a field of the
-trial beyond the `TRIAL_FIELDS`, such as a column of the user's.
+trial beyond the `TRIAL_FIELDS`, such as a column of the user's. States change in `learn` after the
+learner's own trial, in `watch` after another's, and in `without_feedback` if no outcome came.
 """
 
 import copy
@@ -74,7 +75,7 @@ def _no_such_state(name: str, states: Iterable[str]) -> str:
     return f"There is no state `{name}`; `start` makes {', '.join(states) or 'none'}.{hint}"
 
 
-_MOST_DEPTH = 280  # operations in a chain; writing a step takes three of Python's frames for each
+_MOST_DEPTH = 280  # operations in a chain; compiling it takes three of Python's frames for each
 
 
 class _Tracer:
@@ -180,7 +181,11 @@ class _Tracer:
         return self.recorder.make("state", self.states.index(name))
 
     def _trial(self, method: str, name: str) -> Any:
-        """One of the trial's own fields, or else an input."""
+        """One of the trial's own fields, or else an input.
+
+        Contexts are numbered as a table's rows. `position_of(context)` gives a named one's number,
+        `contexts` is a column of all the numbers, and `in_context` has 1 in the present one's row.
+        """
         if name in (*TRIAL_FIELDS, "n_arms"):
             if method == "choose" and name not in _KNOWN_BEFORE_CHOOSING:
                 raise InputError(
@@ -271,7 +276,8 @@ class _Tracer:
             def read(name: str) -> Symbol:
                 old = self._state(name)
                 new = Symbol(self.recorder, positions[name])
-                # This takes only the shape of `old`, as a single number stands for all its values.
+                # A method may return one number for a whole state, and `is_valid` may sum or index
+                # it. Both branches are `new`, so this only broadcasts it to the shape of `old`.
                 return self.recorder.apply("where", old, new, new)
 
             return self._call("is_valid", self.recorder.lift, Fields(read)).position

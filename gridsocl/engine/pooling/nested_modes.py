@@ -2,16 +2,19 @@
 
 A *population* is one value of all that a group shares: its *effects*, or regression weights, and
 its *scales*, or sds between people and between sessions. A *nested* person's sessions vary around
-the person's own level, and each is a *unit* with points of its own (`hierarchy`). A *site* is a
-normal stand-in for one session's likelihood, with which that level integrates out in closed form.
+the person's own level. Each is a *unit* with its own *points*: an importance sample of its
+parameters (`hierarchy`). A *site* is a normal stand-in for one session's likelihood, fitted on its
+points, with which that level integrates out in closed form.
 
 The search first treats each session as a person (`modes`), which finds the modes that random
-choosing or two swapped rates make, and gathers each session's points. From each of those it then
-fits `sites` and climbs the posterior that they give, in turn. That shares out the spread between
-people and sessions. The points follow, until the modes hold still.
+choosing or two swapped learning rates make, and gathers each session's points. From each of those
+modes it then fits `sites` and climbs the posterior that they give, in turn. That shares out the
+spread between people and sessions. Each round *aims* the points' proposals where the modes put
+them, and draws anew. It ends when the modes hold still and most people have *arrived*, which is to
+have enough effective points for their proposals to move all the way.
 
 A *view* is a mode with everyone's sites there. The result also has the modes that the posterior
-would have without a very influential person, which that person's left-out score needs.
+would have without a very influential person, which are needed to predict them from the others.
 """
 
 from typing import cast
@@ -30,7 +33,7 @@ from gridsocl.engine.pooling.sites import Sites
 from gridsocl.engine.pooling.surface import NUDGE
 
 _MOST_ROUNDS = 6  # each draws everyone's points anew; after these, the modes are taken as they are
-_SWEEPS = 4  # of expectation propagation before a climb, which leave a hundredth of each gap
+_SWEEPS = 4  # of expectation propagation per climb: damped, they leave 1% of a site's misfit
 
 # The cost model.
 _SECONDS_PER_SWEEP = 3e-8  # for each coordinate of a point

@@ -1,8 +1,10 @@
 """The proposal for populations: an importance sampler for each mode, joined into one mixture.
 
-A *population* is one value of all that a group shares, as a point u with a standard normal prior.
+A *population* is one value of all that a group shares, as a vector u with a standard normal prior.
 Its *effects* are the parameters' locations, and their regression slopes on any predictors. The
 *quantities* are the functions of u that the error must cover. A *unit* is a person or a session.
+Its *points* are an importance sample of its parameters, which is reweighted to give its likelihood
+of each population. So they must lie where the populations that are drawn would put them.
 
 A *region* is one mode's sampler (`region`). It draws in coordinates that a `Straightening` has rid
 of skew and of the *funnel*, by which a wider population has a less certain location. A *ridge*
@@ -65,7 +67,7 @@ from gridsocl.engine.pooling.units import Units
 from gridsocl.engine.pooling.weighing import Weighing
 
 _MANY_EFFECTS = 20  # with more, a proposal comes from `quadratic`, and not from the weights
-_FEWEST_PER_DIMENSION = 4  # points, with fewer of which a sampler stays as it is
+_FEWEST_PER_DIMENSION = 4  # populations, with fewer of which a sampler stays as it is
 
 # The ridges' share of all the draws. At first, no sampler has had the chance to follow them.
 _FIRST_RIDGE_SHARE = 0.5
@@ -120,7 +122,11 @@ class Regions:
         return [*parts, (odds * sum(share for share, _ in parts), of_ridges)]
 
     def draw(self, count: int) -> tuple[Array, Array]:
-        """Fresh populations u[dimension, population], and the log of each one's volume."""
+        """Fresh populations u[dimension, population], and the log of each one's volume.
+
+        They are `REPLICATES` independent samples end to end, whose spread gives the error. Each
+        part gives the same number to every one, as [dimension, replicate, population].
+        """
         shares, parts = zip(*self._parts(), strict=True)
         counts = np.bincount(drawn(np.array(shares), count // REPLICATES), minlength=len(shares))
         used = [(part, n) for part, n in zip(parts, counts.tolist(), strict=True) if n]
@@ -134,7 +140,7 @@ class Regions:
 
     @property
     def location_sds(self) -> Array:
-        """[coordinate]: the doubt about the average person's mean, where it is least."""
+        """For each axis of a unit's points: the least sd that any region gives the group's mean."""
         return np.min([self._hierarchy.location_sds(r.covariance) for r in self._regions], axis=0)
 
     def adapt(self, weighing: Weighing) -> Progress:
