@@ -3,8 +3,11 @@
 Every particle starts out knowing all of the block's seen rewards whose arms are known, as their
 evidence is the same at every point and is counted apart. So between hidden trials a particle only
 has to score the seen choices, which the learner's step does for a stretch of rows in one call.
-Arms that are relabelled (see `relabelling`) are different: each is *named* on the first row that
-shows it, and its rewards join only then.
+
+After much unseen play, few particles favour the very arm that is then seen to be chosen. So where
+arms are alike, they may be *relabelled* (`relabelling`). An arm is then *named* on the first row
+that shows it: each particle draws one of its arms that are still unnamed, and swaps it into that
+arm's place. The named arm's seen rewards join only then.
 
 A *stop* ends such a stretch. It is a hidden trial, a relabelling, or the end of the block.
 
@@ -22,7 +25,7 @@ a *correction* for each series:
 
     c(rewards, τ) = their evidence under the real prior / their evidence under the conjugate one
 
-Means that change are followed along drawn paths, and need no correction.
+Means that change need no correction, as each particle follows a drawn *path* of them.
 
 A *tilt* draws a hidden reward from a density q that suits later choices, in place of its prediction
 p (`twisting`). LOG_TWIST sums the log(q / p) of a particle's recent rewards. Resampling favours the
@@ -78,7 +81,7 @@ _ROW: Final = 0
 _NAMED_ARM: Final = 1
 NO_ARM: Final = -1
 
-# A *history* has each particle's parent and choice at each stop, from which paths are traced back.
+# A *history* has each particle's parent and choice at each stop, to trace its ancestry back.
 # These are its fields. Those after the first are `Task.recorded`, which start with the choice.
 PARENT: Final = 0
 CHOICE: Final = 1  # the series that was chosen or, at a relabelling, the arm that took the name
@@ -98,7 +101,9 @@ class Blocks(NamedTuple):
     first_seen: Array | None  # [block, arm]: the row that names it, if arms are relabelled
     tilts: Array  # [row, arm], or of no arms
     earlier: Array  # [(a count of earlier trials, the prior probability up to it), count]
-    statistics: Array  # [block, slot]: `outcomes.statistics`, given what was seen of known series
+    # The conjugate statistics of transitions, and of outcomes with a prior of their own. They hold
+    # each seen value for which it is known which series gave it (`outcomes.statistics`).
+    statistics: Array  # [block, slot]
 
     @classmethod
     def of(
@@ -333,7 +338,7 @@ def run_block(
 
 @kernel
 def trace_back(history: Array, named_at: Array, lanes: Array, n_series: int) -> Array:
-    """What led to the particles in `lanes`, as [field but PARENT, hidden trial, path].
+    """What led to the particles in `lanes`, as [field but PARENT, hidden trial, particle].
 
     `named_at` is as `Blocks.named_at` gives it. Choices are given by the arms' final names.
     """
@@ -343,22 +348,22 @@ def trace_back(history: Array, named_at: Array, lanes: Array, n_series: int) -> 
     traced = np.empty((history.shape[1] - 1, trial, len(lanes)))
     ancestors = lanes.copy()
     final_names = np.empty((len(lanes), n_series))
-    for path in range(len(lanes)):
+    for particle in range(len(lanes)):
         for series in range(n_series):
-            final_names[path, series] = series
+            final_names[particle, series] = series
     for stop in range(len(history) - 1, -1, -1):
         named = named_at[stop]
         trial -= named == NO_ARM
-        for path in range(len(ancestors)):
-            lane = ancestors[path]
-            names = final_names[path]
+        for particle in range(len(ancestors)):
+            lane = ancestors[particle]
+            names = final_names[particle]
             choice = int(history[stop, CHOICE, lane])
             if named == NO_ARM:
                 for field in range(len(traced)):
-                    traced[field, trial, path] = history[stop, CHOICE + field, lane]
+                    traced[field, trial, particle] = history[stop, CHOICE + field, lane]
                 if choice != at.NOT_STARTED:
-                    traced[0, trial, path] = names[choice]
+                    traced[0, trial, particle] = names[choice]
             else:
                 names[named], names[choice] = names[choice], names[named]
-            ancestors[path] = int(history[stop, PARENT, lane])
+            ancestors[particle] = int(history[stop, PARENT, lane])
     return traced

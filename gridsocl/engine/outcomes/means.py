@@ -1,4 +1,7 @@
-"""An outcome's means, from its statistics. They answer what a payoff process's means do.
+"""The posterior of each arm's mean outcome, with the same methods as a payoff process's means.
+
+An *outcome* is a number that a choice brings. Each arm has its own unknown distribution of it,
+unless the outcome is *common*, when all the arms share one.
 
 The *statistics* are those of the outcome's conjugate distribution (see `kinds`). Each *path*, which
 is one way that the hidden trials may have gone, has its own, and the posterior is their mixture:
@@ -53,7 +56,7 @@ class OutcomeMeans(PathMeans):
         return _ONE_PATH if self.statistics.shape[2] == 1 else weight / weight.sum()
 
     def _mixed(self, arm: int, weight: Array) -> tuple[float, float, float]:
-        """`Outcome.moments`, over all the paths. Each variance gains that between their means."""
+        """Over all the paths: the mean's mean and variance, and the variance of a new value."""
         weight = self._weight(weight)
         means, of_mean, of_value = self.outcome.moments(self.statistics[:, arm])
         mean, sd_between = moments(means, weight)
@@ -94,9 +97,11 @@ class OutcomeMeans(PathMeans):
         return share_of_best(self.outcome.mean_of(truths)[arms], np.ones(_DRAWS))
 
     def ahead(self) -> PathMeans:
+        """The means one trial later, which are the same since they are steady."""
         return self
 
     def precisions(self, arm: int, weight: Array | None = None) -> Precisions:
+        """A placeholder. Any doubt about an outcome's sd is held in its statistics instead."""
         return KNOWN_SIGMA
 
 

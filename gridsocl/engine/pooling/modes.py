@@ -9,15 +9,17 @@ Someone who chooses at random fits either a learning rate near 0 or an inverse t
 Each makes a different population, with a different scale wide. Two rates that can swap give two
 sets of locations. So the search climbs from starts of both kinds, on everyone's lone points.
 People's points then move to cover all the modes alike, and the climbs are repeated until they hold
-still. A person has *arrived* once enough of their points are effective to move them all the way.
+still. With few effective points, a person's weights are tempered, so their proposal moves only part
+way. They have *arrived* once it can be fitted to their posterior itself.
 
 A person's *lone* posterior is what their own data say. Few of its points are close to a narrow
 population, and each would make a false peak, so the scales are widened by a *blur*. It shrinks as
 the points gather.
 
-Leaving out one person can move the posterior far, and then the sampler must cover that place too.
-Those are modes as well, of the posterior `without` the person. A mode's `shifts[person]` is about
-how many sds it would move.
+Each person is also scored by how well the others predict them, which takes the evidence without
+that person. Leaving them out can move the posterior far, and then the sampler must cover that place
+too. Those are modes as well, of the posterior `without` the person. A mode's `shifts[person]` is
+about how many sds it would move.
 """
 
 import math
@@ -41,7 +43,7 @@ NARROW = -1.41  # a half-normal is then at a tenth of its scale, where `_WIDE` i
 _MIDDLING = -0.3  # and here at a half
 _SPREAD_STARTS = 4  # at locations far from each other
 _LONE_DRAWS = 64  # for each person, which give their mean and sd well enough
-_CANDIDATES = 256  # points of the lone posteriors, from which those are picked
+_CANDIDATES = 256  # points of the lone posteriors, from which the spread starts are picked
 _NEIGHBOUR_SHARE = 0.25  # of the candidates: one's loneliness is the distance that holds so many
 _LONELIEST_SHARE = 0.125  # which are no starts
 
@@ -58,7 +60,7 @@ _MOST_LEFT_OUT = 6  # people who get modes of their own
 _MARGIN = 9.0  # a mode this light moves an sd by 1e-4, with room for Laplace's error
 ROUGH_MARGIN = 25.0  # while people's points may still miss a mode
 _MARGIN_PER_PERSON = 0.5  # more on the lone points, whose noise adds up over people
-_LEFT_OUT_MARGIN = 6.0  # where only the total mass is wanted
+_LEFT_OUT_MARGIN = 6.0  # without a person, only the evidence is wanted, and no sd
 _FAR_SHIFT = 1.5  # sds: the full posterior's points no longer cover a shift of this size
 
 _MOST_ROUNDS = 10  # each draws everyone's points anew; after these, the modes are taken as they are

@@ -35,6 +35,7 @@ class Gaussian(RewardFamily):
         return "Gaussian rewards"
 
     def variance(self, mean: Array, mean_variance: Array, dispersion: Array) -> Array:
+        """Of one reward. `dispersion` is the mean of 1 / τ."""
         return dispersion + mean_variance
 
     def stabilised(self, means: Array) -> Array:
@@ -45,8 +46,12 @@ class Gaussian(RewardFamily):
         return prior.shape.name == "norm"
 
     def matching_count(self, mean: float, sd: float, prior: Prior, seen: float) -> float:
-        # A prior's bound narrows a posterior but not its far tail, which the match must cover. So
-        # the count is at most what a normal prior would give, of the same width from 16% to 84%.
+        """The count of a normal proposal for the posterior from `prior` and `seen` rewards.
+
+        That posterior has this `mean` and `sd`. A prior's bound narrows it but not its far tail,
+        which the proposal must cover. So the count is at most what a normal prior would give, of
+        the same width from 16% to 84%.
+        """
         low, high = self.in_units(prior.value(np.array([-1.0, 1.0])))
         prior_sd = (high - low) / 2
         return min(1 / sd**2, seen + 1 / prior_sd**2)
@@ -93,7 +98,8 @@ class Gaussian(RewardFamily):
 
     @inline_method
     def total_step(self, count: float, rounding: float) -> float:
-        # Totals are rounded to this step, which moves the mean by `rounding` of its sd.
+        # Totals are rounded to this step, so that particles can share the work of correcting to
+        # the real prior. One step moves the mean by `rounding` of its sd.
         return rounding * math.sqrt(count)
 
     @inline_method
