@@ -37,7 +37,9 @@ from gridsocl.engine.hidden.filter import (
 from gridsocl.engine.hidden.particles import PARTICLES
 
 _RECORDED = np.array([at.CHOSEN, at.TWIST_SCORE, at.TWIST_INFORMATION])
-_MOST_TWIST_HISTORY = MOST_HISTORY // 2  # with the parent, it has four fields to the usual three
+# A history also records each particle's parent, so this one has four fields to the usual three.
+# Half the usual length keeps it within the usual memory.
+_MOST_TWIST_HISTORY = MOST_HISTORY // 2
 _PATHS_PER_RUN = 16  # more would mostly share their ancestors
 _SHRINKAGE_RUNS = 3  # few paths say little, so this many runs' worth of no tilt are added
 _MOST_TILT = 2.5  # in sds or log odds; beyond it the weights that undo it grow wild
@@ -74,6 +76,8 @@ def learn_twist(
         choices, scores, information = np.concatenate(traced, axis=2)  # each [hidden trial, path]
 
         rows = blocks.bounds[block] + 1 + hidden  # A block's first row is its start, and no trial.
+        # A choice is context × arms + arm, and the contexts share an arm's tilt. It is NOT_STARTED
+        # on a row of unseen play before the block, if that path's learner had yet to begin.
         was_drawn = hides_reward(blocks.rows[rows])[:, None] & (choices != at.NOT_STARTED)
         arms = np.where(was_drawn, choices, 0).astype(int) % n_arms
         bins = (np.arange(len(rows))[:, None] * n_arms + arms).ravel()  # by hidden trial and arm

@@ -27,10 +27,14 @@ trial) or "without_feedback". If it can be invalid, `graph.checks[0]` says wheth
 states are valid. A learner whose update would leave it invalid keeps its old states, so that no NaN
 spreads, and its lane loses all its likelihood.
 
-Each step runs once for each context that the row may be in. Where a lane holds several contexts,
-that one's own states are copied to the slots `present` before, and back after. So the cost of a row
-does not depend on the other contexts, and the loops' addresses stay constants. In the open and
-report steps, a lane `takes_part` only if it chose an arm in that context.
+A *context* is a cue or situation with its own payoffs. A state is *shared* by all contexts, or each
+has its *own* copy, or it is a *table* with a value for each, which the learner sees whole.
+
+A row whose context is hidden may be in several, and each step runs once for each of those. Where a
+lane holds several contexts, that one's own states are copied to the slots `present` before, and
+back after. So the cost of a row does not depend on the other contexts, and the loops' addresses
+stay constants. In the open and report steps, a lane `takes_part` only if it chose an arm in that
+context.
 """
 
 import math
@@ -127,7 +131,7 @@ def _among_offers(loop: Loop, given: list[str]) -> list[str]:
     kept = loop.map("where", offered, loop.map("larger", ZERO, given), ZERO)
     least_miss = miss(given)
     factor = ONE
-    if loop.layout.offered:
+    if loop.layout.offered:  # This column is 0 if every arm is always on offer.
         least_miss = loop.do("smaller", least_miss, miss(kept))
         # With no weight on any offer, all the offers are alike.
         has_weight = loop.do("less", ZERO, loop.fold("add", kept))
@@ -235,7 +239,7 @@ def _draw_time(loop: Loop) -> None:
 def _store_states(loop: Loop, method: str, condition: str) -> None:
     """Store the method's new value for each state, in the lanes where the condition holds."""
     for slots, output in zip(loop.slots.seen_by_step, loop.graph.updates[method], strict=True):
-        # `loop.rows` gives a value for every context, but most states have slots for only one.
+        # `loop.rows` gives a value for every context, but only a table has slots for them all.
         for of_context, values in zip(slots, loop.rows(loop.value(output)), strict=False):
             for slot, value in zip(of_context, loop.each(values), strict=True):
                 if condition != ONE:

@@ -35,7 +35,7 @@ from gridsocl.errors import LimitError
 class Resolution(NamedTuple):
     reach: float  # of the nodes in prior sds, and of the kernel in its own
     spacing: float  # in sds of a step, or of one reward if that is less
-    floor: float  # a node with less of the mass is emptied
+    floor: float  # a node with less of the mass is emptied, before it is a slow subnormal number
 
 
 # The first two agree to 1e-4 on ordinary rewards. The last reaches as far as floating point does.

@@ -7,6 +7,9 @@ distribution, as a count and a total: those of the *proposal*, a conjugate prior
 the real one, plus those of the path's rewards (see `conjugate`). That is the posterior itself where
 the proposal is exact. Otherwise, and for shapes and draws, the posterior is taken on nodes, once
 for each *case* of paths with the same count and about the same total.
+
+If sigma is in doubt, each path has drawn a *precision*, 1 / sigma², for each arm. A reward then
+adds that precision to the count, in place of 1.
 """
 
 import math
@@ -131,7 +134,7 @@ class GivenRewards(PathMeans):
         if not isinstance(prior, Prior):
             return Marginal.fixed(prior)
         cases, case_of = self._cases(arm)
-        # `bandit.sigma` is a prior, or None if sigma is known. Only then does each reward count 1.
+        # `bandit.sigma` is None if sigma is known. Only then is a count the number of rewards.
         if self.bandit.sigma is None and cases.counts.max() < self._seen_counts[arm] + 0.5:
             return self._seen.marginal(arm, weight)  # No path gives this arm another reward.
         nodes = self._nodes(arm)

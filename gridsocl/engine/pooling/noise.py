@@ -1,9 +1,10 @@
 """Forecasts how many of people's points each population needs.
 
-A *population* is one value of all that a group shares, as a point u. Its weight is a product of
-sums over each person's points, and its *noise* is the relative variance that those give it. Few
-points lie within a population that is narrow or far out, so its noise can be a thousand times a
-usual one's. With no more points than the rest, such populations would give rare, huge weights.
+A person's *points* are importance samples of their own parameters. A *population* is one value of
+all that a group shares, as a vector u. Its weight is a product of sums over each person's points,
+and its *noise* is the relative variance that those give it. Few points lie within a population that
+is narrow or far out, so its noise can be a thousand times a usual one's. With no more points than
+the rest, such populations would give rare, huge weights.
 
 So each population takes points in proportion to the root of its noise, which gives the least
 variance for the cost (Neyman 1934). The median one takes just enough to keep within a limit. Noise
@@ -94,7 +95,7 @@ class Pairer:
     Attributes
     ----------
     saving
-        That of its pairing for the forecast's own sample.
+        How many times fewer terms the sums have than with every point, on the forecast's sample.
     """
 
     def __init__(self, forecast: NoiseForecast, most_sets: int) -> None:

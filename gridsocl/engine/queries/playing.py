@@ -13,6 +13,9 @@ trial that may show it (`situations`). Each run is played in one *lane*, whose n
 - The *open* step takes the learner's own trial in parts. CHOOSE writes each arm's chance. Each lane
   is then given its response, DRAW_TIME gives it a time, and LEARN updates its states.
 
+*Earlier play* is the unseen trials before a block's first, whose count differs between runs. It has
+rows for the largest count, whose COUNTDOWN falls to 1. A run with fewer sits out the first of them.
+
 The slot CHOSEN holds a lane's series, or one of two marks. NOT_STARTED means that there is no
 choice to learn from: the trial was missed or late, or the run's earlier play has yet to begin. NaN
 means a fault: the learner's chances were not probabilities.
@@ -236,6 +239,8 @@ def play_design(problem: Problem, free: Array, luck: Luck, rng: np.random.Genera
         raise InputError(explain(problem.step, problem.rows, runs.values[:, has_failed.argmax()]))
 
     rows = problem.earlier_rows.ravel()
+    # Earlier play never comes with contexts, so its series are arms. NOT_STARTED is -1, so a row
+    # that was sat out gets the last arm's outcomes, which mean nothing there.
     arms = series[None, :, rows, None].astype(np.intp)
     outcomes = np.take_along_axis(runs.given[:, :, design.turns[rows]], arms, axis=3)[..., 0]
     earlier_play = np.vstack([series[None, :, rows], outcomes]).swapaxes(0, 1)
