@@ -9,7 +9,11 @@ that suit later choices, and the weight makes up for it (see `twisting`).
 Particles are the columns of `lanes[slot, lane]`, and a *run* is those of one parameter point. A
 *series* is one arm in one context, and an *option* is a series that the row may have chosen. The
 slots from FIRST_CHANCE on have each option's chance. They arrive as the learner's, and `sample`
-multiplies in that of what the row showed.
+multiplies in that of what the row showed. A particle predicts a series' reward from a conjugate
+distribution for its mean, held as a *count* and a *total* of rewards, and from their *precision*.
+
+Each draw of noise takes the next dimension of a Sobol sequence, and DIMENSIONS_USED counts those.
+That count also seeds the random offset of a resampling's picks.
 
 *Earlier play* is an unknown count of unseen trials before a block's first. Each particle has its
 own count, and plays only that many of the last of those rows. On the others it has *not started*.
@@ -51,8 +55,8 @@ def weigh_and_resample(
     """Weigh each particle by its chance of the `choice` among the options, and resample.
 
     Returns whether it resampled. A choice of NaN is any, and leaves them ready for `draw_choices`.
-    A twisted resampling favours particles by exp(LOG_TWIST), and their new weights undo that. It
-    sets IS_SAMPLING, so for the rest of the block no particle splits into all its children.
+    A twisted resampling favours particles by exp(LOG_TWIST), and their new weights undo that.
+    Every call sets IS_SAMPLING, so no particle splits into all its children again in this block.
     """
     size = lanes_in_use(runs)
     is_choice_hidden = math.isnan(choice)
@@ -187,7 +191,8 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     choice = known_option(row)
     first = first_series(task, row)
     option_count = n_options(task, row)
-    # A fit counts a known option's outcomes, and a seen transition, once for all particles.
+    # A known option's seen outcomes, and a seen transition between contexts, are weighed elsewhere.
+    # A fit gives them to all particles beforehand, so that their predictions already rest on them.
     needs_weighing = math.isnan(choice) or is_transition_hidden(task, row)
     dimensions_before = runs.progress[DIMENSIONS_USED]
     for option in range(option_count):

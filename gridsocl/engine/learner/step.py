@@ -5,9 +5,10 @@ With nothing hidden, the learner's states follow from its parameters, and its lo
     sum over trials t of log p(choice[t] | states before t, parameters).
 
 A *step* is the learner's methods as machine code, which takes many *lanes* through some *rows*. A
-lane is one parameter point on one history of trials, and a row is a trial (see `base.layout`). The
-seen step keeps the sum in two slots of each lane, as TOTAL - log(PRODUCT), so that one log serves
-for many rows. `source` says what each step does. Kernels are given a step as its address.
+lane is one parameter point on one history of trials. A row is a trial, or a block's start, which
+sets the states (see `base.layout`). The seen step keeps the sum in two slots of each lane, as
+TOTAL - log(PRODUCT), where PRODUCT multiplies the softmax's denominators. So one log serves for
+many rows. `source` says what each step does. Kernels are given a step as its address.
 """
 
 from functools import cache, cached_property
@@ -21,7 +22,7 @@ from gridsocl.engine.learner.graph import Graph
 from gridsocl.engine.learner.loop import SingleLoop
 from gridsocl.engine.learner.slots import Slots
 
-# A softmax's denominator is at most the number of arms, or 64, and 64 ** 128 is still finite.
+# A denominator is at most the number of arms. That is limited to 64, and 64 ** 128 is still finite.
 _ROWS_PER_LOG = 128
 # LLVM's loops take two 512-bit vectors at a time.
 _LANES_PER_VECTOR = 16

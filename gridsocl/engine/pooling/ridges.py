@@ -1,9 +1,12 @@
 """Finds the ridges that lead away from the main mode of the posterior over populations.
 
-A *population* is one value of all that a group shares, as a point u (`priors`), and its sds are its
-*scales*. Where two parameters act much alike, people's differences can be put down to either. The
-posterior then has a curved ridge, on which one scale shrinks as the other grows, and it may end in
-another mode. A sampler that starts at the main mode creeps along such a ridge too slowly to finish.
+A *population* is one value of all that a group shares, as a point u of normal scores (`priors`).
+Its means are its *locations*, and its sds are its *scales*. Each person's likelihood of it comes
+from reweighting a fixed sample of their parameters, their *points* (`surface`).
+
+Where two parameters act much alike, people's differences can be put down to either. The posterior
+then has a curved ridge, on which one scale shrinks as the other grows, and it may end in another
+mode. A sampler that starts at the main mode creeps along such a ridge too slowly to finish.
 
 So each scale in turn is held narrow, and then wide, while the rest of u climbs to its best. This is
 a point on the scale's profile. If it is heavy enough to matter, and much higher than the mode's
@@ -27,7 +30,7 @@ _WIDE = 1.5  # a half-normal is then at 1.8 times its scale
 _FAR = 3.5  # of the scale's sds at the mode, beyond which the sampler has few points
 
 _LEAST_SURPRISE = 6.0  # nats: the sampler's own tails cover less
-_MARGIN = 14.0  # nats below the mode, with room for people's having few points so far from it
+_MARGIN = 14.0  # nats below the mode, with room for error: people have few points so far from it
 
 # As parts of the way from the mode: a component's centre, and its sd along the ridge.
 _CENTRE = 0.9
@@ -35,9 +38,12 @@ _REACH = 0.25
 
 
 def find_ridges(hierarchy: Hierarchy, units: Units, mode: Mode, budget: Budget) -> Mixture | None:
-    """A component in u for each ridge, or None if there is none. The units are whole people."""
-    # Each of the few sampled points near a narrow population would make a false peak. So the scales
-    # are widened by a multiple of the locations' posterior sds, which the data can hardly detect.
+    """A component in u for each ridge, or None if there is none.
+
+    Each of the `units` must hold the points of a whole person, and not of one of their sessions.
+    """
+    # A narrow population covers few of a person's points, and each would make a false peak. So the
+    # scales are widened by a multiple of the locations' posterior sds, which data hardly detect.
     blur = BLUR_IN_DOUBTS * hierarchy.location_sds(mode.covariance)
     landscape = Landscape(Surface(hierarchy, units, blur, budget), len(units))
     scales = range(hierarchy.effects, hierarchy.effects + len(hierarchy.priors.scales))

@@ -24,7 +24,7 @@ which is multiplied by that point's present mass when the block is brought back.
 
 Until a block has a hidden trial, its means are independent of the learner, and the payoff process
 follows them exactly. From then on the choices tell of them too, and the particles carry them. They
-always carry the statistics of further outcomes and of transitions.
+always carry the statistics of transitions and of *further* outcomes, which are all but the reward.
 
 Means that are not *steady* differ from trial to trial. Unless a schedule gives them, they are also
 *random*, and each particle draws its own. So it does for the rewards' sigma, if that is in doubt.
@@ -113,7 +113,7 @@ _PATHS_SHARE = math.sqrt(3) / 2
 # Paths whose means are within so many sds share a correction. This is coarser than a smoother's,
 # as it is paid for on every trial.
 _MEAN_ROUNDING = 0.1
-_TINY = 1e-300  # keeps weights that are all 0 from dividing by it
+_TINY = 1e-300  # keeps quotients and logs finite when all the weights are 0
 _LEAST_MASS = 1e-12  # a lighter point was not placed with care, so its growth says little
 _SEED = 1 << 40  # apart from those of paths and predictions, whose noise it would otherwise repeat
 _FIRST_OWN_LAP = 1 << 20  # of the Sobol sequence: beyond those that any fit reaches
@@ -201,8 +201,8 @@ class _Block:
 class Forward:
     """`history(n)` is the problem of the first n trials, of which `length` have been taken.
 
-    It uses at most `particles`, which must be a power of two. That is the runs' `limit`, and their
-    `progress[PARTICLES]` is how many are in use.
+    `Runs` holds the state of several filters, or *runs*, of which this pass has just one. Its
+    `limit` is `particles`, which must be a power of two, and `progress[PARTICLES]` are in use.
     """
 
     _block: _Block  # the one that the lanes are in
@@ -222,10 +222,11 @@ class Forward:
         layout = problem.step.layout
         self._problem = problem
         self._layout = layout
-        own_slots: tuple[int, ...] = (at.POINT,)
+        # Beyond what it does in a fit, a child inherits its point and any latent changing means.
+        also_inherited: tuple[int, ...] = (at.POINT,)
         if problem.process.is_random:
-            own_slots += tuple(range(layout.latent, layout.statistics))
-        self._task = Task.of(problem, own_slots)
+            also_inherited += tuple(range(layout.latent, layout.statistics))
+        self._task = Task.of(problem, also_inherited)
         self._lanes = at.new_lanes(layout.slots)
         self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, particles, has_one_point=False)
         self._blocks: dict[int, _Block] = {}
