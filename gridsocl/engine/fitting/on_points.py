@@ -12,12 +12,14 @@ the error is within the tolerance. Between them, one of two things is done:
     refine   The components are kept and more are added, while the sample at most doubles. With many
              parameters, or a ridge or a funnel, a better proposal gains more than more points do.
 
-Where hidden trials are too many to list, each point's likelihood is an unbiased estimate from one
-run of the particle filter (Tran, Scharth, Pitt and Kohn 2013). The weights then stay unbiased, and
-the replicates show the filter's noise along with the sampler's.
+A trial is *hidden* if the data lack its choice or an outcome, and a block with none is *seen*. The
+likelihood sums over *branches*, the ways to fill in the hidden trials. Where those are too many to
+list, each point's likelihood is an unbiased estimate from one run of the particle filter (Tran,
+Scharth, Pitt and Kohn 2013). The weights then stay unbiased, and the replicates show the filter's
+noise along with the sampler's.
 
-`budget.tolerance` can loosen during a fit. If none was asked for and the aim would take too long,
-`budget.plan` or `budget.settle` changes it to a fallback.
+`budget.tolerance` can loosen during a fit. If none was asked for and the default would take too
+long, `budget.plan` or `budget.settle` changes it to a fallback.
 """
 
 import itertools
@@ -227,7 +229,7 @@ def solve_on_points(
     dimensions
         One for each free parameter.
     is_exact
-        Whether the hidden trials are listed, and not sampled.
+        Whether the branches are listed, and not sampled.
     with_means
         Whether the error must cover the arms' means.
     fewest_points

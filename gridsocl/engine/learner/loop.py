@@ -1,8 +1,9 @@
 """Writes a graph's nodes as the lines of one loop over the lanes, with the arms unrolled.
 
 A *lane* is one parameter point on one history of trials, and its numbers lie in *slots*: slot s of
-lane i is `lanes[i + s * STRIDE]`. The *row* is the trial, which all lanes share (see
-`base.layout`). A *node* is one operation of the learner (see `graph`).
+lane i is `lanes[i + s * STRIDE]`. The *row* is the trial, which all lanes share. `layout` gives the
+first slot or column of each group, and its `offered` and `forgone` are 0 if the row has no such
+columns (see `base.layout`). A *node* is one operation of the learner (see `graph`).
 
 Every line assigns one operation on scalars to a new variable. For `beta * q` on two arms:
 
@@ -19,7 +20,8 @@ v0, v1, ... One that depends on the row alone is named r0, r1, ..., and is compu
 A *context* is a setting, such as a cue, in which the arms have means of their own. A *table* is a
 value for every context at once, and its contexts are unrolled too. In `rows` and `_row`, a row is a
 table's value in one context, and not the trial. Of any other state that each context has a copy of,
-the loop sees the present context's, which `source` moves into place around it.
+the loop sees the present context's, which `source` moves into place around it. If a row's context
+is hidden, the loop is run for each that it may be in, of which there are up to `most_possible`.
 
 The source holds only templates from this file and numbers. No text from a user or a file is in it.
 """
@@ -184,7 +186,7 @@ class Loop:
         self.store(slot, self.do(operation, so_far, value))
 
     def do(self, operation: str, *scalars: str) -> str:
-        """One operation. The shortcuts give the very value that the operation would."""
+        """One operation. The shortcuts give the same value, but for rounding in a whole power."""
         if operation == "mul" and ONE in scalars:
             return scalars[1] if scalars[0] == ONE else scalars[0]
         if operation == "where" and scalars[0] in (ZERO, ONE):
@@ -259,9 +261,9 @@ class Loop:
             return [number(arm) for arm in self.arms]
         if name == "parameter":
             return self.slot(layout.parameters + argument)
-        if name in SETTINGS:
+        if name in SETTINGS:  # q0 and the reward scale, whose slots follow the parameters'
             return self.slot(layout.parameters + len(self.graph.parameters) + SETTINGS.index(name))
-        if name == "state":
+        if name == "state":  # Its slots are [context][arm], with one context unless it is a table.
             table = tuple(list(map(self.slot, own)) for own in self.slots.seen_by_step[argument])
             return table if self.graph.scopes[argument] == TABLE else table[0]
         if name == "contexts":
@@ -296,7 +298,11 @@ class Loop:
         return self.do("sub", self.slot(at.CHOSEN), first_series)
 
     def takes_part(self) -> str:
-        """Of an open loop: 1 if the lane chose an arm in this context, and else 0."""
+        """Of an open loop: 1 if the lane chose an arm in this context, and else 0.
+
+        A lane with no choice holds NOT_STARTED, which is -1. So the first test also rules out an
+        earlier context, and the second a later one.
+        """
         has_started = self.do("less", number(at.NOT_STARTED), self._own_choice())
         if self.slots.shape.most_possible == 1:
             return has_started
@@ -446,12 +452,16 @@ class Loop:
         return self.map("mul", weights, self.do("div", ONE, self.fold("add", weights)))
 
     def _thompson(self, wins: Value, losses: Value) -> Value:
-        """One call works out every arm's chance, and they are read before another can be made."""
+        """Each arm's chance under Thompson sampling (see `beta_draws`).
+
+        One call writes them all to a memo within `lanes`, and returns its place. The next call
+        overwrites them, so they are read at once.
+        """
         by_arm = (self.each(value) for value in (wins, losses, self.leaf("offered")))
         arguments = ", ".join(f"({', '.join(values)})" for values in by_arm)
         cost = _THOMPSON_COST_PER_ARM * len(self.arms)
-        found = self._assign(f"thompson(lanes, {arguments})", varies=True, cost=cost)
-        return [self._assign(f"chance_of(lanes, {found}, {arm})", varies=True) for arm in self.arms]
+        memo = self._assign(f"thompson(lanes, {arguments})", varies=True, cost=cost)
+        return [self._assign(f"chance_of(lanes, {memo}, {arm})", varies=True) for arm in self.arms]
 
     def _require(self, fits_the_arms: bool, position: int) -> None:
         if not fits_the_arms:
@@ -472,6 +482,7 @@ class SingleLoop(Loop):
 
     def store(self, slot: int, value: str) -> None:
         is_kept = self._variables.get(f"lanes[i + {slot * at.STRIDE}]") == value
+        # TOTAL and PRODUCT build up the log likelihood, and are not states that could decay.
         if not is_kept and slot not in (at.TOTAL, at.PRODUCT):
             value = self.do("sub", self.do("add", value, _FLUSH), _FLUSH)
         super().store(slot, value)

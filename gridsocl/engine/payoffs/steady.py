@@ -5,11 +5,11 @@
 The rewards enter by their *summary*, a row of sufficient statistics (see `bandit`). `quadrature`
 integrates this for any prior, and a conjugate prior also has a closed form.
 
-On hidden trials, each particle of the filter adds rewards of its own. So that it can do so in
-closed form, it takes a *proposal* for the prior: a conjugate one, as a count and a total of
-imagined rewards. This file chooses the proposal, and `conjugate` corrects the particle's weight to
-the real prior. Where sigma is in doubt, a particle also draws a precision τ = 1 / sigma² for each
-arm, and each reward then counts τ times.
+On *hidden* trials, whose choice or reward the data lack, each particle of the filter adds rewards
+of its own. So that it can do so in closed form, it takes a *proposal* for the prior: a conjugate
+one, as a count and a total of imagined rewards. This file chooses the proposal, and `conjugate`
+corrects the particle's weight to the real prior. Where sigma, a reward's sd, is in doubt, a
+particle also draws a precision τ = 1 / sigma² for each arm, and each reward then counts τ times.
 
 Rewards are in the reward family's *units*. On the *latent* scale, a prior is a standard normal.
 `process` says what each method is asked for.
@@ -129,6 +129,8 @@ def _fit_arms(bandit: Bandit, arm: int, summaries: Array, tolerance: float) -> S
     fits = quadrature.fit_means(bandit, prior, summaries, tolerance)
     quadrature.check_fit(bandit.family, summaries, fits.facts[:, quadrature.SHORTFALL])
     marginals = fits.marginals()
+    # An arm with no rewards keeps its prior, whose sd or mean may not exist, though a sum over
+    # nodes gives a number. `finite_moments` counts how many of those two exist.
     if isinstance(prior, Prior) and prior.shape.finite_moments < 2:
         for row in np.flatnonzero(summaries[:, COUNT] == 0):
             marginals[row] = marginals[row].with_moments(prior.shape.finite_moments)
@@ -142,8 +144,8 @@ def _fit_arms(bandit: Bandit, arm: int, summaries: Array, tolerance: float) -> S
 def _match_to_prior(family: RewardFamily, prior: Prior) -> Proposal:
     """The proposal with about the prior's mean and sd.
 
-    Unless rewards have only a few values, it is widened to reach as far as the prior's tails. A
-    prior with no sd is matched by its median, and by half the width of its central part.
+    It is widened to reach as far as the prior's tails, unless rewards have only a few values, which
+    bound the mean. A prior with no sd is matched by its median, and by half its central width.
     """
     if prior.shape.finite_moments == 2:
         bandit = Bandit(family, (prior,))

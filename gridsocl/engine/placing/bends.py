@@ -106,8 +106,8 @@ def _gather(
                 continue
             to_summit = 1.0
             if bend > _CREST_BEND and min(rise, fall) >= 0:
-                # The summit is between nodes. If its walls are straight it is twice as high as a
-                # parabola's, but it is taken to be no better than the best fit that was seen.
+                # The summit is between nodes. It is taken as twice as high as a parabola's, since
+                # straighter walls raise it, but as no better than the best fit that was seen.
                 height = min(abs(rise - fall), bend) ** 2 / bend / 4
                 to_summit = math.exp(min(height, best - log_likelihood[cell], _LARGEST_HEIGHT))
             out[axis, _class_of(bend)] += importance * to_summit
