@@ -145,6 +145,7 @@ class _Fit:
         self.budget = budget
         self.with_means = with_means
         self.grid = Grid.scan(dimensions)
+        # The share of a gap that is counted as error, which is less if the integrand is smooth.
         self.gap_share = gap_share_for(dimensions, likelihood.model.graph.is_smooth)
         self.round = 0
         self.particles = tuning.FIRST_PARTICLES  # in a pilot's run
@@ -195,7 +196,7 @@ class _Fit:
         self.budget.refuse("the grid does not converge.")
 
     def _is_too_noisy_for(self, particles: int) -> bool:
-        """Whether pilots of this many cannot place a grid, and longer ones would fit the lanes."""
+        """Whether pilots of this many cannot place a grid, and a run has room for more."""
         return self.variance > _TOO_NOISY * particles and particles < at.MAX_LANES
 
     def _lengthen_pilots(self, is_variance_sure: bool) -> None:
@@ -218,8 +219,9 @@ class _Fit:
         tolerance = self.budget.tolerance
         gap = min(_FIRST_GAP * tolerance, _LOOSEST_GAP)
         is_noisy = self.variance > _NOISY
-        # Each cell needs a few runs that are longer than the variance. A tight tolerance asks for
-        # many more particles than that, and its cells are nearly free.
+        # A run needs more particles than `variance` to keep an effective one, and each cell needs a
+        # few runs. A tolerance tighter than the fallback asks for many more particles than that in
+        # all, so its cells are nearly free.
         are_cells_dear = is_noisy and tolerance >= tuning.SETTLED_TOLERANCE
         if self.variance > _VERY_NOISY and not are_cells_dear:
             # The passes could not tell a gap from such noise, so it is made negligible beforehand.

@@ -114,7 +114,7 @@ def _fit(
             may_give_up = is_loose and size > _NEVER_GIVEN_UP
         if solution := solve_on_grid(likelihood, dimensions, budget, may_give_up, fewest_cells):
             return solution
-    elif size > _MOST_ON_A_GRID:
+    elif size > _MOST_ON_A_GRID:  # With so many parameters, the default is the loose fallback.
         budget.aim = tuning.SETTLED_TOLERANCE
     return solve_on_points(likelihood, dimensions, budget, is_exact, with_moments, fewest_cells)
 
@@ -125,7 +125,8 @@ def _most_on_a_grid(likelihood: Likelihood, is_exact: bool, has_jumps: bool, is_
         return _MOST_WITH_JUMPS
     if is_exact:
         return _MOST_WITH_LOOSE_TOLERANCE if is_loose else _MOST_ON_A_GRID
-    # Changing means need fresh paths in each of the sampler's replicates, and noise hides jumps.
+    # If the arms' means change at random, all runs share drawn paths of them. Only the sampler
+    # measures that error, by redrawing them for each replicate. And the runs' noise hides jumps.
     if likelihood.follows_random_means or has_jumps:
         return _NO_GRID
     return _MOST_WITH_SAMPLED_BRANCHES
@@ -138,6 +139,7 @@ def _lists_branches(
     if not likelihood.problem.hidden_blocks or not likelihood.is_listed:
         return likelihood.is_listed
     is_tight = budget.tolerance < tuning.SAMPLED_TOLERANCE
+    # If no block has more branches than a first run has particles, sampling saves nothing.
     if is_tight or max(likelihood.filter.counts) <= tuning.FIRST_PARTICLES:
         return True
     is_usual = len(dimensions) < len(_USUAL_CELLS) and not any(d.has_jumps for d in dimensions)
@@ -191,7 +193,7 @@ def _mark_missing_moments(
             # Only a reward that is known to be the arm's own cuts off a long tail.
             seen = problem.observations
             # What the observations call a block is a situation: one context in one block. What
-            # they call a trial is one of its turns (see `situations`).
+            # they call a trial is a trial within one situation (a *turn* in `situations`).
             cut_off = set(seen.block[seen.trial[seen.arm == arm]].tolist())
             for situation, means in enumerate(solution.means):
                 if situation not in cut_off or problem.process.is_random:

@@ -10,13 +10,14 @@ judges the result. Its error has three parts:
 
     gap          the change when nodes are dropped (`sums`)
     unresolved   what sharp bends (`bends`) or jumps (`roughness`) may cost, which a gap can miss
-    tails        what may lie outside the cells (`cells`)
+    tails        what may lie outside the cells (`cells`), or past the axes' ends (`sums.at_ends`)
 
 `zooming` then places the next grid.
 
 A cell matters by its mass times its *gain*, which is 1 + z² at z sds from the mean. A narrow peak
 can look too low to matter, so the last grid's peaks are also followed uphill. A cell's *mark* says
-whether it is on such a climb, and its *climber* is the climbing cell that added it (`cells`).
+whether it is on such a climb, or is `WAITING`, and so gets neighbours only if it matters. Its
+*climber* is the climbing cell that added it (`cells`).
 """
 
 import math
@@ -218,7 +219,11 @@ class Grid:
             self.count = expand(self.axes, self.cells, first, stop, self.count, log_floor, reach)
 
     def reopen(self, log_mass: Array) -> None:
-        """Let `flood` go on as if the measured cells had these higher log masses."""
+        """Let `flood` go on as if the measured cells had these higher log masses.
+
+        A sampled likelihood can be too low by chance, and so stop a flood early. The raised masses
+        are compared with the measured total, so that more cells matter.
+        """
         self.log_mass[:] = log_mass
         self.log_mass_so_far = self.sums.log_total
         self.cells.climber[: self.count] = NO_CELL  # The earlier climbs are over.

@@ -4,6 +4,8 @@ A *population* is one value of all that a group shares. A *unit* is a person, or
 sessions, with its own weighted points, which come in independent *folds* (`reweighting`). A
 person's *level* is their departure from the group, around which their sessions vary (`hierarchy`).
 The *effects* are the group's regression weights, and a unit's *loadings* turn them into its mean.
+A point's *coordinates* are its session's parameters on the latent scale. For a person of several
+sessions, they are first the sessions' mean, and then the contrasts between the sessions.
 
 To save time, a population may be summed over just one *set* of a unit's points (`pairing`). The
 *saving* is how many times fewer terms the sums then have.
@@ -86,7 +88,7 @@ class Given(NamedTuple):
     """
 
     points: Points
-    means: Array  # [coordinate, variant, population]
+    means: Array  # [coordinate, 1, population], as here all the variants have the same mean
     spread: Spread
     log_gain: Array  # [variant, population], which makes each population's masses sum to one
 
@@ -147,7 +149,9 @@ class Person(ABC):
     def aim(self, densities: Densities, weight: Array, is_searching: bool) -> bool:
         """Move each unit's proposal to where the populations put it. Returns if all arrived.
 
-        One with too few effective points moves only part way, and has not arrived.
+        One with too few effective points moves only part way, and has not arrived. The populations
+        count by their `weight`. While the fit `is_searching` for their modes, the proposals explore
+        more, and afterward they favour the tails that make an sd (`Unit.aim`).
         """
         batch = Batch(densities)
         weighed = self.weigh(batch)
@@ -219,7 +223,8 @@ def _levels_given(
     gaps: Array, densities: Densities, component: Array, population: Array, rng: np.random.Generator
 ) -> Array:
     """[level, point], for points with these `gaps` from the mean of their component's density."""
-    # The sessions' mean measures the level, with the variance within / sessions.
+    # The first coordinates are the mean of `unit_size` sessions. It measures the level, with the
+    # variance `within / unit_size`. The contrasts say nothing of the level.
     hierarchy = densities.hierarchy
     slope = gaps[: hierarchy.levels] * hierarchy.unit_size / densities.within[:, population]
     roots = densities.level_roots_given_mean[component, population]
