@@ -62,6 +62,7 @@ IDIOMS = [
     "np.logaddexp(q, r) + special.logit(a) + special.erf(q) + special.xlogy(c, a)",
     "np.sign(q) * np.abs(q) ** a + np.heaviside(q, 0.5) + np.square(q) + np.reciprocal(a)",
     "np.isclose(q, q.max()) * 1.0 + np.isnan(q) + np.isfinite(q)",
+    "np.isclose(q, np.where(q > 0, np.inf, q)) * 1.0 + np.isclose(q, np.inf) + np.isclose(q, 0.5)",
     "np.ones_like(q).sum() + np.ones_like(a).sum() + np.full_like(q, a) + np.zeros_like(q > 0)",
     "np.ones_like(q > 0) + (q > 0)",
     "q.copy()[::-1] + np.flip(q) + np.copy(q)[-1] + np.add.reduce(q)",

@@ -175,6 +175,42 @@ def test_a_table_is_read_by_position_or_by_name(learner, states):
     assert_allclose(found, np.log(special.expit(3 * 0.4 * 0.5) / 4))
 
 
+@pytest.mark.parametrize(("axis", "same_as"), [(-2, 0), ((0, 1), None), ((-1, 0), None)])
+def test_a_tables_axes_are_named_as_in_numpy(axis, same_as):
+    def evidence(axis):
+        class Summing(Planner):
+            def choose(self, state, trial):
+                return gs.softmax(state.q[trial.context] * state.q.sum(axis=axis))
+
+        trials = gs.Trials("ABBAB", [1, 0, 1, 1, 0], "AB", context=list("xyzxy"))
+        return gs.infer(trials, gs.Model(Summing, **BINARY)).log_evidence
+
+    assert evidence(axis) == evidence(same_as)
+
+
+def test_a_softmax_of_a_whole_table_is_refused():
+    class Whole(Planner):
+        def choose(self, state, trial):
+            return gs.softmax(state.q)[trial.context]
+
+    with pytest.raises(gs.InputError, match="takes no table"):
+        gs.Model(Whole, **BINARY)
+
+
+def test_a_drift_that_differs_only_by_past_offers_is_taken():
+    class Familiar(gs.Learner):
+        def start(self):
+            return {"seen": 0}
+
+        def choose(self, state, trial):
+            return gs.diffusion(state.seen, 2.0, 0.1)
+
+        def learn(self, state, trial):
+            return {"seen": state.seen + gs.softmax(np.zeros_like(state.seen))}
+
+    assert gs.Model(Familiar, **BINARY).rule.graph.is_timed
+
+
 def test_slips_that_would_fit_another_learner_are_refused():
     class OneRow(Planner):
         def learn(self, state, trial):

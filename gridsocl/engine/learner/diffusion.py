@@ -14,7 +14,8 @@ def diffusion(drift: Any, boundary: Any, delay: Any, start: Any = 0.5) -> Any:
     """A choice between the two arms on offer, and its time, from a drift diffusion (Ratcliff 1978).
 
     Return it from `choose`. Evidence drifts with noise of sd 1 in a unit of time, until it reaches
-    the first arm's boundary above, or the second's below.
+    the first arm's boundary above, or the second's below. A `boundary`, `delay` or `start` that has
+    a value for each arm is averaged over the two on offer.
 
     Parameters
     ----------

@@ -75,6 +75,8 @@ _MAY_DIFFER_BY_ARM = {
     "forgone",
     "forgone_shown",
     "offered",
+    "softmax",  # These two depend on the offers.
+    "thompson",
     "arm",
     "input",
     "q0",

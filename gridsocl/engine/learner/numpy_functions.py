@@ -30,6 +30,11 @@ _OPERATIONS = {
     **dict.fromkeys(("dot", "matmul", "inner"), "dot"),
 }
 
+# How NumPy's `axis` names those of a table.
+_CONTEXT_AXES = {0, -2}
+_ARM_AXES = {1, -1}
+_ALL_AXES = _CONTEXT_AXES | _ARM_AXES
+
 
 def call(name: str, recorder: Any, values: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Add the function of this name to a `Recorder`, or refuse it."""
@@ -68,9 +73,12 @@ def _reduction(operation: str) -> Callable[..., Any]:
     def function(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         if not x.is_table:
             return x.recorder.apply(operation, x)
-        if axis != 0:
+        axes = _ALL_AXES if axis is None else set(np.ravel(axis).tolist())
+        if axes & _ARM_AXES:
             x = x.recorder.apply(operation, x)
-        return x.recorder.apply(f"{operation}_of_contexts", x) if axis in (0, None) else x
+        if axes & _CONTEXT_AXES:
+            x = x.recorder.apply(f"{operation}_of_contexts", x)
+        return x
 
     return function
 
@@ -100,6 +108,11 @@ def _log_sum_exp(x: Any) -> Any:
 
 def _log_add_exp(a: Any, b: Any) -> Any:
     return np.maximum(a, b) + np.log1p(np.exp(-np.abs(np.where(a == b, 0, a - b))))
+
+
+def _is_close(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    """An infinity is close only to itself, though its tolerance is infinite."""
+    return (a == b) | ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b))
 
 
 def _rint(x: Any) -> Any:
@@ -146,7 +159,7 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     # Comparisons and logic, in which any number but 0 is true.
     "greater": lambda a, b: a.recorder.apply("less", b, a),
     "greater_equal": lambda a, b: a.recorder.apply("less_equal", b, a),
-    "isclose": lambda a, b, rtol=1e-5, atol=1e-8: (a == b) | (abs(a - b) <= atol + rtol * abs(b)),
+    "isclose": _is_close,
     "isnan": lambda x: x != x,
     "isfinite": lambda x: abs(x) < np.inf,
     **dict.fromkeys(("logical_and", "bitwise_and"), lambda a, b: _truth(a) * _truth(b)),

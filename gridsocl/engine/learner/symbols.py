@@ -39,7 +39,7 @@ _ONLY_ON_ROWS = (
     "Rows that are sliced from a table can only be indexed, reduced over the arms, or multiplied "
     "by a matrix, as in `P @ state.q[1:].max(axis=1)`."
 )
-_NOT_FOR_TABLES = ("stack", "dot", "thompson", "diffusion", "reverse", "softmax_of_all")
+_NOT_FOR_TABLES = ("stack", "dot", "thompson", "diffusion", "reverse", "softmax", "softmax_of_all")
 _GIVE_ONE_NUMBER = (*REDUCTIONS, "take", "dot")
 # NumPy gives booleans if these are given nothing else.
 _KEEP_BOOLEANS = ("mul", "maximum", "minimum", "max", "min", "abs", "reverse", "stack", "each")

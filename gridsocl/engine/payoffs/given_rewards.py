@@ -88,7 +88,7 @@ class GivenRewards(PathMeans):
         counts = proposal.count + cases.counts
         totals = proposal.total + cases.counts * cases.averages
         means, variances = mean_moments(self.bandit.family, counts, totals)
-        reach = _EXTREME_SDS * np.sqrt(np.abs(variances))
+        reach = _EXTREME_SDS * np.sqrt(variances)
         lowest = (means - reach).argsort()[:_EXTREME_CASES]
         highest = (means + reach).argsort()[-_EXTREME_CASES:]
         picks = np.concatenate([lowest, highest, [cases.counts.argmin()]])

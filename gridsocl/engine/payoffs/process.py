@@ -262,14 +262,13 @@ def _best_of_independent(curves: list[Curve]) -> Array:
     fixed = [curve.values[0] for curve in curves if curve.values[0] == curve.values[-1]]
     highest_fixed = np.nextafter(max(fixed, default=-np.inf), -np.inf)
     found = []
-    for curve in curves:
+    for arm, curve in enumerate(curves):
         beaten = curve.probability_below(highest_fixed)
         values = curve.quantile(beaten + (1 - beaten) * chances)
         beats_all = np.ones(len(values))
-        for other in curves:
-            if other is not curve:
-                strictly = other.probability_below(np.nextafter(values, -np.inf))
-                beats_all *= (strictly + other.probability_below(values)) / 2
+        for other in (*curves[:arm], *curves[arm + 1 :]):
+            strictly = other.probability_below(np.nextafter(values, -np.inf))
+            beats_all *= (strictly + other.probability_below(values)) / 2
         found.append((1 - beaten) * (beats_all @ weight))
     return np.array(found) / sum(found)
 
