@@ -13,6 +13,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from gridsocl.engine.base import layout as at
+from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, helper, lean_kernel
 from gridsocl.engine.base.tuning import LANES_IN_CACHE
 from gridsocl.engine.learner import score_rows
@@ -82,13 +83,15 @@ def _score(scorer: SeenScorer, axes: Axes, nodes: Array, out: Array) -> None:
     lanes = scorer.lanes
     for first in range(0, len(nodes), LANES_IN_CACHE):
         count = min(len(nodes) - first, LANES_IN_CACHE)
+        own_nodes = nodes[first : first + count]
+        log_mass = out[first : first + count]
+        vecmath.fill(log_mass, 0.0)
         for axis in range(nodes.shape[1]):
             parameter = lanes[scorer.slots[axis]]
             for lane in range(count):
-                parameter[lane] = axes.value[nodes[first + lane, axis]]
+                node = np.uint32(own_nodes[lane, axis])  # An unsigned index is not tested for sign.
+                parameter[lane] = axes.value[node]
+                log_mass[lane] += axes.log_prior[node]
         score_rows(scorer.step, lanes, count, scorer.rows)
         for lane in range(count):
-            log_mass = lanes[at.TOTAL, lane]
-            for axis in range(nodes.shape[1]):
-                log_mass += axes.log_prior[nodes[first + lane, axis]]
-            out[first + lane] = log_mass
+            log_mass[lane] += lanes[at.TOTAL, lane]

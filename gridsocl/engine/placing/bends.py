@@ -43,9 +43,9 @@ _ZOOM_STEP: Final = 1.06
 class Bends(NamedTuple):
     """The bends of a grid's log mass."""
 
-    importance: Array  # [axis, class of bend]
+    by_cell: Array  # each cell's importance
+    importance: Array  # [axis, class of bend]: its sum over the cells
     unresolved: Array  # by axis: the error that is to be feared from them
-    typical: Array  # by axis: the bend of a Gaussian that is as wide as the posterior's ridges
     rim: float  # the importance of the outermost cells, which were not expanded
 
 
@@ -60,7 +60,7 @@ def survey_bends(axes: Axes, cells: Cells, neighbours: Array, sums: Sums) -> Ben
             emphasis[node] = 1 + min(z * z, _LARGEST_SQUARE) / 2
 
     log_likelihood = np.empty(count)
-    root = np.zeros(count + 1)  # of each cell's importance; the last, 0, is that of NO_CELL
+    by_cell = np.empty(count)
     for cell in range(count):
         log_prior = 0.0
         largest_emphasis = 1.0
@@ -69,28 +69,26 @@ def survey_bends(axes: Axes, cells: Cells, neighbours: Array, sums: Sums) -> Ben
             log_prior += axes.log_prior[own]
             largest_emphasis = max(largest_emphasis, emphasis[own])
         log_likelihood[cell] = cells.log_mass[cell] - log_prior
-        root[cell] = math.sqrt(sums.mass[cell] * largest_emphasis)
+        by_cell[cell] = sums.mass[cell] * largest_emphasis
 
     by_class = np.zeros((n_axes, _CLASSES))
-    rim = _gather(cells, neighbours, root, log_likelihood, by_class)
+    rim = _gather(cells, neighbours, by_cell, log_likelihood, by_class)
     unresolved = np.empty(n_axes)
-    typical = np.empty(n_axes)
     for axis in range(n_axes):
         unresolved[axis] = _error_at_zoom(by_class[axis], 1.0)
-        typical[axis] = _typical_bend(root, neighbours, axis)
-    return Bends(by_class, unresolved, typical, rim)
+    return Bends(by_cell, by_class, unresolved, rim)
 
 
 @helper
 def _gather(
-    cells: Cells, neighbours: Array, root: Array, log_likelihood: Array, out: Array
+    cells: Cells, neighbours: Array, by_cell: Array, log_likelihood: Array, out: Array
 ) -> float:
     """Add each cell's importance to `out[axis, class of bend]`. Returns that of the rim."""
     log_mass = cells.log_mass
     best = vecmath.largest(log_likelihood)
     rim = 0.0
     for cell in range(len(neighbours)):
-        importance = root[cell] ** 2
+        importance = by_cell[cell]
         if cells.mark[cell] != EXPANDED:
             rim += importance
             continue
@@ -99,8 +97,8 @@ def _gather(
             above = neighbours[cell, axis, 1]
             if below == NO_CELL or above == NO_CELL:
                 continue
-            rise = log_mass[cell] - log_mass[below]
-            fall = log_mass[cell] - log_mass[above]
+            rise = log_mass[cell] - log_mass[np.uint32(below)]
+            fall = log_mass[cell] - log_mass[np.uint32(above)]
             bend = min(rise + fall, _MOST_BEND)
             if not bend > _LEAST_BEND:
                 continue
@@ -128,19 +126,24 @@ def _top_of(bend_class: int) -> float:
     return _LEAST_BEND * (1 << bend_class // 4) * (1 + (bend_class % 4 + 1) / 4)
 
 
-@helper
-def _typical_bend(root: Array, neighbours: Array, axis: int) -> float:
-    """From the overlap of the posterior with itself, shifted by one node and by two.
+@lean_kernel
+def typical_bend(importance: Array, neighbours: Array, axis: int) -> float:
+    """The bend of a Gaussian that is as wide as the ridges of `importance[cell]`.
 
-    A Gaussian's overlap at a shift of n nodes is exp(-b n^2 / 8). Independent noise in the cells
-    scales both overlaps alike, so it does not bias their ratio.
+    It comes from their *overlap* with themselves, which is the sum of the geometric means of cells
+    that are n nodes apart. A Gaussian's is exp(-b n^2 / 8). Independent noise in the cells scales
+    the overlaps at n = 1 and n = 2 alike, so it does not bias their ratio.
     """
     at_one = 0.0
     at_two = 0.0
     for cell in range(len(neighbours)):
-        above = root[neighbours[cell, axis, 1]]
-        at_one += above * root[cell]
-        at_two += above * root[neighbours[cell, axis, 0]]
+        below = neighbours[cell, axis, 0]
+        above = neighbours[cell, axis, 1]
+        if above != NO_CELL:
+            root_above = math.sqrt(importance[above])
+            at_one += root_above * math.sqrt(importance[cell])
+            if below != NO_CELL:
+                at_two += root_above * math.sqrt(importance[below])
     if not at_two > _NO_OVERLAP:
         return math.inf
     return math.log(max(at_one, _NO_OVERLAP) / at_two) * 8 / (2**2 - 1**2)

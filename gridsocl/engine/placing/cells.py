@@ -55,6 +55,7 @@ class Cells(NamedTuple):
     """Room for cells, in the order in which they were found. A count says how many are in use."""
 
     nodes: Array  # [cell, axis]: positions in the arrays of `Axes`
+    key: Array  # its position in the box (see `Lookup`)
     log_mass: Array  # the log of the prior mass times the likelihood
     mark: Array
     climber: Array  # the climbing cell that added this one, or NO_CELL
@@ -65,6 +66,7 @@ def empty_cells(axes: Axes, room: int) -> Cells:
     """Room for this many cells, which must be a power of two."""
     return Cells(
         np.empty((room, len(axes.starts) - 1), np.int32),
+        np.empty(room, np.int64),
         np.empty(room),
         np.empty(room, np.int8),
         np.empty(room, np.int32),
@@ -88,28 +90,24 @@ def _empty_lookup(starts: list[int], room: int) -> Lookup:
     return Lookup(buckets, origin, np.array(strides), is_hashed)
 
 
-@inline
-def _key(cells: Cells, cell: int) -> int:
-    key = cells.lookup.origin
-    for axis in range(cells.nodes.shape[1]):
-        key += cells.nodes[cell, axis] * cells.lookup.strides[axis]
-    return key
-
-
 @helper
 def _hashed_bucket(cells: Cells, key: int) -> int:
     buckets = cells.lookup.buckets
     mask = len(buckets) - 1
     bucket = mix(key, 0) & mask
-    while buckets[bucket] and _key(cells, buckets[bucket] - 1) != key:
+    while buckets[bucket] and cells.key[buckets[bucket] - 1] != key:
         bucket = (bucket + 1) & mask
     return bucket
 
 
 @inline
 def _bucket(cells: Cells, key: int) -> int:
-    """Where the lookup has the cell with this key, or would put it."""
-    return _hashed_bucket(cells, key) if cells.lookup.is_hashed else key
+    """Where the lookup has the cell with this key, or would put it.
+
+    It is unsigned, like other indices here, as that spares a test for a negative one.
+    """
+    bucket = _hashed_bucket(cells, key) if cells.lookup.is_hashed else key
+    return np.uint64(bucket)  # type: ignore[return-value]
 
 
 @lean_kernel
@@ -122,13 +120,17 @@ def plant(out: Cells, count: int, nodes: Array, marks: Array, moved_to: Array) -
     for seed in range(len(nodes)):
         if marks[seed] == DROPPED:
             continue
+        key = out.lookup.origin
         for axis in range(nodes.shape[1]):  # It goes in the next free row, which a repeat gives up.
-            out.nodes[count, axis] = moved_to[nodes[seed, axis]]
-        bucket = _bucket(out, _key(out, count))
+            node = moved_to[np.uint32(nodes[seed, axis])]
+            out.nodes[count, axis] = node
+            key += node * out.lookup.strides[axis]
+        bucket = _bucket(out, key)
         if buckets[bucket]:
             twin = buckets[bucket] - 1
             out.mark[twin] = max(out.mark[twin], marks[seed])
         else:
+            out.key[count] = key
             out.mark[count] = marks[seed]
             out.climber[count] = NO_CELL
             count += 1
@@ -175,7 +177,7 @@ def _matters(axes: Axes, cells: Cells, cell: int, log_floor: float) -> bool:
     log_gain = 0.0
     log_cover = 0.0
     for axis in range(cells.nodes.shape[1]):
-        node = np.uint32(cells.nodes[cell, axis])  # An unsigned index needs no test of its sign.
+        node = np.uint32(cells.nodes[cell, axis])
         log_gain = max(log_gain, axes.log_gain[node])
         log_cover += axes.log_cover[node]
     return cells.log_mass[cell] + log_gain > log_floor + log_cover
@@ -196,19 +198,20 @@ def expand(
         if mark == WAITING and not _matters(axes, out, cell, log_floor):
             continue
         out.mark[cell] = EXPANDED
-        key = _key(out, cell)
         for axis in range(out.nodes.shape[1]):
             for side in (-1, 1):
                 for distance in range(1, reach + 1):
                     node = out.nodes[cell, axis] + side * distance
                     if not axes.starts[axis] <= node < axes.starts[axis + 1]:
                         break
-                    bucket = _bucket(out, key + side * distance * out.lookup.strides[axis])
+                    key = out.key[cell] + side * distance * out.lookup.strides[axis]
+                    bucket = _bucket(out, key)
                     if buckets[bucket]:
                         break
                     for other in range(out.nodes.shape[1]):
                         out.nodes[count, other] = out.nodes[cell, other]
                     out.nodes[count, axis] = node
+                    out.key[count] = key
                     out.mark[count] = WAITING
                     out.climber[count] = cell if mark == CLIMBING else NO_CELL
                     count += 1
@@ -245,12 +248,14 @@ def count_from_first_node(nodes: Array, axis: int, out: Array) -> tuple[int, int
 @lean_kernel
 def find_neighbours(cells: Cells, first: int, stop: int, out: Array) -> None:
     """Fill `out[cell, axis, side]` with the cell below and the cell above, or NO_CELL."""
-    lookup = cells.lookup
-    for cell in range(first, stop):
-        key = _key(cells, cell)
-        for axis in range(cells.nodes.shape[1]):
-            out[cell, axis, 0] = lookup.buckets[_bucket(cells, key - lookup.strides[axis])] - 1
-            out[cell, axis, 1] = lookup.buckets[_bucket(cells, key + lookup.strides[axis])] - 1
+    buckets = cells.lookup.buckets
+    keys = cells.key[first:stop]
+    beside = out[first:stop]
+    for axis in range(cells.nodes.shape[1]):
+        stride = cells.lookup.strides[axis]
+        for cell in range(len(keys)):
+            beside[cell, axis, 0] = buckets[_bucket(cells, keys[cell] - stride)] - 1
+            beside[cell, axis, 1] = buckets[_bucket(cells, keys[cell] + stride)] - 1
 
 
 @kernel
@@ -265,18 +270,24 @@ def choose_seeds(
     return marks, moved_to
 
 
+@inline
+def _is_peak(log_mass: Array, neighbours: Array, cell: int) -> bool:
+    for axis in range(neighbours.shape[1]):
+        for side in range(2):
+            beside = neighbours[cell, axis, side]
+            if beside != NO_CELL and not log_mass[beside] < log_mass[cell]:
+                return False
+    return True
+
+
 @helper
 def _mark_seeds(axes: Axes, cells: Cells, neighbours: Array, log_floor: float, out: Array) -> None:
     """Fill `out` with each cell's mark as a seed: peaks climb, and those that matter wait."""
     log_mass = cells.log_mass[: len(neighbours)]
     lowest_peak = vecmath.largest(log_mass) - _LOWEST_PEAK
     for cell in range(len(log_mass)):
-        is_peak = log_mass[cell] > lowest_peak and cells.mark[cell] == EXPANDED
-        for axis in range(neighbours.shape[1]):
-            for side in range(2):
-                beside = neighbours[cell, axis, side]
-                is_peak &= beside == NO_CELL or log_mass[beside] < log_mass[cell]
-        if is_peak:
+        may_climb = log_mass[cell] > lowest_peak and cells.mark[cell] == EXPANDED
+        if may_climb and _is_peak(log_mass, neighbours, cell):
             out[cell] = CLIMBING
         elif _matters(axes, cells, cell, log_floor):
             out[cell] = WAITING

@@ -56,7 +56,7 @@ def sum_cells(axes: Axes, nodes: Array, log_mass: Array) -> Sums:
         for axis in range(n_axes):
             parity |= (nodes[cell, axis] & 1) << axis
         for axis in range(n_axes):
-            by_parity[parity, nodes[cell, axis]] += mass[cell]
+            by_parity[np.uint32(parity), np.uint32(nodes[cell, axis])] += mass[cell]
     marginal = np.zeros(len(axes.latent))
     for parity in range(len(by_parity)):
         for node in range(len(marginal)):

@@ -34,7 +34,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridsocl.engine.placing.axes import Placement, place_axes, rounded_placement
-from gridsocl.engine.placing.bends import zoom_to_resolve
+from gridsocl.engine.placing.bends import typical_bend, zoom_to_resolve
 from gridsocl.engine.placing.cells import DROPPED, FORCED, choose_seeds
 from gridsocl.engine.placing.grid import SEARCH_OUTSIDE, Grid
 
@@ -174,7 +174,8 @@ def _spacing_in_sds(grid: Grid, axis: int) -> tuple[float, float]:
     """An axis' spacing at the posterior's centre, in sds of its ridges and of its marginal."""
     spacing = grid.placements[axis].spacing_at(grid.sums.centre[axis])
     # A Gaussian's bend is (spacing / sd)^2, and the typical bend is that across the ridges.
-    in_ridge_sds = math.sqrt(max(grid.bends.typical[axis], 0.0))
+    bend = typical_bend(grid.bends.by_cell, grid.neighbours, axis)
+    in_ridge_sds = math.sqrt(max(bend, 0.0))
     in_marginal_sds = spacing / min(grid.sums.spread[axis], 1)  # The prior's sd is 1.
     return in_ridge_sds, in_marginal_sds
 
