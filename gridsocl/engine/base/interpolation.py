@@ -14,7 +14,7 @@ import numpy as np
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import Array, helper, lean_kernel
 
-_STENCIL = 6  # nodes under each polynomial: wider ones ring more, and gain little
+_STENCIL: Final = 6  # nodes under each polynomial: wider ones ring more, and gain little
 _NOTHING: Final = 1e-26  # of the peak: a floor that keeps the log masses finite and near each other
 _OVERSHOOT: Final = 0.3  # nats that a log mass may pass its two nodes by, as at a summit
 
@@ -43,14 +43,19 @@ def interpolate(values: Array, mass: Array) -> tuple[Array, Array]:
 
 @cache
 def _lagrange(width: int, parts: int) -> Array:
-    """[step, node, part]: interpolation weights at `parts` points in each step of a stencil."""
+    """[step, node, part]: interpolation weights at `parts` points in each step of `width` nodes.
+
+    Nodes of no weight fill a whole stencil, since a loop of a fixed length can be unrolled.
+    """
     position = np.arange(width - 1)[:, None] + np.arange(parts) / parts
     nodes = np.arange(width)
     basis = [
         np.prod([(position - other) / (node - other) for other in nodes if other != node], axis=0)
         for node in nodes
     ]
-    return np.ascontiguousarray(np.swapaxes(basis, 0, 1))
+    weights = np.zeros((width - 1, _STENCIL, parts))
+    weights[:, :width] = np.swapaxes(basis, 0, 1)
+    return weights
 
 
 @lean_kernel
@@ -72,21 +77,21 @@ def _interpolate(
 @helper
 def _subdivide(heights: Array, weights: Array, overshoot: float, out: Array) -> None:
     """Fill `out` with the `heights` and the points between them."""
-    width, parts = weights.shape[1:]
-    for step in range(len(heights) - 1):
+    width = len(weights) + 1
+    parts = weights.shape[2]
+    last = len(heights) - 1
+    for step in range(last):
         first = min(max(step + 1 - width // 2, 0), len(heights) - width)
         between = out[step * parts : (step + 1) * parts]
-        vecmath.fill(between, 0.0)
-        for node in range(width):
-            height = heights[first + node]
-            weight = weights[step - first, node]
-            for part in range(parts):
-                between[part] += height * weight[part]
+        own_weights = weights[step - first]
         # A polynomial rings beside a cliff, so it is held near its two nodes.
         low = min(heights[step], heights[step + 1]) - overshoot
         high = max(heights[step], heights[step + 1]) + overshoot
         for part in range(parts):
-            between[part] = min(max(between[part], low), high)
+            height = 0.0
+            for node in range(_STENCIL):
+                height += heights[min(first + node, last)] * own_weights[node, part]
+            between[part] = min(max(height, low), high)
     out[-1] = heights[-1]
 
 

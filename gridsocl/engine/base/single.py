@@ -10,7 +10,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from gridsocl.engine.base import vecmath
 from gridsocl.engine.base.jit import inline
@@ -30,14 +29,7 @@ _LOWEST_EXPONENT = -86
 _HIGHEST_EXPONENT = 88
 _LEAST_NORMAL = float(np.finfo(single).tiny)
 
-
-def _exp_polynomial() -> list[float]:
-    """(exp(f) - 1) / f where |f| <= ln 2 / 2, which keeps exp(0) exactly 1."""
-    series = np.polynomial.Chebyshev.interpolate(special.exprel, 4, [-_LN2 / 2, _LN2 / 2])
-    return list(map(float, series.convert(kind=np.polynomial.Polynomial).coef))
-
-
-_E1, _E2, _E3, _E4, _E5 = _exp_polynomial()
+_E1, _E2, _E3, _E4, _E5 = vecmath.exp_polynomial(5)
 
 
 @inline

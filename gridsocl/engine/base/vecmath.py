@@ -3,7 +3,7 @@
 Numba's own `exp` and `log` are scalar calls, which stop a loop vectorising. These are polynomials
 after the usual reduction of the argument:
 
-    exp(x) = 2^k exp(f),            k = round(x / ln 2), |f| <= ln 2 / 2, by Taylor's series
+    exp(x) = 2^k exp(f),            k = round(x / ln 2), by a polynomial fitted at Chebyshev nodes
     log(x) = k ln 2 + 2 atanh(s),   x = 2^k m, s = (m - 1) / (m + 1), sqrt(1/2) <= m < sqrt(2)
 
 See Cody and Waite (1980), Software Manual for the Elementary Functions.
@@ -37,6 +37,12 @@ _BOOST = 100
 _NORMAL_TAIL_DEGREE = 19  # enough for a relative error of 1e-10 in the far tail
 
 
+def exp_polynomial(terms: int) -> list[float]:
+    """The coefficients of (exp(f) - 1) / f where |f| <= ln 2 / 2, which keeps exp(0) exactly 1."""
+    series = np.polynomial.Chebyshev.interpolate(special.exprel, terms - 1, [-_LN2 / 2, _LN2 / 2])
+    return list(map(float, series.convert(kind=np.polynomial.Polynomial).coef))
+
+
 def _normal_tail_polynomial() -> tuple[float, ...]:
     """Phi(-x) exp(x^2 / 2) / t as a polynomial in y = 2 t - 1, where t = 1 / (1 + x / 4)."""
 
@@ -49,20 +55,19 @@ def _normal_tail_polynomial() -> tuple[float, ...]:
     return tuple(chebyshev.cheb2poly(series)[::-1].tolist())
 
 
+_E1, _E2, _E3, _E4, _E5, _E6, _E7, _E8, _E9 = exp_polynomial(9)
 _NORMAL_TAIL = _normal_tail_polynomial()
 
 
 @inline
 def exp_unchecked(x: float) -> float:
-    """exp(x) to a relative 4e-13, for x up to 709. It is 0 below -708."""
+    """exp(x) to a relative 1e-13, for x up to 709. It is 0 below -708."""
     rounded = x * (1 / _LN2) + _ROUNDER
     f = x - (rounded - _ROUNDER) * _LN2
     power_of_two = np.int64(np.float64(rounded).view(np.int64) << _MANTISSA_BITS).view(np.float64)
-    # The even and the odd terms are summed apart, so that the processor can overlap them.
-    g = f * f
-    even = 1 + g * (1 / 2 + g * (1 / 24 + g * (1 / 720 + g * (1 / 40320 + g * (1 / 3628800)))))
-    odd = 1 + g * (1 / 6 + g * (1 / 120 + g * (1 / 5040 + g * (1 / 362880))))
-    return 0.0 if x < _LOWEST_EXPONENT else (even + f * odd) * power_of_two
+    tail = _E5 + f * (_E6 + f * (_E7 + f * (_E8 + f * _E9)))
+    series = 1 + f * (_E1 + f * (_E2 + f * (_E3 + f * (_E4 + f * tail))))
+    return 0.0 if x < _LOWEST_EXPONENT else series * power_of_two
 
 
 @inline

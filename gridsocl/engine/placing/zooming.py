@@ -68,7 +68,6 @@ _COARSEST_FOR_AN_SD = 2.5  # nodes that are more sds apart than this cannot meas
 
 # Converging. Each rule aims below the bound, since another round costs more than a few nodes do.
 _GAP_MARGIN = 0.5
-_ZOOM_MARGIN = 1.1
 _BENDS_MARGIN = 1 / 3
 _JUMPS_MARGIN = 0.7
 _LARGEST_GAP = 0.5  # a larger one says only that the grid is too coarse
@@ -201,7 +200,7 @@ def _zoom_to_converge(grid: Grid, axis: int, aims: Aims) -> float:
         # A gap is taken to be 2 exp(-c / spacing), which falls more slowly than a Gaussian's. After
         # a zoom it is then 2 (gap / 2)^zoom.
         needed = math.log(_GAP_MARGIN * aims.gap / 2) / math.log(gap / 2)
-        zoom = min(_ZOOM_MARGIN * needed, _MOST_ZOOM_FOR_GAP)
+        zoom = min(needed, _MOST_ZOOM_FOR_GAP)
     return max(zoom, min(_zoom_for_bends(grid, axis, aims), _MOST_ZOOM_FOR_BENDS))
 
 
