@@ -1,6 +1,7 @@
 """Model settings for one of hBayesDM's tasks, and what its learner takes for granted."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,14 @@ def preset_settings(name: str, data: Any, given: Mapping[str, Any]) -> dict[str,
     return settings_from_data(everyone, settings)
 
 
+@cache
+def _base_of(built_in: str) -> str:
+    return learners.parts_of(built_in)[0]
+
+
 def check_assumptions(built_in: str, everyone: Sequence[Trials]) -> None:
     """Refuse trials that a published learner would fit without complaint, and wrongly."""
-    base = learners.parts_of(built_in)[0]
+    base = _base_of(built_in)
     if base == "ts_par7" and everyone:
         if any(trials.context_stages != (0, 1, 1) for trials in everyone):
             raise InputError("The learner ts_par7 needs two stages, with two states in the second.")

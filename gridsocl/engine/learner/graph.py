@@ -228,7 +228,7 @@ class Graph:
         """The outputs that decide the choices, which are all but the regressors."""
         return (self.choose, *chain(*self.updates.values()), *self.checks)
 
-    @property
+    @cached_property
     def rule_nodes(self) -> tuple[Node, ...]:
         """The nodes without those that only the regressors need, which come last."""
         return self.nodes[: max(self.rule_outputs) + 1]
