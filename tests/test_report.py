@@ -188,6 +188,11 @@ def test_the_page_sends_nobody_to_a_method():
     assert remark_in_words(remark, ["alpha"]).endswith("around typical alpha = 0.9.")
 
 
+def test_a_remark_keeps_a_subjects_name():
+    remark = "An sd of beta is not given for subject scale_alpha."
+    assert remark_in_words(remark, ["alpha", "beta"]) == remark
+
+
 def test_a_comparison_prints_large_sums_to_a_tenth():
     printed = repr(person_by_person([-1000.1, -1479.3])[steps.RIVALS])
     assert printed.count("-2479.4") == 2  # the log evidence, and the log Bayes factor

@@ -90,8 +90,12 @@ def quantity_in_words(text: str, free: Sequence[str]) -> str:
 
 
 def remark_in_words(remark: str, free: Sequence[str]) -> str:
-    """A fit's remark, for a reader who has only the page and cannot call a method."""
-    return quantity_in_words(remark.removesuffix(" `modes()` gives each."), free)
+    """A fit's remark, for a reader who has only the page and cannot call a method.
+
+    Only that on modes names a group's quantities. Others may name subjects, and stay as they are.
+    """
+    of_modes, pointer, _ = remark.partition(" `modes()` gives each.")
+    return quantity_in_words(of_modes, free) if pointer else remark
 
 
 def brief(value: Any, digits: int = 3) -> str:
