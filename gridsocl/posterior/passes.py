@@ -111,7 +111,22 @@ class Passes:
             return self._forwards[name].take(row, problem.payouts(trial))
 
         self.length += 1
+        self._log_weights_before = dict(self._log_weights)
         return self._weigh(score)
+
+    @property
+    def score_by_particles(self) -> float:
+        """What `take` would have returned, if no learner had scored the trial again by fits."""
+        parts = [
+            self._log_weights_before[name] + forward.score_by_particles
+            for name, forward in self._forwards.items()
+        ]
+        return float(reduce(np.logaddexp, parts))
+
+    @property
+    def carries_means(self) -> bool:
+        """Whether any learner's particles may differ in what they expect an arm to pay."""
+        return any(forward.carries_means for forward in self._forwards.values())
 
     @property
     def log_chance_of_staying_valid(self) -> float:

@@ -17,6 +17,9 @@ from gridsocl.posterior.candidates import Candidates, Learners, PriorWeights
 from gridsocl.posterior.passes import Passes, rows_of, situation_of
 
 _LEAST_CHANCE = 1e-300  # keeps a score finite
+# A likelier choice cannot make the particles' weights so uneven that a trial is scored by fits.
+_LOG_UNLIKELY = math.log(1 / 25)
+_CLEAR_CHANGE = 0.1  # nats: a smaller one may as well be the noise in an outcome's part
 
 
 class _Step(NamedTuple):
@@ -51,6 +54,18 @@ def _shows_a_response(trials: Trials, model: Model) -> np.ndarray:
     return found
 
 
+def _rescored(choice_score: float, score: float, passes: Passes) -> float:
+    """A choice's score, with its part of any change that fits have made to the trial's `score`.
+
+    If the choice made the particles' score rough, they have the same error in both. The outcomes'
+    part then stays as they found it, and the choice takes the change.
+    """
+    change = score - passes.score_by_particles
+    if not passes.carries_means or (choice_score < _LOG_UNLIKELY and abs(change) > _CLEAR_CHANGE):
+        return choice_score + change if math.isfinite(change) else score
+    return choice_score
+
+
 def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
     problems = {name: model.problem(trials) for name, model in candidates.models.items()}
 
@@ -79,6 +94,8 @@ def _follow(trials: Trials, candidates: Candidates) -> Iterator[_Step]:
         score = passes.take(problems, trial)
         if shows_only_a_response[trial]:
             choice_score = score  # which is the more exact, if the response was very unlikely
+        elif is_scored[trial]:
+            choice_score = _rescored(choice_score, score, passes)
         at_start = passes.log_chance_of_start if trial == 0 else 0.0
         whole_score = at_start + score if shows_something[trial] else 0.0
         validity_score = at_start + passes.log_chance_of_staying_valid

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special, stats
 
 import gridsocl as gs
 from gridsocl.engine.queries import forward
@@ -53,3 +54,17 @@ def test_its_scores_stay_right(true, always_collapses, monkeypatch):
     for part in (None, "choice", "reward"):
         assert_allclose(fit.scores(part), true.scores(part), atol=A_FEW_HUNDREDTHS)
     assert fit.scores("reward")[-1] == 0  # That trial gave no feedback.
+
+
+@pytest.mark.parametrize("first_reward", [3, 5, 6])
+def test_a_choice_that_few_particles_expect_takes_no_score_from_its_reward(first_reward):
+    """Only a very low hidden reward explains the switch. Nothing is known of the second arm."""
+    trials = gs.Trials("AAB", [first_reward, None, 0], "AB")
+    fit = gs.infer(trials, gs.Model(alpha=0.3, beta=30, mu="norm(0, 1)", sigma=1, q0=0))
+    hidden = stats.norm(first_reward / 2, np.sqrt(1.5))
+    rewards, step = np.linspace(-15, 15, 30_001, retstep=True)
+    q = 0.7 * 0.3 * first_reward + 0.3 * rewards
+    chance_of_switch = hidden.pdf(rewards) @ special.expit(-30 * q) * step
+    assert fit.scores("choice")[-1] == pytest.approx(np.log(chance_of_switch), abs=A_FEW_HUNDREDTHS)
+    of_reward = stats.norm.logpdf(0, 0, np.sqrt(2))
+    assert fit.scores("reward")[-1] == pytest.approx(of_reward, abs=A_FEW_HUNDREDTHS)

@@ -216,6 +216,7 @@ class Forward:
     ) -> None:
         self.length = length
         self.log_chance_of_staying_valid = 0.0  # the second term of the last trial's score
+        self.score_by_particles = 0.0  # the last trial's, before any fits took its place
         self._history = history
         self._time_limit = time_limit
         problem = history(0)
@@ -286,6 +287,11 @@ class Forward:
     def can_be_invalid(self) -> bool:
         """Whether the learner has an `is_valid`."""
         return bool(self._problem.model.graph.checks)
+
+    @property
+    def carries_means(self) -> bool:
+        """Whether the particles do. If not, they all give a seen outcome the same probability."""
+        return self._block.carries_means
 
     def log_chance_of_start(self) -> float:
         """That the learner is valid before any trial. Ask it before the first is taken."""
@@ -532,6 +538,7 @@ class Forward:
 
         self._forget_paths()
         own_score = self._now[1] - before
+        self.score_by_particles = own_score
         score = self._renew_points(own_score, squares_before)
         self.log_chance_of_staying_valid = 0.0
         if score_if_valid is not None:
