@@ -18,12 +18,14 @@ The *gap* is the change in the log total, a mean or an sd when every other node 
 beta is large (`placing.roughness`). *Tails* is what may lie outside the cells (`placing.grid`). The
 first two are as noisy as the sum itself, so only what stands clear of the noise counts.
 
-*Unresolved* is an exact grid's error from sharp second differences of the log mass. Here its aim
-only sets the next grid's spacing, and it is left out of the stated error. A *zoom* is how many
-times closer an axis' nodes become.
+An *aim* is the bound that the next grid is built to meet, for one part of its error. *Unresolved*
+is an exact grid's error from sharp second differences of the log mass. Here its aim only sets the
+next grid's spacing, and it is left out of the stated error. A *zoom* is how many times closer an
+axis' nodes become.
 
 `budget.tolerance` can loosen during a fit. If none was asked for, `budget.plan` or `budget.settle`
-changes it to a fallback when the aim would take more seconds than the budget's `patience`.
+changes it to a fallback when the default would take more seconds than the budget's `patience`.
+Seconds are counted by a cost model, and not by the clock.
 """
 
 import math
@@ -59,7 +61,7 @@ from gridsocl.engine.placing import (
 _NEARLY_EXACT = 0.03  # a few particles do, and no run collapses
 _QUIET = 0.1  # a pilot's gap is the grid's, and not noise
 _NOISY = 1.0  # the unresolved error is noise
-_VERY_NOISY = 4.0  # noise would hide a gap, and the particles cost more than any number of cells
+_VERY_NOISY = 4.0  # noise would hide a gap from the passes
 _TOO_NOISY = 0.5  # of a pilot's particles: its runs cannot place a grid
 
 # A pilot's particles.
@@ -101,8 +103,8 @@ _FIRST_EVEN = 0.5
 _FIRST_BY_NEED = 2.0
 _PILOT_AND_FIRST_PASS = 1 + _FIRST_EVEN + _FIRST_BY_NEED
 _FIRST_IF_EXACT = 0.3  # the share of it that is run where the weights do not vary
-# A few hundred particles can miss the rare heavy weights, and so understate their own error. This
-# much of the cost model is less than the Python around a second pass takes.
+# A few hundred particles can miss the rare heavy weights, and so understate their own error. So a
+# first pass is scaled up to this long, which is less than the Python around a second pass takes.
 _LEAST_FIRST_SECONDS = 1.5e-4
 _SEEDS_PER_ROUND = 1000  # each pass takes one, so that the passes of two grids share none
 
@@ -200,7 +202,11 @@ class _Fit:
         return self.variance > _TOO_NOISY * particles and particles < at.MAX_LANES
 
     def _lengthen_pilots(self, is_variance_sure: bool) -> None:
-        """Give them more particles, unless that shows the fit to be hopeless."""
+        """Give them more particles, or refuse the fit if its forecast exceeds the time limit.
+
+        They grow by one step, and the next round measures the variance again. `enough` is only for
+        the forecast.
+        """
         seconds_per_particle = self.likelihood.filter.seconds
         bound = _STANDARD_ERRORS * math.sqrt(self.variance)  # of one particle
         seconds_of_passes = self.budget.plan(bound, seconds_per_particle)
@@ -210,7 +216,9 @@ class _Fit:
         seconds_of_pilot = self.grid.count * enough * seconds_per_particle
         # However they then fare, a pilot that is long enough and a first pass must be run.
         self.budget.require(_PILOT_AND_FIRST_PASS * seconds_of_pilot)
-        if is_variance_sure:  # `plan` lets a gloomy forecast pass, but this one is firm.
+        # `plan` is slow to refuse, as an early forecast may be far too gloomy. This one is firm if
+        # the runs kept enough effective particles to measure their variance.
+        if is_variance_sure:
             self.budget.require(seconds_of_pilot + seconds_of_passes)
         self.particles = min(_PILOT_GROWTH * self.particles, at.MAX_LANES)
 
@@ -220,8 +228,8 @@ class _Fit:
         gap = min(_FIRST_GAP * tolerance, _LOOSEST_GAP)
         is_noisy = self.variance > _NOISY
         # A run needs more particles than `variance` to keep an effective one, and each cell needs a
-        # few runs. A tolerance tighter than the fallback asks for many more particles than that in
-        # all, so its cells are nearly free.
+        # few runs, so noise makes every cell dear. But a tolerance tighter than the fallback asks
+        # for many more particles than that in all, so its cells are nearly free.
         are_cells_dear = is_noisy and tolerance >= tuning.SETTLED_TOLERANCE
         if self.variance > _VERY_NOISY and not are_cells_dear:
             # The passes could not tell a gap from such noise, so it is made negligible beforehand.

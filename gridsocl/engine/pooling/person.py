@@ -1,11 +1,17 @@
 """One person's likelihood of each population, and their posterior under it.
 
 A *population* is one value of all that a group shares. A *unit* is a person, or one of their
-sessions, with its own weighted points, which come in independent *folds* (`reweighting`). A
-person's *level* is their departure from the group, around which their sessions vary (`hierarchy`).
-The *effects* are the group's regression weights, and a unit's *loadings* turn them into its mean.
+sessions, with its own importance-sampled points, which come in independent *folds* (`reweighting`).
 A point's *coordinates* are its session's parameters on the latent scale. For a person of several
 sessions, they are first the sessions' mean, and then the contrasts between the sessions.
+
+A point's weight is its likelihood over its proposal. A population gives the coordinates a normal
+*density*, and the sum of weight times density over the points is the unit's likelihood. The
+*effects* are the group's regression weights, and a unit's *loadings* turn them into that density's
+mean. Its *spread* holds its covariance.
+
+A person's *level* is their departure from the group, around which their sessions vary
+(`hierarchy`). It is a vector, and in an array's shape "level" runs over its entries.
 
 To save time, a population may be summed over just one *set* of a unit's points (`pairing`). The
 *saving* is how many times fewer terms the sums then have.
@@ -83,8 +89,8 @@ class Weighed(NamedTuple):
 class Given(NamedTuple):
     """A unit's posterior under each population: its weighted points, times these densities.
 
-    A *variant* is one of a population's densities: one for each component and, for a nested person,
-    each draw of their level.
+    A *variant* is one of a population's densities. Here a whole person has one for each component.
+    A nested person's session has just one, which is given the person's wide level.
     """
 
     points: Points
@@ -102,7 +108,8 @@ class Given(NamedTuple):
     ) -> tuple[Array, Array]:
         """For each of a whole person's points, whose `masses` are `mass`: effects, and a level.
 
-        Both are drawn given the point, so they share its weight and its reach into the tails.
+        Both are drawn given the point, so they share its weight and its reach into the tails. It is
+        only for a model in which sessions vary around the level.
         """
         log_gain = self.log_gain + np.log(weight)
         drawn_mass = mass * rng.random(len(mass))  # picks one of the terms that sum to each mass
@@ -125,7 +132,7 @@ class Person(ABC):
 
     @property
     def variants_per_component(self) -> int:
-        """How many densities each of a population's components gives each unit."""
+        """How many densities `weigh` sums for each component: one, or one per draw of a level."""
         return 1
 
     def points_per_density(self, saving: float) -> int:
@@ -214,7 +221,7 @@ class WholePerson(Person):
             sums = Sums(weighed.log_likelihood[None], shares)
         x = points.draw(means, spread, sums, rng)
         gaps = x - means[:, 0]
-        if not hierarchy.has_sessions:
+        if not hierarchy.has_sessions:  # Nothing varies around the level, so the gaps are it.
             return [x], gaps
         return [x], _levels_given(gaps, densities, component, np.arange(len(component)), rng)
 
