@@ -69,8 +69,9 @@ PRIOR_TOTAL: Final = 1
 IS_EXACT: Final = 2  # whether the real prior is conjugate, and so needs no correction
 SEEN_COUNT: Final = 3
 SEEN_TOTAL: Final = 4
-# The seen rewards' real evidence is counted apart, so each correction is multiplied by the factor
-# Σ_τ p(τ | seen) / c(seen, τ). With a known sigma, that is 1 / c(seen).
+# The seen rewards' real evidence is counted apart, so their own correction must be divided out. A
+# particle draws τ in proportion to p(τ | seen) / c(seen, τ), and its correction is multiplied by
+# this factor, the sum of that over τ. With a known sigma, the factor is 1 / c(seen).
 LOG_FACTOR: Final = 5
 N_PRECISIONS: Final = 6
 N_NODES: Final = 7  # on which the correction is integrated
@@ -269,6 +270,7 @@ def _follow_means(task: Task, runs: Runs, means: Array, first: int, n_series: in
     for series in range(first, first + n_series):
         totals = runs.lanes[task.layout.totals + series]
         for i in range(lanes_in_use(runs)):
+            # Lanes hold the path's index as a float. An unsigned index is not tested for sign.
             totals[i] = CERTAIN * means[series, np.uint32(np.int32(paths[i]))]
 
 
@@ -337,18 +339,18 @@ def run_block(
 
 
 @kernel
-def trace_back(history: Array, named_at: Array, lanes: Array, n_series: int) -> Array:
-    """What led to the particles in `lanes`, as [field but PARENT, hidden trial, particle].
+def trace_back(history: Array, named_at: Array, indices: Array, n_series: int) -> Array:
+    """What led to the lanes at these `indices`, as [field but PARENT, hidden trial, particle].
 
     `named_at` is as `Blocks.named_at` gives it. Choices are given by the arms' final names.
     """
     trial = 0  # It starts past the last hidden trial, and goes back with the stops.
     for named in named_at:
         trial += named == NO_ARM
-    traced = np.empty((history.shape[1] - 1, trial, len(lanes)))
-    ancestors = lanes.copy()
-    final_names = np.empty((len(lanes), n_series))
-    for particle in range(len(lanes)):
+    traced = np.empty((history.shape[1] - 1, trial, len(indices)))
+    ancestors = indices.copy()
+    final_names = np.empty((len(indices), n_series))
+    for particle in range(len(indices)):
         for series in range(n_series):
             final_names[particle, series] = series
     for stop in range(len(history) - 1, -1, -1):

@@ -8,9 +8,12 @@ is one way that the hidden trials may have gone, has its own, and the posterior 
 
     p(mean | all that was seen) = Σ_paths weight × p(mean | the path's statistics).
 
-Moments are in closed form. Shapes come from draws, as the mean of an outcome with a few listed
+Moments are in closed form. Marginals come from draws, as the mean of an outcome with a few listed
 values has no standard distribution. What is drawn is the *truths*, or the parameters of an arm's
 outcome: each value's chance, or a mean and an sd. `payoffs.process` says what each method is for.
+
+Payouts and the means that particles use are *in units*, as (value - offset) / unit. The statistics
+are of values on the user's scale.
 """
 
 import math
@@ -135,12 +138,13 @@ class _OwnPriorBlock(OutcomeMeans, BlockMeans):
     def after(self, payouts: Payouts) -> Self:
         trials, arms = np.nonzero(~np.isnan(payouts.rewards))
         values = self.bandit.family.from_units(payouts.rewards[trials, arms])
+        # `with_values` adds to [field, group, arm]. The single path serves as its only group, 0.
         one_group = self.statistics.swapaxes(1, 2)
         updated = self.outcome.with_values(one_group, np.zeros_like(arms), arms, values)
         return type(self)(self.bandit, self.outcome, updated.swapaxes(1, 2))
 
     def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
-        """One row stands for all the trials."""
+        """`count` draws of the means, as [trial, arm, draw]. One row stands for all the trials."""
         truths = self.truths(np.zeros(count, int), np.random.default_rng(seed))
         return self.bandit.family.in_units(self.outcome.mean_of(truths))[None]
 

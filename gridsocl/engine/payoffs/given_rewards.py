@@ -5,8 +5,11 @@
 A *path* is one way that the hidden trials may have gone. It carries each arm's conjugate
 distribution, as a count and a total: those of the *proposal*, a conjugate prior that stands in for
 the real one, plus those of the path's rewards (see `conjugate`). That is the posterior itself where
-the proposal is exact. Otherwise, and for shapes and draws, the posterior is taken on nodes, once
-for each *case* of paths with the same count and about the same total.
+the proposal is exact. Otherwise, and for marginals and draws, the posterior is taken on quadrature
+nodes, once for each *case* of paths with the same count and about the same total. A case holds the
+count and average of the rewards alone, seen and hidden, without the proposal's part.
+
+Totals and nodes are *in units*, as (value - offset) / unit, and results are on the user's scale.
 
 If sigma is in doubt, each path has drawn a *precision*, 1 / sigma², for each arm. A reward then
 adds that precision to the count, in place of 1.
@@ -114,12 +117,13 @@ class GivenRewards(PathMeans):
     def _finite_moments(self, arm: int) -> int:
         """2 if the posterior has a variance, 1 if it has only a mean, and else 0."""
         prior = self.bandit.priors[arm]
-        # Only a seen reward cuts off a long tail.
+        # Only a seen reward cuts off the prior's long tail, as hidden ones are summed out.
         is_open = isinstance(prior, Prior) and not self._seen_counts[arm]
         return prior.shape.finite_moments if is_open else 2  # type: ignore[union-attr]
 
     def moments(self, arm: int, weight: Array) -> tuple[float, float]:
         if self._finite_moments(arm) < 2:
+            # The sums below are finite even where a moment does not exist, so ask `marginal`.
             return super().moments(arm, weight)
         family = self.bandit.family
         if self._proposals[arm].is_exact:
