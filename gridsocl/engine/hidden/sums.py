@@ -1,9 +1,10 @@
 """The likelihood of all the blocks with hidden trials, at many parameter points.
 
-A *run* is the particles of one point. Blocks are independent given the parameters, so a run's log
-likelihood adds up over them. Runs go through in batches that are small enough to stay in the cache.
-Particles are the columns of `lanes[slot, lane]`. A *branch* is one way to fill in a block's hidden
-trials. *Earlier play* is an unknown count of unseen trials before a block's first.
+A *run* is the particles of one point, at most `limit` of them. Blocks are independent given the
+parameters, so a run's log likelihood adds up over them. Runs go through in batches that are small
+enough to stay in the cache. Particles are the columns of `lanes[slot, lane]`. A *branch* is one way
+to fill in a block's hidden trials. *Earlier play* is an unknown count of unseen trials before a
+block's first.
 
 Particles predict rewards from a conjugate *proposal* for the mean m of each *series*, or arm in a
 context. At a block's end, each weight is corrected to the real prior (`payoffs.conjugate`) by
@@ -74,7 +75,7 @@ class _Corrector(NamedTuple):
 
 @helper
 def _round_totals(task: Task, runs: Runs, series: int, prior_total: float, rounding: float) -> None:
-    """Fill ROUNDED_TOTAL. Totals round up or down in turn, since many may be the very same."""
+    """Fill ROUNDED_TOTAL. The dither differs by lane, so equal totals do not all round one way."""
     counts = runs.lanes[task.layout.counts + series]
     totals = runs.lanes[task.layout.totals + series]
     offsets = runs.lanes[at.DITHER_OFFSET]
@@ -124,12 +125,13 @@ def _correct(
         if entry[_ARM] != label or entry[_COUNT] != counts[i] or entry[_STEPS] != rounded[i]:
             n_rewards = counts[i] - proposal.count  # without the proposal's imagined ones
             average = 0.0
-            if n_rewards > NO_REWARDS * counts[i]:
+            if n_rewards > NO_REWARDS * counts[i]:  # A smaller share is only rounding error.
                 average = rounded[i] * family.total_step(counts[i], corrector.rounding) / n_rewards
             log_factor, mean, variance = correction(
                 family, nodes, proposal, n_rewards, average, corrector.mass[:n_nodes]
             )
-            # The seen rewards' evidence is counted apart, so this divides out their correction.
+            # The seen rewards' real evidence is the same at every point, and is left out of these
+            # sums. So their own correction is divided out: LOG_FACTOR is the log of its inverse.
             log_factor += start[in_blocks.LOG_FACTOR]
             entry[_FACTOR] = math.exp(min(log_factor, MOST_LOG_CORRECTION))
             entry[_MEAN] = mean
@@ -231,10 +233,11 @@ def sum_sampled(
 
     It also adds to `runs.variance` the relative variance that each would have with one particle.
 
-    Returns the means' first two moments about their centres, as [run, block, series, 2], and some
-    of the last particles, as [run, sample, block, series, field]. The fields are a count and a
-    total, or the statistics of a reward that has those. With earlier play, both have one more entry
-    after the series, for the count of earlier trials.
+    Returns the means' first two moments, as [run, block, series, 2], and some of the last
+    particles, as [run, sample, block, series, field]. The moments are about a fixed CENTRE near the
+    mean, so that squares keep their digits. The fields are a count and a total, or the statistics
+    of a reward that has those. With earlier play, both arrays have one more entry after the series,
+    for the count of earlier trials.
     """
     n_blocks, n_series = blocks.arms.shape[:2]
     n_quantities = n_series + has_earlier_play(blocks)

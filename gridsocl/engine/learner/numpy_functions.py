@@ -148,10 +148,12 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
-    if x.is_by_arm and not x.is_table:
+    if x.is_by_arm and not x.is_table:  # Its shape is known, so the graph need not compute x.
         filled = x.recorder.apply("each", fill_value)
     else:
-        filled = x.recorder.apply("where", x, fill_value, fill_value)  # in an input's own shape
+        # This broadcasts to x, which may be a number, a table, or a column of the user's that only
+        # the data can show to have a value for each arm.
+        filled = x.recorder.apply("where", x, fill_value, fill_value)
     return _astype(filled, dtype or (bool if x.is_boolean else float))
 
 

@@ -90,7 +90,7 @@ class _Tracer:
         self.has_drift_by_arm = False  # whether it gives `gs.diffusion` a drift for each arm
         self.recorder = Recorder()
         symbols = {name: self.recorder.make("parameter", i) for i, name in enumerate(parameters)}
-        # A learner reads the model's q0 and reward scale as it does its own parameters.
+        # A learner reads q0, where beliefs start, and the reward scale as it does its parameters.
         symbols |= {name: self.recorder.make(name) for name in SETTINGS}
         self.learner = with_values(learner, symbols)
 
@@ -225,7 +225,9 @@ class _Tracer:
         if operation == "diffusion":
             self.has_drift_by_arm = self.recorder.is_by_arm[arguments[0]]
         if operation == "softmax_of_all" and chances.is_by_arm:
-            # The result of `choose` is rescaled to the arms on offer, which makes these two equal.
+            # Chances are rescaled to the arms on offer, so a softmax over all the arms equals
+            # "softmax", which is over those alone. That one compiles to a form of its own, which
+            # works from the preferences and needs no rescaling.
             return self.recorder.make("softmax", *arguments).position
         return chances.position
 
