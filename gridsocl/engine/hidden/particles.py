@@ -5,8 +5,11 @@ A particle is one way that a block's hidden trials may have gone so far. It is o
 point. Runs lie side by side in the lanes, with the same number of particles in each. While every
 such way, or *branch*, fits in the lanes, they are all *listed*. After that they are sampled.
 
-A *row* is one trial. A particle knows each arm's mean by a *count* and a *total* of its rewards. In
-a task with *stages*, a choice leads by chance to the next row's context. A particle then counts
+A *row* is one trial, which is *hidden* if the data lack its choice or an outcome. A particle knows
+each arm's mean by a *count* and a *total* of its rewards, each weighted by its *precision*. That is
+1, unless *sigma*, a reward's sd, is in doubt. Each particle then draws 1 / sigma² for each arm.
+
+In a task with *stages*, a choice leads by chance to the next row's context. A particle then counts
 those *transitions*, and keeps its last choice in PREVIOUS.
 
 `normalise` scales a run's weights to a sum of one, and moves what they summed to into the run's log
@@ -244,7 +247,10 @@ def has_stages(task: Task) -> bool:
 
 @inline
 def precision_slot(task: Task, series: int) -> int:
-    """Where a particle has the precision of a reward from one series, or arm in a context."""
+    """The slot with the precision of a reward from one series, or arm in a context.
+
+    A known sigma is the unit that rewards are counted in, so the slot ONE, which holds 1, serves.
+    """
     return task.layout.precisions + series if task.draws_sigma else at.ONE
 
 
@@ -368,6 +374,7 @@ def resample_if_uneven(task: Task, runs: Runs, is_twisted: bool) -> bool:
             # in turn, and even steps could pick the same branch at every point.
             draw_into(own, offset, parents)
     runs.progress[PARTICLES] = runs.limit
+    # If the runs grow, their lanes move, so even the slots that are alike in a run must be copied.
     stay_alike = count == runs.limit and runs.has_one_point
     for slot in task.carried[: task.n_differing] if stay_alike else task.carried:
         inherit(runs, slot)

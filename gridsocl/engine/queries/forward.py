@@ -102,7 +102,8 @@ _FINE = 5e-4
 # Raising either of these gives more pasts the fine one, whose cost is paid at every placing.
 _MOST_CHEAP_PARAMETERS = 2
 _MOST_CHEAP_HIDDEN = 5  # trials
-# A short past says little, so its own grid is too coarse for what the next trials will say.
+# A fit's points may be the *cells* of a grid. A short past says little, so its own grid is too
+# coarse for what the next trials will say.
 _LONGEST_SHORT_PAST = 8
 _PARTICLES_PER_EARLY_CELL = 8
 
@@ -267,7 +268,8 @@ class Forward:
         likelihood = Likelihood(problem, _FINE if is_cheap else _ROUGH, seen)
         # Among many arms, even a few hidden trials can have too many branches to list.
         tolerance = _FINE if is_cheap and likelihood.is_listed else _ROUGH
-        # Moments take the points into the tails, which the states' sds need.
+        # A fit that must get the parameters' means and sds right has points in the tails, which the
+        # states' sds need. It is slower, so it is asked for only while few trials are hidden.
         with_moments = n_hidden <= _MOST_CHEAP_HIDDEN
         is_short = length <= _LONGEST_SHORT_PAST
         fewest_cells = self._runs.limit // _PARTICLES_PER_EARLY_CELL if is_short else 0
@@ -563,7 +565,10 @@ class Forward:
         return log_total + math.log(chance + _TINY)
 
     def _take_rewards(self, place: int, rewards: Array) -> None:
-        """`rewards` are by arm and in units, with NaN for those not seen."""
+        """`rewards` are by arm, with NaN for those not seen.
+
+        They come in *units*, as (reward - offset) / unit. `seen_reward` wants the rows' scale.
+        """
         for arm in np.flatnonzero(~np.isnan(rewards)).tolist():
             reward = self._task.family.from_units(rewards[arm])
             seen_reward(self._task, self._runs, place * len(rewards) + arm, reward)

@@ -16,9 +16,9 @@ trial that may show it (`situations`). Each run is played in one *lane*, whose n
 *Earlier play* is the unseen trials before a block's first, whose count differs between runs. It has
 rows for the largest count, whose COUNTDOWN falls to 1. A run with fewer sits out the first of them.
 
-The slot CHOSEN holds a lane's series, or one of two marks. NOT_STARTED means that there is no
-choice to learn from: the trial was missed or late, or the run's earlier play has yet to begin. NaN
-means a fault: the learner's chances were not probabilities.
+A choice, in the slot CHOSEN or in the results, is a series or one of two marks. NOT_STARTED means
+that there is no choice to learn from: the trial was missed or late, or the run's earlier play has
+yet to begin. NaN means a fault: the learner's chances were not probabilities.
 """
 
 from typing import Any, Final, NamedTuple
