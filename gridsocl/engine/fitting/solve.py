@@ -4,9 +4,14 @@ Two questions decide it. Are the hidden trials' branches listed, or sampled (`_l
 does the problem have more parameters than a grid can then hold (`_most_on_a_grid`)? A grid that
 grows too large also gives way to the sampler.
 
-A *branch* is one way to fill in a block's hidden trials, and the *sampler* is adaptive importance
-sampling (`on_points`). A parameter has *jumps* if the likelihood may be discontinuous in it, and a
-*kink* if what the learner computes may have a corner (`jumps`). Both need closer nodes.
+A *branch* is one way to fill in a block's hidden trials. A fit is *exact* if it lists them all.
+Otherwise a *run* of a particle filter samples them at each point. The *sampler* is adaptive
+importance sampling (`on_points`). A parameter has *jumps* if the likelihood may be discontinuous in
+it, and a *kink* if what the learner computes may have a corner (`jumps`). Both need closer nodes.
+
+`budget.tolerance` is the one that the user `asked` for, or else `budget.aim`, which starts at
+`SAMPLED_TOLERANCE`. If that aim would take too long, a fit that samples *settles* for the looser
+`SETTLED_TOLERANCE`. A tolerance that was asked for is never loosened.
 
 A fit's error includes `likelihood.seen.error`, which comes from summing out the arms' means given
 the seen rewards. No choice of method lowers it.
@@ -41,7 +46,9 @@ _USUAL_CELLS = 1, 60, 1500, 30_000  # by the number of parameters
 _USUAL_POINTS = 50_000  # of the sampler, or of a grid with jumps
 _SECONDS_OF_SAMPLING = 0.05  # about what a loose fit takes if its branches are sampled
 
-_PARTICLES_FOR_TAILS = 64  # a tail's power rests on differences of many nats
+# Which moments exist depends on how far the posterior falls between two points in its tail. That is
+# many nats, so a rough likelihood will do.
+_PARTICLES_FOR_TAILS = 64
 # With more trials, a kink in the learner's rule shows in the likelihood, whose error is measured.
 _MOST_TRIALS_WITH_UNFELT_KINKS = 25
 
@@ -80,6 +87,7 @@ def solve(
     # An exact grid keeps part of the tolerance however large `seen.error` is, so the sum may miss.
     if tolerance and solution.error > tolerance:
         budget.refuse(f"the changing payoffs are summed only to {solution.error:.2g}.")
+    # A fit that settled may have met its aim all the same.
     solution.has_settled = budget.has_settled and solution.error > budget.aim
     if with_moments:
         _mark_missing_moments(problem, solution, dimensions)
@@ -114,7 +122,7 @@ def _fit(
             may_give_up = is_loose and size > _NEVER_GIVEN_UP
         if solution := solve_on_grid(likelihood, dimensions, budget, may_give_up, fewest_cells):
             return solution
-    elif size > _MOST_ON_A_GRID:  # With so many parameters, the default is the loose fallback.
+    elif size > _MOST_ON_A_GRID:  # With so many parameters, the aim is loose from the start.
         budget.aim = tuning.SETTLED_TOLERANCE
     return solve_on_points(likelihood, dimensions, budget, is_exact, with_moments, fewest_cells)
 
@@ -190,7 +198,8 @@ def _mark_missing_moments(
     ]
     for arm, prior in enumerate(problem.bandit.priors):
         if isinstance(prior, Prior) and prior.shape.finite_moments < 2:
-            # Only a reward that is known to be the arm's own cuts off a long tail.
+            # Only a reward that is known to be the arm's own cuts off a long tail. Even that fails
+            # if the mean changes at random, since it may have moved into the tail again.
             seen = problem.observations
             # What the observations call a block is a situation: one context in one block. What
             # they call a trial is a trial within one situation (a *turn* in `situations`).

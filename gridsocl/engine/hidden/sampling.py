@@ -6,11 +6,15 @@ resampled. Each then draws its option from its posterior given what the trial sh
 hidden outcome from its prediction. With `tilts`, the reward is twisted toward the values
 that suit later choices, and the weight makes up for it (see `twisting`).
 
-Particles are the columns of `lanes[slot, lane]`, and a *run* is those of one parameter point. A
-*series* is one arm in one context, and an *option* is a series that the row may have chosen. The
+A *row* is one trial, with NaN for what was hidden. A *series* is one arm in one context, and a
+row's *options* are all the series of each context that it may be in. Its CHOICE is only an arm, so
+the option is *known* only if the context was seen too.
+
+Particles are the columns of `lanes[slot, lane]`, and a *run* is those of one parameter point. The
 slots from FIRST_CHANCE on have each option's chance. They arrive as the learner's, and `sample`
 multiplies in that of what the row showed. A particle predicts a series' reward from a conjugate
 distribution for its mean, held as a *count* and a *total* of rewards, and from their *precision*.
+Those rewards are *in units*: (reward - family.offset) / family.unit.
 
 Each draw of noise takes the next dimension of a Sobol sequence, and DIMENSIONS_USED counts those.
 That count also seeds the random offset of a resampling's picks.
@@ -54,6 +58,7 @@ def weigh_and_resample(
 ) -> bool:
     """Weigh each particle by its chance of the `choice` among the options, and resample.
 
+    Each run ends with `runs.limit` particles. If it had as many, even weights need no resampling.
     Returns whether it resampled. A choice of NaN is any, and leaves them ready for `draw_choices`.
     A twisted resampling favours particles by exp(LOG_TWIST), and their new weights undo that.
     Every call sets IS_SAMPLING, so no particle splits into all its children again in this block.
@@ -158,7 +163,8 @@ def _set_tilts(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
 def _draw_rewards(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     """Fill PAID_IN_UNITS from each particle's prediction, which any `tilts` twist.
 
-    A twisted draw also updates WEIGHT and LOG_TWIST, and fills TWIST_SCORE and TWIST_INFORMATION.
+    A twisted draw corrects WEIGHT, and adds to LOG_TWIST how much it should help later choices.
+    It also leaves its score for the tilt, and the Fisher information, for `twisting` to fit tilts.
     """
     family = task.family
     lanes = runs.lanes
@@ -191,8 +197,9 @@ def sample(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     choice = known_option(row)
     first = first_series(task, row)
     option_count = n_options(task, row)
-    # A known option's seen outcomes, and a seen transition between contexts, are weighed elsewhere.
-    # A fit gives them to all particles beforehand, so that their predictions already rest on them.
+    # A known option's seen outcomes, and a seen transition between contexts, are weighed elsewhere:
+    # a fit gives them to all particles beforehand. A transition from a hidden choice is weighed
+    # here even if this row's option is known, since each particle has its own previous choice.
     needs_weighing = math.isnan(choice) or is_transition_hidden(task, row)
     dimensions_before = runs.progress[DIMENSIONS_USED]
     for option in range(option_count):

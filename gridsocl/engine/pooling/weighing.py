@@ -17,11 +17,11 @@ A statistic's error has independent *sources*: the populations, which come in re
 person's points, which come in independent *folds*. If one fold holds a share s of L_ik, it makes a
 relative change of s - 1 / FOLDS in W_k: its *noise*.
 
-To save time, the populations may be cut into a few equal *strata*, which lie end to end. Each is
+To save time, the populations may be split into a few equal *strata*, which lie end to end. Each is
 weighed only by its own part of everyone's points, with its own folds (`pairing`). So
 `sampled_error` compares replicates or folds only within one stratum of one source, and its
-`by_stratum` has a row for each stratum of each source in turn. A stratum's points may be cut again,
-and the part that one population takes is its *set*: one in `pairing.sets` of all the points.
+`by_stratum` has a row for each stratum of each source in turn. A stratum's points may be split
+again. The part that one population takes is its *set*: one in `pairing.sets` of all the points.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -148,13 +148,15 @@ class Weighing:
     def with_extremes(self) -> Array:
         """`values`, and then the parameters of someone far below the rest and far above.
 
-        A person's sd can rest on the rare populations that leave them room for an extreme value.
-        So those rows stand for people's own posteriors, in saying where populations are wanted.
-        That someone is an ordinary person, not an outlier, in the design of the very first session.
+        Callers draw or keep more of the populations that are far out in any of these rows. The
+        added rows serve people's own posterior sds, which can rest on the rare populations that
+        leave room for an extreme value. Those rows use the design of the very first session.
         """
         unit = self.people.units[0]
         means = unit.loadings @ self.populations.effects
-        step = _EXTREME * np.sqrt(self.densities.spread.variances[:, 0])  # 1 is for outliers
+        # A population may mix ordinary people, its component 0, with more widely spread outliers.
+        step = _EXTREME * np.sqrt(self.densities.spread.variances[:, 0])
+        # `unit.values` gives the parameters of each of the unit's sessions.
         return np.vstack([self.values, unit.values(means - step)[0], unit.values(means + step)[0]])
 
     @property
@@ -180,7 +182,7 @@ class Weighing:
         return np.array([each @ weight for each in self._squared_noise()]) * FOLDS / (FOLDS - 1)
 
     def noise_with_all_points(self) -> Array:
-        """[population]: the relative variance that its weight would have, if it took them all."""
+        """[population]: the relative variance of its weight, if it took every set of points."""
         return sum(self._squared_noise()) * FOLDS / (FOLDS - 1) / self.draw.pairing.sets
 
     def error(self) -> SampledError:
