@@ -9,6 +9,7 @@ A state's *scope* says whether each context, such as a cue, has its own copy, al
 is a *table*, which methods see whole with a row for each context. An *input* is a field of the
 trial beyond the `TRIAL_FIELDS`, such as a column of the user's. States change in `learn` after the
 learner's own trial, in `watch` after another's, and in `without_feedback` if no outcome came.
+A *regressor* is a quantity to report for each trial, such as a prediction error.
 """
 
 import copy
@@ -166,6 +167,7 @@ class _Tracer:
             if name == "start" or arguments:
                 result = method(*arguments)
             else:
+                # Rules such as `gs.softmax` are not passed the trial, and find its arms this way.
                 with on_offer(self.recorder.make("offered")):
                     result = method(Fields(self._state), Fields(partial(self._trial, name)))
             for key, value in vars(self.learner).items():
@@ -207,6 +209,7 @@ class _Tracer:
         if name not in self.inputs:
             self.inputs.append(name)
         symbol = self.recorder.make("input", self.inputs.index(name))
+        # A symbol may pick a row of a table only if it is sure to be a context's number.
         symbol.is_context = name == CONTEXT_INPUT or name.startswith(POSITION_OF)
         return symbol
 
@@ -291,7 +294,8 @@ class _Tracer:
 
     def _belief(self) -> str | None:
         """The name of the state that holds the beliefs about the arms, if there is one."""
-        # A learner may use the name `belief` for a parameter or a method of its own.
+        # `Learner.belief` is "q" by default, so it is no mistake to lack a state of that name. The
+        # default also holds if a learner uses the name `belief` for a parameter or a method.
         declared = self.learner.belief if isinstance(self.learner.belief, str | None) else "q"
         if declared in self.states:
             return declared

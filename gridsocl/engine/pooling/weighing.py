@@ -1,6 +1,8 @@
 """A sample of populations, weighed by everyone's data, and the errors of what it gives.
 
-A *population* is one value of all that the group shares, such as its effects and scales.
+A *population* is one value of all that the group shares, such as its *effects*, or regression
+weights, and its *scales*, the sds between people or sessions. It is drawn as a vector u, whose
+prior is standard normal. A person's *points* are an importance sample of their own parameters.
 
 Of n populations u_k from a proposal q, each weighs W_k = prior(u_k) / (n q(u_k)) times the product
 over people of their likelihoods L_ik. Each L_ik is an independent, unbiased estimate from person
@@ -13,9 +15,9 @@ and Z / Z_-i is the probability of person i's data given theirs (Gelfand, Dey an
 estimate L_ik cancels exactly, so an unusual person needs no points where the others alone would put
 the population.
 
-A statistic's error has independent *sources*: the populations, which come in replicates, and each
-person's points, which come in independent *folds*. If one fold holds a share s of L_ik, it makes a
-relative change of s - 1 / FOLDS in W_k: its *noise*.
+A statistic's error has independent *sources*: the populations and each person's points. Each is
+drawn in independent parts, called *replicates* for populations and *folds* for points. If one fold
+holds a share s of L_ik, it makes a relative change of s - 1 / FOLDS in W_k: its *noise*.
 
 To save time, the populations may be split into a few equal *strata*, which lie end to end. Each is
 weighed only by its own part of everyone's points, with its own folds (`pairing`). So
@@ -93,7 +95,7 @@ class Weighing:
     densities
         Of the populations as they are weighed, after the cut.
     values : [quantity, population]
-        All that the error must cover.
+        What is reported of the group. The error covers each quantity's posterior mean and sd.
     log_likelihoods : [person, population]
     weighed
         Each person's, whose log likelihood is their row of `log_likelihoods`.
@@ -150,13 +152,16 @@ class Weighing:
 
         Callers draw or keep more of the populations that are far out in any of these rows. The
         added rows serve people's own posterior sds, which can rest on the rare populations that
-        leave room for an extreme value. Those rows use the design of the very first session.
+        leave room for an extreme value. They are for the first session of the first *unit*: a
+        person, or one of their visits (*sessions*), with its own points.
         """
         unit = self.people.units[0]
+        # The loadings are the unit's design matrix, so these are the means of its points'
+        # coordinates, as [coordinate, population], on the latent scale where people are normal.
         means = unit.loadings @ self.populations.effects
         # A population may mix ordinary people, its component 0, with more widely spread outliers.
         step = _EXTREME * np.sqrt(self.densities.spread.variances[:, 0])
-        # `unit.values` gives the parameters of each of the unit's sessions.
+        # `unit.values` turns coordinates into the parameters of each of the unit's sessions.
         return np.vstack([self.values, unit.values(means - step)[0], unit.values(means + step)[0]])
 
     @property
@@ -210,7 +215,7 @@ class Weighing:
         return self._error(terms, of_people)
 
     def sources(self, error: SampledError) -> Array:
-        """[source, statistic]: the variance from the populations, and then from each person."""
+        """[source, statistic]: the variance from the populations, then from each person or band."""
         statistics = error.by_stratum.shape[1]
         return error.by_stratum.reshape(-1, self.draw.pairing.strata, statistics).sum(axis=1)
 
