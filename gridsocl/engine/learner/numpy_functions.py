@@ -4,8 +4,8 @@ Each takes symbols and means what the real function means on an array over the a
 A *symbol* stands in for such an array while a learner is traced, and a *table* has a row for each
 context (see `symbols`). `x.recorder.apply(operation, ...)` adds one node to the graph, and returns
 its symbol. A NumPy function that is called on a symbol comes back to `call`, so the composites are
-written in NumPy themselves. The operation "each" repeats a number for each arm, and the leaf "arm"
-numbers the arms from 0.
+written in NumPy themselves. The operation "each" broadcasts its operand over the arms, and the leaf
+"arm" numbers the arms from 0.
 
 To support another, add it to `_COMPOSITES`, and to the idioms in the tests.
 """
@@ -68,7 +68,11 @@ def _over_arms(reduce: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def _reduction(operation: str) -> Callable[..., Any]:
-    """A table's first axis is the contexts, and its second, if it has one, is the arms."""
+    """A table's first axis is the contexts, and its last is the arms.
+
+    A symbol has no shape for `keepdims` to change. The result always broadcasts as if the reduced
+    axis were kept, and `rehearsal` refuses a learner for which NumPy then gives something else.
+    """
 
     def function(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         if not x.is_table:
@@ -158,7 +162,7 @@ def _full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 _COMPOSITES: dict[str, Callable[..., Any]] = {
-    # Comparisons and logic, in which any number but 0 is true.
+    # Comparisons and logic, in which any number but 0 is true. As in NumPy, True + True is True.
     "greater": lambda a, b: a.recorder.apply("less", b, a),
     "greater_equal": lambda a, b: a.recorder.apply("less_equal", b, a),
     "isclose": _is_close,

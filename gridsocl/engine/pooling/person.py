@@ -60,9 +60,11 @@ class Weighed(NamedTuple):
     levels : [level, population]
         A draw from the posterior of a nested person's level. A whole person's has no rows.
     wide_levels, wide_weight : [level, population], [population]
-        Another draw, which favours the tails that make an sd, and the weight that undoes that.
+        Another draw, which favours far levels, and the weight that undoes that. Such levels are
+        rare, but count for much in the posterior sd of the person's parameters.
     wide_scores : [level, population]
-        That draw's standard coordinates, in which its proposal adapts.
+        That draw, standardised by a normal approximation to the level's posterior. The proposal
+        for levels is fitted on this scale (`nested`).
     level_noise : [population]
         The relative variance of the likelihood that comes from drawing levels.
     """
@@ -158,7 +160,7 @@ class Person(ABC):
 
         One with too few effective points moves only part way, and has not arrived. The populations
         count by their `weight`. While the fit `is_searching` for their modes, the proposals explore
-        more, and afterward they favour the tails that make an sd (`Unit.aim`).
+        more, and afterward they favour the tails, on which a posterior sd rests (`Unit.aim`).
         """
         batch = Batch(densities)
         weighed = self.weigh(batch)
