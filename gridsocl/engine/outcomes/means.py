@@ -12,8 +12,8 @@ Moments are in closed form. Marginals come from draws, as the mean of an outcome
 values has no standard distribution. What is drawn is the *truths*, or the parameters of an arm's
 outcome: each value's chance, or a mean and an sd. `payoffs.process` says what each method is for.
 
-Payouts and the means that particles use are *in units*, as (value - offset) / unit. The statistics
-are of values on the user's scale.
+*Payouts* are some trials' rewards, with NaN for those not seen. They and the means that particles
+use are *in units*, as (value - offset) / unit. The statistics are of values on the user's scale.
 """
 
 import math
@@ -136,6 +136,7 @@ class _OwnPriorBlock(OutcomeMeans, BlockMeans):
         ]
 
     def after(self, payouts: Payouts) -> Self:
+        """The means once these further trials' rewards are seen too."""
         trials, arms = np.nonzero(~np.isnan(payouts.rewards))
         values = self.bandit.family.from_units(payouts.rewards[trials, arms])
         # `with_values` adds to [field, group, arm]. The single path serves as its only group, 0.
@@ -149,7 +150,12 @@ class _OwnPriorBlock(OutcomeMeans, BlockMeans):
         return self.bandit.family.in_units(self.outcome.mean_of(truths))[None]
 
     def arm_start(self, arm: int, strays: Array, most_hidden: int) -> ArmStart:
-        """Particles use the statistics, so this only says where the mean is."""
+        """What a fit's particles know of the arm before a block.
+
+        They predict from the statistics, so this only gives a centre for the mean's moments. Their
+        prior is exact, so it needs no correction for what hidden trials may have paid, which is
+        what `strays` and `most_hidden` are for.
+        """
         mean = self.bandit.family.in_units(self.moments(arm, _ONE_PATH)[0])
         # The zeros are the seen rewards' count and total, which the statistics already hold.
         return ArmStart(Proposal.known(mean), 0.0, 0.0, KNOWN_SIGMA)
@@ -160,7 +166,7 @@ class _OwnPriorBlock(OutcomeMeans, BlockMeans):
         return certain(unused, unused)._replace(statistics=self.statistics)
 
     def given(self, carried: Carried, rounding: float) -> PathMeans:
-        """The means on paths whose particles ended with the `carried` statistics."""
+        """The means on paths whose particles ended with the `carried` statistics, unrounded."""
         assert carried.statistics is not None
         return OutcomeMeans(self.outcome, carried.statistics)
 
@@ -185,5 +191,6 @@ class OwnPrior(PayoffProcess):
     def simulate(
         self, bandit: Bandit, block: Array, n_blocks: int, rng: np.random.Generator
     ) -> Array:
+        """[trial, arm]: one draw from the prior for each block, given each trial's `block`."""
         units = self.start(bandit, 0.0).paths(n_blocks, int(rng.integers(1 << 30)))
         return bandit.family.from_units(units[0].T[block])

@@ -488,8 +488,9 @@ class Forward:
     def take(self, row: Array, payouts: Mapping[int, Payouts]) -> float:
         """Add the next trial of the block that was entered, and return its log probability.
 
-        It also sets `log_chance_of_staying_valid`. `payouts` are as `Problem.payouts` gives them.
-        The order of the steps matters:
+        `payouts` has an entry for each place in which time passes: the row's own or, with stages,
+        all those of its stage. Each holds the rewards known to be that place's, and any scheduled
+        means. This also sets `log_chance_of_staying_valid`. The order of the steps matters:
 
         1. The twist is set before anything resamples.
         2. At a block's first hidden trial the particles take over the means. That changes what
@@ -557,7 +558,7 @@ class Forward:
         paths, log_total = self._now
         if row[at.KIND] != at.SEEN:
             return log_total
-        # The step scores a seen choice as it learns, so the weights lack that, and only that.
+        # `seen_trial` weighs a seen choice as it learns, so the weights lack that, and only that.
         # Step 5 of `take` has weighed the transition, so the row is marked as having none.
         arrived = row.copy()
         arrived[at.LED_FROM] = at.NOT_LED_TO
@@ -656,6 +657,7 @@ class Forward:
 
     def _is_noisy(self) -> bool:
         """Whether the weights have varied too much since the paths were drawn."""
+        # `runs.variance` is the sum of the relative variances that they had at each resampling.
         weight = self.paths.weight
         since_resampling = len(weight) * weighted_sum(weight, weight) - 1
         return bool(self._runs.variance[0] + since_resampling > _MOST_VARIANCE)
