@@ -105,11 +105,12 @@ def test_an_effect_has_a_direction_only_if_its_interval_excludes_zero():
         {"drug": "a factor, with yes against no; the main effect is at no"}
     )
     found = findings(study_of({steps.GROUP: GroupFit(xr.Dataset(fields, coords, attrs))}))
-    clear, unclear, count = found["Effects"]
+    clear, unclear, count, units = found["Effects"]
     assert "beta was lower where drug is yes than where it is no, with the predictors" in clear
     assert "−1 (−1.2 to −0.8)" in clear and "over 99%" in clear
     assert "effect of age on beta is 0.05" in unclear and "drug = yes × age" in unclear
     assert "1 of 3 effects" in count
+    assert "one unit of a score" in units and "latent scale" in units
     (influence,) = found["How people differ"]
     assert "typical alpha" in influence and influence.endswith("subject odd.")
 

@@ -111,7 +111,7 @@ def test_a_comparisons_title_speaks_of_populations_only_for_several_people():
         (([6], [3.5]), "did clearly better", "ahead of delta by 6.0 nats."),
         (([6], [2.7]), "a change of the priors can leave no", "2.7 nats, which is no clear"),
         (([6], [2.97]), "can leave no clear", "just under 3 nats, which is no clear lead."),
-        (([6], [-0.2]), "the ranking rests on", "lacks, delta is ahead of sticky by 0.2 nats, wh"),
+        (([6], [-0.2]), "the ranking rests on", "has, delta is ahead of sticky by 0.2 nats, wh"),
         (([6], [np.nan]), "did clearly better", "ahead of delta by 6.0 nats."),
         (([5] * 12, [0.1] * 12), "can leave no clear", "sticky leads with a protected exceed"),
     ],

@@ -69,8 +69,8 @@ class GroupComparison(Result):
         for learner, subjects in json.loads(self.data.attrs.get("influential", "{}")).items():
             if subjects:
                 found.append(
-                    f"Under {learner}, a group quantity moves by more than its sd without any one "
-                    f"of these: {name_rows(subjects, 'subject')}."
+                    f"Under {learner}, one person alone moves an estimate for the group by more "
+                    f"than its sd: {name_rows(subjects, 'subject')}."
                 )
         return found
 

@@ -122,7 +122,7 @@ class Delta(RateLearner):
     alpha
         The learning rate. Uniform on (0, 1).
     beta
-        The inverse temperature, in 1 / reward. Times the reward scale, it is lognormal with
+        The inverse temperature, per unit of reward. Times the reward scale, it is lognormal with
         median 3.
 
     Examples
@@ -148,7 +148,7 @@ class Asymmetric(RateLearner):
         The learning rates for a reward above the belief, and for any other. Uniform on (0,
         1).
     beta
-        The inverse temperature, in 1 / reward. Times the reward scale, it is lognormal with
+        The inverse temperature, per unit of reward. Times the reward scale, it is lognormal with
         median 3.
     """
 
@@ -172,7 +172,7 @@ class Confirmation(RateLearner):
         The learning rates for good news of the chosen arm or bad news of another, and for the
         opposite. Uniform on (0, 1).
     beta
-        The inverse temperature, in 1 / reward. Times the reward scale, it is lognormal with
+        The inverse temperature, per unit of reward. Times the reward scale, it is lognormal with
         median 3.
     """
 
@@ -204,7 +204,7 @@ class PearceHall(RateLearner):
     eta
         The rate at which attention moves. Uniform on (0, 1).
     beta
-        The inverse temperature, in 1 / reward. Times the reward scale, it is lognormal with
+        The inverse temperature, per unit of reward. Times the reward scale, it is lognormal with
         median 3.
     """
 

@@ -50,7 +50,7 @@ class Kalman(KalmanFilter):
     Parameters
     ----------
     beta
-        The inverse temperature, in 1 / reward. Times the reward scale, it is lognormal with
+        The inverse temperature, per unit of reward. Times the reward scale, it is lognormal with
         median 3.
     start_sd, noise_sd
         As in `KalmanFilter`.

@@ -112,8 +112,8 @@ def _effect(name: str, row: Any, group: GroupFit) -> str:
         claim += ", with the predictors that it interacts with at their reference level or 0"
     chance = probability(row["p_positive"] if is_positive else 1 - row["p_positive"])
     return (
-        f"On average, {claim}. The effect is {estimate(row)} on the latent scale, and has that "
-        f"sign with a probability of {chance}."
+        f"On average, {claim}. The effect is {estimate(row)}, and has that sign with a "
+        f"probability of {chance}."
     )
 
 
@@ -123,7 +123,10 @@ def _effects(study: Study) -> Iterator[str]:
     table = group.effects()
     if table.empty:
         if study.options.pooling["formula"]:
-            yield f"The formula gives no parameter of {study.model.learner} an effect."
+            yield (
+                f"No effect was tested, since the formula names no parameter of "
+                f"{study.model.learner}. It has {listed(study.model.free)}."
+            )
         return
     is_clear = _excludes_zero(table)
     for name, row in table[is_clear].head(MOST_NAMED).iterrows():
@@ -141,6 +144,10 @@ def _effects(study: Study) -> Iterator[str]:
             f"In all, the interval excludes 0 for {is_clear.sum()} of {len(table)} effects, with "
             "no correction for their number."
         )
+    yield (
+        "An effect is the change for one unit of a score, or from one level of a factor to another."
+        " It is on the latent scale, where the parameter's prior has an sd of 1."
+    )
     if group.data.sizes["subject"] == 1:
         yield "These are one subject's effects, and say nothing of other subjects."
 

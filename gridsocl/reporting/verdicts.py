@@ -17,7 +17,7 @@ _CLEAR_EXCEEDANCE = 0.95
 _UPPER_LEVEL = 0.97  # of a 94% interval
 _POINTS_PER_NAT = 2  # of AIC or BIC
 _OTHER_PRIORS = {
-    NEAR_ZERO: ", which expect small values of the rates and weights that some learner lacks",
+    NEAR_ZERO: ", which expect a small value of any rate or weight that not every learner has",
     width_label(2): ", which are more spread out",
 }
 
@@ -123,12 +123,14 @@ def _with_doubts(verdict: Verdict, result: Comparison) -> Verdict:
     """With each repeat that has another leader, or in which a clear lead is no longer clear."""
     text = verdict.text
     caveats = {}
+    is_of_one = result.data.sizes["subject"] == 1
+    which = "" if is_of_one else " person by person"  # since there may be other comparisons
     for repeat in _repeats(result):
-        other = _outcome(repeat, verdict.leader, result.data.sizes["subject"] == 1)
+        other = _outcome(repeat, verdict.leader, is_of_one)
         if other.leader != verdict.leader:
             caveats[repeat.setting] = f"the ranking rests on {repeat.setting}"
         elif verdict.is_clear and not other.is_clear:
-            caveat = f"a change of {repeat.setting} can leave no clear lead"
+            caveat = f"a change of {repeat.setting} can leave no clear lead{which}"
             caveats.setdefault(repeat.setting, caveat)
         else:
             continue
@@ -149,7 +151,8 @@ def person_by_person(result: Comparison) -> Verdict:
         is_clear = gap >= CLEAR_NATS
         text = f"By {by} for this one person, {_ahead(leader, second, gap, result.criterion)}"
     else:
-        leader, second, _ = _first_two(table["frequency"])
+        leader, _, _ = _first_two(table["frequency"])
+        second = table["best_for"].drop(leader).idxmax()
         row = table.loc[leader]
         is_clear = bool(row["protected_exceedance"] >= _CLEAR_EXCEEDANCE)
         text = (

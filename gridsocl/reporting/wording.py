@@ -50,7 +50,7 @@ _HEADINGS = {
     "rmse": "root mean squared error",
     "coverage_94": "coverage of the 94% interval",
     "refused": "fits refused",
-    "true": "true value",
+    "true": "average true value",
     "wrong_sign": "found with the wrong sign",
     "flagged": "share flagged",
 }
