@@ -56,15 +56,33 @@ def test_its_scores_stay_right(true, always_collapses, monkeypatch):
     assert fit.scores("reward")[-1] == 0  # That trial gave no feedback.
 
 
-@pytest.mark.parametrize("first_reward", [3, 5, 6])
-def test_a_choice_that_few_particles_expect_takes_no_score_from_its_reward(first_reward):
-    """Only a very low hidden reward explains the switch. Nothing is known of the second arm."""
-    trials = gs.Trials("AAB", [first_reward, None, 0], "AB")
-    fit = gs.infer(trials, gs.Model(alpha=0.3, beta=30, mu="norm(0, 1)", sigma=1, q0=0))
-    hidden = stats.norm(first_reward / 2, np.sqrt(1.5))
+GREEDY = gs.Model(alpha=0.3, beta=30, mu="norm(0, 1)", sigma=1, q0=0)
+
+
+def switch_after(first_reward):
+    """For the choices A, A, B: values of the hidden second reward, and each one's mass with B."""
     rewards, step = np.linspace(-15, 15, 30_001, retstep=True)
+    predicted = stats.norm(first_reward / 2, np.sqrt(1.5))
     q = 0.7 * 0.3 * first_reward + 0.3 * rewards
-    chance_of_switch = hidden.pdf(rewards) @ special.expit(-30 * q) * step
-    assert fit.scores("choice")[-1] == pytest.approx(np.log(chance_of_switch), abs=A_FEW_HUNDREDTHS)
-    of_reward = stats.norm.logpdf(0, 0, np.sqrt(2))
+    return rewards, predicted.pdf(rewards) * special.expit(-30 * q) * step
+
+
+@pytest.mark.parametrize(("first_reward", "last_reward"), [(3, 0), (5, 0), (6, 0), (5, None)])
+def test_a_choice_that_few_particles_expect_gets_its_own_score(first_reward, last_reward):
+    fit = gs.infer(gs.Trials("AAB", [first_reward, None, last_reward], "AB"), GREEDY)
+    _, mass = switch_after(first_reward)
+    of_reward = 0 if last_reward is None else stats.norm.logpdf(last_reward, 0, np.sqrt(2))
+    assert fit.scores("choice")[-1] == pytest.approx(np.log(mass.sum()), abs=A_FEW_HUNDREDTHS)
     assert fit.scores("reward")[-1] == pytest.approx(of_reward, abs=A_FEW_HUNDREDTHS)
+
+
+@pytest.mark.parametrize("first_reward", [3, 5, 6])
+def test_paths_reach_a_hidden_reward_far_from_its_prediction(first_reward):
+    trials = gs.Trials("AAB", [first_reward, None, 0], "AB")
+    rewards, mass = switch_after(first_reward)
+    hidden = np.average(rewards, weights=mass)
+    sd = np.sqrt(np.average((rewards - hidden) ** 2, weights=mass))
+    found = gs.infer(trials, GREEDY).rewards()["mean"].item()
+    assert found == pytest.approx(hidden, abs=A_FEW_HUNDREDTHS * sd)
+    mean = gs.observer_regressors(trials, GREEDY)["observer_mu[A]"].iloc[-1]
+    assert mean == pytest.approx((first_reward + hidden) / 3, abs=A_FEW_HUNDREDTHS * sd)

@@ -9,7 +9,9 @@ few enough *branches*, or ways to fill it in, they are all listed and the pickin
 
 A run's weights are scaled to its share, which biases its paths toward the filter's proposal. That
 bias goes as the run's *noise*: the largest relative variance that its weights reached, over its
-number of particles. After a very unlikely choice, the runs must therefore be longer.
+number of particles. After a very unlikely choice, the runs must therefore be longer. If even the
+longest *collapse* onto a few particles, their hidden rewards are drawn from nearer to those that
+explain the choices (`twisting`).
 
 Particles hold each arm's mean under a conjugate stand-in for its prior, so their last weights need
 a *correction* to the real prior. Listed branches are the same at every point, so their corrections
@@ -34,6 +36,7 @@ from gridsocl.engine.hidden.filter import (
 )
 from gridsocl.engine.hidden.held import Held
 from gridsocl.engine.hidden.particles import IS_SAMPLING, PARTICLES, SEEDS_PER_RUN
+from gridsocl.engine.hidden.twisting import learn_twist
 
 _FEWEST_PARTICLES = 128  # in a run, which leaves a usual one within the next limit
 _MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about twice this, in sds
@@ -41,6 +44,11 @@ _MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about tw
 # should as they grow, and runs are lengthened in large steps.
 _LENGTHENING = 4
 _SECONDS_FOR_LONGER_RUNS = 5.0  # of the cost model
+_COLLAPSED_NOISE = 0.1  # at which a run has ten effective particles
+# A twist is learned from short runs. Each round reaches about three sds further than the last.
+_TWISTING_ROUNDS = 3
+_TWISTING_RUNS = 40
+_TWISTING_PARTICLES = 512
 _PARTICLES_PER_PATH = 2  # are wanted at the least, as picking from fewer would repeat many
 _FEWEST_LANES = 16  # however long the history
 _MOST_SHORTFALL = 2  # a point that wants over this many times what a run holds takes several runs
@@ -118,6 +126,7 @@ class PathSampler:
         self._values = values
         self._shares = shares
         self._seed = (seed << _SEED_SHIFT) + (index << _BLOCK_SHIFT)
+        self._tilts: Array | None = None
         n_hidden = len(particle_filter.hidden[self._block])
         # Half of the next power of two keeps a history within its limit.
         most_lanes = max(int(power_of_two(MOST_HISTORY / n_hidden)) // 2, _FEWEST_LANES)
@@ -135,14 +144,23 @@ class PathSampler:
         """Draws again from longer runs, while their noise would bias the paths."""
         per_path = max(particles / self._shares.sum(), _PARTICLES_PER_PATH)
         wanted = np.maximum(self._shares * per_path, _FEWEST_PARTICLES)
-        while True:
-            paths, noise = self._from_runs(wanted, is_even)
+        paths, noise = self._from_runs(wanted, is_even)
+        while noise > _MOST_NOISE:
             longer = np.clip(self._most_lanes, wanted, _LENGTHENING * wanted)
             seconds = longer.sum() * self._filter.block_seconds[self._block]
-            can_lengthen = (longer > wanted).any() and seconds < _SECONDS_FOR_LONGER_RUNS
-            if not (noise > _MOST_NOISE and can_lengthen):
-                return paths
+            if not ((longer > wanted).any() and seconds < _SECONDS_FOR_LONGER_RUNS):
+                break
             wanted = longer
+            paths, noise = self._from_runs(wanted, is_even)
+        if noise > _COLLAPSED_NOISE and self._filter.can_twist:
+            self._learn_twist()
+            paths, _ = self._from_runs(wanted, is_even)
+        return paths
+
+    def _learn_twist(self) -> None:
+        values = self._values[:, drawn(self._shares, _TWISTING_RUNS)]
+        for seed in range(_TWISTING_ROUNDS):
+            self._tilts = learn_twist(self._filter, values, _TWISTING_PARTICLES, seed, self._tilts)
 
     def _from_runs(self, wanted: Array, is_even: bool) -> tuple[Paths, float]:
         """From about `wanted[point]` particles. Also returns the runs' noise, by their shares."""
@@ -186,7 +204,7 @@ class PathSampler:
         runs = particle_filter.new_runs(seed + SEEDS_PER_RUN * np.arange(len(points)), limit)
         recorded = particle_filter.task.recorded
         history = particle_filter.run(
-            block, self._values[:, points], runs, recorded if self._is_traced else None
+            block, self._values[:, points], runs, recorded if self._is_traced else None, self._tilts
         )
         count = runs.progress[PARTICLES]
         used = slice(len(points) * count)

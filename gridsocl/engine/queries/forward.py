@@ -423,7 +423,7 @@ class Forward:
         for place, carried in enumerate(by_place):
             self._carry(place, carried)
         logs = sum(means.log_corrections() for means in self._means())
-        self._lanes[at.WEIGHT, self._used] *= np.exp(np.minimum(np.min(logs) - logs, 0))
+        self._lanes[at.WEIGHT, self._used] *= np.exp(np.min(logs) - logs)
         normalise(self._runs)
 
     def _means(self) -> list[PathMeans]:
@@ -513,7 +513,7 @@ class Forward:
         if kind == at.HIDDEN and not self._block.carries_means:
             self._link_means()
         before = self._now[1]
-        squares_before = weighted_sum(self.paths.weight, self.paths.weight)
+        variance_before = self._variance(weighted_sum(self.paths.weight, self.paths.weight))
 
         if names_an_arm:
             self._relabel(row)
@@ -542,7 +542,7 @@ class Forward:
         self._forget_paths()
         own_score = self._now[1] - before
         self.score_by_particles = own_score
-        score = self._renew_points(own_score, squares_before)
+        score = self._renew_points(own_score, variance_before)
         self.log_chance_of_staying_valid = 0.0
         if score_if_valid is not None:
             # Two scores from the same particles share their error, even if those have collapsed.
@@ -602,21 +602,30 @@ class Forward:
 
     # Keeping the points where the posterior is.
 
-    def _renew_points(self, score: float, squares_before: float) -> float:
+    def _variance(self, squares: float) -> float:
+        """The weights' relative variance since the paths were drawn, from their sum of `squares`.
+
+        Resampling evens the weights, so `runs.variance` keeps what they had reached by then.
+        """
+        return float(self._runs.variance[0] + len(self.paths.weight) * squares - 1)
+
+    def _renew_points(self, score: float, variance_before: float) -> float:
         """Place the points again if they no longer serve. Returns the last trial's `score`.
 
-        `squares_before` is the sum of the squared weights before that trial. What the trial has
-        added to it is about the variance of its score.
+        `variance_before` is the `_variance` before that trial. What the trial has added to it, over
+        the number of particles, is about the variance of its score.
         """
         weight = self.paths.weight
         squares = _add_up_points(self._lanes[at.POINT], weight, self._point_mass)
-        effective_size = 1 / max(squares, _TINY)
+        variance = self._variance(squares)
+        added_variance = max(variance - variance_before, 0.0)
+        # The second is that before any resampling within the trial.
+        effective_size = min(1 / max(squares, _TINY), len(weight) / (1 + added_variance))
         # A short list of particles is an exact sum, however few of them count.
         is_sample = len(weight) > _SAMPLE_SHARE * self._runs.limit
         has_collapsed = not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE)
-        added_variance = (squares - squares_before) * self._runs.limit
         is_score_rough = has_collapsed or (is_sample and added_variance > _MOST_SCORE_VARIANCE)
-        if not (is_score_rough or self._are_points_stale()):
+        if not (is_score_rough or self._are_points_stale(variance)):
             return score
 
         self._tried_at = self.length
@@ -635,7 +644,7 @@ class Forward:
         self.enter(self._block.index)
         return score
 
-    def _are_points_stale(self) -> bool:
+    def _are_points_stale(self, variance: float) -> bool:
         is_sampling = self._runs.progress[IS_SAMPLING]
         # Sampled points are known only to a particle's share of the mass.
         floor = 1 / self._runs.limit if is_sampling or self._solution.particles else _LEAST_MASS
@@ -647,17 +656,10 @@ class Forward:
         if has_levels and growth >= _GROWTH_FOR_LEVELS and self.length >= _FEWEST_TRIALS_FOR_LEVELS:
             return True
         has_draws = self._problem.process.is_random or self._task.draws_sigma
-        if has_draws and growth >= _GROWTH_FOR_NOISE and self._is_noisy():
+        if has_draws and growth >= _GROWTH_FOR_NOISE and variance > _MOST_VARIANCE:
             return True
         if growth >= _LEAST_GROWTH:
             return bool(divergence > _MOST_SAMPLED_DIVERGENCE)
         # A try that ran out of time is not repeated until the past has grown.
         last_try_succeeded = self._tried_at == self._placed_at
         return bool(divergence > _URGENT_DIVERGENCE and last_try_succeeded)
-
-    def _is_noisy(self) -> bool:
-        """Whether the weights have varied too much since the paths were drawn."""
-        # `runs.variance` is the sum of the relative variances that they had at each resampling.
-        weight = self.paths.weight
-        since_resampling = len(weight) * weighted_sum(weight, weight) - 1
-        return bool(self._runs.variance[0] + since_resampling > _MOST_VARIANCE)
