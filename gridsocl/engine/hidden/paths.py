@@ -9,9 +9,8 @@ few enough *branches*, or ways to fill it in, they are all listed and the pickin
 
 A run's weights are scaled to its share, which biases its paths toward the filter's proposal. That
 bias goes as the run's *noise*: the largest relative variance that its weights reached, over its
-number of particles. After a very unlikely choice, the runs must therefore be longer. If even the
-longest *collapse* onto a few particles, their hidden rewards are drawn from nearer to those that
-explain the choices (`twisting`).
+number of particles. After a very unlikely choice, the runs are therefore *twisted*, so that they
+draw hidden rewards nearer to those that explain it (`twisting`), and if need be made longer.
 
 Particles hold each arm's mean under a conjugate stand-in for its prior, so their last weights need
 a *correction* to the real prior. Listed branches are the same at every point, so their corrections
@@ -44,7 +43,6 @@ _MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about tw
 # should as they grow, and runs are lengthened in large steps.
 _LENGTHENING = 4
 _SECONDS_FOR_LONGER_RUNS = 5.0  # of the cost model
-_COLLAPSED_NOISE = 0.1  # at which a run has ten effective particles
 # A twist is learned from short runs. Each round reaches about three sds further than the last.
 _TWISTING_ROUNDS = 3
 _TWISTING_RUNS = 40
@@ -141,10 +139,17 @@ class PathSampler:
         return self._draw(particles, is_even=True)
 
     def _draw(self, particles: float, is_even: bool) -> Paths:
-        """Draws again from longer runs, while their noise would bias the paths."""
+        """Draws again from twisted and then longer runs, while their noise would bias the paths."""
         per_path = max(particles / self._shares.sum(), _PARTICLES_PER_PATH)
         wanted = np.maximum(self._shares * per_path, _FEWEST_PARTICLES)
         paths, noise = self._from_runs(wanted, is_even)
+        if noise > _MOST_NOISE and self._filter.can_twist:
+            self._learn_twist()
+            twisted, twisted_noise = self._from_runs(wanted, is_even)
+            if twisted_noise < noise:
+                paths, noise = twisted, twisted_noise
+            else:  # One twist may not suit all the points.
+                self._tilts = None
         while noise > _MOST_NOISE:
             longer = np.clip(self._most_lanes, wanted, _LENGTHENING * wanted)
             seconds = longer.sum() * self._filter.block_seconds[self._block]
@@ -152,15 +157,14 @@ class PathSampler:
                 break
             wanted = longer
             paths, noise = self._from_runs(wanted, is_even)
-        if noise > _COLLAPSED_NOISE and self._filter.can_twist:
-            self._learn_twist()
-            paths, _ = self._from_runs(wanted, is_even)
         return paths
 
     def _learn_twist(self) -> None:
         values = self._values[:, drawn(self._shares, _TWISTING_RUNS)]
         for seed in range(_TWISTING_ROUNDS):
-            self._tilts = learn_twist(self._filter, values, _TWISTING_PARTICLES, seed, self._tilts)
+            self._tilts = learn_twist(
+                self._filter, values, _TWISTING_PARTICLES, seed, self._tilts, [self._block]
+            )
 
     def _from_runs(self, wanted: Array, is_even: bool) -> tuple[Paths, float]:
         """From about `wanted[point]` particles. Also returns the runs' noise, by their shares."""

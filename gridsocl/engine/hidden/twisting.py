@@ -22,6 +22,8 @@ A draw's *score* is the derivative of its log density in the tilt, at no tilt, a
 is that score's variance (see `TwistedDraw`).
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gridsocl.engine.base import layout as at
@@ -47,19 +49,26 @@ _TINY = 1e-300  # lets a run with no chance be normalised
 
 
 def learn_twist(
-    particle_filter: ParticleFilter, values: Array, particles: int, seed: int, before: Array | None
+    particle_filter: ParticleFilter,
+    values: Array,
+    particles: int,
+    seed: int,
+    before: Array | None,
+    only: Sequence[int] = (),
 ) -> Array:
     """Tilts as [row, arm], from a run at each of `values[:, run]` under the tilts `before`.
 
     The result replaces `before`, and does not add to it. The survivors follow the same posterior
-    under any tilts, and good ones only make them more varied.
+    under any tilts, and good ones only make them more varied. If `only` has some of the filter's
+    blocks, the others get no tilt.
     """
     blocks = particle_filter.blocks
     n_arms = particle_filter.problem.n_arms
     tilts = np.zeros((len(blocks.rows), n_arms))
     before = np.zeros(tilts.shape) if before is None else before
     paths_per_run = min(particles, _PATHS_PER_RUN)
-    for block, hidden in enumerate(particle_filter.hidden):
+    for block in only or range(len(particle_filter.hidden)):
+        hidden = particle_filter.hidden[block]
         n_lanes = min(LANES_WITH_HISTORY, _MOST_TWIST_HISTORY // len(hidden))
         runs_per_call = max(n_lanes // particles, 1)
         traced = []
