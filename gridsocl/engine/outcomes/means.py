@@ -1,7 +1,8 @@
 """The posterior of each arm's mean outcome, with the same methods as a payoff process's means.
 
 An *outcome* is a number that a choice brings. Each arm has its own unknown distribution of it,
-unless the outcome is *common*, when all the arms share one.
+unless the outcome is *common*, when all the arms share one. A *block* is a stretch of trials with
+its own such distributions. On a *hidden* trial, the choice or the reward was not seen.
 
 The *statistics* are those of the outcome's conjugate distribution (see `kinds`). Each *path*, which
 is one way that the hidden trials may have gone, has its own, and the posterior is their mixture:
@@ -76,6 +77,7 @@ class OutcomeMeans(PathMeans):
 
     def truths(self, picks: Array, rng: np.random.Generator) -> Array:
         """[truth, arm, draw] on the paths `picks`. All arms share a common outcome's draw."""
+        # Clipping lets a single path stand for every pick.
         statistics = self.statistics.take(picks, axis=2, mode="clip")
         if not self.outcome.is_common:
             return self.outcome.draw_truths(statistics, rng)
@@ -145,16 +147,19 @@ class _OwnPriorBlock(OutcomeMeans, BlockMeans):
         return type(self)(self.bandit, self.outcome, updated.swapaxes(1, 2))
 
     def paths(self, count: int, seed: int, trials: Array | None = None) -> Array:
-        """`count` draws of the means, as [trial, arm, draw]. One row stands for all the trials."""
+        """Paths of the means themselves, as [trial, arm, draw]. One row stands for all trials."""
         truths = self.truths(np.zeros(count, int), np.random.default_rng(seed))
         return self.bandit.family.in_units(self.outcome.mean_of(truths))[None]
 
     def arm_start(self, arm: int, strays: Array, most_hidden: int) -> ArmStart:
         """What a fit's particles know of the arm before a block.
 
-        They predict from the statistics, so this only gives a centre for the mean's moments. Their
-        prior is exact, so it needs no correction for what hidden trials may have paid, which is
-        what `strays` and `most_hidden` are for.
+        They predict from the statistics, so the `Proposal` only supplies a number near the mean.
+        The fit measures their means from that number, so that the squares keep their digits.
+
+        `strays` are rewards seen without their arms, and `most_hidden` is how many hidden trials
+        may have chosen this arm. They set the grid on which weights are corrected from a conjugate
+        prior to the real one. Here the real prior is conjugate, so both go unused.
         """
         mean = self.bandit.family.in_units(self.moments(arm, _ONE_PATH)[0])
         # The zeros are the seen rewards' count and total, which the statistics already hold.
@@ -166,7 +171,10 @@ class _OwnPriorBlock(OutcomeMeans, BlockMeans):
         return certain(unused, unused)._replace(statistics=self.statistics)
 
     def given(self, carried: Carried, rounding: float) -> PathMeans:
-        """The means on paths whose particles ended with the `carried` statistics, unrounded."""
+        """The means on paths whose particles ended with the `carried` statistics.
+
+        `rounding` would let paths with similar means share work. Closed forms have no need of it.
+        """
         assert carried.statistics is not None
         return OutcomeMeans(self.outcome, carried.statistics)
 
