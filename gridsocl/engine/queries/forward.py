@@ -349,6 +349,8 @@ class Forward:
         self._lanes[layout.states : layout.counts, self._used] = smoother.states_of(block, paths)
         self._lanes[layout.statistics : layout.option_fits, self._used] = paths.statistics
         if self._block.carries_means:
+            # Until this flag is set, the filter takes its particles to be every branch, and splits
+            # them at a hidden trial if they fit. Drawn paths may be only some of the branches.
             self._runs.progress[IS_SAMPLING] = 1
             # The paths lie in the order of the Sobol points that drew them, so new noise in that
             # order would be tied to theirs. The filter reorders the points each time that it has
@@ -621,7 +623,8 @@ class Forward:
         added_variance = max(variance - variance_before, 0.0)
         # The second is that before any resampling within the trial.
         effective_size = min(1 / max(squares, _TINY), len(weight) / (1 + added_variance))
-        # A short list of particles is an exact sum, however few of them count.
+        # A short list of particles is an exact sum, however few of them count. IS_SAMPLING does
+        # not tell, as `_draw_particles` sets it for paths through hidden trials, however few.
         is_sample = len(weight) > _SAMPLE_SHARE * self._runs.limit
         has_collapsed = not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE)
         is_score_rough = has_collapsed or (is_sample and added_variance > _MOST_SCORE_VARIANCE)
