@@ -1,7 +1,8 @@
 """Whole paths through a block's hidden trials, drawn from their posterior at given points.
 
-The filter runs once more at each point, and keeps every particle's parent. Some of the last
-particles are picked by weight, and traced back through their ancestors (Kitagawa 1996).
+A trial is *hidden* if the data lack some of what the learner chose or saw on it. The filter runs
+once more at each parameter point, and keeps every particle's parent. Some of the last particles are
+picked by weight, and traced back through their ancestors (Kitagawa 1996).
 
 A *run* is the particles of one point, each in its own *lane*, and a *history* is their parents and
 choices at every hidden trial. A point's *share* is the total weight of its paths. Where a block has
@@ -37,7 +38,7 @@ from gridsocl.engine.hidden.held import Held
 from gridsocl.engine.hidden.particles import IS_SAMPLING, PARTICLES, SEEDS_PER_RUN
 from gridsocl.engine.hidden.twisting import learn_twist
 
-_FEWEST_PARTICLES = 128  # in a run, which leaves a usual one within the next limit
+_FEWEST_PARTICLES = 128  # in a run, which leaves a usual one within `_MOST_NOISE`
 _MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about twice this, in sds
 # Noise comes from rare heavy particles, which short runs miss. So it falls more slowly than it
 # should as they grow, and runs are lengthened in large steps.
@@ -74,7 +75,7 @@ class Paths(NamedTuple):
     totals: Array  # their sum, likewise
     precisions: Array  # of one reward, if sigma is in doubt
     statistics: Array  # [slot, path]: those of further outcomes and of transitions
-    followed: Array  # which drawn history of changing means it has; meaningless if they are steady
+    followed: Array  # which draw of the changing means it follows; meaningless if they are steady
     earlier: Array  # how many trials its learner played before the block
 
     @classmethod
@@ -124,7 +125,7 @@ class PathSampler:
         self._values = values
         self._shares = shares
         self._seed = (seed << _SEED_SHIFT) + (index << _BLOCK_SHIFT)
-        self._tilts: Array | None = None
+        self._tilts: Array | None = None  # the twist, as a shift of each hidden reward's draw
         n_hidden = len(particle_filter.hidden[self._block])
         # Half of the next power of two keeps a history within its limit.
         most_lanes = max(int(power_of_two(MOST_HISTORY / n_hidden)) // 2, _FEWEST_LANES)
@@ -169,6 +170,8 @@ class PathSampler:
     def _from_runs(self, wanted: Array, is_even: bool) -> tuple[Paths, float]:
         """From about `wanted[point]` particles. Also returns the runs' noise, by their shares."""
         shares = self._shares
+        # A limit is the lanes of one run. Runs can share a job, which is one call of the filter,
+        # only if their limits are equal, and rounding to powers of two makes many of them so.
         nearest_power = power_of_two(wanted / np.sqrt(2))
         limits = np.minimum(nearest_power, self._most_lanes)
         n_runs = np.ones(len(shares), int)
@@ -177,7 +180,7 @@ class PathSampler:
         is_listed = is_cheap and branches <= self._most_lanes
         if is_listed:
             limits[:] = branches
-        elif not is_even:
+        elif not is_even:  # An even draw needs whole shares, and several runs would split them.
             n_runs = np.ceil(wanted / (_MOST_SHORTFALL * limits)).astype(int)
 
         jobs = []
@@ -214,7 +217,7 @@ class PathSampler:
         used = slice(len(points) * count)
         weight = runs.lanes[at.WEIGHT, used].reshape(-1, count)
         listing = particle_filter.listings[block]
-        if is_listed and listing:
+        if is_listed and listing:  # A listed block always has one; the test only rules out None.
             weight = weight * listing.factors
         elif particle_filter.needs_correction(block):
             means = particle_filter.given(block, particle_filter.held(runs, used), _ROUNDING)

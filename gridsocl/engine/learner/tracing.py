@@ -129,7 +129,7 @@ class _Tracer:
 
         self._check_depth()
         # Only what an output needs is kept, in the order of need, so that unused work and the order
-        # of a method's lines do not change the nodes.
+        # of a method's lines do not change the nodes, though inputs are numbered as first read.
         kept = _Pruned(self.recorder.nodes)
         start_at = tuple(map(kept.position_of, start.values()))
         choose_at = kept.position_of(choose)
