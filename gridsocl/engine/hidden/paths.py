@@ -16,6 +16,9 @@ draw hidden rewards nearer to those that explain it (`twisting`), and if need be
 Particles hold each arm's mean under a conjugate stand-in for its prior, so their last weights need
 a *correction* to the real prior. Listed branches are the same at every point, so their corrections
 were worked out once, as the `factors` of the block's `Listing`.
+
+Where the arms' means change over trials, the filter draws courses of them beforehand, and each
+particle *follows* one. A *slot* is one of the numbers that a lane holds.
 """
 
 from typing import NamedTuple
@@ -43,7 +46,7 @@ _MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about tw
 # Noise comes from rare heavy particles, which short runs miss. So it falls more slowly than it
 # should as they grow, and runs are lengthened in large steps.
 _LENGTHENING = 4
-_SECONDS_FOR_LONGER_RUNS = 5.0  # of the cost model
+_SECONDS_FOR_LONGER_RUNS = 5.0  # as the filter's `block_seconds` predicts them
 # A twist is learned from short runs. Each round reaches about three sds further than the last.
 _TWISTING_ROUNDS = 3
 _TWISTING_RUNS = 40
@@ -73,9 +76,9 @@ class Paths(NamedTuple):
     states: Array  # [slot, path]: the learner's, at the end
     counts: Array  # [series, path]: of the rewards, with the conjugate prior's own count
     totals: Array  # their sum, likewise
-    precisions: Array  # of one reward, if sigma is in doubt
+    precisions: Array  # [series, path]: of one reward; 1 unless the rewards' sd is in doubt
     statistics: Array  # [slot, path]: those of further outcomes and of transitions
-    followed: Array  # which draw of the changing means it follows; meaningless if they are steady
+    followed: Array  # which drawn course of the means it follows; meaningless if they are steady
     earlier: Array  # how many trials its learner played before the block
 
     @classmethod
@@ -121,6 +124,7 @@ class PathSampler:
     ) -> None:
         self._is_traced = is_traced
         self._filter = particle_filter
+        # `index` counts among all the blocks, but the filter numbers only those with hidden trials.
         self._block = particle_filter.indices.index(index)
         self._values = values
         self._shares = shares
@@ -220,6 +224,7 @@ class PathSampler:
         if is_listed and listing:  # A listed block always has one; the test only rules out None.
             weight = weight * listing.factors
         elif particle_filter.needs_correction(block):
+            # The correction comes from each particle's posterior for the means, given its rewards.
             means = particle_filter.given(block, particle_filter.held(runs, used), _ROUNDING)
             weight = weight * particle_filter.corrections(block, means).reshape(-1, count)
         within_run = weight + _TINY
@@ -253,7 +258,7 @@ class PathSampler:
             fillings=fillings,
             states=runs.lanes[layout.states : layout.counts].take(kept, axis=1),
             **held._asdict(),
-            followed=runs.lanes[at.PATH].take(kept).astype(int),
+            followed=runs.lanes[at.PATH].take(kept).astype(int),  # PATH is the course of the means.
             earlier=earlier,
         )
         return paths, noise
