@@ -1,7 +1,8 @@
 """Whole paths through a block's hidden trials, drawn from their posterior at given points.
 
-The filter runs once more at each point, and keeps every particle's parent. Some of the last
-particles are picked by weight, and traced back through their ancestors (Kitagawa 1996).
+A trial is *hidden* if the data lack some of what the learner chose or saw on it. The filter runs
+once more at each parameter point, and keeps every particle's parent. Some of the last particles are
+picked by weight, and traced back through their ancestors (Kitagawa 1996).
 
 A *run* is the particles of one point, each in its own *lane*, and a *history* is their parents and
 choices at every hidden trial. A point's *share* is the total weight of its paths. Where a block has
@@ -15,6 +16,9 @@ draw hidden rewards nearer to those that explain it (`twisting`), and if need be
 Particles hold each arm's mean under a conjugate stand-in for its prior, so their last weights need
 a *correction* to the real prior. Listed branches are the same at every point, so their corrections
 were worked out once, as the `factors` of the block's `Listing`.
+
+Where the arms' means change over trials, the filter draws courses of them beforehand, and each
+particle *follows* one. A *slot* is one of the numbers that a lane holds.
 """
 
 from typing import NamedTuple
@@ -37,12 +41,12 @@ from gridsocl.engine.hidden.held import Held
 from gridsocl.engine.hidden.particles import IS_SAMPLING, PARTICLES, SEEDS_PER_RUN
 from gridsocl.engine.hidden.twisting import learn_twist
 
-_FEWEST_PARTICLES = 128  # in a run, which leaves a usual one within the next limit
+_FEWEST_PARTICLES = 128  # in a run, which leaves a usual one within `_MOST_NOISE`
 _MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about twice this, in sds
 # Noise comes from rare heavy particles, which short runs miss. So it falls more slowly than it
 # should as they grow, and runs are lengthened in large steps.
 _LENGTHENING = 4
-_SECONDS_FOR_LONGER_RUNS = 5.0  # of the cost model
+_SECONDS_FOR_LONGER_RUNS = 5.0  # as the filter's `block_seconds` predicts them
 # A twist is learned from short runs. Each round reaches about three sds further than the last.
 _TWISTING_ROUNDS = 3
 _TWISTING_RUNS = 40
@@ -72,9 +76,9 @@ class Paths(NamedTuple):
     states: Array  # [slot, path]: the learner's, at the end
     counts: Array  # [series, path]: of the rewards, with the conjugate prior's own count
     totals: Array  # their sum, likewise
-    precisions: Array  # of one reward, if sigma is in doubt
+    precisions: Array  # [series, path]: of one reward; 1 unless the rewards' sd is in doubt
     statistics: Array  # [slot, path]: those of further outcomes and of transitions
-    followed: Array  # which drawn history of changing means it has; meaningless if they are steady
+    followed: Array  # which drawn course of the means it follows; meaningless if they are steady
     earlier: Array  # how many trials its learner played before the block
 
     @classmethod
@@ -120,11 +124,12 @@ class PathSampler:
     ) -> None:
         self._is_traced = is_traced
         self._filter = particle_filter
+        # `index` counts among all the blocks, but the filter numbers only those with hidden trials.
         self._block = particle_filter.indices.index(index)
         self._values = values
         self._shares = shares
         self._seed = (seed << _SEED_SHIFT) + (index << _BLOCK_SHIFT)
-        self._tilts: Array | None = None
+        self._tilts: Array | None = None  # the twist, as a shift of each hidden reward's draw
         n_hidden = len(particle_filter.hidden[self._block])
         # Half of the next power of two keeps a history within its limit.
         most_lanes = max(int(power_of_two(MOST_HISTORY / n_hidden)) // 2, _FEWEST_LANES)
@@ -169,6 +174,8 @@ class PathSampler:
     def _from_runs(self, wanted: Array, is_even: bool) -> tuple[Paths, float]:
         """From about `wanted[point]` particles. Also returns the runs' noise, by their shares."""
         shares = self._shares
+        # A limit is the lanes of one run. Runs can share a job, which is one call of the filter,
+        # only if their limits are equal, and rounding to powers of two makes many of them so.
         nearest_power = power_of_two(wanted / np.sqrt(2))
         limits = np.minimum(nearest_power, self._most_lanes)
         n_runs = np.ones(len(shares), int)
@@ -177,7 +184,7 @@ class PathSampler:
         is_listed = is_cheap and branches <= self._most_lanes
         if is_listed:
             limits[:] = branches
-        elif not is_even:
+        elif not is_even:  # An even draw needs whole shares, and several runs would split them.
             n_runs = np.ceil(wanted / (_MOST_SHORTFALL * limits)).astype(int)
 
         jobs = []
@@ -214,9 +221,10 @@ class PathSampler:
         used = slice(len(points) * count)
         weight = runs.lanes[at.WEIGHT, used].reshape(-1, count)
         listing = particle_filter.listings[block]
-        if is_listed and listing:
+        if is_listed and listing:  # A listed block always has one; the test only rules out None.
             weight = weight * listing.factors
         elif particle_filter.needs_correction(block):
+            # The correction comes from each particle's posterior for the means, given its rewards.
             means = particle_filter.given(block, particle_filter.held(runs, used), _ROUNDING)
             weight = weight * particle_filter.corrections(block, means).reshape(-1, count)
         within_run = weight + _TINY
@@ -250,7 +258,7 @@ class PathSampler:
             fillings=fillings,
             states=runs.lanes[layout.states : layout.counts].take(kept, axis=1),
             **held._asdict(),
-            followed=runs.lanes[at.PATH].take(kept).astype(int),
+            followed=runs.lanes[at.PATH].take(kept).astype(int),  # PATH is the course of the means.
             earlier=earlier,
         )
         return paths, noise
