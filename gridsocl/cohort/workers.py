@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -10,8 +11,9 @@ from gridsocl import engine
 from gridsocl.errors import InputError
 
 Outcome = TypeVar("Outcome")
-_DASK_TASKS = 200  # enough to share among a cluster, and few enough for its scheduler
-_LARGEST_BATCH = 50  # jobs, all of which are done again if their worker dies
+# Handing over a job costs a good part of a brief fit, so many jobs go in batches.
+_BATCHES = 200  # enough to share among a cluster, and few enough for its scheduler
+_LARGEST_BATCH = 50  # jobs, all of which are lost if the batch is stopped
 _BRIEF = 0.002  # seconds of CPU; a fit that takes less spends about half of it in Python
 _LONGEST_WAIT = 0.05  # seconds, so that a long job among brief ones holds nobody up
 
@@ -73,10 +75,24 @@ class _BriefJobsInTurn:
                 self._turn.release()
 
 
+def _in_batches(numbered: list[tuple[int, Any]]) -> list[list[tuple[int, Any]]]:
+    size = max(1, min(len(numbered) // _BATCHES, _LARGEST_BATCH))
+    return [numbered[first : first + size] for first in range(0, len(numbered), size)]
+
+
+def _run_batch(work: Callable[[Any], Outcome], batch: list[tuple[int, Any]]) -> list[Any]:
+    """Each job's position and outcome. `in_threads` hears of an interrupt between the jobs."""
+    positions, jobs = zip(*batch, strict=True)
+    return list(zip(positions, engine.in_threads(work, jobs), strict=True))
+
+
 def _locally(work: Callable, jobs: Sequence[Any], workers: int | None) -> Iterator[Any]:
     # A pool of one job runs on this thread. So the kernels compile once, where Ctrl-C is heard.
     yield from enumerate(engine.in_threads(work, jobs[:1], threads=workers))
-    yield from enumerate(engine.in_threads(_BriefJobsInTurn(work), jobs[1:], threads=workers), 1)
+    batches = _in_batches(list(enumerate(jobs))[1:])
+    run_batch = _BriefJobsInTurn(partial(_run_batch, work))  # A batch of several is seldom brief.
+    for batch in engine.in_threads(run_batch, batches, threads=workers):
+        yield from batch
 
 
 @contextmanager
@@ -99,19 +115,17 @@ def connected(client: Any) -> Iterator[Any]:
         yield client
 
 
-def _run_batch(work: Callable[[Any], Outcome], batch: list[tuple[int, Any]]) -> list[Any]:
-    with engine.limit_threads(1):  # Dask gives each task one core
-        return [(index, work(job)) for index, job in batch]
+def _run_on_one_core(work: Callable, batch: list[tuple[int, Any]]) -> list[Any]:
+    with engine.limit_threads(1):  # which is what Dask gives each task
+        return _run_batch(work, batch)
 
 
 def _on_dask(work: Callable, jobs: Sequence[Any], given: Any) -> Iterator[Any]:
     with connected(given) as client:
         import distributed
 
-        numbered = list(enumerate(jobs))
-        size = max(1, min(len(jobs) // _DASK_TASKS, _LARGEST_BATCH))
-        batches = [numbered[first : first + size] for first in range(0, len(jobs), size)]
-        futures = [client.submit(_run_batch, work, batch, pure=False) for batch in batches]
+        batches = _in_batches(list(enumerate(jobs)))
+        futures = [client.submit(_run_on_one_core, work, batch, pure=False) for batch in batches]
         try:
             for _, batch in distributed.as_completed(futures, loop=client.loop, with_results=True):
                 yield from batch

@@ -48,6 +48,10 @@ def test_brief_jobs_take_turns(monkeypatch):
     assert set.union(*in_order(work, range(30), 3)[4:]) <= begun_at_once
 
 
+def test_many_jobs_keep_their_order_in_batches():
+    assert in_order(lambda job: 2 * job, range(1013), 2) == list(range(0, 2026, 2))
+
+
 def test_long_jobs_among_brief_ones_run_side_by_side():
     meeting = threading.Barrier(2, timeout=30)
     places = in_order(lambda job: meeting.wait() if job >= 10 else None, range(12), 2)
