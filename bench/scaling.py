@@ -123,7 +123,7 @@ def run(out: Path) -> None:
             sizes, seconds[0] * np.divide(sizes, sizes[0]), "--", color="grey", label="linear"
         )
         bottom.loglog(sizes, megabytes, "o-")
-        bottom.set(xlabel=name, ylim=(0.1, 300))
+        bottom.set(xlabel=name, ylim=(0.3, 1000))
         bottom.set_xticks(sizes, [f"{size:,}" for size in sizes], fontsize=8)
         bottom.set_xticks([], minor=True)
     axes[0, 0].set_ylabel("seconds")

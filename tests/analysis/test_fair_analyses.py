@@ -140,6 +140,6 @@ def test_a_person_who_alone_moves_a_population_is_named():
     firsts = dict.fromkeys("abcdef", 30) | {"odd": 59}
     cohort = {s: gs.Trials("A" * n + "B" * (60 - n), [0, 1] * 30) for s, n in firsts.items()}
     result = gs.compare_groups(cohort, {"one": model, "same": model})
-    assert result.remarks()[0].endswith("these: subject odd.")
+    assert result.remarks()[0].endswith("more than its sd: subject odd.")
     error = gs.fit_group(cohort, model).left_out_error().sum()
     assert result.summary().loc["one", "left_out_error"] == pytest.approx(error) and error > 0

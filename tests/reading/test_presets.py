@@ -119,7 +119,8 @@ def test_two_steps_from_simulation_to_regressors(run):
     by_stage = pd.read_csv("long-r.csv")["prediction_error"]
     by_trial = pd.read_csv("wide-r.csv")["prediction_error_stage2"]
     np.testing.assert_array_equal(by_trial, by_stage[1::2])
-    assert by_trial[0] == trials.reward[1]  # Values start at 0.
+    # Values start at 0. A posterior mean is a weighted sum, so it has rounding.
+    assert by_trial[0] == pytest.approx(trials.reward[1], abs=1e-14)
 
 
 def test_simulated_cues_and_states_have_the_means_and_transitions_asked_for(run):
