@@ -47,7 +47,7 @@ _MOST_NOISE = 0.015  # of the average path's run; a moment is biased by about tw
 # should as they grow, and runs are lengthened in large steps.
 _LENGTHENING = 4
 _SECONDS_FOR_LONGER_RUNS = 5.0  # as the filter's `block_seconds` predicts them
-# A twist is learned from short runs. Each round reaches about three sds further than the last.
+# A twist is learned from short runs. Each round starts from the last twist, so it sees further out.
 _TWISTING_ROUNDS = 3
 _TWISTING_RUNS = 40
 _TWISTING_PARTICLES = 512
