@@ -18,6 +18,7 @@ from gridsocl.posterior.passes import Passes, rows_of, situation_of
 
 _LEAST_CHANCE = 1e-300  # keeps a score finite
 # A likelier choice cannot make the particles' weights so uneven that a trial is scored by fits.
+# That takes a relative variance of 25 (`engine.queries.forward`), and a chance p adds under 1 / p.
 _LOG_UNLIKELY = math.log(1 / 25)
 _CLEAR_CHANGE = 0.1  # nats: a smaller one may as well be the noise in an outcome's part
 

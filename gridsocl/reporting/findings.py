@@ -124,7 +124,7 @@ def _effects(study: Study) -> Iterator[str]:
     if table.empty:
         if study.options.pooling["formula"]:
             yield (
-                f"No effect was tested, since the formula names no parameter of "
+                "No effect was tested, since the formula names no parameter of "
                 f"{study.model.learner}. It has {listed(study.model.free)}."
             )
         return

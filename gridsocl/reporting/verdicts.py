@@ -151,7 +151,7 @@ def person_by_person(result: Comparison) -> Verdict:
         is_clear = gap >= CLEAR_NATS
         text = f"By {by} for this one person, {_ahead(leader, second, gap, result.criterion)}"
     else:
-        leader, _, _ = _first_two(table["frequency"])
+        leader = table["frequency"].idxmax()
         second = table["best_for"].drop(leader).idxmax()
         row = table.loc[leader]
         is_clear = bool(row["protected_exceedance"] >= _CLEAR_EXCEEDANCE)

@@ -89,7 +89,8 @@ class Landscape:
 
     def covariance(self, u: Array, held: int) -> Array:
         """Of the Laplace approximation at `u`, given its coordinate `held`."""
-        free = np.ix_(*[np.arange(len(u)) != held] * 2)
+        is_free = np.arange(len(u)) != held
+        free = np.ix_(is_free, is_free)
         covariance = np.zeros((len(u), len(u)))
         covariance[free] = _inverse(self._curvature(u, None)[free])
         return covariance

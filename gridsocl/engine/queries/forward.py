@@ -621,8 +621,9 @@ class Forward:
         squares = _add_up_points(self._lanes[at.POINT], weight, self._point_mass)
         variance = self._variance(squares)
         added_variance = max(variance - variance_before, 0.0)
-        # The second is that before any resampling within the trial.
-        effective_size = min(1 / max(squares, _TINY), len(weight) / (1 + added_variance))
+        # Resampling within the trial evens the weights out, and so would hide a collapse.
+        size_before_resampling = len(weight) / (1 + added_variance)
+        effective_size = min(1 / max(squares, _TINY), size_before_resampling)
         # A short list of particles is an exact sum, however few of them count. IS_SAMPLING does
         # not tell, as `_draw_particles` sets it for paths through hidden trials, however few.
         is_sample = len(weight) > _SAMPLE_SHARE * self._runs.limit
