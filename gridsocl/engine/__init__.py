@@ -58,6 +58,7 @@ from gridsocl.engine.pooling import (
 )
 from gridsocl.engine.problem import Assumptions, Problem, TrialArrays
 from gridsocl.engine.queries import (
+    MOST_SCORE_VARIANCE,
     Forward,
     Luck,
     Prediction,

@@ -62,6 +62,7 @@ class Passes:
         }
         self._places = dict.fromkeys(candidates.models, 0)  # of the situation that was entered
         self._log_weights = dict(zip(candidates.models, np.log(candidates.prior), strict=True))
+        self._log_weights_before = dict(self._log_weights)  # the last trial
 
         def evidence(name: str) -> float:
             likelihood = engine.Likelihood(history(name, length))

@@ -18,8 +18,8 @@ from gridsocl.posterior.passes import Passes, rows_of, situation_of
 
 _LEAST_CHANCE = 1e-300  # keeps a score finite
 # A likelier choice cannot make the particles' weights so uneven that a trial is scored by fits.
-# That takes a relative variance of 25 (`engine.queries.forward`), and a chance p adds under 1 / p.
-_LOG_UNLIKELY = math.log(1 / 25)
+# A chance p adds less than 1 / p to their relative variance.
+_LOG_UNLIKELY = -math.log(engine.MOST_SCORE_VARIANCE)
 _CLEAR_CHANGE = 0.1  # nats: a smaller one may as well be the noise in an outcome's part
 
 

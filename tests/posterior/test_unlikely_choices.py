@@ -67,7 +67,9 @@ def switch_after(first_reward):
     return rewards, predicted.pdf(rewards) * special.expit(-30 * q) * step
 
 
-@pytest.mark.parametrize(("first_reward", "last_reward"), [(3, 0), (5, 0), (6, 0), (5, None)])
+@pytest.mark.parametrize(
+    ("first_reward", "last_reward"), [(3, 0), (5, 0), (6, 0), (12, 0), (5, None)]
+)
 def test_a_choice_that_few_particles_expect_gets_its_own_score(first_reward, last_reward):
     fit = gs.infer(gs.Trials("AAB", [first_reward, None, last_reward], "AB"), GREEDY)
     _, mass = switch_after(first_reward)
@@ -76,7 +78,7 @@ def test_a_choice_that_few_particles_expect_gets_its_own_score(first_reward, las
     assert fit.scores("reward")[-1] == pytest.approx(of_reward, abs=A_FEW_HUNDREDTHS)
 
 
-@pytest.mark.parametrize("first_reward", [3, 5, 6])
+@pytest.mark.parametrize("first_reward", [3, 5, 6, 12])
 def test_paths_reach_a_hidden_reward_far_from_its_prediction(first_reward):
     trials = gs.Trials("AAB", [first_reward, None, 0], "AB")
     rewards, mass = switch_after(first_reward)

@@ -37,7 +37,8 @@ LED_FROM: Final = 6  # the series whose choice led to this row's context; NaN if
 NO_FEEDBACK: Final = 7  # 1 if the choice brought no outcome, by design
 TIME: Final = 8  # the response time
 DEADLINE: Final = 9  # infinite if there is none
-FIRST_EXTRA: Final = 10
+WIDENING: Final = 10  # sds that are added to a hidden reward's proposal (`hidden.far_rewards`)
+FIRST_EXTRA: Final = 11
 
 NOT_LED_TO: Final = -1.0  # in LED_FROM, on a first stage or a missed row
 

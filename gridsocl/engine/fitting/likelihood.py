@@ -14,15 +14,25 @@ only bias is from `_USUAL_MEAN_ROUNDING`. Times here are in seconds of a fixed c
 import copy
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import special
 
 from gridsocl.engine.base import layout as at
-from gridsocl.engine.base import tuning
+from gridsocl.engine.base import sequences, tuning
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.prior import Prior
 from gridsocl.engine.base.threads import in_threads, slices
-from gridsocl.engine.hidden import LISTING_PREMIUM, ParticleFilter, Sampled, Twists, power_of_two
+from gridsocl.engine.hidden import (
+    LISTING_PREMIUM,
+    PROBE_POINTS,
+    ParticleFilter,
+    Sampled,
+    Twists,
+    find_far_rewards,
+    power_of_two,
+)
 from gridsocl.engine.learner import Step, explain, mended, score_exactly, score_roughly
 from gridsocl.engine.payoffs import SeenMeans
 from gridsocl.engine.problem import Problem
@@ -65,8 +75,13 @@ class Likelihood:
 
     @cached_property
     def filter(self) -> ParticleFilter:
-        """For the blocks with hidden trials."""
-        return ParticleFilter(self.problem, self.seen)
+        """For the blocks with hidden trials. It draws widely for any reward that is far out."""
+        plain = ParticleFilter(self.problem, self.seen)
+        if not plain.can_widen:
+            return plain
+        free = _points_from(tuple(self.model.free_priors))
+        far = find_far_rewards(plain, self.model.with_constants(free), self.of_seen_blocks(free))
+        return ParticleFilter(self.problem, self.seen, far) if far else plain
 
     @property
     def follows_random_means(self) -> bool:
@@ -186,6 +201,14 @@ class Likelihood:
             values = self.model.with_constants(failing[:, [distances.argmin()]])[:, 0]
             raise InputError(explain(self.problem.step, self.problem.rows, values))
         return logs
+
+
+@lru_cache(maxsize=16)
+def _points_from(priors: tuple[Prior, ...]) -> Array:
+    """[parameter, point], spread evenly over the priors, at which to probe for far rewards."""
+    latent = special.ndtri(sequences.sobol_levels(len(priors), PROBE_POINTS))
+    values = [prior.value(row) for prior, row in zip(priors, latent, strict=True)]
+    return np.reshape(values, latent.shape)
 
 
 def particles_for(variance: float, so_far: int) -> int:

@@ -30,8 +30,10 @@ from gridsocl.engine.fitting.on_nodes import solve_on_cells
 from gridsocl.engine.fitting.on_points import solve_on_points
 from gridsocl.engine.fitting.on_sampled_grid import solve_on_sampled_grid
 from gridsocl.engine.fitting.solution import Solution
+from gridsocl.engine.hidden import exceeded_reach
 from gridsocl.engine.placing import Dimension, finite_moments
 from gridsocl.engine.problem import Problem
+from gridsocl.errors import LimitError
 
 # The most parameters on a grid. Beyond each, the sampler is faster.
 _MOST_ON_A_GRID = 4
@@ -84,6 +86,8 @@ def solve(
     budget = Budget(tolerance, time_limit, problem.describe())
     dimensions = _dimensions(likelihood, budget, with_moments)
     solution = _fit(likelihood, dimensions, budget, with_moments, fewest_cells)
+    if problem.hidden_blocks and likelihood.filter.is_widened:
+        _check_reach(likelihood, solution)
     # An exact grid keeps part of the tolerance however large `seen.error` is, so the sum may miss.
     if tolerance and solution.error > tolerance:
         budget.refuse(f"the changing payoffs are summed only to {solution.error:.2g}.")
@@ -125,6 +129,16 @@ def _fit(
     elif size > _MOST_ON_A_GRID:  # With so many parameters, the aim is loose from the start.
         budget.aim = tuning.SETTLED_TOLERANCE
     return solve_on_points(likelihood, dimensions, budget, is_exact, with_moments, fewest_cells)
+
+
+def _check_reach(likelihood: Likelihood, solution: Solution) -> None:
+    """Refuse a fit whose heaviest point needs a hidden reward beyond any that the filter draws."""
+    heaviest = solution.values[:, [solution.mass.argmax()]]
+    if reach := exceeded_reach(likelihood.filter, likelihood.model.with_constants(heaviest)):
+        raise LimitError(
+            f"Only a hidden reward over {reach:.0f} sds from what its arm pays would explain the "
+            "choices. Allow a lower beta or lapses, or raise sigma."
+        )
 
 
 def _most_on_a_grid(likelihood: Likelihood, is_exact: bool, has_jumps: bool, is_loose: bool) -> int:

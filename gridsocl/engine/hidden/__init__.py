@@ -1,5 +1,6 @@
 """Summing out hidden trials with a particle filter. `filter` has the method, and is the way in."""
 
+from gridsocl.engine.hidden.far_rewards import PROBE_POINTS, exceeded_reach, find_far_rewards
 from gridsocl.engine.hidden.filter import (
     LISTING_PREMIUM,
     ParticleFilter,

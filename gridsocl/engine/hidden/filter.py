@@ -16,8 +16,9 @@ numbered over the whole data. It has a *turn* on each trial that may show it.
 
 Particles predict rewards from a conjugate prior on each mean, and a last *correction* takes their
 weights to the real prior. Means that change, which they do on their situation's turns, are followed
-along drawn *paths* instead. A *tilt* shifts a hidden reward's draw (`twisting`). A mean *in units*
-is (mean - offset) / unit, by the reward family.
+along drawn *paths* instead. A *tilt* shifts a hidden reward's draw (`twisting`), and a reward that
+lies far from its prediction has its draws *widened* (`far_rewards`). A mean *in units* is
+(mean - offset) / unit, by the reward family.
 
 *Earlier play* is an unknown count of unseen trials before a block's first. After it the arms may be
 *relabelled*: when one is first seen, each particle draws which of its arms that is (`relabelling`).
@@ -118,6 +119,13 @@ class Twists(NamedTuple):
     table_of: Array  # the one that each run takes
 
 
+class FarRewards(NamedTuple):
+    """The hidden rewards that lie far from their prediction (`far_rewards`), by a filter's row."""
+
+    widening: Array  # how many sds are added to the proposal's one, which is 0 for most
+    rewards: Array  # about what was paid, in units; NaN if it is not far
+
+
 class Listing(NamedTuple):
     """Every branch of one block."""
 
@@ -156,7 +164,7 @@ def _refuse_impossible_strays(bandit: Bandit, strays: Array) -> None:
 class ParticleFilter:
     """A `block` here counts among the hidden blocks. `indices` gives its index among them all."""
 
-    def __init__(self, problem: Problem, seen: SeenMeans) -> None:
+    def __init__(self, problem: Problem, seen: SeenMeans, far: FarRewards | None = None) -> None:
         self.problem = problem
         self.indices = problem.hidden_blocks
         self.situations = problem.situations.at[self.indices].tolist()  # [block][place]
@@ -167,11 +175,23 @@ class ParticleFilter:
         # A block's row 0 is its start, and no trial, so trial t is on row 1 + t.
         self.hidden = [np.flatnonzero(part[1:, at.KIND] == at.HIDDEN) for part in rows]
         places = range(problem.situations.n_places)
+        far_rewards = [np.zeros(0)] * len(rows)  # by block
+        if far:
+            by_block = np.split(
+                far.rewards, np.cumsum([len(part) for part in rows[:-1]], dtype=int)
+            )
+            far_rewards = [part[~np.isnan(part)] for part in by_block]
         starts = [
-            [start for place in places for start in self._arm_starts(block, place)]
-            for block in range(len(rows))
+            [start for place in places for start in self._arm_starts(block, place, rewards)]
+            for block, rewards in enumerate(far_rewards)
         ]
         self.blocks = Blocks.of(problem, rows, starts)
+        self.is_widened = far is not None
+        if far:
+            self.blocks.rows[:, at.WIDENING] = far.widening
+            # Only a twisted resampling keeps a far draw until the choices that it explains.
+            no_tilts = np.zeros((len(self.blocks.rows), problem.n_arms))
+            self.blocks = self.blocks._replace(tilts=no_tilts)
         self._seen_marginals = seen.marginals
         self._means_drawn = 0, 0  # the count and the seed that identify the paths of changing means
         if not problem.process.is_steady:
@@ -191,12 +211,13 @@ class ParticleFilter:
     def _hidden_rows(self, block: int) -> Array:
         return self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]
 
-    def _arm_starts(self, block: int, place: int) -> list[ArmStart]:
+    def _arm_starts(self, block: int, place: int, far_rewards: Array) -> list[ArmStart]:
         """By arm: what a particle knows of its mean before any hidden trial.
 
         That includes the nodes on which a correction is summed. They must reach as far as the
         *strays* could pull the mean, which are the seen rewards whose arm or context was hidden.
-        They must be close enough for an arm that was chosen on every hidden trial that allows it.
+        The block's `far_rewards` count as strays too. The nodes must also be close enough for an
+        arm that was chosen on every hidden trial that allows it.
         """
         problem = self.problem
         bandit = problem.bandit
@@ -215,6 +236,7 @@ class ParticleFilter:
         strays = self.task.family.in_units(strays[~np.isnan(strays)])
         if len(strays) and isinstance(problem.process, Steady) and not bandit.family.values():
             _refuse_impossible_strays(bandit, strays)
+        strays = np.append(strays, far_rewards)
         known = np.bincount(choices[~is_hidden].astype(int), minlength=bandit.n_arms)
         most_hidden = (known + is_hidden.sum()).tolist()
         means = self.means[block][place]
@@ -401,6 +423,11 @@ class ParticleFilter:
         return found
 
     # Sampling.
+
+    @property
+    def can_widen(self) -> bool:
+        """Whether any hidden reward is drawn from normal noise."""
+        return self.task.draws_from_normal and bool(hides_reward(self.blocks.rows).any())
 
     @cached_property
     def can_twist(self) -> bool:

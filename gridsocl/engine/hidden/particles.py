@@ -79,6 +79,7 @@ class Task(NamedTuple):
     n_values: int  # how many values a reward can take, or 0 if they cannot be listed
     draws_sigma: bool  # whether sigma is in doubt, so that each particle draws its precisions
     is_listing: bool  # whether every branch is sure to fit, and only the weights are wanted
+    tempering: float  # the power of a widened draw's weight, which is 1 for an unbiased run
     carried: Array  # the slots that a child takes from its parent
     n_differing: int  # how many of them, from the first, can differ within a run
     recorded: Array  # the slots that a history keeps, after each particle's parent
@@ -88,6 +89,11 @@ class Task(NamedTuple):
     transitions: int  # the first slot of their statistics, or 0 if there are no stages
     sobol: Array  # [dimension, point], as whole-numbered levels
     normals: Array  # the standard normal value that stands for each level
+
+    @property
+    def draws_from_normal(self) -> bool:
+        """Whether a hidden reward is drawn by its family, from normal noise."""
+        return not self.first_further and self.family.draws_from_normal()
 
     @classmethod
     def of(cls, problem: Problem, more_carried: tuple[int, ...] = ()) -> "Task":
@@ -106,6 +112,7 @@ class Task(NamedTuple):
             n_values=len(family.values()),
             draws_sigma=problem.bandit.sigma is not None,
             is_listing=False,
+            tempering=1.0,
             carried=np.array([*differing, *alike]),
             n_differing=len(differing),
             recorded=np.array([at.CHOSEN, at.PAID, *further_slots]),

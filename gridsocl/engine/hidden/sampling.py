@@ -160,6 +160,24 @@ def _set_tilts(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
 
 
 @helper
+def _widen_noise(task: Task, runs: Runs, sd: float) -> None:
+    """Give the normal NOISE this sd, so that it can reach a far reward (see `far_rewards`).
+
+    The weights undo that. As with a twist, resampling favours the far draws for a few trials.
+    """
+    noise = runs.lanes[at.NOISE]
+    weight = runs.lanes[at.WEIGHT]
+    log_twist = runs.lanes[at.LOG_TWIST]
+    log_sd = math.log(sd)
+    for i in range(lanes_in_use(runs)):
+        widened = sd * noise[i]
+        log_gain = task.tempering * ((widened**2 - noise[i] ** 2) / 2 - log_sd)
+        noise[i] = widened
+        weight[i] *= vecmath.exp_unchecked(-log_gain)
+        log_twist[i] += log_gain
+
+
+@helper
 def _draw_rewards(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     """Fill PAID_IN_UNITS from each particle's prediction, which any `tilts` twist.
 
@@ -175,6 +193,8 @@ def _draw_rewards(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
     noise = lanes[at.NOISE]
     paid = lanes[at.PAID_IN_UNITS]
     draw_noise(task, runs, family.draws_from_normal())
+    if row[at.WIDENING]:
+        _widen_noise(task, runs, 1 + row[at.WIDENING])
     if not len(tilts):
         for i in range(lanes_in_use(runs)):
             paid[i] = family.draw(noise[i], counts[i], totals[i], precisions[i])

@@ -78,6 +78,8 @@ def _reduction(operation: str) -> Callable[..., Any]:
         if not x.is_table:
             return x.recorder.apply(operation, x)
         axes = _ALL_AXES if axis is None else set(np.ravel(axis).tolist())
+        if not axes <= _ALL_AXES:
+            raise InputError(f"A table has the axes 0 and 1, for contexts and arms, and no {axis}.")
         if axes & _ARM_AXES:
             x = x.recorder.apply(operation, x)
         if axes & _CONTEXT_AXES:

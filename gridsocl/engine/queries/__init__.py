@@ -9,7 +9,7 @@ from gridsocl.engine.queries.draws import (
     draw_truths,
     solution_of_draws,
 )
-from gridsocl.engine.queries.forward import Forward
+from gridsocl.engine.queries.forward import MOST_SCORE_VARIANCE, Forward
 from gridsocl.engine.queries.joint import mass_on_nodes, means_by_group
 from gridsocl.engine.queries.one_run import final_states
 from gridsocl.engine.queries.playing import Luck, earlier_means, play_design

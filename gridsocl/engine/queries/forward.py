@@ -139,7 +139,10 @@ _MOST_VARIANCE = 6.0
 _GROWTH_FOR_NOISE = 2.0  # of the past, before that variance may call for another fit
 # A trial that adds more relative variance to the weights is scored by fits of the past with and
 # without it. With all the lanes, this is a standard error of 0.02 nats, which those fits can match.
-_MOST_SCORE_VARIANCE = 25.0
+MOST_SCORE_VARIANCE = 25.0
+# No particle draws a hidden reward beyond 4.3 sds. One that far out is worth looking for once some
+# run of choices has been this many nats less likely than guesses, which is seldom so by chance.
+_MOST_SURPRISE = 4.0
 _COLLAPSED_SIZE = 100  # with fewer effective particles, those fits get the whole time limit
 _SAMPLE_SHARE = 0.75  # of the lanes: drawn paths fill more, and resampled ones fill them all
 # The time allowed for a fit of changing means with hidden trials. A longer one is skipped.
@@ -197,6 +200,7 @@ class _Block:
     is_unseen: Array  # [arm]: whether no row has named it; all False unless arms are relabelled
     carries_means: bool  # whether the particles do
     has_latent: list[bool]  # by place: whether they carry changing means on the latent scale too
+    surprise: float = 0.0  # the most nats by which any run of the latest choices fell below guesses
 
 
 class Forward:
@@ -514,6 +518,7 @@ class Forward:
             self._twist_toward_tails()
         if kind == at.HIDDEN and not self._block.carries_means:
             self._link_means()
+        self._count_surprise(row)
         before = self._now[1]
         variance_before = self._variance(weighted_sum(self.paths.weight, self.paths.weight))
 
@@ -628,7 +633,8 @@ class Forward:
         # not tell, as `_draw_particles` sets it for paths through hidden trials, however few.
         is_sample = len(weight) > _SAMPLE_SHARE * self._runs.limit
         has_collapsed = not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE)
-        is_score_rough = has_collapsed or (is_sample and added_variance > _MOST_SCORE_VARIANCE)
+        is_score_rough = has_collapsed or (is_sample and added_variance > MOST_SCORE_VARIANCE)
+        is_score_rough = is_score_rough or self._lacks_far_reward()
         if not (is_score_rough or self._are_points_stale(variance)):
             return score
 
@@ -647,6 +653,22 @@ class Forward:
                 raise
         self.enter(self._block.index)
         return score
+
+    def _count_surprise(self, row: Array) -> None:
+        """Add the row's choice to the block's `surprise`, which is a CUSUM (Page 1954)."""
+        block = self._block
+        is_own_choice = row[at.KIND] in (at.SEEN, at.HIDDEN) and not math.isnan(row[at.CHOICE])
+        if is_own_choice and block.carries_means and self._task.draws_from_normal:
+            chance = self.paths.chances(row)[int(row[at.CHOICE])]
+            beyond_guessing = -math.log(self._problem.n_arms * chance + _TINY)
+            block.surprise = max(block.surprise + beyond_guessing, 0.0)
+
+    def _lacks_far_reward(self) -> bool:
+        """Whether surprising choices point to a hidden reward that only a fit would draw."""
+        if not self._block.surprise > _MOST_SURPRISE:
+            return False
+        self._block.surprise = 0.0
+        return Likelihood(self._history(self.length)).filter.is_widened
 
     def _are_points_stale(self, variance: float) -> bool:
         is_sampling = self._runs.progress[IS_SAMPLING]

@@ -237,11 +237,6 @@ class RewardFamily(Units):
 
 
 @kernel
-def _draws_from_normal(family: RewardFamily) -> bool:
-    return family.draws_from_normal()
-
-
-@kernel
 def _rewards(family: RewardFamily, noise: Array, means: Array, precisions: Array) -> Array:
     rewards = np.empty(len(noise))
     for i in range(len(noise)):
@@ -252,12 +247,12 @@ def _rewards(family: RewardFamily, noise: Array, means: Array, precisions: Array
 
 def draw_noise(family: RewardFamily, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """The kind of noise that the family turns into rewards."""
-    return rng.standard_normal(shape) if _draws_from_normal(family) else rng.random(shape)
+    return rng.standard_normal(shape) if family.draws_from_normal() else rng.random(shape)
 
 
 def noise_at(family: RewardFamily, levels: Array) -> Array:
     """That noise's quantiles."""
-    return special.ndtri(levels) if _draws_from_normal(family) else levels
+    return special.ndtri(levels) if family.draws_from_normal() else levels
 
 
 def rewards_from(family: RewardFamily, noise: Array, means: Array, precisions: Any) -> Array:
