@@ -118,6 +118,6 @@ def test_an_observer_comes_to_prefer_a_far_reward_to_a_run_of_lapses(seed):
 
 
 def test_a_reward_beyond_any_draw_is_refused():
-    trials = gs.Trials("AAB", [20, None, 0], "AB")
+    trials = gs.Trials("AAB", [20, None, None], "AB")
     with pytest.raises(gs.LimitError, match="Only a hidden reward over 25 sds"):
         gs.infer(trials, gs.Model(alpha=0.3, beta=100, mu=20, sigma=1, q0=0))

@@ -175,6 +175,15 @@ def test_a_table_is_read_by_position_or_by_name(learner, states):
     assert_allclose(found, np.log(special.expit(3 * 0.4 * 0.5) / 4))
 
 
+def test_a_table_has_no_third_axis():
+    class Summing(Planner):
+        def choose(self, state, trial):
+            return gs.softmax(state.q.sum(axis=2))
+
+    with pytest.raises(gs.InputError, match="no axis 2"):
+        gs.Model(Summing, **BINARY)
+
+
 @pytest.mark.parametrize(("axis", "same_as"), [(-2, 0), ((0, 1), None), ((-1, 0), None)])
 def test_a_tables_axes_are_named_as_in_numpy(axis, same_as):
     def evidence(axis):

@@ -37,6 +37,7 @@ EXPANDED: Final = 3  # its neighbours have been added
 
 NO_CELL: Final = -1
 _LOWEST_PEAK: Final = 40.0  # nats below the top: a coarse grid can miss a summit by about this much
+_LOWEST_IN_SCAN: Final = 150.0  # more, as a summit may lie far beyond a scan's rim
 _LARGEST_BOX = 1 << 28  # buckets in a lookup that is not hashed: a gigabyte, mostly never touched
 _LARGEST_KEY = 1 << 62  # so that a key and a stride add up within 64 bits
 _SMALL_TABLE = 1 << 19  # buckets: fewer are cleared sooner than they are mapped
@@ -260,11 +261,11 @@ def find_neighbours(cells: Cells, first: int, stop: int, out: Array) -> None:
 
 @kernel
 def choose_seeds(
-    axes: Axes, cells: Cells, neighbours: Array, log_floor: float, new_axes: Axes
+    axes: Axes, cells: Cells, neighbours: Array, log_floor: float, is_scan: bool, new_axes: Axes
 ) -> tuple[Array, Array]:
     """The `marks` and `moved_to` by which `plant` takes these cells to a grid on `new_axes`."""
     marks = np.empty(len(neighbours), np.int8)
-    _mark_seeds(axes, cells, neighbours, log_floor, marks)
+    _mark_seeds(axes, cells, neighbours, log_floor, is_scan, marks)
     moved_to = np.empty(len(axes.latent), np.int64)
     _find_nearest_nodes(axes, new_axes, moved_to)
     return marks, moved_to
@@ -281,12 +282,18 @@ def _is_peak(log_mass: Array, neighbours: Array, cell: int) -> bool:
 
 
 @helper
-def _mark_seeds(axes: Axes, cells: Cells, neighbours: Array, log_floor: float, out: Array) -> None:
-    """Fill `out` with each cell's mark as a seed: peaks climb, and those that matter wait."""
+def _mark_seeds(
+    axes: Axes, cells: Cells, neighbours: Array, log_floor: float, is_scan: bool, out: Array
+) -> None:
+    """Fill `out` with each cell's mark as a seed: peaks climb, and those that matter wait.
+
+    A *scan* is a fit's first grid, whose seeds cover the prior. Each of its peaks may be a mode.
+    A later grid has expanded all that were, and its other peaks are only the ends of its rim.
+    """
     log_mass = cells.log_mass[: len(neighbours)]
-    lowest_peak = vecmath.largest(log_mass) - _LOWEST_PEAK
+    lowest_peak = vecmath.largest(log_mass) - (_LOWEST_IN_SCAN if is_scan else _LOWEST_PEAK)
     for cell in range(len(log_mass)):
-        may_climb = log_mass[cell] > lowest_peak and cells.mark[cell] == EXPANDED
+        may_climb = log_mass[cell] > lowest_peak and (is_scan or cells.mark[cell] == EXPANDED)
         if may_climb and _is_peak(log_mass, neighbours, cell):
             out[cell] = CLIMBING
         elif _matters(axes, cells, cell, log_floor):

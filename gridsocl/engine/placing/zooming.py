@@ -151,7 +151,9 @@ def _carry_over(grid: Grid, aims: Aims, out: Grid) -> None:
     added however light it looks. After a large grid, this also sets `out.expected_count`.
     """
     log_floor = grid.sums.log_total + min(out.log_outside, math.log(aims.outside))
-    marks, moved_to = choose_seeds(grid.axes, grid.cells, grid.neighbours, log_floor, out.axes)
+    marks, moved_to = choose_seeds(
+        grid.axes, grid.cells, grid.neighbours, log_floor, grid.is_scan, out.axes
+    )
     if aims.noise:  # The short runs that flood the next grid may miss what long ones found here.
         marks[marks != DROPPED] = FORCED
     out.plant(grid.nodes, marks, moved_to)
