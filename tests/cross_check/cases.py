@@ -17,7 +17,7 @@ import numpy as np
 
 import gridsocl as gs
 from gridsocl.engine import tuning
-from gridsocl.engine.hidden import relabelling
+from gridsocl.engine.hidden import far_rewards, relabelling
 from tests import twin
 from tests.cross_check import layers, learners, structure
 from tests.cross_check.learners import SCOPE, pick
@@ -135,11 +135,15 @@ class Case:
 
     @contextmanager
     def method(self):
-        """Fits and queries in this context sample their branches, if the case says so."""
+        """Fits and queries in this context sample their branches, if the case says so.
+
+        They then also widen the draws of nearly every hidden Gaussian reward, as for a far one.
+        """
         with ExitStack() as patches:
             if self.is_sampled:
                 patches.enter_context(mock.patch.object(tuning, "MOST_EXACT_WORK", 0))
                 patches.enter_context(mock.patch.object(relabelling, "MOST_PLAIN_BRANCHES", 1))
+                patches.enter_context(mock.patch.object(far_rewards, "_LEAST_FAR_SHARE", 0))
             yield
 
     def with_rows(self, rows):

@@ -7,8 +7,9 @@
 The first is the same at every θ. It is `seen.log_evidence`, and the methods here leave it out.
 
 L(θ) is a sum over *branches*, which are the ways to fill in a block's hidden trials. It is `exact`
-if every branch is listed. Otherwise it is `sampled` by one *run* of particles at each point, whose
-only bias is from `_USUAL_MEAN_ROUNDING`. Times here are in seconds of a fixed cost model.
+if every branch is listed. Otherwise it is `sampled` by one *run* of particles at each point. That
+is biased only by `_USUAL_MEAN_ROUNDING`, and by any reward too far out to draw (`far_rewards`).
+Times here are in seconds of a fixed cost model.
 """
 
 import copy

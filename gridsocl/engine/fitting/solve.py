@@ -136,8 +136,8 @@ def _check_reach(likelihood: Likelihood, solution: Solution) -> None:
     heaviest = solution.values[:, [solution.mass.argmax()]]
     if reach := exceeded_reach(likelihood.filter, likelihood.model.with_constants(heaviest)):
         raise LimitError(
-            f"Only a hidden reward over {reach:.0f} sds from what its arm pays would explain the "
-            "choices. Allow a lower beta or lapses, or raise sigma."
+            f"Only a hidden reward over {reach:.0f} sds from its arm's expected reward would "
+            "explain the choices. Allow a lower beta or lapses, or raise sigma."
         )
 
 

@@ -1,8 +1,9 @@
 """Finds the hidden Gaussian rewards that the later choices put far from their prediction.
 
 A hidden reward is drawn as z sds from its predicted mean. A short run seldom draws a z beyond 3,
-and none draws one beyond 4.3. If only a z of 8 explains why a greedy learner left an arm, every run
-misses it alike, and so their differences show no error. Such a reward must be *widened*: drawn as
+and none draws one beyond 4.3, where the table of normal quantiles ends. If only a z of 8 explains
+why a greedy learner left an arm, every run misses it alike, and so their differences show no error.
+Such a reward must be *widened*: drawn as
 
     z ~ q = Normal(0, s²),   with the weight p(z) / q(z),   where p = Normal(0, 1).
 
@@ -11,7 +12,7 @@ It is a short *run* of the filter at each of a few parameter points, with every 
 weights are *tempered* to (p / q)^(1/2), which about halves the cost z² / 2 of a far reward. One
 that matters then stands out, even if no particle hit it well and no point is near the posterior.
 
-The probe decides only how rewards are drawn, so the likelihood stays unbiased whatever it finds.
+The probe decides only how rewards are drawn, so a reward that it widens in vain causes no bias.
 Source: Owen (2013), Monte Carlo theory, methods and examples, chapter 9, on importance sampling.
 """
 
@@ -55,7 +56,7 @@ def find_far_rewards(
     weight /= weight.sum()
 
     n_rows = len(particle_filter.blocks.rows)
-    far = FarRewards(widening=np.zeros(n_rows), rewards=np.full(n_rows, np.nan))
+    far = FarRewards(widening=np.zeros(n_rows), rewards=np.full((n_rows, 2), np.nan))
     for paths in found:
         distances = np.abs(paths.scores) * paths.was_drawn
         far_weight = (distances > _FAR) * weight
@@ -63,17 +64,18 @@ def find_far_rewards(
             typical = np.average(distances[trial], weights=far_weight[trial])
             row = paths.rows[trial]
             far.widening[row] = min(typical / _WIDENED_DISTANCE, _MOST_SD) - 1
-            far.rewards[row] = paths.rewards[trial, (distances[trial] * far_weight[trial]).argmax()]
+            paid = paths.rewards[trial, distances[trial] > _FAR]
+            far.rewards[row] = paid.min(), paid.max()
     return far if far.widening.any() else None
 
 
 def exceeded_reach(particle_filter: ParticleFilter, values: Array) -> float | None:
-    """If a widened reward lies beyond its draws at the one point `values[:, 0]`: their reach."""
+    """If most paths put a widened reward beyond its draws at `values[:, 0]`: their reach."""
     widening = particle_filter.blocks.rows[:, at.WIDENING]
     for paths in _in_every_block(particle_filter, values, _CHECKING_EFFORT):
         sds = 1 + widening[paths.rows]
-        distances = np.median(np.abs(paths.scores) * paths.was_drawn, axis=1)
-        is_beyond = (sds > 1) & (distances > _REACH * sds)
+        n_beyond = (paths.was_drawn & (np.abs(paths.scores) > _REACH * sds[:, None])).sum(axis=1)
+        is_beyond = (sds > 1) & (2 * n_beyond > paths.was_drawn.sum(axis=1))
         if is_beyond.any():
             return float(_REACH * sds[is_beyond].min())
     return None

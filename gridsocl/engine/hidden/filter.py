@@ -123,7 +123,7 @@ class FarRewards(NamedTuple):
     """The hidden rewards that lie far from their prediction (`far_rewards`), by a filter's row."""
 
     widening: Array  # how many sds are added to the proposal's one, which is 0 for most
-    rewards: Array  # about what was paid, in units; NaN if it is not far
+    rewards: Array  # [row, (least, greatest)] that a probe found far, in units; or else NaN
 
 
 class Listing(NamedTuple):

@@ -163,7 +163,7 @@ def _set_tilts(task: Task, runs: Runs, row: Array, tilts: Array) -> None:
 def _widen_noise(task: Task, runs: Runs, sd: float) -> None:
     """Give the normal NOISE this sd, so that it can reach a far reward (see `far_rewards`).
 
-    The weights undo that. As with a twist, resampling favours the far draws for a few trials.
+    The weights undo that. Resampling favours the far draws until LOG_TWIST has faded (`blocks`).
     """
     noise = runs.lanes[at.NOISE]
     weight = runs.lanes[at.WEIGHT]

@@ -70,7 +70,7 @@ def survivors(
         seeds = run_seeds(seed, np.arange(first, first + n_runs))
         runs = particle_filter.new_runs(seeds, effort.particles)
         history = particle_filter.run(block, some, runs, _RECORDED, tilts)
-        normalise(runs)
+        normalise(runs)  # Runs then weigh the same, so stratified picks take as many from each.
         weight = runs.lanes[at.WEIGHT, : n_runs * runs.progress[PARTICLES]]
         logs.append(runs.log_likelihood)
         traced.append(particle_filter.traced(block, history, drawn(weight, n_runs * effort.paths)))

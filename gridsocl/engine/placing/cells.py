@@ -6,12 +6,13 @@ No box then cuts a ridge. A cell matters if
 
     mass * gain  >  outside * total mass * cover
 
-where the gain is the largest 1 + z^2 of its nodes, and the cover is its mass under a wide density.
-The covers sum to one at most, so all the cells that fail this test hold less than the share
-`outside` of the mass or of any variance, however many they are.
+The gain is the largest 1 + z^2 of its nodes, at z sds from the posterior's mean. The cover
+is its mass under a wide density. The covers sum to one at most, so all the cells that fail this
+test hold less than the share `outside` of the mass or of any variance, however many they are.
 
 A narrow peak can look low on a coarse grid, and so fail the test. So each peak of the last grid
 also *climbs*: it is expanded, then its best new neighbour is, and so on until none is higher.
+A fit's first grid is a *scan*: a coarse ball of cells over the prior.
 
 A flood calls `plant` once, and then for each wave `points`, `absorb` and `expand`. The kernels
 after those read a flooded grid, and choose the next grid's seeds from it.
@@ -37,7 +38,7 @@ EXPANDED: Final = 3  # its neighbours have been added
 
 NO_CELL: Final = -1
 _LOWEST_PEAK: Final = 40.0  # nats below the top: a coarse grid can miss a summit by about this much
-_LOWEST_IN_SCAN: Final = 150.0  # more, as a summit may lie far beyond a scan's rim
+_LOWEST_IN_SCAN: Final = 150.0  # more, as a summit may lie far beyond a scan's edge
 _LARGEST_BOX = 1 << 28  # buckets in a lookup that is not hashed: a gigabyte, mostly never touched
 _LARGEST_KEY = 1 << 62  # so that a key and a stride add up within 64 bits
 _SMALL_TABLE = 1 << 19  # buckets: fewer are cleared sooner than they are mapped
@@ -287,8 +288,8 @@ def _mark_seeds(
 ) -> None:
     """Fill `out` with each cell's mark as a seed: peaks climb, and those that matter wait.
 
-    A *scan* is a fit's first grid, whose seeds cover the prior. Each of its peaks may be a mode.
-    A later grid has expanded all that were, and its other peaks are only the ends of its rim.
+    Any peak of a scan may lead to a mode. On later grids only expanded peaks climb, since the
+    others merely lie at the edge of the cells in use.
     """
     log_mass = cells.log_mass[: len(neighbours)]
     lowest_peak = vecmath.largest(log_mass) - (_LOWEST_IN_SCAN if is_scan else _LOWEST_PEAK)

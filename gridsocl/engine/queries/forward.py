@@ -11,6 +11,11 @@ If the learner has an `is_valid`, a path whose update fails it gets no weight. S
 
     score = log p(the trial | the past) + log P(the learner is still valid | the trial, the past).
 
+Particles draw no hidden reward from far out, since they cannot know that later choices will need
+it. A block's *surprise* is how much less likely than guesses its latest choices were. When that is
+high, the past is probed for such a reward (`hidden.far_rewards`), and if it has one, the points are
+placed again and the trial is scored by fits. Every fit probes, so surprise then starts again at 0.
+
 Parameters never move, so their points thin out as the posterior narrows or shifts. They are then
 placed again by a rough fit of the past. That happens at ever longer intervals, so time grows about
 linearly with the trials.
@@ -660,7 +665,11 @@ class Forward:
         is_own_choice = row[at.KIND] in (at.SEEN, at.HIDDEN) and not math.isnan(row[at.CHOICE])
         if is_own_choice and block.carries_means and self._task.draws_from_normal:
             chance = self.paths.chances(row)[int(row[at.CHOICE])]
-            beyond_guessing = -math.log(self._problem.n_arms * chance + _TINY)
+            layout = self._layout
+            n_offered = (
+                row[layout.offered : layout.inputs].sum() if layout.offered else layout.n_arms
+            )
+            beyond_guessing = -math.log(n_offered * chance + _TINY)
             block.surprise = max(block.surprise + beyond_guessing, 0.0)
 
     def _lacks_far_reward(self) -> bool:
