@@ -137,13 +137,14 @@ class Case:
     def method(self):
         """Fits and queries in this context sample their branches, if the case says so.
 
-        They then also widen the draws of nearly every hidden Gaussian reward, as for a far one.
+        Under every other seed they widen the draws of each hidden Gaussian reward, as if far out.
         """
         with ExitStack() as patches:
             if self.is_sampled:
                 patches.enter_context(mock.patch.object(tuning, "MOST_EXACT_WORK", 0))
                 patches.enter_context(mock.patch.object(relabelling, "MOST_PLAIN_BRANCHES", 1))
-                patches.enter_context(mock.patch.object(far_rewards, "_LEAST_FAR_SHARE", 0))
+            if self.seed % 2:
+                patches.enter_context(mock.patch.multiple(far_rewards, _FAR=2, _LEAST_FAR_SHARE=0))
             yield
 
     def with_rows(self, rows):

@@ -82,7 +82,8 @@ def _chain(family: RewardFamily, prior: Prior, rate: float, resolution: Resoluti
         math.ceil((resolution.reach * rate + (1 - autocorrelation) * reach) / spacing), size - 1
     )
     if size * (2 * band + 1) > _MOST_MOVES:
-        raise LimitError("The drift, or sigma, is too small beside the prior on mu. Raise it.")
+        cause = "The drift" if rate < 1 / steepest else "The rewards' noise"
+        raise LimitError(f"{cause} is too small beside the prior on mu. Narrow that, or raise it.")
     latent = (np.arange(size) - size // 2) * spacing
     sources = np.arange(size) + np.arange(-band, band + 1)[:, None]
     inside = np.clip(sources, 0, size - 1)

@@ -62,6 +62,7 @@ _MOST_EXTRA_FOR_BENDS = 2.0  # a coarse grid overstates its bends
 
 # Leaping.
 _MOST_LEAP = 24.0  # a larger zoom is too uncertain
+_LEAP_MARGIN = 0.9  # of the wanted spacing: the cells that it adds cost about what misses would
 _SCAN_MARGIN = 0.4  # of its spacing in sds, as the scan understates how thin a curved ridge is
 _MOST_SCAN_MARGIN = 0.8  # sds, as a posterior that is much narrower than the scan is less curved
 _COARSEST_FOR_AN_SD = 2.5  # nodes that are more sds apart than this cannot measure a marginal's sd
@@ -132,6 +133,8 @@ def _leap(grid: Grid, aims: Aims) -> tuple[list[float], bool] | None:
     if grid.is_scan and aims.are_cells_dear:  # A miss would cost more than a small step does.
         return None
     wanted = _wanted_spacing(grid, aims)
+    if not aims.are_cells_dear:
+        wanted *= _LEAP_MARGIN
     zooms = []
     for axis in range(len(grid.dimensions)):
         of_ridges, of_marginal = _spacing_in_sds(grid, axis)

@@ -156,7 +156,7 @@ class RewardFamily(Units):
     def log_fit(self, reward: float, mean: float) -> float:
         """The part of log p(reward | mean) that depends on the mean. `reward` may be an average.
 
-        It must be finite at the bounds of the mean too, and never above 0, since kernels take its
+        It must be finite where either lies at a bound, and never above 0, since kernels take its
         exp. Minus half the unit deviance, log p(reward | mean) - log p(reward | mean = reward),
         always serves. `log_base` and `conjugate_log_evidence` must split the density in the same
         way.
