@@ -34,7 +34,14 @@ from gridsocl.engine.hidden import (
     find_far_rewards,
     power_of_two,
 )
-from gridsocl.engine.learner import Step, explain, mended, score_exactly, score_roughly
+from gridsocl.engine.learner import (
+    MOST_ROUNDING,
+    Step,
+    explain,
+    mended,
+    score_exactly,
+    score_roughly,
+)
 from gridsocl.engine.payoffs import SeenMeans
 from gridsocl.engine.problem import Problem
 from gridsocl.errors import InputError, NoChanceError
@@ -109,10 +116,15 @@ class Likelihood:
         """For one point of `exact`."""
         return self.seen_seconds + (self.filter.exact_seconds if self.problem.hidden_blocks else 0)
 
+    @property
+    def rounding_error(self) -> float:
+        """How far single precision may have moved a log likelihood."""
+        return MOST_ROUNDING if self.is_rounded else 0.0
+
     def rounded(self) -> "Likelihood":
         """A copy that may score the blocks with nothing hidden in single precision.
 
-        Its log likelihoods are then free to be off by `learner.MOST_ROUNDING`.
+        That is quicker. A fit must then count the `rounding_error` in its own.
         """
         if not self.problem.step.can_round:
             return self

@@ -46,6 +46,9 @@ _SECONDS_OF_A_DEAR_CELL = 6e-7  # about 850 trials of the delta rule on two arms
 _SURE_SHARE = 0.5  # of a grid's expected cells, which it will have at the least
 _MOST_AT_ENDS = 1 / 2  # of the grid's share of the tolerance; see `check_ends`
 _NEAR_AN_END = 0.7  # of a prior's reach: cells that go further are taken to have met its end
+# Single precision is checked on every wave, which only large waves of slow cells repay.
+_FEWEST_AXES_TO_ROUND = 3
+_LEAST_SECONDS_TO_ROUND = 2.5e-7  # for one cell
 
 
 class _Flooder:
@@ -56,8 +59,8 @@ class _Flooder:
     grid
         The one that is being flooded.
     scorer
-        With nothing hidden, it begins each flood in one kernel call, which saves the Python around
-        each wave. `Grid.flood` finishes whatever it leaves.
+        With nothing hidden and in double precision, it begins each flood in one kernel call, which
+        saves the Python around each wave. `Grid.flood` finishes whatever it leaves.
     branch_masses
         The posterior mass of the hidden blocks' branches on the latest grid, in pieces.
     """
@@ -68,7 +71,8 @@ class _Flooder:
         self.may_give_up = may_give_up
         self.seconds_per_cell = likelihood.exact_seconds  # of its likelihood alone
         problem = likelihood.problem
-        self.scorer = None if problem.hidden_blocks else SeenScorer.of(problem)
+        has_scorer = not (problem.hidden_blocks or likelihood.is_rounded)
+        self.scorer = SeenScorer.of(problem) if has_scorer else None
         # If the learner is nearly greedy, each way to fill in the hidden trials has a cliff at
         # which it starts to fail. So steps are looked for in every fit with hidden trials.
         self.has_steps = bool(problem.hidden_blocks)
@@ -143,7 +147,12 @@ def solve_on_grid(
     Solution or None
         None if it gave up with no such answer.
     """
-    target = max(budget.tolerance - likelihood.seen.error, _LEAST_SHARE * budget.tolerance)
+    is_loose = budget.tolerance >= tuning.SAMPLED_TOLERANCE
+    is_long = likelihood.seen_seconds > _LEAST_SECONDS_TO_ROUND
+    if is_loose and is_long and len(dimensions) >= _FEWEST_AXES_TO_ROUND:
+        likelihood = likelihood.rounded()
+    fixed_error = likelihood.seen.error + likelihood.rounding_error
+    target = max(budget.tolerance - fixed_error, _LEAST_SHARE * budget.tolerance)
     flooder = _Flooder(likelihood, budget, may_give_up)
     gap_share = gap_share_for(dimensions, likelihood.model.graph.is_smooth)
     # Unless cells are dear, a grid is made finer than seems needed, which may save another grid.
@@ -170,7 +179,7 @@ def solve_on_grid(
         # Whatever answers now, this grid or the sampler, is held only to the sampler's aim. That
         # loosens `budget.tolerance`, unless one was asked for.
         budget.aim = max(budget.aim, tuning.SAMPLED_TOLERANCE)
-        if error + likelihood.seen.error <= budget.tolerance:
+        if error + fixed_error <= budget.tolerance:
             return _solution(likelihood, grid, branch_masses, error)
         return None
     budget.refuse("the grid does not converge.")
@@ -207,7 +216,9 @@ def _solution(likelihood: Likelihood, grid: Grid, branch_masses: list, error: fl
     axes, nodes = grid.marginals()
     means = likelihood.filter.exact_marginals(branch_masses) if branch_masses else {}
     points = Points(axes, grid.sums.mass, nodes, None)
-    return assemble(likelihood, points, means, grid.sums.log_total, error)
+    return assemble(
+        likelihood, points, means, grid.sums.log_total, error + likelihood.rounding_error
+    )
 
 
 def check_ends(grid: Grid, budget: Budget, allowed: float) -> None:

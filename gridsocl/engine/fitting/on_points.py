@@ -39,7 +39,6 @@ from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible, particles_for
 from gridsocl.engine.fitting.scattering import scattered
 from gridsocl.engine.fitting.solution import Solution
-from gridsocl.engine.learner import MOST_ROUNDING
 from gridsocl.engine.placing import (
     REPLICATES,
     Dimension,
@@ -240,13 +239,13 @@ def solve_on_points(
     Solution
     """
     is_loose = budget.tolerance >= tuning.SAMPLED_TOLERANCE
-    if is_loose:  # Single precision is quicker, and its rounding is counted in `least_error`.
+    if is_loose:
         likelihood = likelihood.rounded()
     target = _Target(likelihood, [each.moments for each in dimensions], budget, is_exact)
     target.warm_up()
     count = max(_FIRST_EXACT if is_exact else _FIRST_FILTERED, target.warm_up_points, fewest_points)
     fixed_error = likelihood.seen.error  # from summing out the means, given the seen rewards
-    least_error = _TABLE_ERROR + (MOST_ROUNDING if likelihood.is_rounded else 0.0)
+    least_error = _TABLE_ERROR + likelihood.rounding_error
     forecast = _RefiningForecast()
     is_refining = target.has_many_parameters
     for attempt in itertools.count():
