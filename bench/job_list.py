@@ -136,7 +136,7 @@ def jobs(data: Path, first: int) -> dict[str, Callable[[], list[Case]]]:
     seen = partial(_gaussian, 200, 0)
     nine_hidden = partial(_gaussian, 60, 9)
     return {
-        "200 seen": drawn(_summary, seen, 15),
+        "200 seen": drawn(_summary, seen, 61),
         "60 with 9 hidden": drawn(_summary, nine_hidden, 12),
         "a fifth hidden": drawn(_summary, _a_fifth_hidden, 24),
         "a third of both hidden": drawn(_summary, _a_third_hidden, 12),

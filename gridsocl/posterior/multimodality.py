@@ -33,6 +33,7 @@ _KERNEL_BINS = 12  # to each side, for a height and its variance alike, or a hei
 _TELLING_SHARE = 0.3  # of a quantity's variance, between the modes: its mean is then worth a remark
 _LATENT_REACH = 8.0  # A node on a prior's bound would be infinitely far out.
 _TINY = 1e-300
+POINTER_TO_MODES = " `modes()` gives each."  # ends the remark on modes, except in a report
 
 
 def modes_table(
@@ -99,7 +100,7 @@ def modes_remarks(table: pd.DataFrame) -> list[str]:
     ]
     return [
         f"The posterior has {len(places)} separate modes, and a mean may lie between them: "
-        f"{'; '.join(places)}. `modes()` gives each."
+        f"{'; '.join(places)}.{POINTER_TO_MODES}"
     ]
 
 

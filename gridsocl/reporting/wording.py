@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from gridsocl.posterior.multimodality import POINTER_TO_MODES
+
 MOST_NAMED = 8  # subjects, effects or statistics in one finding; the tables have the rest
 NATS = (
     "Evidence is compared by its natural log, whose units are nats. A lead of 3 nats makes the "
@@ -94,7 +96,7 @@ def remark_in_words(remark: str, free: Sequence[str]) -> str:
 
     Only that on modes names a group's quantities. Others may name subjects, and stay as they are.
     """
-    of_modes, pointer, _ = remark.partition(" `modes()` gives each.")
+    of_modes, pointer, _ = remark.partition(POINTER_TO_MODES)
     return quantity_in_words(of_modes, free) if pointer else remark
 
 

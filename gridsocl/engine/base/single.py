@@ -29,7 +29,7 @@ _LOWEST_EXPONENT = -86
 _HIGHEST_EXPONENT = 88
 _LEAST_NORMAL = float(np.finfo(single).tiny)
 
-_E1, _E2, _E3, _E4, _E5 = vecmath.exp_polynomial(5)
+_E1, _E2, _E3, _E4, _E5 = vecmath.exp_polynomial(terms=5)
 
 
 @inline

@@ -55,7 +55,7 @@ def _normal_tail_polynomial() -> tuple[float, ...]:
     return tuple(chebyshev.cheb2poly(series)[::-1].tolist())
 
 
-_E1, _E2, _E3, _E4, _E5, _E6, _E7, _E8, _E9 = exp_polynomial(9)
+_E1, _E2, _E3, _E4, _E5, _E6, _E7, _E8, _E9 = exp_polynomial(terms=9)
 _NORMAL_TAIL = _normal_tail_polynomial()
 
 

@@ -92,7 +92,8 @@ class Landscape:
         is_free = np.arange(len(u)) != held
         free = np.ix_(is_free, is_free)
         covariance = np.zeros((len(u), len(u)))
-        covariance[free] = _inverse(self._curvature(u, None)[free])
+        _, gradient = self._height(u, None)
+        covariance[free] = _inverse(self._curvature(u, gradient, None)[free])
         return covariance
 
     def _height(self, u: Array, without: int | None) -> tuple[float, Array]:
@@ -129,17 +130,17 @@ class Landscape:
         )
         return sd * top.x
 
-    def _curvature(self, u: Array, without: int | None) -> Array:
-        """Minus the Hessian of the log posterior."""
-        _, gradient = self._height(u, without)
+    def _curvature(self, u: Array, gradient: Array, without: int | None) -> Array:
+        """Minus the Hessian of the log posterior, which has this `gradient` at `u`."""
         steps = _DIFFERENCE * np.eye(len(u))
         changes = np.array([gradient - self._height(u + step, without)[1] for step in steps])
         return (changes + changes.T) / (2 * _DIFFERENCE)
 
     def _laplace(self, centre: Array, without: int | None) -> Mode:
         """The normal density whose curvature is the log posterior's at `centre`."""
-        covariance = _inverse(self._curvature(centre, without))
-        log_mass = self._height(centre, without)[0] + np.linalg.slogdet(covariance)[1] / 2
+        height, gradient = self._height(centre, without)
+        covariance = _inverse(self._curvature(centre, gradient, without))
+        log_mass = height + np.linalg.slogdet(covariance)[1] / 2
         logs, gradients = self._by_person(centre)
         shifts = np.sqrt(((gradients @ covariance) * gradients).sum(axis=1))
         return Mode(centre, covariance, without, log_mass, logs, shifts)
