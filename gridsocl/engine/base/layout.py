@@ -97,10 +97,11 @@ CHOSEN_ARM: Final = 28  # in a replay: CHOSEN, without its context
 DRAWN_TIME: Final = 29  # in a simulation: the response time whose quantile is in NOISE
 IN_OWN_CONTEXT: Final = 30  # in a replay: a state's value in the context that the lane reached
 DITHER_OFFSET: Final = 31  # of the lane's run, for ROUNDED_TOTAL
+FAVOUR: Final = 32  # exp(LOG_TWIST), while that is hedged
 
 # What a step remembers from call to call, in `learner.beta_draws`. It is no lane's own.
-POSITION: Final = 32  # the index of a lane at which a call starts, by which the step finds its memo
-FIRST_MEMO: Final = 33
+POSITION: Final = 33  # the index of a lane at which a call starts, by which the step finds its memo
+FIRST_MEMO: Final = 34
 MEMO_SLOTS: Final = 20  # which hold that file's whole table, end to end
 
 # An *option* is one arm in one of the contexts that a row may be in. Each has a chance: the

@@ -86,7 +86,7 @@ def solve(
     budget = Budget(tolerance, time_limit, problem.describe())
     dimensions = _dimensions(likelihood, budget, with_moments)
     solution = _fit(likelihood, dimensions, budget, with_moments, fewest_cells)
-    if problem.hidden_blocks and likelihood.filter.is_widened:
+    if problem.hidden_blocks and likelihood.filter.task.is_widened:
         _check_reach(likelihood, solution)
     # An exact grid keeps part of the tolerance however large `seen.error` is, so the sum may miss.
     if tolerance and solution.error > tolerance:

@@ -62,6 +62,8 @@ from gridsocl.engine.rewards import CERTAIN
 # The share of LOG_TWIST that is kept a trial later. It stands for the learner's forgetting of a
 # reward, at a middling learning rate. Weights undo what resampling favours, so any is unbiased.
 _TWIST_MEMORY: Final = 0.75
+# A far reward costs tens of nats, which a learner who lapses repays by only a few on each trial.
+_WIDENED_MEMORY: Final = 0.92
 
 # Columns of `Blocks.arms`, as in `ArmStart`.
 PRIOR_COUNT: Final = 0
@@ -326,7 +328,8 @@ def run_block(
             _follow_means(task, runs, blocks.means[stop], first, n_options(task, rows[row]))
         if is_twisted:
             trials_since = row - taken + (named == NO_ARM)  # A relabelling is no trial.
-            remaining = _TWIST_MEMORY**trials_since
+            memory = _WIDENED_MEMORY if task.is_widened else _TWIST_MEMORY
+            remaining = memory**trials_since
             vecmath.scale(runs.lanes[at.LOG_TWIST, : lanes_in_use(runs)], remaining)
         if named == NO_ARM:
             hidden_trial(task, runs, rows[row], blocks.tilts[blocks.bounds[block] + row])

@@ -11,6 +11,7 @@ Widening a reward that does not need it only adds noise. So a *probe* first look
 It is a short *run* of the filter at each of a few parameter points, with every reward widened. Its
 weights are *tempered* to (p / q)^(1/2), which about halves the cost z² / 2 of a far reward. One
 that matters then stands out, even if no particle hit it well and no point is near the posterior.
+One lucky path can stand out too, so any finding is tested again by longer runs at the best points.
 
 The probe decides only how rewards are drawn, so a reward that it widens in vain causes no bias.
 Source: Owen (2013), Monte Carlo theory, methods and examples, chapter 9, on importance sampling.
@@ -19,15 +20,17 @@ Source: Owen (2013), Monte Carlo theory, methods and examples, chapter 9, on imp
 import copy
 
 import numpy as np
+from scipy import special
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.hidden.filter import FarRewards, ParticleFilter, hides_reward
 from gridsocl.engine.hidden.survivors import Effort, Survivors, survivors
 
-# The probe, which takes about as long as a fit's first look at the prior.
+# The probe. Its first effort takes about as long as a fit's first look at the prior.
 PROBE_POINTS = 32
-_PROBE_EFFORT = Effort(particles=64, paths=4)
+_PROBE_EFFORTS = Effort(particles=64, paths=4), Effort(particles=256, paths=8)
 _PROBE_SD = 5.0  # s, with which it reaches about 16 sds
 _TEMPERING = 0.5
 _NATS_PER_DOUBT = 3.0  # its log likelihoods are rough, so they are divided by this
@@ -48,13 +51,26 @@ def find_far_rewards(
     particle_filter: ParticleFilter, values: Array, log_weight: Array
 ) -> FarRewards | None:
     """Probe at `values[:, point]`. The blocks with nothing hidden give `log_weight[point]`."""
-    found = _in_every_block(_probe_like(particle_filter), values, _PROBE_EFFORT)
-    logs = log_weight + sum(each.log_likelihood for each in found)
-    if not np.isfinite(logs.max()):  # The fit will say what is wrong.
-        return None
-    weight = np.exp((logs - logs.max()) / _NATS_PER_DOUBT).repeat(_PROBE_EFFORT.paths)
-    weight /= weight.sum()
+    probe = _probe_like(particle_filter)
+    for effort in _PROBE_EFFORTS:
+        found = _in_every_block(probe, values, effort)
+        logs = log_weight + sum(each.log_likelihood for each in found)
+        if not np.isfinite(logs.max()):  # The fit will say what is wrong.
+            return None
+        weight = special.softmax(logs / _NATS_PER_DOUBT)
+        far = _far_among(probe, found, weight.repeat(effort.paths) / effort.paths)
+        if not far.widening.any():
+            return None
+        best = drawn(weight, len(weight))
+        values = values[:, best]
+        log_weight = log_weight[best]
+    return far
 
+
+def _far_among(
+    particle_filter: ParticleFilter, found: list[Survivors], weight: Array
+) -> FarRewards:
+    """From each block's paths, whose `weight[path]` sums to one."""
     n_rows = len(particle_filter.blocks.rows)
     far = FarRewards(widening=np.zeros(n_rows), rewards=np.full((n_rows, 2), np.nan))
     for paths in found:
@@ -66,7 +82,7 @@ def find_far_rewards(
             far.widening[row] = min(typical / _WIDENED_DISTANCE, _MOST_SD) - 1
             paid = paths.rewards[trial, distances[trial] > _FAR]
             far.rewards[row] = paid.min(), paid.max()
-    return far if far.widening.any() else None
+    return far
 
 
 def exceeded_reach(particle_filter: ParticleFilter, values: Array) -> float | None:
@@ -87,7 +103,7 @@ def _probe_like(particle_filter: ParticleFilter) -> ParticleFilter:
     rows[hides_reward(rows), at.WIDENING] = _PROBE_SD - 1
     probe = copy.copy(particle_filter)
     probe.blocks = probe.blocks._replace(rows=rows)
-    probe.task = probe.task._replace(tempering=_TEMPERING)
+    probe.task = probe.task._replace(is_widened=True, tempering=_TEMPERING)
     return probe
 
 

@@ -186,8 +186,8 @@ class ParticleFilter:
             for block, rewards in enumerate(far_rewards)
         ]
         self.blocks = Blocks.of(problem, rows, starts)
-        self.is_widened = far is not None
         if far:
+            self.task = self.task._replace(is_widened=True)
             self.blocks.rows[:, at.WIDENING] = far.widening
             # Only a twisted resampling keeps a far draw until the choices that it explains.
             no_tilts = np.zeros((len(self.blocks.rows), problem.n_arms))

@@ -79,6 +79,7 @@ class Task(NamedTuple):
     n_values: int  # how many values a reward can take, or 0 if they cannot be listed
     draws_sigma: bool  # whether sigma is in doubt, so that each particle draws its precisions
     is_listing: bool  # whether every branch is sure to fit, and only the weights are wanted
+    is_widened: bool  # whether some hidden rewards are drawn widely (`far_rewards`)
     tempering: float  # the power of a widened draw's weight, which is 1 for an unbiased run
     carried: Array  # the slots that a child takes from its parent
     n_differing: int  # how many of them, from the first, can differ within a run
@@ -112,6 +113,7 @@ class Task(NamedTuple):
             n_values=len(family.values()),
             draws_sigma=problem.bandit.sigma is not None,
             is_listing=False,
+            is_widened=False,
             tempering=1.0,
             carried=np.array([*differing, *alike]),
             n_differing=len(differing),

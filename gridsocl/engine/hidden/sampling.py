@@ -24,6 +24,7 @@ own count, and plays only that many of the last of those rows. On the others it 
 """
 
 import math
+from typing import Final
 
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import vecmath
@@ -39,6 +40,7 @@ from gridsocl.engine.hidden.outcomes import draw_values, is_hidden
 from gridsocl.engine.hidden.particles import (
     DIMENSIONS_USED,
     IS_SAMPLING,
+    PARTICLES,
     Runs,
     Task,
     draw_noise,
@@ -50,6 +52,26 @@ from gridsocl.engine.hidden.particles import (
     resample_if_uneven,
 )
 from gridsocl.engine.hidden.transitions import is_transition_hidden
+
+_MOST_LOG_TWIST: Final = 600.0  # its exp is then finite
+
+
+@helper
+def _hedge_twist(runs: Runs) -> None:
+    """Raise LOG_TWIST, so that half of a twisted resampling's picks go by the weights alone.
+
+    A far draw is favoured by tens of nats. Near ones would all be lost, though they may matter too.
+    """
+    count = runs.progress[PARTICLES]
+    for run in range(len(runs.seeds)):
+        own = slice(run * count, (run + 1) * count)
+        log_twist = runs.lanes[at.LOG_TWIST, own]
+        favour = runs.lanes[at.FAVOUR, own]
+        for i in range(count):
+            favour[i] = vecmath.exp_unchecked(min(log_twist[i], _MOST_LOG_TWIST))
+        average = vecmath.dot(favour, runs.lanes[at.WEIGHT, own])
+        for i in range(count):
+            log_twist[i] = vecmath.log_unchecked(favour[i] + average)
 
 
 @helper
@@ -80,6 +102,8 @@ def weigh_and_resample(
     # A forward pass (`queries.forward`) is a single run whose particles differ in their parameters.
     # It is always twisted, to keep particles in the parameters' tails.
     is_forward_pass = not runs.has_one_point
+    if task.is_widened:
+        _hedge_twist(runs)
     has_resampled = resample_if_uneven(task, runs, is_twisted or is_forward_pass)
     runs.progress[IS_SAMPLING] = 1
     if is_choice_hidden and has_resampled:

@@ -677,7 +677,7 @@ class Forward:
         if not self._block.surprise > _MOST_SURPRISE:
             return False
         self._block.surprise = 0.0
-        return Likelihood(self._history(self.length)).filter.is_widened
+        return Likelihood(self._history(self.length)).filter.task.is_widened
 
     def _are_points_stale(self, variance: float) -> bool:
         is_sampling = self._runs.progress[IS_SAMPLING]
