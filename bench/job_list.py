@@ -154,7 +154,7 @@ def jobs(data: Path, first: int) -> dict[str, Callable[[], list[Case]]]:
         "observer, 200 seen": drawn(_follow, seen, 9),
         "observer, 60 with 9 hidden": drawn(_follow, nine_hidden, 9),
         "observer's regressors, reversals": drawn(gs.observer_regressors, _reversals, 3),
-        "scores": drawn(_scores, nine_hidden, 9),
+        "scores": drawn(_scores, nine_hidden, 31),
         "regressors, 1,000 with 50 hidden": drawn(_regressors, partial(_gaussian, 1000, 50), 3),
         **{path.stem: partial(paper, path) for path in sorted(REFERENCE.glob("[cf][al]*.csv"))},
     }

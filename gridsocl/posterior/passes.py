@@ -142,9 +142,12 @@ class Passes:
         """
         parts = []
         for name, forward in self._forwards.items():
-            parts.append(forward.paths.chances(rows[name], with_time))
+            row = rows[name]
+            parts.append(
+                forward.paths.chances(row, with_time) if with_time else forward.chances(row)
+            )
             if is_checked:
-                forward.check_chances(parts[-1], rows[name])
+                forward.check_chances(parts[-1], row)
         return mixed(self._weights_at(rows, list(self._forwards)), parts)
 
     def _weights_at(self, rows: Rows, names: list[str]) -> np.ndarray:

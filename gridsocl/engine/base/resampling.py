@@ -14,6 +14,16 @@ from gridsocl.engine.base.jit import Array, helper, kernel, lean_kernel
 MIDWAY: Final = 0.5  # an `offset` that is fixed, so that no seed is needed
 _GOLDEN: Final = 0.6180339887498949  # steps of this size, modulo one, spread evenly
 _STRATA_IN_STEP: Final = 16  # more would spread the picks more evenly, and resonate for longer
+_STRETCH: Final = 16  # points that are passed over together, if no pick falls among them
+
+
+@helper
+def _carry_forward(out: Array) -> None:
+    """Repeat each mark in `out` up to the next. Marks only rise, so that is a running maximum."""
+    latest = 0
+    for i in range(len(out)):
+        latest = max(latest, out[i])
+        out[i] = latest
 
 
 @lean_kernel
@@ -33,11 +43,7 @@ def resample(weight: Array, offset: float, first: int, out: Array) -> None:
         if start < size:
             out[start] = first + i
         reached += weight[i] * copies_per_weight
-    # A running maximum then carries each mark forward to the next.
-    latest = out[0]
-    for i in range(size):
-        latest = max(latest, out[i])
-        out[i] = latest
+    _carry_forward(out)
 
 
 @helper
@@ -55,17 +61,33 @@ def _place(stratum: int, offset: float) -> float:
 
 
 @helper
+def _picks_below(position: float, offset: float, size: int) -> int:
+    """How many of `size` picks lie below this position on the line, or at least `size` if all."""
+    stratum = int(position) if position < size else size
+    return stratum + (_place(stratum, offset) < position)
+
+
+@helper
 def draw_into(weight: Array, offset: float, out: Array) -> None:
     """`drawn` for a kernel that must not allocate, and so fills `out`."""
-    unit = vecmath.total(weight) / len(out)
-    position = 0
-    reached = weight[0]
-    for stratum in range(len(out)):
-        target = _place(stratum, offset) * unit
-        while reached <= target and position < len(weight) - 1:
-            position += 1
-            reached += weight[position]
-        out[stratum] = position
+    size = len(out)
+    picks_per_weight = size / vecmath.total(weight)
+    for i in range(size):
+        out[i] = 0
+    # As in `resample`, each point marks where its copies start: after all the picks below it.
+    reached = 0.0
+    for first in range(0, len(weight), _STRETCH):
+        stop = min(first + _STRETCH, len(weight))
+        at_stop = reached + vecmath.total(weight[first:stop]) * picks_per_weight
+        start = _picks_below(reached, offset, size)
+        if start < _picks_below(at_stop, offset, size):
+            for i in range(first, stop):
+                start = _picks_below(reached, offset, size)
+                if start < size:
+                    out[start] = i
+                reached += weight[i] * picks_per_weight
+        reached = at_stop
+    _carry_forward(out)
 
 
 @kernel

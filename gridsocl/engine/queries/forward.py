@@ -241,6 +241,7 @@ class Forward:
         self._lanes = at.new_lanes(layout.slots)
         self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, particles, has_one_point=False)
         self._blocks: dict[int, _Block] = {}
+        self._chances: dict[bytes, Array] = {}  # under the present paths, by row
         self._is_in_a_block = False
         self._is_relabelled = is_relabelled(problem)
         self._has_points = False
@@ -449,6 +450,7 @@ class Forward:
 
     def _forget_paths(self) -> None:
         vars(self).pop("_now", None)
+        self._chances.clear()
 
     @cached_property
     def _now(self) -> tuple[WeightedPaths, float]:
@@ -483,6 +485,13 @@ class Forward:
     def paths(self) -> WeightedPaths:
         """They hold until the next trial is taken, or another block is entered."""
         return self._now[0]
+
+    def chances(self, row: Array) -> Array:
+        """Of each arm on the next `row`. They are kept, since `take` may ask for them again."""
+        key = row.tobytes()
+        if key not in self._chances:
+            self._chances[key] = self.paths.chances(row)
+        return self._chances[key]
 
     def check_chances(self, chances: Array, row: Array) -> None:
         """Explain the learner's fault, if it gave NaN for the next `row`."""
@@ -664,7 +673,7 @@ class Forward:
         block = self._block
         is_own_choice = row[at.KIND] in (at.SEEN, at.HIDDEN) and not math.isnan(row[at.CHOICE])
         if is_own_choice and block.carries_means and self._task.draws_from_normal:
-            chance = self.paths.chances(row)[int(row[at.CHOICE])]
+            chance = self.chances(row)[int(row[at.CHOICE])]
             layout = self._layout
             n_offered = (
                 row[layout.offered : layout.inputs].sum() if layout.offered else layout.n_arms
