@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -14,7 +13,9 @@ Outcome = TypeVar("Outcome")
 # Handing over a job costs a good part of a brief fit, so many jobs go in batches.
 _BATCHES = 200  # enough to share among a cluster, and few enough for its scheduler
 _LARGEST_BATCH = 50  # jobs, all of which are lost if the batch is stopped
-_BRIEF = 0.002  # seconds of CPU; a fit that takes less spends about half of it in Python
+# In seconds of CPU. Threads gain nothing on a batch that is quicker than either allows.
+_BRIEF = 0.002  # in all, since handing it over is then much of the work
+_BRIEF_EACH = 0.0005  # for each job, since such a fit is mostly Python
 _LONGEST_WAIT = 0.05  # seconds, so that a long job among brief ones holds nobody up
 
 
@@ -53,7 +54,7 @@ def check_workers(workers: int | None) -> None:
 
 
 class _BriefJobsInTurn:
-    """Some work whose jobs run one at a time, for as long as they are brief.
+    """Runs batches of some work, and only one at a time for as long as they are brief.
 
     Threads cannot share Python. Those that contend for it between short kernels are slower than
     one thread alone.
@@ -64,13 +65,14 @@ class _BriefJobsInTurn:
         self._turn = Lock()
         self._was_brief = False
 
-    def __call__(self, job: Any) -> Any:
+    def __call__(self, batch: list[tuple[int, Any]]) -> list[Any]:
         has_turn = self._was_brief and self._turn.acquire(timeout=_LONGEST_WAIT)
         started = time.thread_time()
         try:
-            return self._work(job)
+            return _run_batch(self._work, batch)
         finally:
-            self._was_brief = time.thread_time() - started < _BRIEF
+            seconds = time.thread_time() - started
+            self._was_brief = seconds < max(_BRIEF, _BRIEF_EACH * len(batch))
             if has_turn:
                 self._turn.release()
 
@@ -90,8 +92,7 @@ def _locally(work: Callable, jobs: Sequence[Any], workers: int | None) -> Iterat
     # A pool of one job runs on this thread. So the kernels compile once, where Ctrl-C is heard.
     yield from enumerate(engine.in_threads(work, jobs[:1], threads=workers))
     batches = _in_batches(list(enumerate(jobs))[1:])
-    run_batch = _BriefJobsInTurn(partial(_run_batch, work))  # A batch of several is seldom brief.
-    for batch in engine.in_threads(run_batch, batches, threads=workers):
+    for batch in engine.in_threads(_BriefJobsInTurn(work), batches, threads=workers):
         yield from batch
 
 
