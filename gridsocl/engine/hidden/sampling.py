@@ -71,7 +71,7 @@ def _hedge_twist(runs: Runs) -> None:
             favour[i] = vecmath.exp_unchecked(min(log_twist[i], _MOST_LOG_TWIST))
         average = vecmath.dot(favour, runs.lanes[at.WEIGHT, own])
         for i in range(count):
-            log_twist[i] = vecmath.log_unchecked(favour[i] + average)
+            log_twist[i] = vecmath.log_unchecked(1 + favour[i] / average)
 
 
 @helper

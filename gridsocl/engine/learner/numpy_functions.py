@@ -79,7 +79,7 @@ def _reduction(operation: str) -> Callable[..., Any]:
             return x.recorder.apply(operation, x)
         axes = _ALL_AXES if axis is None else set(np.ravel(axis).tolist())
         if not axes <= _ALL_AXES:
-            raise InputError(f"A table has the axes 0 and 1, for contexts and arms, and no {axis}.")
+            raise InputError(f"A table has no axis {axis}. Its contexts are 0, and its arms 1.")
         if axes & _ARM_AXES:
             x = x.recorder.apply(operation, x)
         if axes & _CONTEXT_AXES:

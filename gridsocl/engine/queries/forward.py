@@ -204,6 +204,7 @@ class _Block:
     seen: list[BlockMeans]  # by place: given the seen rewards
     is_unseen: Array  # [arm]: whether no row has named it; all False unless arms are relabelled
     carries_means: bool  # whether the particles do
+    was_sampled: bool  # whether its paths were drawn from too many branches to list
     has_latent: list[bool]  # by place: whether they carry changing means on the latent scale too
     surprise: float = 0.0  # the most nats by which any run of the latest choices fell below guesses
 
@@ -398,6 +399,7 @@ class Forward:
             seen=seen,
             is_unseen=is_unseen,
             carries_means=carries_means,
+            was_sampled=math.isinf(smoother.n_branches(block)),
             has_latent=[False] * len(seen),
         )
 
@@ -643,9 +645,9 @@ class Forward:
         # Resampling within the trial evens the weights out, and so would hide a collapse.
         size_before_resampling = len(weight) / (1 + added_variance)
         effective_size = min(1 / max(squares, _TINY), size_before_resampling)
-        # A short list of particles is an exact sum, however few of them count. IS_SAMPLING does
+        # A short list of branches is an exact sum, however few of them count. IS_SAMPLING does
         # not tell, as `_draw_particles` sets it for paths through hidden trials, however few.
-        is_sample = len(weight) > _SAMPLE_SHARE * self._runs.limit
+        is_sample = self._block.was_sampled or len(weight) > _SAMPLE_SHARE * self._runs.limit
         has_collapsed = not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE)
         is_score_rough = has_collapsed or (is_sample and added_variance > MOST_SCORE_VARIANCE)
         is_score_rough = is_score_rough or self._lacks_far_reward()

@@ -184,13 +184,22 @@ class Smoother:
             self._paths[block] = self._draw_paths(block, size, most_points, is_traced=True)
         return self._paths[block]
 
+    def n_branches(self, block: int) -> float:
+        """How many ways the block's hidden trials may have gone, or infinity if too many."""
+        if block not in self.problem.hidden_blocks:
+            return 1
+        return self.likelihood.filter.counts[self.problem.hidden_blocks.index(block)]
+
     def new_paths(self, block: int, most: int) -> Paths:
         """At most about `most` weighted paths through a block, for a forward pass to go on from.
 
         They are not kept, and their `fillings` have only the last hidden row.
         """
         most_points = math.inf  # Later trials may favour any of them.
-        return self._draw_paths(block, most, most_points, is_traced=False)
+        all_fit = self.n_branches(block) * len(self.solution.mass) <= most
+        # If every branch at every point would fit, lighter paths can be kept as they are.
+        size = most / _LIGHTEST_KEPT if all_fit and block in self.problem.hidden_blocks else most
+        return self._draw_paths(block, size, most_points, is_traced=False)
 
     def _draw_paths(self, block: int, size: float, most_points: float, is_traced: bool) -> Paths:
         """At most about `size`, whose weights sum to one.
