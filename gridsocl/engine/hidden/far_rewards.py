@@ -70,7 +70,11 @@ def find_far_rewards(
 def _far_among(
     particle_filter: ParticleFilter, found: list[Survivors], weight: Array
 ) -> FarRewards:
-    """From each block's paths, whose `weight[path]` sums to one."""
+    """By row: s - 1, and the lowest and highest far reward that the probe's paths drew.
+
+    `found` has each block's paths, and `weight[path]` sums to one. Their `scores[trial, path]` are
+    the rewards' z, and `was_drawn` says whether the path drew a reward on that trial.
+    """
     n_rows = len(particle_filter.blocks.rows)
     far = FarRewards(widening=np.zeros(n_rows), rewards=np.full((n_rows, 2), np.nan))
     for paths in found:

@@ -7,6 +7,10 @@ numbers in *slots* (`base.layout`). A particle is also called a *path* through t
 Each way that those may have gone is a *branch*, or *filling*. A fit that can *list* them all is an
 exact sum, which a hidden outcome with a continuous range rules out.
 
+A *point* is one value for each parameter, which many particles may share. A *fit* integrates over
+the parameters, and gives weighted points and the evidence. A *block* is a sequence of trials with a
+fresh learner. A *context* is one set of arms, whose *means* are their expected rewards.
+
 If the learner has an `is_valid`, a path whose update fails it gets no weight. So
 
     score = log p(the trial | the past) + log P(the learner is still valid | the trial, the past).
@@ -688,6 +692,7 @@ class Forward:
         if not self._block.surprise > _MOST_SURPRISE:
             return False
         self._block.surprise = 0.0
+        # A likelihood probes as it makes its filter, which is widened if the probe finds one.
         return Likelihood(self._history(self.length)).filter.task.is_widened
 
     def _are_points_stale(self, variance: float) -> bool:
