@@ -98,9 +98,8 @@ def people_like(design: Design, model: Model, source: Source, work: dict[str, An
         raise InputError(f"No subject can be used. {next(iter(failed.values()))}")
     if source == "prior" or not model.free:
         x = np.random.default_rng(0).standard_normal((len(model.free), _PRIOR_DRAWS))
-        priors = model.assumptions.free_priors
-        values = [prior.value(row) for prior, row in zip(priors, x, strict=True)]
-        return [(trials, np.reshape(values, x.shape)) for trials in subjects.values()]
+        values = engine.values_at(model.assumptions.free_priors, x)
+        return [(trials, values) for trials in subjects.values()]
     if len(subjects) > 1:
         tolerance = None if len(subjects) < _FEW_PEOPLE else ROUGH
         return list(fit_group(subjects, model, tolerance=tolerance, **work).sessions())

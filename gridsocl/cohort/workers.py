@@ -13,9 +13,9 @@ Outcome = TypeVar("Outcome")
 # Handing over a job costs a good part of a brief fit, so many jobs go in batches.
 _BATCHES = 200  # enough to share among a cluster, and few enough for its scheduler
 _LARGEST_BATCH = 50  # jobs, all of which are lost if the batch is stopped
-# In seconds of CPU. Threads gain nothing on a batch that is quicker than either allows.
-_BRIEF = 0.002  # in all, since handing it over is then much of the work
-_BRIEF_EACH = 0.0005  # for each job, since such a fit is mostly Python
+# Threads gain nothing on a batch that is under either of these, in seconds of CPU.
+_BRIEF = 0.002  # for the whole batch, since handing it over is then much of the work
+_BRIEF_EACH = 0.0005  # for each of its jobs, since so quick a fit is mostly Python
 _LONGEST_WAIT = 0.05  # seconds, so that a long job among brief ones holds nobody up
 
 

@@ -9,7 +9,7 @@ from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.curve import Curve
 from gridsocl.engine.base.jit import Array, kernel
 from gridsocl.engine.base.marginal import Marginal
-from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape, uniform_value
+from gridsocl.engine.base.prior import Prior, PriorOrFixed, Shape, uniform_value, values_at
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.base.threads import cores, in_threads, limit_threads, with_progress
 from gridsocl.engine.earlier import CountMarginal, EarlierPlay

@@ -7,7 +7,7 @@ about as widely as the best few of the last round lay.
 
 import numpy as np
 
-from gridsocl.engine import Smoother
+from gridsocl.engine import Smoother, values_at
 from gridsocl.model import Model
 
 _ROUNDS = 14  # each narrows the search by about a third
@@ -51,7 +51,7 @@ def joint_mode(model: Model, smoother: Smoother) -> np.ndarray:
     spread = latent.std(axis=1, keepdims=True)
     rng = np.random.default_rng(0)
     for _ in range(_ROUNDS):
-        values = np.array([prior.value(row) for prior, row in zip(priors, latent, strict=True)])
+        values = values_at(priors, latent)
         best_few = np.argsort(-log_density(values))[:_BEST_FEW]
         spread = (spread + latent[:, best_few].std(axis=1, keepdims=True)) / 2
         steps = spread * rng.standard_normal((len(priors), _POINTS))

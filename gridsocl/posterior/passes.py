@@ -62,7 +62,7 @@ class Passes:
         }
         self._places = dict.fromkeys(candidates.models, 0)  # of the situation that was entered
         self._log_weights = dict(zip(candidates.models, np.log(candidates.prior), strict=True))
-        self._log_weights_before = dict(self._log_weights)  # the last trial
+        self._log_weights_before = dict(self._log_weights)  # before the last trial was taken
 
         def evidence(name: str) -> float:
             likelihood = engine.Likelihood(history(name, length))
@@ -143,9 +143,7 @@ class Passes:
         parts = []
         for name, forward in self._forwards.items():
             row = rows[name]
-            parts.append(
-                forward.paths.chances(row, with_time) if with_time else forward.chances(row)
-            )
+            parts.append(forward.chances(row, with_time))
             if is_checked:
                 forward.check_chances(parts[-1], row)
         return mixed(self._weights_at(rows, list(self._forwards)), parts)

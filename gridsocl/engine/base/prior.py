@@ -7,7 +7,7 @@ density, on a scale with no bounds, whatever the user's priors are.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Final
@@ -136,6 +136,12 @@ class Prior:
 @lru_cache(maxsize=64)
 def _table(prior: Prior) -> Array:
     return prior.value(np.arange(-_TABLE_REACH, _TABLE_REACH, 1 / _TABLE_NODES_PER_SD))
+
+
+def values_at(priors: Sequence[Prior], latent: Array) -> Array:
+    """Each prior's values at its own row of `latent[prior, point]`. There may be no priors."""
+    rows = [prior.value(row) for prior, row in zip(priors, latent, strict=True)]
+    return np.reshape(rows, latent.shape)
 
 
 def uniform_value(x: Any) -> Array:

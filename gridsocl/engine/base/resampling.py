@@ -79,8 +79,8 @@ def draw_into(weight: Array, offset: float, out: Array) -> None:
     for first in range(0, len(weight), _STRETCH):
         stop = min(first + _STRETCH, len(weight))
         at_stop = reached + vecmath.total(weight[first:stop]) * picks_per_weight
-        start = _picks_below(reached, offset, size)
-        if start < _picks_below(at_stop, offset, size):
+        has_picks = _picks_below(reached, offset, size) < _picks_below(at_stop, offset, size)
+        if has_picks:
             for i in range(first, stop):
                 start = _picks_below(reached, offset, size)
                 if start < size:

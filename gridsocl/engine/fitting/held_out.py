@@ -23,6 +23,7 @@ from scipy import special
 from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
+from gridsocl.engine.base.prior import values_at
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible, particles_for
 from gridsocl.engine.placing import (
     REPLICATES,
@@ -72,8 +73,7 @@ class _Parts:
     def log_products(self, points: Array) -> Array:
         """[integral, point]: the log likelihood of all the parts, and then of all but each."""
         self.budget.spend(points.shape[1] * self.seconds)
-        rows = [prior.value(row) for prior, row in zip(self.priors, points, strict=True)]
-        values = np.reshape(rows, points.shape)
+        values = values_at(self.priors, points)
         logs, variances = zip(*(self._estimate(part, values) for part in self.parts), strict=True)
         self.particles = particles_for(sum(variances), self.particles)
         # Sums from both ends, since a part's -inf cannot be taken off the whole.

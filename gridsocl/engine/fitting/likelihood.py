@@ -23,7 +23,7 @@ from scipy import special
 from gridsocl.engine.base import layout as at
 from gridsocl.engine.base import sequences, tuning
 from gridsocl.engine.base.jit import Array
-from gridsocl.engine.base.prior import Prior
+from gridsocl.engine.base.prior import Prior, values_at
 from gridsocl.engine.base.threads import in_threads, slices
 from gridsocl.engine.hidden import (
     LISTING_PREMIUM,
@@ -220,8 +220,7 @@ class Likelihood:
 def _points_from(priors: tuple[Prior, ...]) -> Array:
     """[parameter, point], spread evenly over the priors, at which to probe for far rewards."""
     latent = special.ndtri(sequences.sobol_levels(len(priors), PROBE_POINTS))
-    values = [prior.value(row) for prior, row in zip(priors, latent, strict=True)]
-    return np.reshape(values, latent.shape)
+    return values_at(priors, latent)
 
 
 def particles_for(variance: float, so_far: int) -> int:

@@ -48,7 +48,7 @@ _MOST_AT_ENDS = 1 / 2  # of the grid's share of the tolerance; see `check_ends`
 _NEAR_AN_END = 0.7  # of a prior's reach: cells that go further are taken to have met its end
 # Single precision is checked on every wave, which only large waves of slow cells repay.
 _FEWEST_AXES_TO_ROUND = 3
-_LEAST_SECONDS_TO_ROUND = 2.5e-7  # for one cell
+_LEAST_CELL_SECONDS_TO_ROUND = 2.5e-7
 
 
 class _Flooder:
@@ -148,7 +148,7 @@ def solve_on_grid(
         None if it gave up with no such answer.
     """
     is_loose = budget.tolerance >= tuning.SAMPLED_TOLERANCE
-    is_long = likelihood.seen_seconds > _LEAST_SECONDS_TO_ROUND
+    is_long = likelihood.seen_seconds > _LEAST_CELL_SECONDS_TO_ROUND
     if is_loose and is_long and len(dimensions) >= _FEWEST_AXES_TO_ROUND:
         likelihood = likelihood.rounded()
     fixed_error = likelihood.seen.error + likelihood.rounding_error
@@ -216,9 +216,8 @@ def _solution(likelihood: Likelihood, grid: Grid, branch_masses: list, error: fl
     axes, nodes = grid.marginals()
     means = likelihood.filter.exact_marginals(branch_masses) if branch_masses else {}
     points = Points(axes, grid.sums.mass, nodes, None)
-    return assemble(
-        likelihood, points, means, grid.sums.log_total, error + likelihood.rounding_error
-    )
+    with_rounding = error + likelihood.rounding_error
+    return assemble(likelihood, points, means, grid.sums.log_total, with_rounding)
 
 
 def check_ends(grid: Grid, budget: Budget, allowed: float) -> None:

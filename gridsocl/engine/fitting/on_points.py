@@ -34,6 +34,7 @@ from gridsocl.engine.base import tuning
 from gridsocl.engine.base.budget import Budget
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal
+from gridsocl.engine.base.prior import values_at
 from gridsocl.engine.fitting.assembly import assemble
 from gridsocl.engine.fitting.influence import mean_influences
 from gridsocl.engine.fitting.likelihood import Likelihood, check_possible, particles_for
@@ -96,10 +97,6 @@ class _Target:
         self.particles = tuning.FIRST_PARTICLES  # in each run of the filter
         self.sampler = Sampler.from_prior(len(self.priors))
 
-    def values_at(self, points: Array) -> Array:
-        rows = [prior.value(row) for prior, row in zip(self.priors, points, strict=True)]
-        return np.reshape(rows, points.shape)
-
     def tracked(self, points: Array, values: Array) -> Array:
         """What the error covers: each parameter, or a stand-in that has a finite sd.
 
@@ -144,14 +141,14 @@ class _Target:
         def log_likelihood(points: Array) -> Array:
             self.budget.spend(points.shape[1] * self.seconds)
             particles = math.inf if self.is_exact else self.particles
-            values = self.values_at(points)
+            values = values_at(self.priors, points)
             logs, variance = self.likelihood.estimate(values, particles, self.sampler.seed)
             check_possible(logs.max())
             self.particles = particles_for(variance, self.particles)
             return logs
 
         def tracked_at(points: Array) -> Array:
-            return self.tracked(points, self.values_at(points))
+            return self.tracked(points, values_at(self.priors, points))
 
         self.sampler.warm_up(log_likelihood, tracked_at, self.warm_up_points)
 
@@ -169,7 +166,7 @@ class _Target:
         self.budget.spend(count * self.seconds)
         points, log_volume = self.sampler.draw(count)  # The volume is 1 / (n q(x)).
         log_weight = log_volume + log_standard_normal(points)
-        values = self.values_at(points)
+        values = values_at(self.priors, points)
         masses: list = []
         runs = []
         if self.is_exact:

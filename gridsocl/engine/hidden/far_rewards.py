@@ -32,11 +32,11 @@ from gridsocl.engine.hidden.survivors import Effort, Survivors, survivors
 PROBE_POINTS = 32
 _PROBE_EFFORTS = Effort(particles=64, paths=4), Effort(particles=256, paths=8)
 _PROBE_SD = 5.0  # s, with which it reaches about 16 sds
-_TEMPERING = 0.5
-_NATS_PER_DOUBT = 3.0  # its log likelihoods are rough, so they are divided by this
+_TEMPERING = 0.5  # the power of p / q
+_TEMPERATURE = 3.0  # of the points' weights: short runs are too noisy to trust the best alone
 _SEED = 1 << 20  # apart from those of a fit's runs
 
-_FAR = 4.0  # in sds
+_FAR = 4.0  # in sds: about where ordinary draws end
 _LEAST_FAR_SHARE = 0.15  # of the probe's paths; an ordinary reward has a few hundredths
 
 # A far reward's s puts it at this many of q's sds, where a short run draws it often enough.
@@ -57,7 +57,7 @@ def find_far_rewards(
         logs = log_weight + sum(each.log_likelihood for each in found)
         if not np.isfinite(logs.max()):  # The fit will say what is wrong.
             return None
-        weight = special.softmax(logs / _NATS_PER_DOUBT)
+        weight = special.softmax(logs / _TEMPERATURE)
         far = _far_among(probe, found, weight.repeat(effort.paths) / effort.paths)
         if not far.widening.any():
             return None
@@ -72,13 +72,13 @@ def _far_among(
 ) -> FarRewards:
     """By row: s - 1, and the lowest and highest far reward that the probe's paths drew.
 
-    `found` has each block's paths, and `weight[path]` sums to one. Their `scores[trial, path]` are
-    the rewards' z, and `was_drawn` says whether the path drew a reward on that trial.
+    `found` has each block's paths, and `weight[path]` sums to one. Their `distances[trial, path]`
+    are the rewards' |z|, and 0 unless the path's reward on that trial `was_drawn`.
     """
     n_rows = len(particle_filter.blocks.rows)
     far = FarRewards(widening=np.zeros(n_rows), rewards=np.full((n_rows, 2), np.nan))
     for paths in found:
-        distances = np.abs(paths.scores) * paths.was_drawn
+        distances = paths.distances
         far_weight = (distances > _FAR) * weight
         for trial in np.flatnonzero(far_weight.sum(axis=1) > _LEAST_FAR_SHARE):
             typical = np.average(distances[trial], weights=far_weight[trial])
@@ -94,10 +94,12 @@ def exceeded_reach(particle_filter: ParticleFilter, values: Array) -> float | No
     widening = particle_filter.blocks.rows[:, at.WIDENING]
     for paths in _in_every_block(particle_filter, values, _CHECKING_EFFORT):
         sds = 1 + widening[paths.rows]
-        n_beyond = (paths.was_drawn & (np.abs(paths.scores) > _REACH * sds[:, None])).sum(axis=1)
-        is_beyond = (sds > 1) & (2 * n_beyond > paths.was_drawn.sum(axis=1))
-        if is_beyond.any():
-            return float(_REACH * sds[is_beyond].min())
+        reach = _REACH * sds
+        n_beyond = (paths.distances > reach[:, None]).sum(axis=1)
+        n_drawn = paths.was_drawn.sum(axis=1)
+        is_cut_off = (sds > 1) & (n_beyond > n_drawn / 2)
+        if is_cut_off.any():
+            return float(reach[is_cut_off].min())
     return None
 
 
@@ -114,7 +116,7 @@ def _probe_like(particle_filter: ParticleFilter) -> ParticleFilter:
 def _in_every_block(
     particle_filter: ParticleFilter, values: Array, effort: Effort
 ) -> list[Survivors]:
-    no_tilts = np.zeros((len(particle_filter.blocks.rows), particle_filter.problem.n_arms))
+    no_tilts = particle_filter.zero_tilts()
     return [
         survivors(particle_filter, block, values, effort, _SEED + block, no_tilts)
         for block in range(len(particle_filter.hidden))

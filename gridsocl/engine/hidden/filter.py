@@ -177,9 +177,8 @@ class ParticleFilter:
         places = range(problem.situations.n_places)
         far_rewards = [np.zeros(0)] * len(rows)  # by block
         if far:
-            by_block = np.split(
-                far.rewards, np.cumsum([len(part) for part in rows[:-1]], dtype=int)
-            )
+            ends = np.cumsum([len(part) for part in rows])
+            by_block = np.split(far.rewards, ends[:-1])
             far_rewards = [part[~np.isnan(part)] for part in by_block]
         starts = [
             [start for place in places for start in self._arm_starts(block, place, rewards)]
@@ -190,8 +189,7 @@ class ParticleFilter:
             self.task = self.task._replace(is_widened=True)
             self.blocks.rows[:, at.WIDENING] = far.widening
             # Only a twisted resampling keeps a far draw until the choices that it explains.
-            no_tilts = np.zeros((len(self.blocks.rows), problem.n_arms))
-            self.blocks = self.blocks._replace(tilts=no_tilts)
+            self.blocks = self.blocks._replace(tilts=self.zero_tilts())
         self._seen_marginals = seen.marginals
         self._means_drawn = 0, 0  # the count and the seed that identify the paths of changing means
         if not problem.process.is_steady:
@@ -207,6 +205,10 @@ class ParticleFilter:
             for part, hidden in zip(rows, self.hidden, strict=True)
         ]
         self.seconds = sum(self.block_seconds)
+
+    def zero_tilts(self) -> Array:
+        """[row, arm]. They shift no draw, but make a run twisted, so it records its scores."""
+        return np.zeros((len(self.blocks.rows), self.problem.n_arms))
 
     def _hidden_rows(self, block: int) -> Array:
         return self.problem.block_rows(self.indices[block])[1 + self.hidden[block]]

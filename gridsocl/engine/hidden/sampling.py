@@ -60,6 +60,7 @@ _MOST_LOG_TWIST: Final = 600.0  # its exp is then finite
 def _hedge_twist(runs: Runs) -> None:
     """Raise LOG_TWIST, so that half of a twisted resampling's picks go by the weights alone.
 
+    That is a defensive mixture (Hesterberg 1995), as in `placing.sampler`.
     A far draw is favoured by tens of nats. Near ones would all be lost, though they may matter too.
     """
     count = runs.progress[PARTICLES]

@@ -49,6 +49,11 @@ class Survivors(NamedTuple):
     scores: Array  # as in `TwistedDraw`: for a Gaussian reward, its sds from its prediction
     information: Array
 
+    @property
+    def distances(self) -> Array:
+        """How many sds each Gaussian reward lay from its prediction, or 0 if none was drawn."""
+        return np.abs(self.scores) * self.was_drawn
+
 
 def survivors(
     particle_filter: ParticleFilter,

@@ -50,8 +50,8 @@ def learn_twist(
     """
     blocks = particle_filter.blocks
     n_arms = particle_filter.problem.n_arms
-    tilts = np.zeros((len(blocks.rows), n_arms))
-    before = np.zeros(tilts.shape) if before is None else before
+    tilts = particle_filter.zero_tilts()
+    before = particle_filter.zero_tilts() if before is None else before
     effort = Effort(particles, paths=min(particles, _PATHS_PER_RUN))
     for block in only or range(len(particle_filter.hidden)):
         paths = survivors(particle_filter, block, values, effort, seed, before)

@@ -25,7 +25,7 @@ from scipy import special
 from gridsocl.engine.base import sequences
 from gridsocl.engine.base.jit import Array
 from gridsocl.engine.base.marginal import Marginal, moments, share_between_nodes
-from gridsocl.engine.base.prior import Prior
+from gridsocl.engine.base.prior import Prior, values_at
 from gridsocl.engine.base.resampling import drawn
 from gridsocl.engine.payoffs.bandit import Bandit, Payouts
 from gridsocl.engine.payoffs.process import (
@@ -124,9 +124,7 @@ class ChangingProcess(PayoffProcess):
                 now = self.first(bandit.n_arms, rng) if now is None else self.step(now, rng)
                 latent[:, trial] = now[:, 0]
         priors: Any = bandit.priors
-        return np.column_stack(
-            [prior.value(row) for prior, row in zip(priors, latent, strict=True)]
-        )
+        return np.ascontiguousarray(values_at(priors, latent).T)
 
 
 class ChangingBlock(BlockMeans):

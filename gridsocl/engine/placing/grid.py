@@ -53,7 +53,7 @@ SEARCH_OUTSIDE = 1e-2  # the share that a grid may leave out while it only looks
 # The first grid, in prior sds. A smooth likelihood leads uphill from a coarse scan. One with jumps
 # is like a random walk, so it gets about 1,640 nodes on one such axis, or 270 on each of two.
 _SCAN_SPACING = 0.8
-_SCAN_SPACING_OF_ONE = 0.15  # along a lone axis: no other leads round a valley to a second mode
+_SCAN_SPACING_OF_ONE = 0.15  # one axis is cheap to scan, and a narrow mode can lie between nodes
 _SCAN_SPACING_OF_ONE_JUMPING = 0.005
 _SCAN_SPACING_OF_MORE_JUMPING = 0.03
 _SCAN_STRETCH = 100.0  # so large that the nodes are evenly spaced
@@ -286,9 +286,8 @@ def _scan(dimensions: tuple[Dimension, ...]) -> tuple[list[Placement], Axes, tup
     is_alone = sum(each.has_jumps for each in dimensions) == 1
     spacing = _SCAN_SPACING_OF_ONE_JUMPING if is_alone else _SCAN_SPACING_OF_MORE_JUMPING
     fine = Placement(0.0, _SCAN_STRETCH, spacing, _SCAN_WINDOW_OF_JUMPING)
-    coarse = Placement(
-        0.0, _SCAN_STRETCH, _SCAN_SPACING_OF_ONE if len(dimensions) == 1 else _SCAN_SPACING
-    )
+    smooth_spacing = _SCAN_SPACING_OF_ONE if len(dimensions) == 1 else _SCAN_SPACING
+    coarse = Placement(0.0, _SCAN_STRETCH, smooth_spacing)
     placements = [fine if each.has_jumps else coarse for each in dimensions]
     # With no posterior yet, an infinite sd gives every node a gain of one.
     axes = place_axes(dimensions, placements, [0.0] * len(dimensions), [math.inf] * len(dimensions))

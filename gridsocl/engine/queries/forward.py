@@ -246,7 +246,7 @@ class Forward:
         self._lanes = at.new_lanes(layout.slots)
         self._runs = Runs.of(np.zeros(1, np.int64), self._lanes, particles, has_one_point=False)
         self._blocks: dict[int, _Block] = {}
-        self._chances: dict[bytes, Array] = {}  # under the present paths, by row
+        self._chances: dict[tuple[bytes, bool], Array] = {}  # under the present paths
         self._is_in_a_block = False
         self._is_relabelled = is_relabelled(problem)
         self._has_points = False
@@ -492,11 +492,11 @@ class Forward:
         """They hold until the next trial is taken, or another block is entered."""
         return self._now[0]
 
-    def chances(self, row: Array) -> Array:
-        """Of each arm on the next `row`. They are kept, since `take` may ask for them again."""
-        key = row.tobytes()
+    def chances(self, row: Array, with_time: bool = False) -> Array:
+        """As `WeightedPaths.chances`. They are kept, since `take` may ask for them again."""
+        key = row.tobytes(), with_time
         if key not in self._chances:
-            self._chances[key] = self.paths.chances(row)
+            self._chances[key] = self.paths.chances(row, with_time)
         return self._chances[key]
 
     def check_chances(self, chances: Array, row: Array) -> None:
@@ -653,8 +653,8 @@ class Forward:
         # not tell, as `_draw_particles` sets it for paths through hidden trials, however few.
         is_sample = self._block.was_sampled or len(weight) > _SAMPLE_SHARE * self._runs.limit
         has_collapsed = not math.isfinite(score) or (is_sample and effective_size < _COLLAPSED_SIZE)
-        is_score_rough = has_collapsed or (is_sample and added_variance > MOST_SCORE_VARIANCE)
-        is_score_rough = is_score_rough or self._lacks_far_reward()
+        is_noisy = is_sample and added_variance > MOST_SCORE_VARIANCE
+        is_score_rough = has_collapsed or is_noisy or self._probe_if_surprised()
         if not (is_score_rough or self._are_points_stale(variance)):
             return score
 
@@ -681,14 +681,13 @@ class Forward:
         if is_own_choice and block.carries_means and self._task.draws_from_normal:
             chance = self.chances(row)[int(row[at.CHOICE])]
             layout = self._layout
-            n_offered = (
-                row[layout.offered : layout.inputs].sum() if layout.offered else layout.n_arms
-            )
+            offers = row[layout.offered : layout.inputs]
+            n_offered = offers.sum() if layout.offered else layout.n_arms
             beyond_guessing = -math.log(n_offered * chance + _TINY)
             block.surprise = max(block.surprise + beyond_guessing, 0.0)
 
-    def _lacks_far_reward(self) -> bool:
-        """Whether surprising choices point to a hidden reward that only a fit would draw."""
+    def _probe_if_surprised(self) -> bool:
+        """Returns whether the past has a far reward. A probe sets the surprise back to 0."""
         if not self._block.surprise > _MOST_SURPRISE:
             return False
         self._block.surprise = 0.0
